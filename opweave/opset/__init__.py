@@ -1,0 +1,1 @@
+"""What the entries of opset.yaml name: dtypes, schemas and rules. Nothing here imports xDSL."""

@@ -1,0 +1,106 @@
+"""Element types and how they promote."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+
+class Kind(IntEnum):
+    """Categories of dtype. When operands differ in kind, the higher one decides the result."""
+
+    BOOL = 0
+    INTEGER = 1
+    FLOAT = 2
+
+
+class DType:
+    """An element type. There is one instance of each, so `is` compares them."""
+
+    def __init__(self, name: str, ir_name: str) -> None:
+        self.name = name
+        self.ir_name = ir_name
+        self.numpy = np.dtype(name)
+        self.itemsize = self.numpy.itemsize
+        self.bits = 8 * self.itemsize
+        self.kind = {"b": Kind.BOOL, "f": Kind.FLOAT}.get(self.numpy.kind, Kind.INTEGER)
+        self.is_bool = self.kind is Kind.BOOL
+        self.is_integer = self.kind is Kind.INTEGER
+        self.is_float = self.kind is Kind.FLOAT
+        self.is_signed = self.numpy.kind in "if"
+        self.lowest: Any = False
+        self.highest: Any = True
+        if self.is_float:
+            self.lowest, self.highest = -np.inf, np.inf
+        elif self.is_integer:
+            self.lowest, self.highest = int(np.iinfo(name).min), int(np.iinfo(name).max)
+
+    def __repr__(self) -> str:
+        return f"opweave.{self.name}"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return as_dtype, (self.name,)
+
+    def cast(self, number: float) -> Any:
+        """The Python number that an element of this dtype holds for `number`. Integers wrap."""
+        if self.is_bool:
+            return bool(number)
+        if self.is_integer:
+            return (int(number) - self.lowest) % (1 << self.bits) + self.lowest
+        with np.errstate(over="ignore"):
+            return float(self.numpy.type(number))
+
+
+bool_ = DType("bool", "bool")
+int8 = DType("int8", "i8")
+int16 = DType("int16", "i16")
+int32 = DType("int32", "i32")
+int64 = DType("int64", "i64")
+uint8 = DType("uint8", "u8")
+uint16 = DType("uint16", "u16")
+uint32 = DType("uint32", "u32")
+uint64 = DType("uint64", "u64")
+float32 = DType("float32", "f32")
+float64 = DType("float64", "f64")
+
+ALL = (bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64)
+BY_NAME = {dtype.name: dtype for dtype in ALL}
+BY_IR_NAME = {dtype.ir_name: dtype for dtype in ALL}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL}
+
+
+def as_dtype(spec: object) -> DType:
+    """Accept one of our dtypes, or whatever NumPy accepts as one."""
+    if isinstance(spec, DType):
+        return spec
+    try:
+        described = np.dtype(spec)  # type: ignore[call-overload]
+    except TypeError:
+        raise TypeError(f"{spec!r} is not a dtype") from None
+    dtype = _BY_NUMPY.get(described if described.isnative else described.newbyteorder())
+    if dtype is None:
+        raise TypeError(f"dtype {described} is not supported; the dtypes are {', '.join(BY_NAME)}")
+    return dtype
+
+
+def integer(bits: int, signed: bool) -> DType:
+    return BY_NAME[f"{'int' if signed else 'uint'}{bits}"]
+
+
+def promote(a: DType, b: DType) -> DType:
+    """The Array API's table within a kind; across kinds the higher one wins and keeps its size, as in PyTorch."""
+    if a is b:
+        return a
+    if a.kind is not b.kind:
+        return a if a.kind > b.kind else b
+    if a.is_signed == b.is_signed:
+        return a if a.bits > b.bits else b
+    signed, unsigned = (a, b) if a.is_signed else (b, a)
+    if unsigned is uint64:
+        raise TypeError(f"no dtype holds both {a} and {b}; cast one of them with astype")
+    return integer(max(signed.bits, 2 * unsigned.bits), signed=True)

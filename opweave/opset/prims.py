@@ -1,0 +1,85 @@
+"""The primitives as functions, for rules to call. `Value`'s operators cover arithmetic, logic and comparison."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from opweave.opset import indexing
+from opweave.opset.builder import Builder, Value, elementwise
+from opweave.opset.dtypes import DType, int64
+from opweave.opset.expr import Shape, Size, substitute
+from opweave.opset.indexing import Index
+from opweave.opset.primitives import identity_of
+
+
+def _function(primitive: str) -> Callable[..., Value]:
+    return partial(elementwise, primitive)
+
+
+where, fma, copysign, rem = map(_function, ("where", "fma", "copysign", "rem"))
+maximum, minimum, sqrt = map(_function, ("max", "min", "sqrt"))
+floor, ceil, trunc, round_even = map(_function, ("floor", "ceil", "trunc", "round"))
+exp, log, log1p, tanh, erf, power = map(_function, ("exp", "log", "log1p", "tanh", "erf", "pow"))
+
+
+def lookup(table: Sequence[float], position: Value, dtype: DType) -> Value:
+    """`table[position]`, with the position clamped to the table."""
+    values = tuple(dtype.cast(entry) for entry in table)
+    return position.builder.make("lookup", (position,), dtype, position.shape, table=values)
+
+
+def empty(builder: Builder, dtype: DType, shape: Shape) -> Value:
+    """A tensor whose elements are not defined until they are updated."""
+    return builder.make("empty", (), dtype, shape)
+
+
+def iota(builder: Builder, shape: Shape, value: Size) -> Value:
+    """An int64 tensor whose element at `d0, d1, ...` is `value`, an expression in those and in sizes."""
+    return builder.make("iota", (), int64, shape, value=_pin_unit_dims(value, shape))
+
+
+def wrap(scalar: Value, dtype: DType) -> Value:
+    """A run-time scalar as a rank-0 tensor."""
+    return scalar.builder.make("wrap", (scalar,), dtype, ())
+
+
+def view(x: Value, shape: Shape, index: Index) -> Value:
+    """The tensor whose element at `d0, d1, ...` is `x[index]`."""
+    index = tuple(_pin_unit_dims(component, shape) for component in index)
+    if shape == x.shape and index == indexing.identity(shape):
+        return x
+    return x.builder.make("view", (x,), x.dtype, shape, index=index)
+
+
+def broadcast(x: Value, shape: Shape) -> Value:
+    return x if x.shape == shape else view(x, shape, indexing.broadcast(x.shape, shape))
+
+
+def reshape(x: Value, shape: Shape) -> Value:
+    if 0 in shape:
+        return empty(x.builder, x.dtype, shape)
+    return x if x.shape == shape else view(x, shape, indexing.reshape(x.shape, shape))
+
+
+def reduce(kind: str, x: Value, axes: Sequence[int]) -> Value:
+    """Fold `axes` in any order. They stay in the result, with extent 1."""
+    axes = tuple(sorted(axis for axis in axes if x.shape[axis] != 1))
+    shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(x.shape))
+    if 0 in x.shape:
+        return x.builder.constant(identity_of(kind, x.dtype), x.dtype, shape)
+    return x.builder.make("reduce", (x,), x.dtype, shape, kind=kind, axes=axes) if axes else x
+
+
+def update(base: Value, value: Value, at: Size) -> Value:
+    """`base`, with `value[d0, d1, ...]` at the row-major position `at`. No two elements may land together."""
+    if 0 in value.shape:
+        return base
+    return base.builder.make("update", (base, value), base.dtype, base.shape, at=_pin_unit_dims(at, value.shape))
+
+
+def _pin_unit_dims(expression: Size, shape: Shape) -> Size:
+    """Write 0 for a dimension of extent 1, so that equal maps look equal."""
+    if 1 not in shape:
+        return expression
+    return substitute(expression, {f"d{axis}": 0 for axis, extent in enumerate(shape) if extent == 1})
