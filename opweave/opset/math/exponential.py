@@ -1,0 +1,37 @@
+"""exp and expm1."""
+
+import math
+
+from opweave.opset.builder import Value
+from opweave.opset.math.coefficients import EXP, EXPM1, LN2
+from opweave.opset.math.floats import at_least, at_most, format_of, polynomial, power_of_two, round_product
+from opweave.opset.prims import fma, where
+
+
+def exp(x: Value) -> Value:
+    """exp(x) = exp(r) * 2**k * 2**k. Two equal factors reach the subnormals and infinity with no special case."""
+    bias = format_of(x).bias
+    # At the lower limit the factor is exactly 0, so a masked score such as -inf makes no slow subnormal.
+    limit = bias * math.log(4)
+    r, factor = reduce_by_ln2(at_least(at_most(x, limit), -limit), multiple=2)
+    return polynomial(r, (1.0, *EXP[x.dtype])) * factor * factor
+
+
+def expm1(x: Value) -> Value:
+    """expm1(x) = 2**k expm1(r) + (2**k - 1), computed at half its size because 2**k alone can overflow."""
+    form = format_of(x)
+    clamped = at_least(at_most(x, (form.bias + 1.25) * math.log(2)), -(form.fraction_bits + 4) * math.log(2))
+    r, half_scale = reduce_by_ln2(clamped, exponent_offset=-1)
+    expm1_r = fma(r * r, polynomial(r, EXPM1[x.dtype]), r)
+    half = fma(half_scale, expm1_r, half_scale - 0.5)
+    # Halving would cost a subnormal its last bit, and the sum would cost -0 its sign.
+    return where(abs(x) < 2.0 ** -(form.fraction_bits + 2), x, half + half)
+
+
+def reduce_by_ln2(x: Value, multiple: int = 1, exponent_offset: int = 0) -> tuple[Value, Value]:
+    """The smallest r with `x = k * multiple * log(2) + r`, and `2**(k + exponent_offset)`."""
+    k, exponent = round_product(x, 1 / (multiple * math.log(2)), format_of(x).bias + exponent_offset)
+    r = x
+    for part in LN2[x.dtype]:
+        r = fma(k, -multiple * part, r)
+    return r, power_of_two(exponent, x.dtype)
