@@ -117,7 +117,7 @@ def fits(dtype: str) -> list[Fit]:
         Fit(
             "ERF",
             "log2(erfc(x)) = x P(x)",
-            terms(9, 23),
+            terms(8, 24),
             (mpf(0), mpf(terms(4, 6))),
             lambda x: mp.log(mp.erfc(x), 2) / x,
             lambda x: x * mp.ln2 * (mp.erfc(x) + erfc_floor) / mp.erf(x),

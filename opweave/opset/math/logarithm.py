@@ -34,14 +34,14 @@ def log1p_scaled(x: Value, doublings: Value | None = None) -> Value:
     """log((1 + x) * 2**doublings). A zero may lose its sign."""
     form = format_of(x)
     total = x + 1.0
-    significand, exponent = _split_normal(total)
+    significand, total_exponent = _split_normal(total)
     # The sum has lost the low bits of x, so f is taken from x itself, scaled by 2**-exponent.
     scale = (bits_of(significand) - bits_of(total) + form.bits_of_power(0)).bitcast(x.dtype)
-    usual = fma(x, scale, scale - 1.0), exponent
+    # That scale underflows for a huge sum, where the low bits of x do not matter.
     f, exponent = x.builder.rarely(
         _is_outside(total, 1 - form.bias, form.bias - 1),
-        lambda: (significand - 1.0, _exponent_or_logarithm(total, usual[1])),
-        usual,
+        lambda: (significand - 1.0, _exponent_or_logarithm(total, total_exponent)),
+        (fma(x, scale, scale - 1.0), total_exponent),
     )
     if doublings is not None:
         exponent = exponent + doublings

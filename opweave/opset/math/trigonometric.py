@@ -32,7 +32,9 @@ def _sine(r: Value, half_turns: Value) -> Value:
     square = r * r
     # Adding 0 makes a zero product positive, so that r = -0 keeps its sign below.
     correction = fma(square, polynomial(square, SIN[r.dtype]), 0.0)
-    return negate_if_odd(at_least(at_most(fma(r, correction, r), 1.0), -1.0), half_turns)
+    # Rounding errors can carry a peak just past 1.
+    sine = at_least(at_most(fma(r, correction, r), 1.0), -1.0)
+    return negate_if_odd(sine, half_turns)
 
 
 def _reduce(x: Value, steps_per_turn: int, add_half_step: bool = False) -> tuple[Value, Value]:
