@@ -1,1 +1,22 @@
-"""opweave."""
+"""Eager array code, run as fused, vectorised, threaded kernels. The namespace follows the Python Array API."""
+
+from typing import TYPE_CHECKING, Any
+
+from opweave.frontend.conversion import asarray, from_dlpack
+from opweave.frontend.jit import jit
+from opweave.frontend.namespace import array_api_names, stats
+from opweave.frontend.ops import ops
+from opweave.frontend.storage import evaluate
+from opweave.frontend.tensor import Tensor
+from opweave.runtime.settings import context
+
+__version__ = "0.1.0"
+
+_names = array_api_names()
+globals().update(_names)
+__all__ = ["Tensor", "asarray", "context", "evaluate", "from_dlpack", "jit", "ops", "stats"]
+__all__ += sorted(_names)
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any: ...

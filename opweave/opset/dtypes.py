@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from enum import IntEnum
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -104,3 +106,8 @@ def promote(a: DType, b: DType) -> DType:
     if unsigned is uint64:
         raise TypeError(f"no dtype holds both {a} and {b}; cast one of them with astype")
     return integer(max(signed.bits, 2 * unsigned.bits), signed=True)
+
+
+def result_of(operands: Iterable[DType]) -> DType:
+    # Floats first, so that int64 and uint64 beside a float are no error.
+    return reduce(promote, sorted(operands, key=lambda dtype: -dtype.kind))

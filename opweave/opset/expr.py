@@ -11,8 +11,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
 
-Size: TypeAlias = "int | Expr"
-Shape: TypeAlias = "tuple[Size, ...]"
 Monomial: TypeAlias = tuple[str, ...]
 
 # What cost models take a symbolic size to be. They never see its value, which the plan must not depend on.
@@ -81,6 +79,10 @@ class Expr:
             factors = monomial if abs(coefficient) == 1 and monomial else (str(abs(coefficient)), *monomial)
             text += (" - " if coefficient < 0 else " + ") + "*".join(factors)
         return text[3:] if text.startswith(" + ") else "-" + text[3:]
+
+
+Size: TypeAlias = int | Expr
+Shape: TypeAlias = tuple[Size, ...]
 
 
 def _atom_symbols(atom: str) -> Iterable[str]:
@@ -207,6 +209,17 @@ def estimate(size: Size) -> int:
                 term *= atom.operands[0] if isinstance(atom.operands[0], int) else TYPICAL_SIZE
         result += term
     return max(result, 1)
+
+
+def upper_bound(size: Size) -> int | None:
+    """A constant that `size` cannot exceed, if it is one itself or a multiple of `min(constant, ...)`."""
+    if isinstance(size, int):
+        return size
+    if len(size.terms) == 1:
+        [((atom, *others), factor)] = size.terms.items()
+        if isinstance(atom, Opaque) and atom.function == "min" and isinstance(atom.operands[0], int) and not others:
+            return atom.operands[0] * factor if factor > 0 else None
+    return None
 
 
 def coefficient(size: Size, name: str) -> Size | None:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from opweave.opset.expr import Shape, Size, exact_div, floor_div, product, substitute, symbol, total
 
-Index: TypeAlias = "tuple[Size, ...]"
+Index: TypeAlias = tuple[Size, ...]
 
 
 @cache

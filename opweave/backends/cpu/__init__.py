@@ -1,0 +1,72 @@
+"""The CPU back end: explicit vectors through LLVM, on a native thread pool."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from opweave.backends.cpu import device
+from opweave.backends.cpu.target import runs_here, target_named
+from opweave.backends.interface import BoundLaunch, CodeCache, KernelBackend, Options
+from opweave.backends.llvm import machine
+from opweave.backends.program import Program
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from opweave.passes.pipeline import Scheduled
+
+
+class CpuBackend(KernelBackend):
+    def __init__(self) -> None:
+        self._started: device.Pool | None = None
+
+    def identity(self, options: Options) -> str:
+        target = target_named(options.target)
+        if not runs_here(options.target):
+            raise ValueError(f"this CPU cannot run code for the target {options.target!r}")
+        return f"{target} LLVM {machine.VERSION}"
+
+    def passes(self, options: Options) -> list[Scheduled]:
+        from opweave.passes.pipeline import cpu_passes, shared_passes
+
+        target = target_named(options.target)
+        return shared_passes(fast_math=options.fast_math) + cpu_passes(target.vector_bits, target.registers)
+
+    def llvm_texts(self, module: ModuleOp, options: Options, entry: str | None = None) -> dict[str, str]:
+        """An LLVM module for each kernel, whose function has the name `entry` or else the kernel's own."""
+        from opweave.backends.llvm.kernel import write_kernel
+        from opweave.ir.loops import kernels
+
+        texts = {}
+        for kernel in kernels(module):
+            written = target_named(options.target).new_module()
+            write_kernel(written, kernel, entry or kernel.symbol)
+            texts[kernel.symbol] = str(written)
+        return texts
+
+    def compile(self, module: ModuleOp, options: Options) -> tuple[Program, dict[str, Callable[[], bytes]]]:
+        from opweave.backends.host_program import read_program
+
+        target, texts = target_named(options.target), self.llvm_texts(module, options, device.ENTRY)
+        keys = {
+            name: hashlib.sha256((self.identity(options) + text).encode()).hexdigest() for name, text in texts.items()
+        }
+        return read_program(module, keys), {keys[name]: partial(target.generate, text) for name, text in texts.items()}
+
+    def load(self, code: bytes) -> device.Kernel:
+        return device.load(code)
+
+    def _pool(self, cache: CodeCache) -> device.Pool:
+        self._started = self._started or device.start_pool(cache)
+        return self._started
+
+    def copy_kernel(self, cache: CodeCache) -> device.Kernel:
+        return self._pool(cache).copy
+
+    def launcher(
+        self, launches: Sequence[BoundLaunch], threads: int | None, cache: CodeCache
+    ) -> Callable[[bytes], Any]:
+        return self._pool(cache).launcher(launches, threads)

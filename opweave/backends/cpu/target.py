@@ -1,0 +1,77 @@
+"""The CPUs that we compile for."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+from opweave.backends.llvm import machine
+from opweave.backends.llvm.builder import Module
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str
+    features: str
+    vector_bits: int
+    registers: int
+
+    def new_module(self) -> Module:
+        widths = (f'"{name}-vector-width"="{self.vector_bits}"' for name in ("prefer", "min-legal"))
+        return Module(self.triple, " ".join(widths))
+
+    def generate(self, text: str, assembly: bool = False, optimise: bool = True) -> bytes:
+        return machine.generate(text, machine.target_machine(self.triple, self.cpu, self.features, optimise), assembly)
+
+
+class _Named(NamedTuple):
+    architecture: str
+    cpu: str
+    needs: tuple[str, ...]
+    vector_bits: int
+    registers: int
+
+
+_AVX2 = ("avx2", "fma", "bmi2")
+# Best first. `avx128` has the width of NEON, so that code of that width can run on x86-64.
+_NAMED = {
+    "avx512": _Named("x86_64", "x86-64-v4", (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl"), 512, 32),
+    "avx2": _Named("x86_64", "x86-64-v3", _AVX2, 256, 16),
+    "avx128": _Named("x86_64", "x86-64-v3", _AVX2, 128, 16),
+    "neon": _Named("aarch64", "generic", (), 128, 32),
+}
+TARGET_NAMES = ("host", *_NAMED)
+
+
+@cache
+def _host_features() -> llvm.targets.FeatureMap:
+    try:
+        return llvm.get_host_cpu_features()
+    except RuntimeError:  # LLVM cannot list them on every system; the CPU's name then implies them.
+        return llvm.targets.FeatureMap()
+
+
+def _is_host_architecture(architecture: str) -> bool:
+    return llvm.get_process_triple().replace("arm64", "aarch64").startswith(architecture)
+
+
+def runs_here(name: str) -> bool:
+    if name == "host":
+        return True
+    named = _NAMED[name]
+    return _is_host_architecture(named.architecture) and all(_host_features().get(need) for need in named.needs)
+
+
+@cache
+def target_named(name: str) -> Target:
+    if name not in TARGET_NAMES:
+        raise ValueError(f"unknown target {name!r}; the targets are {', '.join(TARGET_NAMES)}")
+    triple = llvm.get_process_triple()
+    if name == "host":
+        best = next((named for key, named in _NAMED.items() if runs_here(key)), _NAMED["avx128"])
+        return Target(triple, llvm.get_host_cpu_name(), _host_features().flatten(), best.vector_bits, best.registers)
+    named = _NAMED[name]
+    triple = triple if _is_host_architecture(named.architecture) else f"{named.architecture}-unknown-linux-gnu"
+    return Target(triple, named.cpu, "", named.vector_bits, named.registers)

@@ -1,0 +1,81 @@
+"""What a back end provides. Importing one must not import xDSL: only `passes` and `compile` may, when called."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from opweave.backends.program import Program
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from opweave.passes.pipeline import Scheduled
+
+
+class Options(NamedTuple):
+    """The settings that change the code."""
+
+    target: str = "host"
+    fast_math: bool = False
+
+
+class Backend(ABC):
+    @abstractmethod
+    def passes(self, options: Options) -> list[Scheduled]:
+        """The pipeline from the graph stage to the IR that `compile` takes."""
+
+
+class Interpreter(Backend):
+    """A back end that computes on NumPy arrays. It needs no kernels, and nothing of it is cached on disk."""
+
+    @abstractmethod
+    def run(self, module: ModuleOp, arguments: Sequence[Any], symbols: Mapping[str, int]) -> list[np.ndarray]:
+        """The results of the module's function for these arrays and numbers."""
+
+
+class Word(NamedTuple):
+    """A kernel argument: `constant`, plus `frame[slot] * factor` for each term."""
+
+    constant: int
+    terms: tuple[tuple[int, int], ...] = ()
+
+
+class BoundLaunch(NamedTuple):
+    kernel: Any  # as `load` gave it
+    arguments: Sequence[Word]
+    work: int
+
+
+class CodeCache(Protocol):
+    def __call__(self, key: str, build: Callable[[], bytes]) -> bytes:
+        """The bytes that were stored under `key`, or else the result of `build`, which is then stored."""
+
+
+class KernelBackend(Backend):
+    """A back end that compiles kernels. The runtime caches them, plans their memory and supplies each run's frame."""
+
+    @abstractmethod
+    def identity(self, options: Options) -> str:
+        """Everything besides the IR and the compiler's source that the code depends on."""
+
+    @abstractmethod
+    def compile(self, module: ModuleOp, options: Options) -> tuple[Program, dict[str, Callable[[], bytes]]]:
+        """The module's program, and for each of its kernels a function that makes the code."""
+
+    @abstractmethod
+    def load(self, code: bytes) -> Any:
+        """Make a kernel's code runnable, for as long as the result lives."""
+
+    @abstractmethod
+    def copy_kernel(self, cache: CodeCache) -> Any:
+        """A loaded kernel whose arguments are a source, a destination and a count of bytes."""
+
+    @abstractmethod
+    def launcher(
+        self, launches: Sequence[BoundLaunch], threads: int | None, cache: CodeCache
+    ) -> Callable[[bytes], Any]:
+        """A function that runs the launches in order, given the frame as 64-bit words."""

@@ -1,0 +1,1 @@
+"""Writes kernels as LLVM IR, and has LLVM turn that into code."""

@@ -1,0 +1,263 @@
+"""A small builder of LLVM IR as text, with structured control flow.
+
+Text is the quickest way into LLVM from Python, and its parser checks what we write.
+"""
+
+from __future__ import annotations
+
+import itertools
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+_MANGLED = {"float": "f32", "double": "f64", "ptr": "p0"}
+
+
+class Type(NamedTuple):
+    scalar: str
+    lanes: int = 1
+
+    def __str__(self) -> str:
+        return self.scalar if self.lanes == 1 else f"<{self.lanes} x {self.scalar}>"
+
+    @property
+    def suffix(self) -> str:
+        """How the name of an overloaded intrinsic spells it."""
+        return (f"v{self.lanes}" if self.lanes > 1 else "") + _MANGLED.get(self.scalar, self.scalar)
+
+    def of(self, scalar: str) -> Type:
+        return Type(scalar, self.lanes)
+
+
+VOID, I1, I8, I32, I64, POINTER = map(Type, ("void", "i1", "i8", "i32", "i64", "ptr"))
+
+
+class Value(NamedTuple):
+    type: Type
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.text}"
+
+    @property
+    def is_constant(self) -> bool:
+        return self.text[0] != "%"
+
+
+def constant(kind: Type, number: float) -> Value:
+    if kind.scalar in ("float", "double"):
+        # Both are written as the bits of a double.
+        text = f"0x{struct.unpack('<Q', struct.pack('<d', number))[0]:016X}"
+    else:
+        text = str(int(number))
+    return Value(kind, text if kind.lanes == 1 else f"splat ({kind.scalar} {text})")
+
+
+def vector(scalar: str, numbers: Sequence[int]) -> Value:
+    return Value(Type(scalar, len(numbers)), f"<{', '.join(f'{scalar} {number}' for number in numbers)}>")
+
+
+@dataclass
+class Loop:
+    """The inside of a counted loop. The next iteration goes on from what the body leaves in `counter` and `carried`."""
+
+    counter: Value
+    carried: list[Value]
+    results: list[Value] = field(default_factory=list)
+
+
+class Module:
+    def __init__(self, triple: str, attributes: str = "") -> None:
+        self.triple = triple
+        self.attributes = attributes
+        self.declarations: dict[str, str] = {}
+        self.functions: list[Function] = []
+
+    def function(self, name: str, parameters: Sequence[Type], result: Type = VOID) -> Function:
+        self.functions.append(Function(self, name, parameters, result))
+        return self.functions[-1]
+
+    def table(self, entries: Sequence[Value]) -> Value:
+        name = f"@table{len(self.declarations)}"
+        array = f"[{len(entries)} x {entries[0].type}] [{', '.join(map(str, entries))}]"
+        self.declarations[name] = f"{name} = private unnamed_addr constant {array}"
+        return Value(POINTER, name)
+
+    def __str__(self) -> str:
+        defined = {f"@{function.name}" for function in self.functions}
+        declared = (text for name, text in self.declarations.items() if name not in defined)
+        parts = [f'target triple = "{self.triple}"', *declared, *map(str, self.functions)]
+        return "\n".join([*parts, f"attributes #0 = {{ nounwind {self.attributes} }}\n"])
+
+
+class Function:
+    def __init__(self, module: Module, name: str, parameters: Sequence[Type], result: Type) -> None:
+        self.module = module
+        self.name = name
+        self.result = result
+        self.parameters = [Value(kind, f"%p{number}") for number, kind in enumerate(parameters)]
+        self._numbers = itertools.count()
+        self._block = "entry"
+        self._lines: list[Any] = []
+        self._body = self._lines
+
+    def __str__(self) -> str:
+        lines = (line for entry in self._body for line in (entry if isinstance(entry, list) else [entry]))
+        head = f"define {self.result} @{self.name}({', '.join(map(str, self.parameters))}) #0 {{"
+        tail = "  ret void" if self.result == VOID else "  unreachable"
+        return "\n".join(["", head, "entry:", *lines, tail, "}"])
+
+    def gap(self) -> list[str]:
+        """A place here that `filling` can add instructions to later."""
+        lines: list[str] = []
+        self._lines.append(lines)
+        return lines
+
+    @contextmanager
+    def filling(self, gap: list[str]) -> Iterator[None]:
+        current, self._lines = self._lines, gap
+        yield
+        self._lines = current
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(f"  {instruction}")
+
+    def emit(self, kind: Type, instruction: str) -> Value:
+        name = f"%v{next(self._numbers)}"
+        self._lines.append(f"  {name} = {instruction}")
+        return Value(kind, name)
+
+    def binary(self, opcode: str, a: Value, b: Value | int) -> Value:
+        return self.emit(a.type, f"{opcode} {a}, {_like(a, b).text}")
+
+    def compare(self, predicate: str, a: Value, b: Value | int) -> Value:
+        opcode = "fcmp" if a.type.scalar in ("float", "double") else "icmp"
+        return self.emit(a.type.of("i1"), f"{opcode} {predicate} {a}, {_like(a, b).text}")
+
+    def select(self, condition: Value, a: Value | int, b: Value) -> Value:
+        return self.emit(b.type, f"select {condition}, {_like(b, a)}, {b}")
+
+    def cast(self, opcode: str, value: Value, scalar: str) -> Value:
+        kind = value.type.of(scalar)
+        return value if kind == value.type else self.emit(kind, f"{opcode} {value} to {kind}")
+
+    def splat(self, value: Value, lanes: int) -> Value:
+        kind = Type(value.type.scalar, lanes)
+        if value.type == kind:
+            return value
+        if value.is_constant:
+            return Value(kind, f"splat ({value})")
+        return self.shuffle(self.emit(kind, f"insertelement {kind} poison, {value}, i32 0"), None, [0] * lanes)
+
+    def shuffle(self, a: Value, b: Value | None, lanes: Sequence[int]) -> Value:
+        if len(lanes) == 1:
+            source, lane = (b, lanes[0] - a.type.lanes) if b and lanes[0] >= a.type.lanes else (a, lanes[0])
+            return self.emit(Type(a.type.scalar), f"extractelement {source}, i32 {lane}")
+        order = vector("i32", lanes)
+        return self.emit(Type(a.type.scalar, len(lanes)), f"shufflevector {a}, {b or f'{a.type} poison'}, {order}")
+
+    def offset(self, pointer: Value, element: str, count: Value | int) -> Value:
+        count = _like(constant(I64, 0), count)
+        return self.emit(count.type.of("ptr"), f"getelementptr {element}, {pointer}, {count}")
+
+    def load(self, kind: Type, pointer: Value, align: int = 8) -> Value:
+        return self.emit(kind, f"load {kind}, {pointer}, align {align}")
+
+    def store(self, value: Value, pointer: Value, align: int = 8) -> None:
+        self.do(f"store {value}, {pointer}, align {align}")
+
+    def call(self, kind: Type, callee: str | Value, *arguments: Value) -> Value:
+        if isinstance(callee, str):
+            signature = f"declare {kind} @{callee}({', '.join(str(argument.type) for argument in arguments)})"
+            self.module.declarations.setdefault(f"@{callee}", signature)
+        target = f"@{callee}" if isinstance(callee, str) else callee.text
+        instruction = f"call {kind} {target}({', '.join(map(str, arguments))})"
+        if kind != VOID:
+            return self.emit(kind, instruction)
+        self.do(instruction)
+        return Value(VOID, "")
+
+    def intrinsic(self, name: str, *arguments: Value) -> Value:
+        """One that is overloaded on the type of its first argument, and gives that type."""
+        return self.call(arguments[0].type, f"llvm.{name}.{arguments[0].type.suffix}", *arguments)
+
+    def _label(self) -> str:
+        return f"b{next(self._numbers)}"
+
+    def _start(self, label: str) -> None:
+        self._lines.append(f"{label}:")
+        self._block = label
+
+    def _merge(self, gap: list[str], name: Value, *incoming: tuple[Value, str]) -> None:
+        gap.append(f"  {name.text} = phi {name.type} " + ", ".join(f"[{x.text}, %{block}]" for x, block in incoming))
+
+    def _fresh(self, like: Value) -> Value:
+        return Value(like.type, f"%v{next(self._numbers)}")
+
+    @contextmanager
+    def count(self, start: Value, stop: Value, step: int = 1, carried: Sequence[Value] = ()) -> Iterator[Loop]:
+        """`for counter in range(start, stop, step)`, tested at the bottom because no later pass would rotate it."""
+        body, end = self._label(), self._label()
+        self.do(f"br {self.compare('slt', start, stop)}, label %{body}, label %{end}")
+        before = self._block
+        self._start(body)
+        counter, *inside = names = [self._fresh(value) for value in (start, *carried)]
+        merges = self.gap()
+        yield (loop := Loop(counter, list(inside)))
+        following = self.binary("add nsw", loop.counter, step)
+        self.do(f"br {self.compare('slt', following, stop)}, label %{body}, label %{end}")
+        last = self._block
+        for name, first, later in zip(names, (start, *carried), (following, *loop.carried)):
+            self._merge(merges, name, (first, before), (later, last))
+        self._start(end)
+        loop.results = [self._fresh(value) for value in carried]
+        for name, first, later in zip(loop.results, carried, loop.carried):
+            self._merge(self._lines, name, (first, before), (later, last))
+
+    @contextmanager
+    def repeat(self) -> Iterator[Callable[[Value], None]]:
+        """An endless loop. The body gets a function that leaves it if a condition holds."""
+        body, end = self._label(), self._label()
+
+        def leave_if(condition: Value) -> None:
+            onward = self._label()
+            self.do(f"br {condition}, label %{end}, label %{onward}")
+            self._start(onward)
+
+        self.do(f"br label %{body}")
+        self._start(body)
+        yield leave_if
+        self.do(f"br label %{body}")
+        self._start(end)
+
+    def choose(
+        self, condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]]
+    ) -> list[Value]:
+        """Run one of two branches, and give its values."""
+        labels, end = (self._label(), self._label()), self._label()
+        self.do(f"br {condition}, label %{labels[0]}, label %{labels[1]}")
+        outcomes = []
+        for label, branch in zip(labels, (then, otherwise)):
+            self._start(label)
+            outcomes.append([(value, self._block) for value in branch()])
+            self.do(f"br label %{end}")
+        self._start(end)
+        results = [self._fresh(value) for value, _ in outcomes[0]]
+        for name, *incoming in zip(results, *outcomes):
+            self._merge(self._lines, name, *incoming)
+        return results
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        then, end = self._label(), self._label()
+        self.do(f"br {condition}, label %{then}, label %{end}")
+        self._start(then)
+        yield
+        self.do(f"br label %{end}")
+        self._start(end)
+
+
+def _like(model: Value, value: Value | int) -> Value:
+    return value if isinstance(value, Value) else constant(model.type, value)

@@ -1,0 +1,137 @@
+"""Writes a `loop.kernel` as the LLVM function `void name(i64 *arguments, i64 part, i64 parts)`.
+
+`arguments` holds a word for each of the kernel's arguments, and then one for each of its symbols.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.ir import Block, SSAValue
+
+from opweave.backends.llvm import arithmetic
+from opweave.backends.llvm.builder import I1, I64, POINTER, Module, Type, Value, constant
+from opweave.backends.llvm.memory import Transfer, gather, stored_type
+from opweave.backends.llvm.sizes import Sizes
+from opweave.ir import loops, prims
+from opweave.ir.core import ValueType, YieldOp, ops_of, type_of, walk
+from opweave.ir.stages import InvalidIR
+from opweave.opset import dtypes
+from opweave.opset.expr import product
+
+_CACHE_LINE = 64
+
+
+def write_kernel(module: Module, kernel: loops.KernelOp, name: str) -> None:
+    _KernelWriter(module, kernel, name).block(kernel.body)
+
+
+def _register_type(value_type: ValueType) -> Type:
+    return Type(arithmetic.scalar_type(value_type.dtype), value_type.lanes)
+
+
+class _KernelWriter:
+    def __init__(self, module: Module, kernel: loops.KernelOp, name: str) -> None:
+        f = self.f = module.function(name, [POINTER, I64, I64])
+        words, part, parts = f.parameters
+        self.values: dict[SSAValue, Value] = {}
+        for op in walk(kernel):
+            if isinstance(op, loops.ScratchOp):
+                array = f"[{product(op.type.shape)} x {stored_type(op.type.dtype)}]"
+                self.values[op.result] = f.emit(POINTER, f"alloca {array}, align {_CACHE_LINE}")
+
+        def word(number: int, kind: Type) -> Value:
+            return f.load(kind, f.offset(words, "i64", number))
+
+        for number, argument in enumerate(kernel.body.args):
+            given = type_of(argument)
+            value = word(number, POINTER if given.is_tensor else Type(stored_type(given.dtype)))
+            self.values[argument] = f.compare("ne", value, 0) if given.data == (dtypes.bool_, None, 1) else value
+        symbols = {name: word(number, I64) for number, name in enumerate(kernel.symbol_names, len(kernel.body.args))}
+        self.sizes = Sizes(f, symbols | {loops.PART: part, loops.PARTS: parts})
+
+    def block(self, block: Block) -> list[Value]:
+        """Write the ops, and give the values that the block yields."""
+        with self.sizes.scope():
+            for op in ops_of(block):
+                operands = [self.values[operand] for operand in op.operands]
+                if isinstance(op, YieldOp):
+                    return operands
+                write = _WRITERS.get(prims.ElementwiseOp if isinstance(op, prims.ElementwiseOp) else type(op))
+                if write is None:
+                    raise InvalidIR(op, "no pass has lowered it, and LLVM cannot take it")
+                self.values.update(zip(op.results, write(self, op, *operands)))
+        return []
+
+    def elementwise(self, op: prims.ElementwiseOp, *operands: Value) -> list[Value]:
+        return [arithmetic.elementwise(self.f, op.primitive, operands, type_of(op.operands[-1]).dtype, op.type.dtype)]
+
+    def constant(self, op: prims.ConstantOp) -> list[Value]:
+        return [constant(_register_type(op.type), op.value)]
+
+    def lookup(self, op: prims.LookupOp, position: Value) -> list[Value]:
+        f, kind = self.f, _register_type(op.type)
+        table = f.module.table([constant(Type(kind.scalar), entry) for entry in op.table])
+        position = arithmetic.elementwise(f, "convert", [position], type_of(op.operands[0]).dtype, dtypes.int64)
+        position = f.intrinsic("smax", position, constant(position.type, 0))
+        pointers = f.offset(
+            table, kind.scalar, f.intrinsic("smin", position, constant(position.type, len(op.table) - 1))
+        )
+        return [gather(f, pointers, kind, constant(kind.of("i1"), 1)) if kind.lanes > 1 else f.load(kind, pointers, 1)]
+
+    def index(self, op: loops.IndexOp) -> list[Value]:
+        return [self.sizes.per_lane(op.value, op.type.lanes)]
+
+    def let(self, op: loops.LetOp) -> list[Value]:
+        self.sizes.bind({op.variable: self.sizes.scalar(op.value)})
+        return []
+
+    def scratch(self, op: loops.ScratchOp) -> list[Value]:
+        return [self.values[op.result]]
+
+    def load(self, op: loops.LoadOp, buffer: Value) -> list[Value]:
+        return Transfer(self.f, self.sizes, op, buffer, None).emit()
+
+    def store(self, op: loops.StoreOp, value: Value, buffer: Value) -> list[Value]:
+        return Transfer(self.f, self.sizes, op, buffer, value).emit()
+
+    def splat(self, op: loops.SplatOp, value: Value) -> list[Value]:
+        return [self.f.splat(value, op.type.lanes)]
+
+    def shuffle(self, op: loops.ShuffleOp, first: Value, second: Value | None = None) -> list[Value]:
+        return [self.f.shuffle(first, second, op.lanes)]
+
+    def loop(self, op: loops.Loop, *initial: Value) -> list[Value]:
+        start, stop = self.sizes.scalar(op.start), self.sizes.scalar(op.stop)
+        with self.f.count(start, stop, op.step, initial) as loop, self.sizes.scope():
+            self.sizes.bind({op.variable: loop.counter})
+            self.values.update(zip(op.body.args, loop.carried))
+            loop.carried = self.block(op.body)
+        return loop.results
+
+    def rarely(self, op: loops.RarelyOp, condition: Value, *usual: Value) -> list[Value]:
+        f, is_vector = self.f, condition.type.lanes > 1
+        needed = f.call(I1, f"llvm.vector.reduce.or.{condition.type.suffix}", condition) if is_vector else condition
+
+        def blended() -> list[Value]:
+            return [f.select(condition, rare, other) for rare, other in zip(self.block(op.body), usual)]
+
+        return f.choose(needed, blended, lambda: usual)
+
+
+_WRITERS: dict[type, Callable[..., Sequence[Any]]] = {
+    prims.ElementwiseOp: _KernelWriter.elementwise,
+    prims.ConstantOp: _KernelWriter.constant,
+    prims.LookupOp: _KernelWriter.lookup,
+    loops.IndexOp: _KernelWriter.index,
+    loops.LetOp: _KernelWriter.let,
+    loops.ScratchOp: _KernelWriter.scratch,
+    loops.LoadOp: _KernelWriter.load,
+    loops.StoreOp: _KernelWriter.store,
+    loops.SplatOp: _KernelWriter.splat,
+    loops.ShuffleOp: _KernelWriter.shuffle,
+    loops.ParallelOp: _KernelWriter.loop,
+    loops.ForOp: _KernelWriter.loop,
+    loops.RarelyOp: _KernelWriter.rarely,
+}

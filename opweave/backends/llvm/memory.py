@@ -1,0 +1,111 @@
+"""Loads and stores of vectors, by the distance between their lanes. No access strays outside its buffer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from opweave.backends.llvm.arithmetic import scalar_type
+from opweave.backends.llvm.builder import I64, VOID, Function, Type, Value, constant, vector
+from opweave.backends.llvm.sizes import Sizes
+from opweave.ir.loops import LANE, Access
+from opweave.opset.dtypes import DType
+from opweave.opset.expr import Expr, coefficient, substitute
+from opweave.passes.cpu.costs import SHUFFLED_STRIDE
+
+_NEVER_ACTIVE = 2**31 - 1
+
+
+def stored_type(dtype: DType) -> str:
+    return "i8" if dtype.is_bool else scalar_type(dtype)
+
+
+def gather(f: Function, pointers: Value, kind: Type, mask: Value) -> Value:
+    name = f"llvm.masked.gather.{kind.suffix}.{pointers.type.suffix}"
+    return f.call(kind, name, pointers, mask, constant(kind, 0))
+
+
+class Transfer:
+    """One load, or with a value one store."""
+
+    def __init__(self, f: Function, sizes: Sizes, access: Access, buffer: Value, value: Value | None) -> None:
+        self.f = f
+        self.sizes = sizes
+        self.access = access
+        self.buffer = buffer
+        self.dtype = access.moved.dtype
+        self.kind = Type(stored_type(self.dtype), access.moved.lanes)
+        self.value = value and f.cast("zext", value, self.kind.scalar)
+
+    def emit(self) -> list[Value]:
+        """Gives the loaded value, or nothing."""
+        f, stride = self.f, coefficient(self.access.position, LANE)
+        if self.kind.lanes == 1 or (stride == 0 and not self.value):
+            loaded = self._single()
+        elif isinstance(stride, int) and 0 < abs(stride) <= SHUFFLED_STRIDE:
+            loaded = self._span(stride)
+        elif isinstance(stride, Expr):
+            step = self.sizes.scalar(stride)
+
+            def not_adjacent() -> list[Value]:
+                return self._apart() if self.value else f.choose(f.compare("eq", step, 0), self._single, self._apart)
+
+            loaded = f.choose(f.compare("eq", step, 1), lambda: self._span(1), not_adjacent)
+        else:
+            loaded = self._apart()
+        return [f.compare("ne", value, 0) if self.dtype.is_bool else value for value in loaded]
+
+    def _pointer(self, lane: int) -> Value:
+        position = self.sizes.scalar(substitute(self.access.position, {LANE: lane}))
+        return self.f.offset(self.buffer, self.kind.scalar, position)
+
+    def _mask(self, owners: Sequence[int]) -> Value:
+        """Which elements to touch, given the lane that each belongs to."""
+        if self.access.active is None:
+            return vector("i1", [int(owner != _NEVER_ACTIVE) for owner in owners])
+        active = self.f.intrinsic("smin", self.sizes.scalar(self.access.active), constant(I64, self.kind.lanes))
+        return self.f.compare(
+            "slt", vector("i32", owners), self.f.splat(self.f.cast("trunc", active, "i32"), len(owners))
+        )
+
+    def _single(self) -> list[Value]:
+        if self.value:
+            self.f.store(self.value, self._pointer(0), self.dtype.itemsize)
+            return []
+        return [
+            self.f.splat(self.f.load(Type(self.kind.scalar), self._pointer(0), self.dtype.itemsize), self.kind.lanes)
+        ]
+
+    def _span(self, stride: int) -> list[Value]:
+        """Move the whole run of memory that the lanes lie in, and shuffle."""
+        f, lanes, step = self.f, self.kind.lanes, abs(stride)
+        places = [step * (lane if stride > 0 else lanes - 1 - lane) for lane in range(lanes)]
+        owners = [_NEVER_ACTIVE] * (lanes * step)
+        for lane, place in enumerate(places):
+            owners[place] = lane
+        span = Type(self.kind.scalar, len(owners))
+        pointer = self._pointer(places.index(0))
+        mask = None if step == 1 and self.access.active is None else self._mask(owners)
+        if self.value:
+            spread = self.value if stride == 1 else f.shuffle(self.value, None, [owner % lanes for owner in owners])
+            if mask is None:
+                f.store(spread, pointer, self.dtype.itemsize)
+            else:
+                f.call(VOID, f"llvm.masked.store.{span.suffix}.p0", spread, pointer, mask)
+            return []
+        if mask is None:
+            whole = f.load(span, pointer, self.dtype.itemsize)
+        else:
+            if self.access.active is None:
+                # The gaps between lanes lie inside the buffer, and reading them spares all but the last mask.
+                mask = vector("i1", [int(place <= max(places)) for place in range(len(owners))])
+            whole = f.call(span, f"llvm.masked.load.{span.suffix}.p0", pointer, mask, constant(span, 0))
+        return [whole if stride == 1 else f.shuffle(whole, None, places)]
+
+    def _apart(self) -> list[Value]:
+        f, lanes = self.f, self.kind.lanes
+        pointers = f.offset(self.buffer, self.kind.scalar, self.sizes.per_lane(self.access.position, lanes))
+        mask = self._mask(range(lanes))
+        if not self.value:
+            return [gather(f, pointers, self.kind, mask)]
+        f.call(VOID, f"llvm.masked.scatter.{self.kind.suffix}.{pointers.type.suffix}", self.value, pointers, mask)
+        return []

@@ -1,0 +1,82 @@
+"""Symbolic integers as LLVM values, each part computed once and as far out of the loops as its symbols allow."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from opweave.backends.llvm.builder import I64, Function, Value, constant, vector
+from opweave.ir.loops import LANE
+from opweave.opset.expr import Expr, Monomial, Opaque, Size, from_terms, symbol
+
+
+class _Level(NamedTuple):
+    """The point where some symbols become known, and what has been computed there."""
+
+    gap: list[str]
+    values: dict[Size, Value]
+
+
+class Sizes:
+    def __init__(self, f: Function, symbols: dict[str, Value]) -> None:
+        self.f = f
+        self.levels: list[_Level] = []
+        self.depths: dict[str, int] = {}
+        self.bind(symbols)
+
+    def bind(self, symbols: dict[str, Value]) -> None:
+        """Make symbols known from here to the end of the current `scope`."""
+        self.depths.update(dict.fromkeys(symbols, len(self.levels)))
+        self.levels.append(_Level(self.f.gap(), {symbol(name): value for name, value in symbols.items()}))
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        depth = len(self.levels)
+        yield
+        del self.levels[depth:]
+
+    def scalar(self, size: Size) -> Value:
+        if isinstance(size, int):
+            return constant(I64, size)
+        depth = self._depth(size)
+        level = self.levels[depth]
+        if size not in level.values:
+            parts: defaultdict[bool, dict[Monomial, int]] = defaultdict(dict)
+            for monomial, factor in size.terms.items():
+                parts[bool(monomial) and self._depth(Expr({monomial: 1})) == depth][monomial] = factor
+            outer = self.scalar(from_terms(parts[False])) if parts[False] else None
+            with self.f.filling(level.gap):
+                level.values[size] = self._sum(parts[True], outer, 1)
+        return level.values[size]
+
+    def per_lane(self, size: Size, lanes: int) -> Value:
+        if isinstance(size, int) or LANE not in size.symbols:
+            return self.f.splat(self.scalar(size), lanes)
+        varying = {monomial: factor for monomial, factor in size.terms.items() if LANE in Expr({monomial: 1}).symbols}
+        uniform = size - from_terms(varying)
+        return self._sum(varying, None if uniform == 0 else self.per_lane(uniform, lanes), lanes)
+
+    def _depth(self, size: Expr) -> int:
+        return max(self.depths[name] for name in size.symbols)
+
+    def _sum(self, terms: dict[Monomial, int], total: Value | None, lanes: int) -> Value:
+        for monomial, factor in terms.items():
+            term, *others = (self._atom(atom, lanes, alone=terms == {(atom,): 1} and not total) for atom in monomial)
+            for other in others:
+                term = self.f.binary("mul", term, other)
+            term = term if factor == 1 else self.f.binary("mul", term, factor)
+            total = self.f.binary("add", total, term) if total else term
+        assert total is not None
+        return total
+
+    def _atom(self, atom: str, lanes: int, alone: bool) -> Value:
+        if atom == LANE:
+            return vector("i64", range(lanes))
+        if isinstance(atom, Opaque) and (alone or LANE in symbol(atom).symbols):
+            left, right = (self.per_lane(operand, lanes) for operand in atom.operands)
+            return (
+                self.f.binary("udiv", left, right) if atom.function == "div" else self.f.intrinsic("smin", left, right)
+            )
+        return self.per_lane(symbol(atom), lanes)

@@ -1,0 +1,70 @@
+"""The elementwise primitives in NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from opweave.opset.dtypes import DType
+
+
+def _divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
+
+
+def _exact_fma(x: float, y: float, z: float) -> float:
+    if not (math.isfinite(x) and math.isfinite(y)) or x == 0 or y == 0:
+        return x * y + z
+    if not math.isfinite(z):
+        return z
+    exact = Fraction(x) * Fraction(y) + Fraction(z)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
+
+
+def _in_float64(function: Callable[..., float]) -> Callable[..., np.ndarray]:
+    return lambda *operands: np.vectorize(function, otypes=[np.float64])(*(x.astype(np.float64) for x in operands))
+
+
+# Where NumPy's name is another, or NumPy has no such function.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": _divide,
+    "rem": np.fmod,
+    "neg": np.negative,
+    "max": np.maximum,
+    "min": np.minimum,
+    "fma": _in_float64(_exact_fma),
+    "round": np.rint,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "not": np.invert,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "lt": np.less,
+    "le": np.less_equal,
+    "erf": _in_float64(math.erf),
+    "convert": np.asarray,
+}
+
+
+def function(primitive: str) -> Any:
+    return _FUNCTIONS.get(primitive) or getattr(np, primitive)
+
+
+def apply(primitive: str, operands: Sequence[Any], dtype: DType) -> np.ndarray:
+    arrays = [np.asarray(operand) for operand in operands]
+    if primitive == "bitcast":
+        return arrays[0].view(dtype.numpy)
+    with np.errstate(all="ignore"):
+        return np.asarray(function(primitive)(*arrays)).astype(dtype.numpy, copy=False)

@@ -1,0 +1,102 @@
+"""Interprets the stages whose values are whole tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+
+from opweave.backends.reference import elementwise
+from opweave.ir import prims
+from opweave.ir.core import Op, functions, ops_of, type_of
+from opweave.ir.stages import InvalidIR
+from opweave.opset import indexing
+from opweave.opset.expr import Opaque, Size, evaluate, terms_of
+
+
+def interpret(module: ModuleOp, arguments: Sequence[Any], symbols: Mapping[str, int]) -> list[np.ndarray]:
+    [function] = functions(module)
+    interpreter = _Interpreter(symbols)
+    for parameter, argument in zip(function.body.args, arguments, strict=True):
+        interpreter.values[parameter] = np.asarray(argument, type_of(parameter).dtype.numpy)
+    return interpreter.block(function.body)
+
+
+def evaluate_over(size: Size, values: Mapping[str, Any]) -> Any:
+    """Like `expr.evaluate`, where a symbol may stand for an array of integers."""
+    result = 0
+    for monomial, term in terms_of(size).items():
+        for atom in monomial:
+            if isinstance(atom, Opaque):
+                left, right = (evaluate_over(operand, values) for operand in atom.operands)
+                term = term * (left // right if atom.function == "div" else np.minimum(left, right))
+            else:
+                term = term * values[atom]
+        result = result + term
+    return result
+
+
+def checked(positions: Any, count: int, op: Op) -> Any:
+    if np.size(positions) and not 0 <= np.min(positions) <= np.max(positions) < count:
+        raise InvalidIR(op, f"reaches from {np.min(positions)} to {np.max(positions)} among {count} elements")
+    return positions
+
+
+class _Interpreter:
+    def __init__(self, symbols: Mapping[str, int]) -> None:
+        self.symbols = symbols
+        self.values: dict[SSAValue, np.ndarray] = {}
+
+    def block(self, block: Block) -> list[np.ndarray]:
+        *ops, end = ops_of(block)
+        for op in ops:
+            if isinstance(op, prims.FusedKernelOp):
+                self.values.update(zip(op.results, self.block(op.body)))
+            else:
+                shape = tuple(evaluate(size, self.symbols) for size in op.type.shape)
+                result = self.primitive(op, shape, *(self.values[operand] for operand in op.operands))
+                with np.errstate(all="ignore"):
+                    self.values[op.result] = np.broadcast_to(np.asarray(result).astype(op.type.dtype.numpy), shape)
+        return [self.values[operand] for operand in end.operands]
+
+    def over(self, size: Size, shape: tuple[int, ...]) -> np.ndarray:
+        """`size` at every index of `shape`."""
+        dims = dict(zip(indexing.dim_names(len(shape)), np.indices(shape, sparse=True)))
+        return np.broadcast_to(evaluate_over(size, {**self.symbols, **dims}), shape)
+
+    def primitive(self, op: Op, shape: tuple[int, ...], *operands: np.ndarray) -> Any:
+        match op:
+            case prims.ElementwiseOp():
+                return elementwise.apply(op.primitive, operands, op.type.dtype)
+            case prims.ConstantOp():
+                return np.array(op.value, op.type.dtype.numpy)
+            case prims.LookupOp():
+                return np.take(np.array(op.table, op.type.dtype.numpy), operands[0].astype(np.int64), mode="clip")
+            case prims.EmptyOp():
+                return 0
+            case prims.IotaOp():
+                return self.over(op.value, shape)
+            case prims.WrapOp():
+                return operands[0]
+            case prims.ViewOp():
+                positions = self.over(indexing.flatten(op.index, operands[0].shape), shape)
+                return operands[0].reshape(-1)[checked(positions, operands[0].size, op)]
+            case prims.ReduceOp():
+                return _reduce(op, operands[0])
+            case prims.UpdateOp():
+                base = operands[0].flatten()
+                base[checked(self.over(op.at, operands[1].shape), base.size, op)] = operands[1]
+                return base.reshape(shape)
+        raise InvalidIR(op, "the reference back end cannot interpret it")
+
+
+def _reduce(op: prims.ReduceOp, x: np.ndarray) -> np.ndarray:
+    fold, axes = elementwise.function(op.kind), op.axes
+    x = x.astype(np.float64) if x.dtype.kind == "f" else x
+    with np.errstate(all="ignore"):
+        if op.block:
+            x, axes = fold.reduceat(x, range(0, x.shape[axes[0]], op.block), axes[0], dtype=x.dtype), axes[1:]
+        return fold.reduce(x, axes, dtype=x.dtype, keepdims=True)

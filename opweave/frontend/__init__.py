@@ -1,0 +1,1 @@
+"""What users call: Tensor, the dispatcher and the public functions."""

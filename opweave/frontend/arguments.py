@@ -1,0 +1,109 @@
+"""Matches a call's arguments to a schema, and brings each into the one form that rules and caches see."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from opweave.backends import check_device
+from opweave.frontend.conversion import asarray
+from opweave.frontend.tensor import Tensor
+from opweave.frontend.traced_number import TracedNumber
+from opweave.opset.dtypes import as_dtype
+from opweave.opset.operator import Operator
+from opweave.opset.schema import Argument
+
+_REQUIRED: Any = object()
+
+
+def as_number(value: Any) -> Any:
+    if type(value) in (float, int, bool, TracedNumber):
+        return value
+    for kinds, plain in ((np.bool_, bool), (int | np.integer, int), (float | np.floating, float)):
+        if isinstance(value, kinds):
+            return plain(value)
+    raise TypeError(f"expected a real number, not {type(value).__name__}")
+
+
+def as_tensor(value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, np.ndarray | np.generic | list | tuple | int | float):
+        return asarray(value)
+    raise TypeError(f"expected a tensor, not {type(value).__name__}")
+
+
+def as_operand(value: Any) -> Any:
+    """A tensor, or a number that yields to the dtype of the tensors beside it."""
+    return as_number(value) if isinstance(value, int | float | np.generic) else as_tensor(value)
+
+
+def as_integer(value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"expected an integer, not {value!r}") from None
+
+
+def as_integers(value: Any) -> tuple[int, ...]:
+    is_one = not isinstance(value, tuple | list | range) and not getattr(value, "ndim", 0)
+    return (as_integer(value),) if is_one else tuple(map(as_integer, value))
+
+
+def _as_string(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"expected a string, not {value!r}")
+    return value
+
+
+_CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "Tensor": as_tensor,
+    "Scalar": as_number,
+    "int": as_integer,
+    "SymInt": as_integer,
+    "bool": bool,
+    "ScalarType": as_dtype,
+    "Device": check_device,
+}
+
+
+def _converter(op: Operator, declared: Argument) -> Callable[[Any], Any]:
+    convert = _CONVERTERS.get(declared.type.base, _as_string)
+    if declared.type.is_list:
+        return as_integers if convert is as_integer else lambda values: tuple(map(convert, values))
+    return as_operand if convert is as_tensor and "pointwise" in op.tags else convert
+
+
+@cache
+def _parameters(op: Operator) -> list[tuple[str, Any, bool, Callable[[Any], Any]]]:
+    return [
+        (it.name, _REQUIRED if it.default_text is None else it.default, it.type.is_optional, _converter(op, it))
+        for it in op.schema.arguments
+    ]
+
+
+def bind(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    """The arguments in the schema's order."""
+    if len(args) > op.schema.positional_count:
+        raise TypeError(f"too many positional arguments for {op.schema}")
+    for name in kwargs:
+        if name not in op.argument_names[len(args) :]:
+            raise TypeError(f"unexpected argument '{name}' for {op.schema}")
+    bound = []
+    for position, (name, default, is_optional, convert) in enumerate(_parameters(op)):
+        value = args[position] if position < len(args) else kwargs.get(name, default)
+        if value is _REQUIRED:
+            raise TypeError(f"the argument '{name}' is missing from {op.schema}")
+        try:
+            bound.append(None if value is None and is_optional else convert(value))
+        except TypeError as error:
+            raise TypeError(f"argument '{name}': {error}") from None
+    return bound
+
+
+def is_operand(value: Any) -> bool:
+    return isinstance(value, Tensor | int | float | complex | np.ndarray | np.generic | list | tuple)

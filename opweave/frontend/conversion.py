@@ -1,0 +1,147 @@
+"""Between tensors and the world: NumPy arrays, Python data and DLPack."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from opweave.backends import check_device
+from opweave.frontend import storage
+from opweave.frontend.tensor import Shared, Tensor, alias_of, linked
+from opweave.frontend.traced_number import TracedNumber
+from opweave.opset import strides
+from opweave.opset.dtypes import DType, as_dtype
+from opweave.opset.types import tensor_type
+from opweave.runtime import evaluation, memory
+from opweave.runtime.nodes import Node, leaf
+from opweave.runtime.retention import LARGE_BYTES, SMALL_FRACTION
+from opweave.runtime.settings import active
+
+
+def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """A tensor with the values of an array, a number or nested sequences.
+
+    Foreign memory is copied, unless `copy=False` asks to share it. A tensor is returned as it is where possible.
+    """
+    wanted = None if dtype is None else as_dtype(dtype)
+    if isinstance(obj, Tensor):
+        if copy is False and (wanted not in (None, obj.dtype) or device not in (None, obj.device)):
+            raise ValueError("asarray: changing the dtype or the device needs a copy, and copy=False forbids it")
+        return obj.to_device(device or obj.device).astype(wanted or obj.dtype, copy=bool(copy))
+    if type(obj) is TracedNumber or _holds_tensors(obj):
+        return _assembled(obj, wanted, device)
+    device = check_device(device or active.get().settings.defaults.device)
+    array, natural = _as_numpy(obj, wanted)
+    if copy is False:
+        if _is_python_data(obj) or wanted not in (None, natural):
+            raise ValueError("asarray: Python data or another dtype needs a copy, and copy=False forbids it")
+        return _sharing(array, natural, device)
+    layout = tensor_type(wanted or natural, array.shape, device)
+    return storage.new_base(leaf(layout, memory.copied_from(array, layout)))
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """A tensor that shares the memory of any array with `__dlpack__`, or with `copy=True` a copy of it."""
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"from_dlpack: {type(x).__name__} has no __dlpack__")
+    return asarray(x if isinstance(x, Tensor) else np.from_dlpack(x), device=device, copy=bool(copy))
+
+
+def _is_python_data(obj: Any) -> bool:
+    return isinstance(obj, bool | int | float | list | tuple | range) and not isinstance(obj, np.generic)
+
+
+def _holds_tensors(obj: Any) -> bool:
+    if not isinstance(obj, list | tuple):
+        return False
+    kinds = set(map(type, obj))
+    return not kinds.isdisjoint((Tensor, TracedNumber)) or (
+        not kinds.isdisjoint((list, tuple)) and any(map(_holds_tensors, obj))
+    )
+
+
+def _assembled(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
+    """Recorded, so that nothing is evaluated. The import is late because the dispatcher uses this module."""
+    from opweave.frontend.dispatcher import call
+
+    if type(obj) is TracedNumber:
+        return call("aten.full", (), obj, dtype=dtype, device=device)
+    return call("aten.cat", [call("aten.unsqueeze", asarray(item, dtype=dtype, device=device), 0) for item in obj])
+
+
+def _as_numpy(obj: Any, dtype: DType | None) -> tuple[np.ndarray, DType]:
+    """The data as an array, and the dtype that it has by nature."""
+    if type(obj).__name__ == "MaskedArray":
+        raise TypeError("asarray: a masked array would lose its mask; pass array.filled(...)")
+    is_python = _is_python_data(obj)
+    try:
+        array = np.asarray(obj, dtype.numpy if is_python and dtype and dtype.is_integer else None)
+        if is_python and dtype and array.dtype == object and None not in array:
+            array = array.astype(dtype.numpy)
+        natural = as_dtype(array.dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise type(error)(f"asarray: {error}") from None
+    if is_python and natural.is_float and not _starts_with_numpy(obj):
+        natural = active.get().settings.defaults.floating
+    return array, natural
+
+
+def _starts_with_numpy(obj: Any) -> bool:
+    while isinstance(obj, list | tuple) and obj:
+        obj = obj[0]
+    return isinstance(obj, np.ndarray | np.generic)
+
+
+def _sharing(array: np.ndarray, dtype: DType, device: str) -> Tensor:
+    if not (array.dtype.isnative and array.flags.aligned) or any(step % dtype.itemsize for step in array.strides):
+        raise ValueError("asarray: an unaligned or byte-swapped array needs a copy, and copy=False forbids it")
+    steps = tuple(step // dtype.itemsize for step in array.strides)
+    is_row_major = strides.is_contiguous(array.shape, steps)
+    lowest, highest = (0, 0) if is_row_major else strides.span(array.shape, steps)
+    layout = tensor_type(dtype, array.shape if is_row_major else (highest - lowest + 1,), device)
+    address = array.__array_interface__["data"][0] + lowest * dtype.itemsize
+    base = linked(Shared(leaf(layout, memory.ForeignBuffer(array, address, array.flags.writeable)), layout))
+    if is_row_major:
+        return base
+    from opweave.frontend.dispatcher import call
+
+    return call("opweave.strided", base, array.shape, steps, -lowest)
+
+
+def _stored_version(base: Tensor) -> Node:
+    if active.get().tracer:
+        raise RuntimeError("a tensor's value cannot be read inside ow.jit, because later calls do not run the Python")
+    node = storage.real_version(base)
+    if node.call is not node.type:
+        evaluation.evaluate((node,))
+    return node
+
+
+def snapshot(tensor: Tensor) -> np.ndarray:
+    """A read-only array that later writes do not change."""
+    base, _, layout, offset = alias_of(tensor)
+    node = _stored_version(base)
+    array = memory.as_array(node.buffer, layout, offset)
+    # While an array sees the buffer, a write must copy all of it. For a small part that would be a poor trade.
+    is_small_part = node.type.nbytes >= LARGE_BYTES and layout.size * SMALL_FRACTION**2 <= node.type.size
+    if base._node is None or is_small_part:
+        array = array.copy()
+        array.flags.writeable = False
+    return array
+
+
+def shared_array(tensor: Tensor) -> np.ndarray:
+    """An array on the tensor's own memory. From now on its storage is shared."""
+    base, _, layout, offset = alias_of(tensor)
+    with evaluation.lock:
+        _stored_version(base)
+        # Pending readers and snapshots keep the old value, so memory that they can see cannot be handed out.
+        is_alone = storage.is_only_holder(base)
+        node = storage.real_version(base)
+        if base._node is not None:
+            buffer = node.buffer if is_alone else memory.copied_from(memory.as_array(node.buffer, node.type), node.type)
+            node = leaf(node.type, memory.ForeignBuffer(buffer, buffer.address, is_writable=True))
+            base._link, base._node = Shared(node, node.type), None
+    assert isinstance(node.buffer, memory.ForeignBuffer)
+    return memory.as_array(node.buffer, layout, offset, node.buffer.is_writable)

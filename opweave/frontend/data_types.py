@@ -1,0 +1,94 @@
+"""The Array API's functions on dtypes."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opweave.frontend.arguments import as_tensor
+from opweave.frontend.dispatcher import call
+from opweave.frontend.tensor import Tensor
+from opweave.opset import dtypes, promotion
+from opweave.opset.dtypes import DType, as_dtype
+from opweave.opset.promotion import Promotable
+from opweave.opset.types import SCALAR_TYPES
+from opweave.runtime.settings import active
+
+_KINDS = {
+    "bool": "b",
+    "signed integer": "i",
+    "unsigned integer": "u",
+    "integral": "iu",
+    "real floating": "f",
+    "complex floating": "c",
+    "numeric": "iufc",
+}
+
+
+class FloatInfo(NamedTuple):
+    bits: int
+    eps: float
+    max: float
+    min: float
+    smallest_normal: float
+    dtype: DType
+
+
+class IntegerInfo(NamedTuple):
+    bits: int
+    max: int
+    min: int
+    dtype: DType
+
+
+def _dtype_of(value: Any) -> DType:
+    return value.dtype if isinstance(value, Tensor) else as_dtype(value)
+
+
+def astype(x: Tensor, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Tensor:
+    """`x` in another dtype. With `copy=False`, `x` itself if it has that dtype already."""
+    x = as_tensor(x)
+    x = x.to_device(device or x.device)
+    return x if not copy and as_dtype(dtype) is x.dtype else call("aten._to_copy", x, dtype=as_dtype(dtype))
+
+
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    """The dtype that arithmetic on these tensors, dtypes and Python numbers gives."""
+    if not arrays_and_dtypes:
+        raise ValueError("result_type: needs at least one tensor or dtype")
+    operands = [
+        Promotable(SCALAR_TYPES[type(x)].dtype, None) if type(x) in SCALAR_TYPES else Promotable(_dtype_of(x), 1)
+        for x in arrays_and_dtypes
+    ]
+    return promotion.common_dtype(operands, active.get().settings.defaults.floating)
+
+
+def can_cast(from_: Any, to: Any, /) -> bool:
+    """Whether promotion within one kind leads from the first dtype to the second."""
+    source, target = _dtype_of(from_), as_dtype(to)
+    return source.kind is target.kind and np.can_cast(source.numpy, target.numpy)
+
+
+def isdtype(dtype: DType, kind: Any) -> bool:
+    """Whether `dtype` is the given dtype or of the named kind, or any of a tuple of those."""
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, each) for each in kind)
+    if isinstance(kind, str) and kind not in _KINDS:
+        raise ValueError(f"isdtype: unknown kind {kind!r}; the kinds are {', '.join(_KINDS)}")
+    return dtype.numpy.kind in _KINDS[kind] if isinstance(kind, str) else dtype is kind
+
+
+def finfo(type: Any, /) -> FloatInfo:
+    """The limits of a float dtype."""
+    dtype = _dtype_of(type)
+    info = np.finfo(dtype.numpy)
+    return FloatInfo(dtype.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), dtype)
+
+
+def iinfo(type: Any, /) -> IntegerInfo:
+    """The limits of an integer dtype."""
+    dtype = _dtype_of(type)
+    if dtype.kind is not dtypes.Kind.INTEGER:
+        raise ValueError(f"iinfo: {dtype} is not an integer dtype")
+    return IntegerInfo(dtype.bits, dtype.highest, dtype.lowest, dtype)

@@ -1,0 +1,125 @@
+"""Pointwise calls in a few hundred nanoseconds: a call that the dispatcher has seen on these types is just repeated.
+
+The node is built in line here, since a function call would be a tenth of the whole cost.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from opweave.frontend.arguments import is_operand
+from opweave.frontend.dispatcher import call, dispatch, integer_range
+from opweave.frontend.tensor import Tensor
+from opweave.opset import dtypes
+from opweave.opset.operator import Operator
+from opweave.runtime.backlog import report
+from opweave.runtime.bounded import BoundedCache
+from opweave.runtime.nodes import Call, Node, next_serial
+from opweave.runtime.settings import active
+
+_MOST_REMEMBERED = 4096
+_scope = active.get
+
+
+def call_as_standard(op: Operator, *operands: Any) -> Tensor:
+    """Dispatch with the Array API's promotion, where a rank-0 tensor counts like any other. In ATen it yields."""
+    promoted = [at for at in op.promoted_arguments if at < len(operands) and type(operands[at]) is Tensor]
+    tensors = [operands[at] for at in promoted]
+    if op.promotion != "logical" and len({x.dtype for x in tensors}) > 1 and len({x.ndim > 0 for x in tensors}) > 1:
+        dtype = dtypes.result_of(x.dtype for x in tensors)
+        operands = tuple(
+            call("aten._to_copy", x, dtype=dtype) if at in promoted and x.dtype is not dtype else x
+            for at, x in enumerate(operands)
+        )
+    return dispatch(op, operands, {})
+
+
+def _repeatable(result: Tensor, args: tuple[Node, ...], numbers: tuple[Any, ...]) -> Call | None:
+    """The call that made `result`, if it took the operands just as they were."""
+    node = result._node
+    if node is None or _scope().key is None:
+        return None
+    made = node.call
+    same_numbers = list(map(type, node.numbers)) == list(map(type, numbers))
+    return made if node.args == args and same_numbers and type(made) is Call else None
+
+
+def unary(op: Operator) -> Callable[[Any], Tensor]:
+    memo: BoundedCache[tuple[Any, ...], Call] = BoundedCache(_MOST_REMEMBERED)
+
+    def apply(x: Any, /) -> Tensor:
+        a = x._node if type(x) is Tensor else None
+        if a is None:
+            return dispatch(op, (x,), {})
+        known = memo.get(key := (a.type, _scope().key))
+        if known is None:
+            result = dispatch(op, (x,), {})
+            if made := _repeatable(result, (a,), ()):
+                memo.remember(key, made)
+            return result
+        result = Tensor()
+        result._node = node = Node()
+        node.call = known
+        node.type = known.type
+        node.args = (a,)
+        node.numbers = ()
+        node.depth = depth = a.depth + 1
+        node.serial = next_serial()
+        if depth > known.depth_limit:
+            report(node)
+        return result
+
+    return apply
+
+
+def binary(op: Operator, reflected: bool = False, declines: bool = False) -> Callable[[Any, Any], Any]:
+    """`reflected` swaps the operands. With `declines`, a foreign operand gives NotImplemented, as operators must."""
+    memo: BoundedCache[tuple[Any, ...], Call] = BoundedCache(_MOST_REMEMBERED)
+    ranges: BoundedCache[Call, tuple[int, int]] = BoundedCache(_MOST_REMEMBERED)
+
+    def general(x: Any, y: Any) -> Any:
+        if declines and not is_operand(y):
+            return NotImplemented
+        return call_as_standard(op, y, x) if reflected else call_as_standard(op, x, y)
+
+    def apply(x: Any, y: Any, /) -> Any:
+        a = x._node if type(x) is Tensor else None
+        if a is None:
+            return general(x, y)
+        depth = a.depth
+        kind = type(y)
+        args: tuple[Node, ...]
+        numbers: tuple[Any, ...]
+        if kind is Tensor and (b := y._node) is not None and not reflected:
+            known = memo.get(key := (a.type, b.type, _scope().key))
+            args, numbers = (a, b), ()
+            if b.depth > depth:
+                depth = b.depth
+        elif (kind is float or kind is int) and not op.specialize:
+            known = memo.get(key := (a.type, kind, _scope().key))
+            args, numbers = (a,), (y,)
+            if kind is int and known is not None:
+                lowest, highest = ranges.get(known) or ranges.remember(known, integer_range(known))
+                if not lowest <= y <= highest:
+                    return general(x, y)
+        else:
+            return general(x, y)
+        if known is None:
+            result = general(x, y)
+            if made := _repeatable(result, args, numbers):
+                memo.remember(key, made)
+            return result
+        result = Tensor()
+        result._node = node = Node()
+        node.call = known
+        node.type = known.type
+        node.args = args
+        node.numbers = numbers
+        node.depth = depth + 1
+        node.serial = next_serial()
+        if depth >= known.depth_limit:
+            report(node)
+        return result
+
+    return apply

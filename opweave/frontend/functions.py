@@ -1,0 +1,81 @@
+"""The functions that opset.yaml declares, with the Array API's signatures."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from opweave.frontend import fast_paths
+from opweave.frontend.arguments import as_integers, as_tensor
+from opweave.frontend.dispatcher import call, dispatch
+from opweave.frontend.tensor import Tensor
+from opweave.opset import dtypes
+from opweave.opset.operator import Operator
+from opweave.opset.registry import OPERATORS
+from opweave.opset.shape_rules import normal_axes
+
+
+def named(function: Callable[..., Any], name: str, op: Operator) -> Callable[..., Any]:
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = "opweave"
+    function.__doc__ = f"Calls `{op.schema}`."
+    return function
+
+
+def function_for(op: Operator) -> Callable[..., Tensor]:
+    if "reduction" in op.tags:
+        return _reduction(op)
+    if op.schema.positional_count <= 2:
+        return fast_paths.unary(op) if op.schema.positional_count == 1 else fast_paths.binary(op)
+    return lambda *operands: fast_paths.call_as_standard(op, *operands)
+
+
+def _reduction(op: Operator) -> Callable[..., Tensor]:
+    takes_one_axis = not op.schema.arguments[1].type.is_list
+
+    def reduce(x: Tensor, /, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Tensor:
+        x = as_tensor(x)
+        axis, keepdims = options.pop("dim", axis), options.pop("keepdim", keepdims)
+        if "correction" in op.argument_names:
+            options.setdefault("correction", 0)
+        if op.shape.__name__ == "accumulate" and x.dtype.is_integer and not x.dtype.is_signed:
+            options["dtype"] = options.get("dtype") or dtypes.uint64
+        if axis is None:
+            axis = None if takes_one_axis else range(x.ndim)
+        elif x.ndim == 0 and as_integers(axis):
+            _refuse_axis(op, axis)
+        elif not takes_one_axis and not as_integers(axis):
+            # To ATen no axes means all of them, so give it an axis that changes nothing.
+            x, axis, keepdims = call("aten.unsqueeze", x, 0), 0, False
+        return dispatch(op, (x, axis), {"keepdim": keepdims, **options})
+
+    return reduce
+
+
+def _refuse_axis(op: Operator, axis: Any) -> None:
+    try:
+        normal_axes(as_integers(axis), 0)
+    except ValueError as error:
+        raise type(error)(f"{op}: {error}") from None
+
+
+def clip(x: Tensor, /, min: Any = None, max: Any = None) -> Tensor:
+    """`x` held between two bounds, in its own dtype unless a bound is of a higher kind."""
+    x = as_tensor(x)
+
+    def bound(value: Any) -> Any:
+        if type(value) is int and x.dtype.is_integer:
+            return sorted((x.dtype.lowest, value, x.dtype.highest))[1]
+        return value
+
+    result = fast_paths.call_as_standard(OPERATORS["aten.clamp.Tensor"], x, bound(min), bound(max))
+    return result.astype(x.dtype, copy=False) if result.dtype.kind is x.dtype.kind else result
+
+
+def positive(x: Tensor, /) -> Tensor:
+    """A copy of `x`."""
+    return call("aten.clone", x)
+
+
+def declared_functions() -> dict[str, Callable[..., Tensor]]:
+    return {name: named(function_for(op), name, op) for op in OPERATORS.values() for name in op.function}

@@ -1,0 +1,83 @@
+"""`ow.jit`: record a function once for each signature, and from then on run its plan without its Python."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from opweave.frontend import trees
+from opweave.frontend.conversion import asarray
+from opweave.frontend.tensor import Tensor, alias_of
+from opweave.frontend.trace import Inputs, Trace
+from opweave.runtime.bounded import BoundedCache
+from opweave.runtime.settings import active
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PLAIN = frozenset((Tensor, float))
+_MOST_SIGNATURES = 256
+_MOST_TRACES_OF_A_SIGNATURE = 8
+
+
+def jit(function: Function) -> Function:
+    """Make a function cheaper to call again and again. It gives the same results, and fuses no more than it did.
+
+    The function is recorded once for each signature: the tensors' types and aliasing, the settings, and Python values
+    other than floats. Floats and captured tensors are read on each call, and writes to tensors are repeated. Other side
+    effects are not, and reading a tensor's value inside the function raises.
+    """
+    if not callable(function):
+        raise TypeError(f"jit: expected a function, not {type(function).__name__}")
+    traces: BoundedCache[tuple[Any, ...], list[Trace]] = BoundedCache(_MOST_SIGNATURES)
+
+    @functools.wraps(function)
+    def jitted(*args: Any, **kwargs: Any) -> Any:
+        scope = active.get()
+        if scope.tracer:
+            return function(*args, **kwargs)
+        signature, inputs = _describe(args, kwargs)
+        signature.append(scope.settings)
+        try:
+            candidates = traces.get(key := tuple(signature)) or traces.remember(key, [])
+        except TypeError as error:
+            raise TypeError(f"jit: an argument that is no tensor, array or float must be hashable ({error})") from None
+        for trace in candidates:
+            if (numbers := trace.accepts(inputs)) is not None:
+                return trace.replay(inputs, numbers)
+        trace = Trace(function, args, kwargs, inputs)
+        candidates[:] = [trace, *candidates[: _MOST_TRACES_OF_A_SIGNATURE - 1]]
+        return trace.replay(inputs, trace.accepts(inputs) or [])
+
+    return jitted  # type: ignore[return-value]
+
+
+def _describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Inputs]:
+    leaves: list[Any] = []
+    signature: list[Any] = []
+    if kwargs or not _PLAIN.issuperset(map(type, args)):
+        signature.append(trees.flatten((args, kwargs), leaves))
+    inputs = Inputs([], [], [])
+    places: dict[int, int] = {}
+    for value in leaves if signature else args:
+        if type(value) is not Tensor and isinstance(value, np.ndarray):
+            value = asarray(value)
+        if type(value) is Tensor:
+            node = value._node
+            base, steps = (value, ()) if node else alias_of(value)[:2]
+            place = places.setdefault(id(base), len(places))
+            if place == len(inputs.bases):
+                inputs.bases.append(base)
+            inputs.tensors.append(value)
+            signature += place, node.type if node else base._type
+            for step in steps:
+                signature.append(step.call)
+                inputs.numbers.extend(step.numbers)
+        elif isinstance(value, float | np.floating):
+            inputs.numbers.append(float(value))
+            signature.append(float)
+        else:
+            signature.append((type(value), value))
+    return signature, inputs

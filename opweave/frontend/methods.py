@@ -1,0 +1,178 @@
+"""Gives `Tensor` its methods and operators: those that opset.yaml declares, and Python's and NumPy's protocols."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from opweave.backends import check_device
+from opweave.frontend import conversion, data_types, fast_paths, functions, indexing, manipulation, writes
+from opweave.frontend.conversion import snapshot
+from opweave.frontend.dispatcher import call, dispatch
+from opweave.frontend.tensor import Tensor
+from opweave.opset.operator import Operator
+from opweave.opset.registry import OPERATORS
+from opweave.opset.shape_rules import normal_axis
+from opweave.runtime.settings import active
+
+_DLPACK_CPU = (1, 0)
+
+
+def _declared(op: Operator) -> Iterator[tuple[str, Callable[..., Any]]]:
+    for name in op.method:
+        if "reduction" in op.tags or len(op.argument_names) == op.schema.positional_count <= 2:
+            method = functions.function_for(op)
+        else:
+            method = _with_schema_signature(op)
+        yield name, method
+        if "pointwise" in op.tags:
+            yield f"{name}_", writes.in_place(f"{name}_", method)
+    if op.operator and op.schema.positional_count == 1:
+        yield f"__{op.operator}__", fast_paths.unary(op)
+    elif op.operator:
+        forward = fast_paths.binary(op, declines=True)
+        yield f"__{op.operator}__", forward
+        if op.promotion != "compare":
+            yield f"__r{op.operator}__", fast_paths.binary(op, reflected=True, declines=True)
+            yield f"__i{op.operator}__", writes.in_place(op.name, forward)
+
+
+def _with_schema_signature(op: Operator) -> Callable[..., Tensor]:
+    return lambda *args, **kwargs: dispatch(op, args, kwargs)
+
+
+def _unpacked(sizes: tuple[Any, ...]) -> Any:
+    """Methods take `x.reshape(2, 3)` as well as `x.reshape((2, 3))`."""
+    return sizes[0] if len(sizes) == 1 else sizes
+
+
+def _element(x: Tensor, conversion: str) -> Any:
+    if x.size != 1:
+        error = ValueError if conversion == "bool" else TypeError
+        raise error(f"only a tensor of one element converts to {conversion}, and the shape is {x.shape}")
+    return snapshot(x).item()
+
+
+class _Methods:
+    """What `Tensor` has besides its properties and the declared methods."""
+
+    __getitem__ = indexing.get_item
+    __setitem__ = indexing.set_item
+    __pos__ = functions.positive
+    __hash__ = object.__hash__
+    astype = data_types.astype
+    clip = functions.clip
+    squeeze = manipulation.squeeze
+    unsqueeze = manipulation.expand_dims
+    mT = property(manipulation.matrix_transpose)
+
+    @property
+    def T(self: Any) -> Tensor:
+        """A view with the axes in reverse order."""
+        return call("aten.permute", self, range(self.ndim)[::-1])
+
+    def reshape(self: Any, *shape: Any) -> Tensor:
+        return manipulation.reshape(self, _unpacked(shape))
+
+    def permute(self: Any, *axes: Any) -> Tensor:
+        return call("aten.permute", self, _unpacked(axes))
+
+    def expand(self: Any, *shape: Any) -> Tensor:
+        return call("aten.expand", self, _unpacked(shape))
+
+    def swapaxes(self: Any, first: int, second: int) -> Tensor:
+        order = list(range(self.ndim))
+        first, second = normal_axis(first, self.ndim), normal_axis(second, self.ndim)
+        order[first], order[second] = second, first
+        return call("aten.permute", self, order)
+
+    def clone(self: Any) -> Tensor:
+        return call("aten.clone", self)
+
+    copy = __copy__ = clone
+
+    def __deepcopy__(self: Any, memo: Any) -> Tensor:
+        return self.clone()
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        return conversion.asarray, (snapshot(self),)
+
+    def contiguous(self: Any) -> Tensor:
+        return self if self.is_contiguous() else call("aten.clone", self, memory_format="contiguous_format")
+
+    def copy_(self: Any, value: Any) -> Tensor:
+        writes.write(self, value)
+        return self
+
+    fill_ = copy_
+
+    def to_device(self: Any, device: str, /, *, stream: None = None) -> Tensor:
+        return self if check_device(device) == self.device else conversion.asarray(snapshot(self), device=device)
+
+    def item(self: Any) -> Any:
+        return _element(self, "a Python number")
+
+    def tolist(self: Any) -> Any:
+        return snapshot(self).tolist()
+
+    def __bool__(self: Any) -> bool:
+        return bool(_element(self, "bool"))
+
+    def __int__(self: Any) -> int:
+        return int(_element(self, "int"))
+
+    def __float__(self: Any) -> float:
+        return float(_element(self, "float"))
+
+    def __complex__(self: Any) -> complex:
+        return complex(_element(self, "complex"))
+
+    def __index__(self: Any) -> int:
+        if not self.dtype.is_integer or self.ndim:
+            raise TypeError(f"only an integer tensor of rank 0 is an index, not {self.dtype} of shape {self.shape}")
+        return int(self)
+
+    def __len__(self: Any) -> int:
+        if not self.ndim:
+            raise TypeError("a tensor of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self: Any) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self: Any) -> str:
+        device = "" if self.device == "cpu" else f", device={self.device!r}"
+        if active.get().tracer:
+            return f"Tensor(<traced>, shape={self.shape}, dtype={self.dtype}{device})"
+        values = np.array2string(snapshot(self), separator=", ", prefix="Tensor(")
+        shape = f", shape={self.shape}" if not 0 < self.size <= np.get_printoptions()["threshold"] else ""
+        return f"Tensor({values}{shape}, dtype={self.dtype}{device})"
+
+    def __format__(self: Any, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        array = snapshot(self)
+        return array if dtype is None and not copy else np.array(array, dtype, copy=copy)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        return sys.modules["opweave"]
+
+    def __dlpack__(self: Any, /, *, copy: bool | None = None, **options: Any) -> Any:
+        array = np.array(self) if copy else conversion.shared_array(self)
+        return array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+
+def install() -> None:
+    for op in OPERATORS.values():
+        for name, method in _declared(op):
+            setattr(Tensor, name, functions.named(method, name, op))
+    for name, member in vars(_Methods).items():
+        if isinstance(member, property) or callable(member):
+            setattr(Tensor, name, member)

@@ -1,0 +1,30 @@
+"""Gathers the public names of the package."""
+
+from __future__ import annotations
+
+import dataclasses
+import inspect
+import math
+from typing import Any
+
+from opweave.frontend import creation, data_types, functions, manipulation, methods
+from opweave.opset import dtypes
+from opweave.runtime.stats import counters
+
+
+def stats() -> dict[str, int]:
+    """Counters of what the runtime has done in this process, such as `kernels_launched` and `graphs_compiled`."""
+    return dataclasses.asdict(counters)
+
+
+def array_api_names() -> dict[str, Any]:
+    methods.install()
+    written = {
+        name: function
+        for module in (creation, data_types, manipulation)
+        for name, function in vars(module).items()
+        if inspect.isfunction(function) and function.__module__ == module.__name__ and name[0] != "_"
+    }
+    constants = {"e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None, "pi": math.pi}
+    special = {"clip": functions.clip, "positive": functions.positive}
+    return {**functions.declared_functions(), **written, **special, **constants, **dtypes.BY_NAME}

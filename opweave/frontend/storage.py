@@ -1,0 +1,76 @@
+"""Reads and replaces the versions that tensors name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from opweave.frontend.tensor import Tensor, ViewStep, alias_of, holding
+from opweave.runtime import evaluation, retention
+from opweave.runtime.nodes import UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
+from opweave.runtime.settings import active
+
+
+def version(base: Tensor) -> Node:
+    tracer = active.get().tracer
+    return tracer.version(base) if tracer else real_version(base)
+
+
+def real_version(base: Tensor) -> Node:
+    return base._node or base._link.node  # type: ignore[union-attr]
+
+
+def is_shared(tensor: Tensor) -> bool:
+    """Whether work that touches the tensor must run at once. Inside `jit` it runs when the function returns."""
+    return tensor._node is None and alias_of(tensor).base._node is None and not active.get().tracer
+
+
+def is_only_holder(base: Tensor) -> bool:
+    """Whether nothing but `base` can see its stored version, which may then be overwritten."""
+    return reference_counts([base._node])[0] == UNREFERENCED + 1 and owns_its_buffer(real_version(base))
+
+
+def through(node: Node, steps: Iterable[ViewStep]) -> Node:
+    for call, numbers in steps:
+        node = pending(call, (node,), numbers)
+    return node
+
+
+def read(tensor: Tensor) -> Node:
+    base, steps, _, _ = alias_of(tensor)
+    current = version(base)
+    node = through(current, steps)
+    if steps:
+        retention.note_slice(current, node)
+    return node
+
+
+def assign(base: Tensor, node: Node) -> None:
+    if tracer := active.get().tracer:
+        tracer.assign(base, node)
+    else:
+        base._node = node
+
+
+def new_base(node: Node) -> Tensor:
+    tensor = holding(node)
+    if tracer := active.get().tracer:
+        tracer.adopt(tensor)
+    return tensor
+
+
+def evaluate(*tensors: Any) -> None:
+    """Run the pending work behind these tensors, or tuples, lists and dicts of them. Returns when it is done."""
+    if active.get().tracer:
+        return
+    evaluation.evaluate(_versions(tensors))
+
+
+def _versions(items: Iterable[Any]) -> Iterator[Node]:
+    for item in items:
+        if isinstance(item, Tensor):
+            yield item._node or real_version(alias_of(item).base)
+        elif isinstance(item, tuple | list | dict):
+            yield from _versions(item.values() if isinstance(item, dict) else item)
+        elif not (item is None or isinstance(item, int | float | str)):
+            raise TypeError(f"evaluate: expected tensors, not {type(item).__name__}")

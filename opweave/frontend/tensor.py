@@ -1,0 +1,104 @@
+"""The tensor: a name for the current version of some storage, or a view of such a name.
+
+Recorded values never change. A write makes a new version and points the base tensor at it, and a view is applied anew
+to its base's current version whenever it is read. So every view sees a write, and nothing recorded earlier does.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from opweave.opset.dtypes import DType
+from opweave.opset.types import TensorType
+from opweave.runtime.nodes import Call, Node
+
+
+class ViewStep(NamedTuple):
+    call: Call
+    numbers: tuple[Any, ...]
+
+
+class Alias(NamedTuple):
+    """A view of `base`, which is row-major and is no view itself."""
+
+    base: Tensor
+    steps: tuple[ViewStep, ...]
+    type: TensorType
+    offset: int
+
+
+class Shared(NamedTuple):
+    """Storage whose memory another library sees too. It has one version, which is written in place."""
+
+    node: Node
+    type: TensorType
+
+
+class Tensor:
+    """An array whose operations are recorded, and run as compiled kernels when a value is needed."""
+
+    # `_node` is None where the fast paths must not tread. Only then is `_link` set.
+    __slots__ = ("__weakref__", "_link", "_node")
+    _node: Node | None
+    _link: Alias | Shared
+
+    # NumPy then leaves `array + tensor` to us.
+    __array_priority__ = 1000
+
+    if TYPE_CHECKING:
+        # `methods` adds the rest, most of them from opset.yaml.
+        def __getattr__(self, name: str) -> Any: ...
+
+    @property
+    def _type(self) -> TensorType:
+        return (self._node or self._link).type
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._type.dtype
+
+    @property
+    def device(self) -> str:
+        return self._type.device
+
+    @property
+    def ndim(self) -> int:
+        return self._type.ndim
+
+    @property
+    def size(self) -> int:
+        return self._type.size
+
+    def stride(self) -> tuple[int, ...]:
+        """How many elements apart neighbours lie in storage, along each axis."""
+        return self._type.strides
+
+    def storage_offset(self) -> int:
+        return alias_of(self).offset
+
+    def is_contiguous(self) -> bool:
+        return self._type.is_contiguous
+
+
+def holding(node: Node) -> Tensor:
+    tensor = Tensor()
+    tensor._node = node
+    return tensor
+
+
+def linked(link: Alias | Shared) -> Tensor:
+    tensor = Tensor()
+    tensor._node = None
+    tensor._link = link
+    return tensor
+
+
+def alias_of(tensor: Tensor) -> Alias:
+    """Any tensor as a view. A base is a view of itself, with no steps."""
+    if tensor._node is None and type(tensor._link) is Alias:
+        return tensor._link
+    return Alias(tensor, (), tensor._type, 0)

@@ -1,0 +1,233 @@
+"""One recording of a jitted function, and its replay."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opweave.frontend import storage, trees
+from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, linked
+from opweave.frontend.traced_number import NumberTape, TracedNumber
+from opweave.frontend.writes import overwrite_shared
+from opweave.runtime import evaluation
+from opweave.runtime.memory import ForeignBuffer, as_array, copied_from
+from opweave.runtime.nodes import Node, Unavailable, is_pending, leaf, walk
+from opweave.runtime.recording import Recording
+from opweave.runtime.retention import LARGE_BYTES
+from opweave.runtime.settings import Scope, active
+
+_PLACEHOLDER = Unavailable("this tensor was made inside ow.jit and not returned from it, so it has no value")
+
+
+class Inputs(NamedTuple):
+    tensors: list[Tensor]
+    bases: list[Tensor]  # theirs, each once
+    numbers: list[Any]  # the floats, and the offsets of the views
+
+
+class _Tracer:
+    """Stands between the function and the storage outside it, so that recording changes nothing."""
+
+    def __init__(self, arguments: list[Tensor]) -> None:
+        # Outside storage: the arguments' bases, then those that the function reaches by itself.
+        self.outside = list(arguments)
+        self.placeholders = [leaf(base._type, _PLACEHOLDER) for base in arguments]
+        self.versions = list(self.placeholders)
+        # The function gets stand-ins, which tell a tensor that it was passed from the same tensor in its closure.
+        self.stand_ins = [holding(node) for node in self.placeholders]
+        self.places = {id(base): place for place, base in enumerate(self.stand_ins)}
+        self.also_captured: dict[int, Tensor] = {}
+        self.local: dict[int, Tensor] = {}
+
+    def place_of(self, base: Tensor) -> int:
+        if id(base) not in self.places:
+            place = next((place for place, known in enumerate(self.outside) if known is base), len(self.outside))
+            if place < len(self.outside):
+                self.also_captured[place] = base
+            else:
+                self.outside.append(base)
+                self.placeholders.append(leaf(base._type, _PLACEHOLDER))
+                self.versions.append(self.placeholders[-1])
+            self.places[id(base)] = place
+        return self.places[id(base)]
+
+    def adopt(self, base: Tensor) -> None:
+        self.local[id(base)] = base
+
+    def version(self, base: Tensor) -> Node:
+        return storage.real_version(base) if id(base) in self.local else self.versions[self.place_of(base)]
+
+    def assign(self, base: Tensor, node: Node) -> None:
+        if id(base) in self.local:
+            base._node = node
+        else:
+            self.versions[self.place_of(base)] = node
+
+
+class _Returned(NamedTuple):
+    """A tensor in the result. Its base is numbered among the outside ones and then the new ones."""
+
+    base: int
+    view: Alias | None
+    argument: int | None  # whose view it is, if it starts with that argument's own steps
+    is_the_argument: bool
+
+
+class _Slot:
+    """Where a returned tensor goes. It is no tuple, so that it is a leaf of the result's tree."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+class Trace:
+    def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any, inputs: Inputs) -> None:
+        self.tape = NumberTape(inputs.numbers)
+        tracer = _Tracer(inputs.bases)
+        passed: list[Tensor] = []
+        args, kwargs = trees.map_leaves(_substitutor(inputs, tracer, self.tape, passed), (args, kwargs))
+        token = active.set(Scope(active.get().settings, tracer))
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            active.reset(token)
+
+        self.returned: list[_Returned] = []
+        new_bases: dict[int, Tensor] = {}
+        slots: dict[int, _Slot] = {}
+        leaves: list[Any] = []
+        trees.flatten(result, leaves)
+        tensors = list({id(x): x for x in leaves if type(x) is Tensor}.values())
+        for tensor in tensors:
+            base = alias_of(tensor).base
+            new_bases.setdefault(id(base), base) if id(base) in tracer.local else tracer.place_of(base)
+        numbering = {key: number for number, key in enumerate(new_bases, len(tracer.outside))} | tracer.places
+        for tensor in tensors:
+            slots[id(tensor)] = _Slot(len(self.returned))
+            self.returned.append(_returned(tensor, numbering, passed))
+        self.result = trees.map_leaves(lambda x: slots.get(id(x), x), result)
+        self.argument_offsets = [alias_of(x).offset for x in passed]
+
+        self.argument_count = len(inputs.bases)
+        self.captured = tracer.outside[self.argument_count :]
+        self.also_captured = tracer.also_captured
+        self.written = [place for place, node in enumerate(tracer.versions) if node is not tracer.placeholders[place]]
+        finals = [tracer.versions[place] for place in self.written] + [
+            storage.real_version(x) for x in new_bases.values()
+        ]
+        self._plan(tracer.placeholders, finals)
+
+    def _plan(self, placeholders: list[Node], finals: list[Node]) -> None:
+        roots = list(dict.fromkeys(finals))
+        order, _, self.numbers = walk(roots)
+        position = {node: number for number, node in enumerate(order)}
+        self.recording = Recording(order)
+        self.finals = [position[node] for node in finals]
+        self.outputs = tuple(number for number, node in enumerate(roots) if is_pending(node))
+        self.loads = [(position[node], place) for place, node in enumerate(placeholders) if node in position]
+        # What the function made from Python data. Holding the nodes keeps anything from overwriting them.
+        self.constants = {
+            number: order[number] for number in self.recording.leaves if order[number] not in placeholders
+        }
+        for node in self.constants.values():
+            if isinstance(node.call, Unavailable):
+                raise RuntimeError(node.call.reason)
+        self.traced_numbers = [(at, x.slot) for at, x in enumerate(self.numbers) if type(x) is TracedNumber]
+        self.overwritable = [
+            (at, place)
+            for at, place in self.loads
+            if place in self.written and at not in self.finals and placeholders[place].type.nbytes >= LARGE_BYTES
+        ]
+
+    def accepts(self, inputs: Inputs) -> list[Any] | None:
+        """The recording's numbers for this call, if the call would have been recorded the same way."""
+        if any(inputs.bases[place] is not base for place, base in self.also_captured.items()):
+            return None
+        if self.written and not set(map(id, self.captured)).isdisjoint(map(id, inputs.bases)):
+            return None
+        return self.tape.replay(inputs.numbers)
+
+    def replay(self, inputs: Inputs, slots: list[Any]) -> Any:
+        bases = inputs.bases + self.captured
+        numbers = self.numbers[:]
+        for at, slot in self.traced_numbers:
+            numbers[at] = slots[slot]
+        with evaluation.lock:
+            finals = self._run(bases, numbers)
+            for place, node in zip(self.written, finals):
+                if bases[place]._node is None:
+                    overwrite_shared(bases[place], holding(node))
+                else:
+                    bases[place]._node = node
+        bases += map(holding, finals[len(self.written) :])
+        tensors = [self._rebuilt(returned, bases, inputs) for returned in self.returned]
+        if type(self.result) is _Slot:
+            return tensors[0]
+        return trees.map_leaves(
+            lambda x: tensors[x.number] if type(x) is _Slot else slots[x.slot] if type(x) is TracedNumber else x,
+            self.result,
+        )
+
+    def _run(self, bases: list[Tensor], numbers: list[Any]) -> list[Node]:
+        evaluation.evaluate([storage.real_version(bases[place]) for _, place in self.loads])
+        donated = tuple([at for at, place in self.overwritable if storage.is_only_holder(bases[place])])
+        nodes = {at: storage.real_version(bases[place]) for at, place in self.loads} | self.constants
+        buffers = {at: node.buffer for at, node in nodes.items()}
+        results = [(Node(), at) for at in self.outputs]
+        for node, at in results:
+            node.type = self.recording.types[at]
+            nodes[at] = node
+        stages = self.recording.stages(self.outputs, donated)
+        evaluation.run(stages, buffers, numbers, [nodes[at] for at in donated], results)
+        return [_unshared(nodes[at]) for at in self.finals]
+
+    def _rebuilt(self, returned: _Returned, bases: list[Tensor], inputs: Inputs) -> Tensor:
+        base, view, argument, is_the_argument = returned
+        if argument is not None and is_the_argument:
+            return inputs.tensors[argument]
+        if view is None:
+            return bases[base]
+        steps, offset = view.steps, view.offset
+        if argument is not None:
+            actual = alias_of(inputs.tensors[argument])
+            steps = actual.steps + steps[len(actual.steps) :]
+            offset += actual.offset - self.argument_offsets[argument]
+        return linked(Alias(bases[base], steps, view.type, offset))
+
+
+def _substitutor(inputs: Inputs, tracer: _Tracer, tape: NumberTape, passed: list[Tensor]) -> Callable[[Any], Any]:
+    """Replaces the leaves of the arguments, taken in order, by what the function is recorded on."""
+    tensors, numbers = iter(inputs.tensors), iter(tape.inputs)
+    stand_ins = dict(zip(map(id, inputs.bases), tracer.stand_ins))
+
+    def substitute(value: Any) -> Any:
+        if isinstance(value, float | np.floating):
+            return next(numbers)
+        if not isinstance(value, Tensor | np.ndarray):
+            return value
+        base, steps, layout, offset = alias_of(next(tensors))
+        traced = tuple(ViewStep(step.call, tuple(next(numbers) for _ in step.numbers)) for step in steps)
+        passed.append(linked(Alias(stand_ins[id(base)], traced, layout, offset)) if steps else stand_ins[id(base)])
+        return passed[-1]
+
+    return substitute
+
+
+def _returned(tensor: Tensor, numbering: dict[int, int], passed: list[Tensor]) -> _Returned:
+    view = alias_of(tensor)
+    argument = next((number for number, x in enumerate(passed) if x is tensor), None)
+    if argument is not None:
+        return _Returned(numbering[id(view.base)], None, argument, True)
+    starts = (
+        number for number, x in enumerate(passed) if view.steps and (alias_of(x).steps or [None])[0] is view.steps[0]
+    )
+    return _Returned(numbering[id(view.base)], None if view.base is tensor else view, next(starts, None), False)
+
+
+def _unshared(node: Node) -> Node:
+    """A version that is foreign memory itself, as after `y[...] = shared`, would go on changing."""
+    if type(node.buffer) is not ForeignBuffer:
+        return node
+    return leaf(node.type, copied_from(as_array(node.buffer, node.type), node.type))

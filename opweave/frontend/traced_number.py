@@ -1,0 +1,104 @@
+"""A float argument of a jitted function, while the function is being recorded.
+
+Arithmetic on it is noted and done again, in Python, on each call. Anything that needs its value gets the value, and
+leaves a guard: the recording is used again only for calls that would have got the same answer.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+
+class _Step(NamedTuple):
+    function: Callable[..., Any]
+    operands: tuple[Any, ...]
+    expected: str | None  # for a guard
+
+
+class NumberTape:
+    """The numbers of one recording: its inputs, then what was computed from them."""
+
+    def __init__(self, inputs: Sequence[Any]) -> None:
+        self.inputs = [TracedNumber(self, slot, value) for slot, value in enumerate(inputs)]
+        self._steps: list[_Step] = []
+
+    def derive(self, function: Callable[..., Any], *operands: Any) -> Any:
+        value = function(*map(_value, operands))
+        self._steps.append(_Step(function, operands, None))
+        return TracedNumber(self, len(self.inputs) + len(self._steps) - 1, value)
+
+    def guard(self, function: Callable[..., Any], *operands: Any) -> Any:
+        answer = function(*map(_value, operands))
+        # As text, which tells the zeros apart and finds NaN equal to itself.
+        self._steps.append(_Step(function, operands, repr(answer)))
+        return answer
+
+    def replay(self, inputs: list[Any]) -> list[Any] | None:
+        """The value in every slot, or None if a guard fails."""
+        slots = inputs[:]
+        for function, operands, expected in self._steps:
+            slots.append(function(*(slots[x.slot] if type(x) is TracedNumber else x for x in operands)))
+            if expected is not None and repr(slots[-1]) != expected:
+                return None
+        return slots
+
+
+def _value(x: Any) -> Any:
+    return x.value if type(x) is TracedNumber else x
+
+
+def _arithmetic(function: Any, reflected: bool = False) -> Callable[..., Any]:
+    def apply(self: TracedNumber, *others: Any) -> Any:
+        if not all(isinstance(other, int | float) for other in others):
+            return NotImplemented
+        return self.tape.derive(function, *((*others, self) if reflected else (self, *others)))
+
+    return apply
+
+
+def _guarded(function: Any) -> Callable[..., Any]:
+    return lambda self, *others: self.tape.guard(function, self, *others)
+
+
+def _comparison(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, other: (
+        self.tape.guard(function, self, other) if isinstance(other, int | float) else NotImplemented
+    )
+
+
+class TracedNumber:
+    __slots__ = ("slot", "tape", "value")
+
+    def __init__(self, tape: NumberTape, slot: int, value: Any) -> None:
+        self.tape = tape
+        self.slot = slot
+        self.value = value
+
+    # It passes `isinstance(x, float)` without being one, which C code would read behind the guards' back.
+    __class__ = property(lambda self: float)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(float(self), name)
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
+
+    __hash__ = _guarded(hash)
+    __float__, __int__, __bool__, __round__ = map(_guarded, (float, int, bool, round))
+    __floor__, __ceil__, __trunc__ = map(_guarded, (math.floor, math.ceil, math.trunc))
+    __neg__, __pos__, __abs__ = map(_arithmetic, (operator.neg, operator.pos, abs))
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    setattr(TracedNumber, f"__{_name}__", _arithmetic(getattr(operator, _name)))
+    setattr(TracedNumber, f"__r{_name}__", _arithmetic(getattr(operator, _name), reflected=True))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    setattr(TracedNumber, f"__{_name}__", _comparison(getattr(operator, _name)))

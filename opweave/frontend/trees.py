@@ -1,0 +1,41 @@
+"""Takes nested tuples, lists, dicts and dataclasses apart, and puts them together again."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """A tree of the same structure, with `function` applied to its leaves in order."""
+    if isinstance(tree, tuple | list):
+        items = [map_leaves(function, item) for item in tree]
+        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
+    if isinstance(tree, dict):
+        mapped = copy.copy(tree)
+        mapped.update({key: map_leaves(function, item) for key, item in tree.items()})
+        return mapped
+    if _is_dataclass(tree):
+        mapped = copy.copy(tree)
+        for field in dataclasses.fields(tree):
+            object.__setattr__(mapped, field.name, map_leaves(function, getattr(tree, field.name)))
+        return mapped
+    return function(tree)
+
+
+def flatten(tree: Any, leaves: list[Any]) -> Any:
+    """Append the leaves in the order of `map_leaves`, and give a hashable description of the structure."""
+    if isinstance(tree, tuple | list):
+        return type(tree), *[flatten(item, leaves) for item in tree]
+    if isinstance(tree, dict):
+        return type(tree), *[(key, flatten(item, leaves)) for key, item in tree.items()]
+    if _is_dataclass(tree):
+        return type(tree), *[flatten(getattr(tree, field.name), leaves) for field in dataclasses.fields(tree)]
+    leaves.append(tree)
+    return None
+
+
+def _is_dataclass(value: Any) -> bool:
+    return hasattr(type(value), "__dataclass_fields__")

@@ -1,0 +1,100 @@
+"""Slice assignment and the in-place operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend import storage
+from opweave.frontend.arguments import as_operand
+from opweave.frontend.conversion import asarray, shared_array, snapshot
+from opweave.frontend.dispatcher import call, record, report
+from opweave.frontend.tensor import Tensor, alias_of
+from opweave.opset import strides
+from opweave.runtime import evaluation
+from opweave.runtime.nodes import Node
+
+
+def write(target: Tensor, value: Any, region: Node | None = None) -> None:
+    """Give the elements of `target` the value, broadcast and cast. `region` is `target` as it was just read."""
+    if isinstance(value, Tensor) and alias_of(value)[1:] == alias_of(target)[1:] and _share_base(value, target):
+        return  # as when Python stores the result of `x[i] += 1` back
+    base, steps, layout, _ = alias_of(target)
+    if not layout.is_contiguous and strides.may_overlap(layout.shape, layout.strides):
+        raise ValueError(
+            f"cannot write to a view whose elements overlap (shape {layout.shape}, strides {layout.strides})"
+        )
+    value = _conformed(value, target)
+    if storage.is_shared(target):
+        overwrite_shared(target, value)
+        return
+    # Threads may write different parts of one tensor, and each write must build on the one before.
+    with evaluation.lock:
+        if steps:
+            current = storage.version(base)
+            node = record("opweave.write", current, region or storage.through(current, steps), storage.read(value))
+            del current, region
+        elif value.is_contiguous() and alias_of(value).base is value and not storage.is_shared(value):
+            node = storage.read(value)
+        else:
+            node = storage.read(call("aten.clone", value, memory_format="contiguous_format"))
+        storage.assign(base, node)
+    if storage.is_shared(value):
+        storage.evaluate(base)
+    elif steps:
+        del value
+        report(node)
+
+
+def _share_base(a: Tensor, b: Tensor) -> bool:
+    return alias_of(a).base is alias_of(b).base
+
+
+def overwrite_shared(target: Tensor, value: Tensor) -> None:
+    destination = shared_array(target)
+    if not destination.flags.writeable:
+        raise ValueError("cannot write to a tensor that shares the memory of a read-only array")
+    np.copyto(destination, snapshot(value))
+
+
+def _conformed(value: Any, target: Tensor) -> Tensor:
+    dtype, shape = target.dtype, target.shape
+    if isinstance(value, list | tuple | np.ndarray):
+        value = asarray(value, dtype=dtype, device=target.device)
+    value = as_operand(value)
+    if not isinstance(value, Tensor):
+        return call("aten.full", shape, value, dtype=dtype, device=target.device)
+    if value.device != target.device:
+        raise ValueError(f"cannot assign a tensor on {value.device} to one on {target.device}; use to_device")
+    if value.dtype is not dtype:
+        value = call("aten._to_copy", value, dtype=dtype)
+    if value.shape == shape:
+        return value
+    extra = max(value.ndim - len(shape), 0)
+    if any(extent not in (1, wanted) for extent, wanted in zip(value.shape[::-1], shape[::-1] + (1,) * extra)):
+        raise ValueError(f"cannot assign a value of shape {value.shape} to elements of shape {shape}")
+    return call("aten.expand", call("aten.squeeze.dims", value, range(extra)) if extra else value, shape)
+
+
+def in_place(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The form of `function` that stores its result in its first argument."""
+
+    def apply(self: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+        with evaluation.lock:
+            # Read and written through one node, a view is known to be the same elements, and needs no temporary.
+            region = storage.read(self) if alias_of(self).steps and not storage.is_shared(self) else None
+            result = function(self if region is None else storage.new_base(region), *args, **kwargs)
+            if result is NotImplemented:
+                return result
+            if result.shape != self.shape:
+                raise ValueError(f"{name}: the result of shape {result.shape} does not fit in place in {self.shape}")
+            if result.dtype.kind > self.dtype.kind:
+                raise TypeError(
+                    f"{name}: the result is {result.dtype}, which cannot be stored in place as {self.dtype}"
+                )
+            write(self, result, region)
+        return self
+
+    return apply

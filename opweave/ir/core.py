@@ -1,0 +1,367 @@
+"""The `ow` dialect: the type, the attribute and the ops that every stage shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
+from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue, TypeAttribute
+from xdsl.irdl import traits_def
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from opweave.ir import syntax
+from opweave.opset.dtypes import DType
+from opweave.opset.expr import Expr, Shape, Size, substitute
+
+T = TypeVar("T")
+
+
+class ValueType(Data[tuple[DType, Shape | None, int]], TypeAttribute):
+    """A row-major tensor `f32[64,s0]`, a scalar `f32`, or a vector `f32x16`."""
+
+    name = "ow.type"
+
+    @property
+    def dtype(self) -> DType:
+        return self.data[0]
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.data[1] is not None
+
+    @property
+    def shape(self) -> Shape:
+        return self.data[1] or ()
+
+    @property
+    def lanes(self) -> int:
+        return self.data[2]
+
+    @property
+    def text(self) -> str:
+        return syntax.type_text(*self.data)
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[DType, Shape | None, int]:
+        with parser.in_angle_brackets():
+            return syntax.parse_type_parts(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.text}>")
+
+
+@lru_cache(maxsize=4096)
+def tensor(dtype: DType, shape: Shape) -> ValueType:
+    return ValueType((dtype, shape, 1))
+
+
+@lru_cache(maxsize=4096)
+def element(dtype: DType, lanes: int = 1) -> ValueType:
+    return ValueType((dtype, None, lanes))
+
+
+def type_of(value: SSAValue) -> ValueType:
+    return value.type  # type: ignore[return-value]
+
+
+class Literal(Data[Any]):
+    """A number, string, dtype, symbolic integer or None, or a tuple of those."""
+
+    name = "ow.lit"
+
+    # By text, because Python's own equality confuses 0.0 with -0.0, and 1 with True.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Literal) and repr(self.data) == repr(other.data)
+
+    def __hash__(self) -> int:
+        return hash(repr(self.data))
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Any:
+        with parser.in_angle_brackets():
+            return syntax.parse_literal(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{syntax.literal_text(self.data)}>")
+
+
+def sizes_in(value: Any) -> Iterator[Expr]:
+    if isinstance(value, Expr):
+        yield value
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from sizes_in(item)
+
+
+def substituted(value: Any, symbols: Mapping[str, Size]) -> Any:
+    if isinstance(value, Expr):
+        return substitute(value, symbols)
+    return tuple(substituted(item, symbols) for item in value) if isinstance(value, tuple) else value
+
+
+class Property(Generic[T]):
+    """An op's `Literal` property, read and written as a plain Python value."""
+
+    REQUIRED: Any = object()
+
+    def __init__(self, kind: Any, default: T = REQUIRED) -> None:
+        self.kind = kind
+        self.default = default
+
+    def __set_name__(self, owner: type[Op], name: str) -> None:
+        self.name = name
+        owner.declared = {**owner.declared, name: self}
+
+    def __get__(self, op: Op, owner: type | None = None) -> T:
+        literal: Any = op.properties.get(self.name)
+        return self.default if literal is None else literal.data
+
+    def __set__(self, op: Op, value: T) -> None:
+        op.properties[self.name] = Literal(value)
+
+
+SIZE = (int, Expr)
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise VerifyException(message)
+
+
+class Op(Operation):
+    """The base of our ops. Unless it says otherwise, an op reads `name %a, %b (key = value) : type`."""
+
+    traits = traits_def()
+    declared: ClassVar[dict[str, Property[Any]]] = {}
+    operand_count: ClassVar[int | None] = None
+    result_count: ClassVar[int | None] = 1
+    has_body: ClassVar[bool] = False
+
+    @classmethod
+    def make(
+        cls,
+        operands: Sequence[SSAValue] = (),
+        types: Sequence[Attribute] = (),
+        body: Block | None = None,
+        location: LocationAttr | None = None,
+        /,
+        **properties: Any,
+    ) -> Self:
+        return cls.create(
+            operands=operands,
+            result_types=types,
+            properties={name: Literal(value) for name, value in properties.items()},
+            regions=() if body is None else (Region(body),),
+            location=location,
+        )
+
+    @property
+    def result(self) -> SSAValue:
+        return self.results[0]
+
+    @property
+    def type(self) -> ValueType:
+        return self.results[0].type  # type: ignore[return-value]
+
+    @property
+    def body(self) -> Block:
+        return self.regions[0].block
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """The properties, as Python values."""
+        return {name: literal.data for name, literal in self.properties.items()}  # type: ignore[attr-defined]
+
+    @property
+    def yielded(self) -> Sequence[SSAValue]:
+        last = self.body.last_op
+        return last.operands if isinstance(last, YieldOp) else ()
+
+    def substitute(self, symbols: Mapping[str, Size]) -> None:
+        """Replace symbols in the properties of this op and of those inside it."""
+        for op in walk(self):
+            for name, value in op.values.items():
+                if any(not size.symbols.isdisjoint(symbols) for size in sizes_in(value)):
+                    op.properties[name] = Literal(substituted(value, symbols))
+
+    def verify_(self) -> None:
+        count = self.operand_count
+        require(count in (None, len(self.operands)), f"expected {count} operands, found {len(self.operands)}")
+        require(self.result_count in (None, len(self.results)), f"expected {self.result_count} results")
+        require(
+            [len(region.blocks) for region in self.regions] == [1] * self.has_body,
+            "expected one region of one block" if self.has_body else "expected no region",
+        )
+        for value in (*self.operands, *self.results, *(self.body.args if self.has_body else ())):
+            require(isinstance(value.type, ValueType), f"{value.type} is not a type of this dialect")
+        require(all(isinstance(value, Literal) for value in self.properties.values()), "a property is no #ow.lit")
+        for name, value in self.values.items():
+            require(name in self.declared, f"unknown property '{name}'")
+            require(isinstance(value, self.declared[name].kind), f"'{name}' cannot be {syntax.literal_text(value)}")
+        for name, declared in self.declared.items():
+            require(name in self.properties or declared.default is not Property.REQUIRED, f"'{name}' is missing")
+        self.check()
+
+    def check(self) -> None:
+        """The op's own invariants, once its counts and properties are known to be right."""
+
+    def print(self, printer: Printer) -> None:
+        if self.operands:
+            printer.print_string(" ")
+            printer.print_list(self.operands, printer.print_ssa_value)
+        self.print_rest(printer)
+
+    def print_rest(self, printer: Printer, shown: Iterable[str] = ()) -> None:
+        rest = [f"{name} = {syntax.literal_text(value)}" for name, value in self.values.items() if name not in shown]
+        if rest:
+            printer.print_string(f" ({', '.join(rest)})")
+        if self.results:
+            printer.print_string(" : " + ", ".join(type_of(result).text for result in self.results))
+        if self.has_body:
+            printer.print_string(" ")
+            printer.print_region(self.regions[0], print_entry_block_args=False, print_empty_block=False)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.parse_rest(parser, parse_operands(parser))
+
+    @classmethod
+    def parse_rest(
+        cls, parser: Parser, operands: Sequence[SSAValue], arguments: Sequence[Parser.Argument] = (), /, **shown: Any
+    ) -> Self:
+        def entry() -> tuple[str, Any]:
+            name = parser.parse_identifier()
+            parser.parse_punctuation("=")
+            return name, syntax.parse_literal(parser)
+
+        rest = dict(parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, entry) or ())
+        types = []
+        if parser.parse_optional_punctuation(":"):
+            types = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_type(parser))
+        op = cls.make(operands, types, **(shown | rest))
+        if cls.has_body:
+            op.add_region(parser.parse_region(arguments))
+        return op
+
+
+def parse_type(parser: Parser) -> ValueType:
+    return ValueType(syntax.parse_type_parts(parser))
+
+
+def parse_operands(parser: Parser) -> list[SSAValue]:
+    found = parser.parse_optional_undelimited_comma_separated_list(parser.parse_optional_operand, parser.parse_operand)
+    return found or []
+
+
+def parse_argument(parser: Parser) -> Parser.Argument:
+    name = parser.parse_argument(expect_type=False)
+    parser.parse_punctuation(":")
+    return name.resolve(parse_type(parser))
+
+
+def print_argument(printer: Printer, argument: SSAValue) -> None:
+    printer.print_ssa_value(argument)
+    printer.print_string(f": {type_of(argument).text}")
+
+
+class YieldOp(Op):
+    """Gives the results of the op around it."""
+
+    name = "ow.yield"
+    traits = traits_def(IsTerminator())
+    result_count = 0
+
+    def check(self) -> None:
+        require(self.next_op is None, "must be the last op of its block")
+
+
+class Function(Op):
+    """A named body with arguments. `symbols` are the run-time integers that its sizes and positions may use."""
+
+    traits = traits_def(IsolatedFromAbove(), NoTerminator())
+    operand_count = result_count = 0
+    has_body = True
+    symbol = Property[str](str)
+    symbols = Property[tuple[Expr, ...]](tuple, ())
+
+    @property
+    def symbol_names(self) -> list[str]:
+        return [str(symbol) for symbol in self.symbols]
+
+    def check(self) -> None:
+        require(self.symbol.isascii() and self.symbol.isidentifier(), "its name must be an ASCII identifier")
+        require(
+            all(isinstance(symbol, Expr) and symbol.symbols == {str(symbol)} for symbol in self.symbols),
+            "'symbols' must list names",
+        )
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" @{self.symbol}")
+        with printer.in_parens():
+            printer.print_list(self.body.args, lambda argument: print_argument(printer, argument))
+        self.print_rest(printer, shown=["symbol"])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        symbol = parser.parse_symbol_name().data
+        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: parse_argument(parser))
+        return cls.parse_rest(parser, (), arguments, symbol=symbol)
+
+
+class FuncOp(Function):
+    """One graph: from tensors and run-time numbers to tensors."""
+
+    name = "ow.func"
+
+    def check(self) -> None:
+        super().check()
+        require(isinstance(self.body.last_op, YieldOp), "must end in ow.yield")
+        require(all(type_of(value).is_tensor for value in self.yielded), "must yield tensors")
+
+
+def ops_of(block: Block) -> list[Op]:
+    """A snapshot of the block's ops, safe to walk while the block changes."""
+    ops, op = [], block.first_op
+    while op is not None:
+        ops.append(op)
+        op = op.next_op
+    return ops  # type: ignore[return-value]
+
+
+def walk(root: Operation) -> list[Op]:
+    """`root` and every op inside it, in program order."""
+    found, stack = [], [root]
+    while stack:
+        found.append(op := stack.pop())
+        for region in op.regions:
+            stack += reversed(ops_of(region.block))
+    return found  # type: ignore[return-value]
+
+
+def functions(module: ModuleOp) -> list[FuncOp]:
+    return [op for op in module.ops if isinstance(op, FuncOp)]
+
+
+def erase(op: Operation) -> None:
+    op.detach()
+    op.erase(safe_erase=False)
+
+
+def replace(op: Operation, *values: SSAValue) -> None:
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
+    erase(op)
+
+
+def remove_dead_ops(block: Block) -> None:
+    """Every op that has results is free of side effects, so it can go once they are unused."""
+    for op in reversed(ops_of(block)):
+        if op.results and all(result.first_use is None for result in op.results):
+            erase(op)
+        elif op.regions:
+            remove_dead_ops(op.body)

@@ -1,0 +1,301 @@
+"""The `loop` dialect: kernels as loops over buffers.
+
+Loop variables are symbols, like sizes, and a position is an expression in them. A pass therefore reads a stride off as
+a coefficient, and reshapes a loop by substitution. In an op on vectors, the symbol `lane` numbers the lanes.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, Self
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.irdl import traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import NoTerminator
+
+from opweave.ir import syntax
+from opweave.ir.core import (
+    SIZE,
+    Function,
+    Op,
+    Property,
+    ValueType,
+    parse_argument,
+    parse_operands,
+    print_argument,
+    require,
+    type_of,
+)
+from opweave.opset import dtypes
+from opweave.opset.expr import Expr, Size
+from opweave.opset.primitives import REDUCTIONS
+
+LANE = "lane"
+# A threaded kernel is called `parts` times, with each `part` from 0 up, in any order and perhaps at once.
+PART, PARTS = "part", "parts"
+
+
+class KernelOp(Function):
+    """Its arguments are its inputs, and then the `outputs` buffers that it fills."""
+
+    name = "loop.kernel"
+    outputs = Property[int](int, 1)
+    # The only output starts as a copy of the first input, or as that very buffer if `reuses` allows it.
+    updates = Property[bool](bool, False)
+    # Pairs of an output and an input that may be the same buffer.
+    reuses = Property[tuple[tuple[int, int], ...]](tuple, ())
+    # For a threaded kernel, about how many cycles it takes.
+    work = Property[Size](SIZE, 0)
+
+    @property
+    def input_arguments(self) -> tuple[SSAValue, ...]:
+        return self.body.args[: -self.outputs]
+
+    @property
+    def output_arguments(self) -> tuple[SSAValue, ...]:
+        return self.body.args[-self.outputs :]
+
+    def check(self) -> None:
+        super().check()
+        require(0 < self.outputs <= len(self.body.args) - self.updates, "'outputs' does not fit the arguments")
+        require(all(type_of(output).is_tensor for output in self.output_arguments), "outputs must be tensors")
+        pairs = {(output, given) for output in range(self.outputs) for given in range(len(self.input_arguments))}
+        require(pairs.issuperset(self.reuses), "'reuses' must list pairs of an output and an input")
+
+
+def kernels(module: ModuleOp) -> list[KernelOp]:
+    return [op for op in module.ops if isinstance(op, KernelOp)]
+
+
+class LaunchOp(Op):
+    """Runs a kernel on new output buffers. `sizes` gives the kernel's symbols their values."""
+
+    name = "loop.launch"
+    result_count = None
+    kernel = Property[str](str)
+    sizes = Property[tuple[Size, ...]](tuple, ())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" @{self.kernel}")
+        with printer.in_parens():
+            printer.print_list(self.operands, printer.print_ssa_value)
+        self.print_rest(printer, shown=["kernel"])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        kernel = parser.parse_symbol_name().data
+        with parser.in_parens():
+            operands = parse_operands(parser)
+        return cls.parse_rest(parser, operands, kernel=kernel)
+
+
+class Loop(Op):
+    """`variable in range(start, stop, step)`."""
+
+    traits = traits_def(NoTerminator())
+    result_count: ClassVar[int | None] = None
+    has_body = True
+    variable = Property[str](str)
+    start = Property[Size](SIZE, 0)
+    stop = Property[Size](SIZE)
+    step = Property[int](int, 1)
+
+    @property
+    def extent(self) -> Size:
+        return self.stop - self.start
+
+    def check(self) -> None:
+        require(self.step > 0, "the step must be positive")
+        require([value.type for value in self.yielded] == list(self.result_types), "must yield its results' types")
+
+    def print(self, printer: Printer) -> None:
+        bounds = [self.start, self.stop, self.step]
+        bounds = bounds if self.step != 1 else bounds[self.start == 0 : 2]
+        printer.print_string(f" {self.variable} in range({', '.join(map(str, bounds))})")
+        for position, (carried, initial) in enumerate(zip(self.body.args, self.operands)):
+            printer.print_string(", " if position else " carry ")
+            print_argument(printer, carried)
+            printer.print_string(" = ")
+            printer.print_ssa_value(initial)
+        self.print_rest(printer, shown=["variable", "start", "stop", "step"])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        variable = parser.parse_identifier()
+        parser.parse_keyword("in")
+        parser.parse_keyword("range")
+        bounds = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: syntax.parse_size(parser))
+        if not 1 <= len(bounds) <= 3:
+            parser.raise_error("range takes one to three bounds")
+
+        def carried() -> tuple[Parser.Argument, SSAValue]:
+            argument = parse_argument(parser)
+            parser.parse_punctuation("=")
+            return argument, parser.parse_operand()
+
+        carries = parser.parse_optional_keyword("carry")
+        pairs = parser.parse_comma_separated_list(parser.Delimiter.NONE, carried) if carries else []
+        shown = dict(zip(["stop"] if len(bounds) == 1 else ["start", "stop", "step"], bounds))
+        return cls.parse_rest(
+            parser, [pair[1] for pair in pairs], [pair[0] for pair in pairs], variable=variable, **shown
+        )
+
+
+class ParallelOp(Loop):
+    """A loop whose iterations are independent."""
+
+    name = "loop.parallel"
+    operand_count = result_count = 0
+
+
+class ForOp(Loop):
+    """A loop that runs in order, and carries values from one iteration to the next."""
+
+    name = "loop.for"
+
+    def check(self) -> None:
+        super().check()
+        require(self.operand_types == self.body.arg_types == self.result_types, "the carried types must agree")
+
+
+class FoldOp(Loop):
+    """Folds what each iteration yields, in any order: result `n` by the reduction `kinds[n]`."""
+
+    name = "loop.fold"
+    operand_count = 0
+    kinds = Property[tuple[str, ...]](tuple)
+    # A bound on the number of iterations, where that does not show in the range.
+    most_steps = Property[int](int, 0)
+
+    def check(self) -> None:
+        super().check()
+        require(len(self.kinds) == len(self.results), "needs a kind for each result")
+        require(all(kind in REDUCTIONS for kind in self.kinds), f"the kinds are {', '.join(REDUCTIONS)}")
+
+
+class RarelyOp(Op):
+    """`where(condition, yielded, usual)` for operands `condition, *usual`. The body is skipped if no lane needs it."""
+
+    name = "loop.rarely"
+    traits = traits_def(NoTerminator())
+    result_count = None
+    has_body = True
+
+    def check(self) -> None:
+        require(self.operands and type_of(self.operands[0]).dtype.is_bool, "needs a bool condition")
+        yielded = tuple(value.type for value in self.yielded)
+        require(yielded == tuple(self.operand_types[1:]) == tuple(self.result_types), "the types must agree")
+
+
+class LetOp(Op):
+    """Names an expression for the rest of its block."""
+
+    name = "loop.let"
+    operand_count = result_count = 0
+    variable = Property[str](str)
+    value = Property[Size](SIZE)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.variable} = [{self.value}]")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        variable = parser.parse_identifier()
+        parser.parse_punctuation("=")
+        with parser.in_square_brackets():
+            return cls.make(variable=variable, value=syntax.parse_size(parser))
+
+
+class IndexOp(Op):
+    """An expression as an i64 value."""
+
+    name = "loop.index"
+    operand_count = 0
+    value = Property[Size](SIZE)
+
+    def check(self) -> None:
+        require(not self.type.is_tensor and self.type.dtype is dtypes.int64, "the result must be i64")
+
+
+class ScratchOp(Op):
+    """A small buffer on the stack, private to one call of the kernel."""
+
+    name = "loop.scratch"
+    operand_count = 0
+
+    def check(self) -> None:
+        require(self.type.is_tensor and not any(isinstance(size, Expr) for size in self.type.shape), "needs a size")
+
+
+class Access(Op):
+    """A load or store at a row-major position of its last operand. Only the first `active` lanes touch memory."""
+
+    position = Property[Size](SIZE)
+    active = Property[Any](SIZE, None)
+
+    @property
+    def buffer(self) -> SSAValue:
+        return self.operands[-1]
+
+    @property
+    def moved(self) -> ValueType:
+        return self.type if self.results else type_of(self.operands[0])
+
+    def check(self) -> None:
+        require(type_of(self.buffer).is_tensor and not self.moved.is_tensor, "moves a scalar or vector of a buffer")
+        require(type_of(self.buffer).dtype is self.moved.dtype, "the buffer has another dtype")
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.operands, printer.print_ssa_value)
+        printer.print_string(f"[{self.position}]")
+        self.print_rest(printer, shown=["position"])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = parse_operands(parser)
+        with parser.in_square_brackets():
+            position = syntax.parse_size(parser)
+        return cls.parse_rest(parser, operands, position=position)
+
+
+class LoadOp(Access):
+    name = "loop.load"
+    operand_count = 1
+
+
+class StoreOp(Access):
+    name = "loop.store"
+    operand_count = 2
+    result_count = 0
+
+
+class SplatOp(Op):
+    """A scalar in every lane."""
+
+    name = "loop.splat"
+    operand_count = 1
+
+    def check(self) -> None:
+        require(type_of(self.operands[0]).data == (self.type.dtype, None, 1), "needs a scalar of the result's dtype")
+
+
+class ShuffleOp(Op):
+    """The given `lanes` of one vector, or of two laid end to end. A single lane is a scalar."""
+
+    name = "loop.shuffle"
+    lanes = Property[tuple[int, ...]](tuple)
+
+    def check(self) -> None:
+        require(len(self.operands) in (1, 2) and len(set(self.operand_types)) == 1, "takes one or two like vectors")
+        source = type_of(self.operands[0])
+        require(source.lanes > 1 and set(self.lanes) <= set(range(source.lanes * len(self.operands))), "no such lane")
+        require(self.type.data == (source.dtype, None, len(self.lanes)), "the result has the wrong type")
+
+
+LOOP_OPS: tuple[type[Op], ...] = (
+    *(KernelOp, LaunchOp, ParallelOp, ForOp, FoldOp, RarelyOp, LetOp),
+    *(IndexOp, ScratchOp, LoadOp, StoreOp, SplatOp, ShuffleOp),
+)

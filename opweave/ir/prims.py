@@ -1,0 +1,166 @@
+"""The `prims` dialect: an op for each primitive, and the `fused.kernel` op that groups them.
+
+The elementwise ops work on tensors here, and on scalars and vectors in the `loops` stage.
+"""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from xdsl.irdl import traits_def
+from xdsl.traits import NoTerminator, Pure
+
+from opweave.ir.core import SIZE, Op, Property, require, type_of
+from opweave.opset import dtypes
+from opweave.opset.expr import Size, ceil_div
+from opweave.opset.indexing import Index
+from opweave.opset.primitives import ELEMENTWISE, REDUCTIONS, Elementwise
+
+
+class PrimOp(Op):
+    traits = traits_def(Pure())
+
+    @property
+    def primitive(self) -> str:
+        return self.name.removeprefix("prims.")
+
+    def require_tensors(self) -> None:
+        require(all(type_of(value).is_tensor for value in (*self.operands, self.result)), "works on tensors")
+
+
+class ElementwiseOp(PrimOp):
+    rule: ClassVar[Elementwise]
+
+    def check(self) -> None:
+        types = [type_of(operand) for operand in self.operands]
+        require(all(given.data[1:] == self.type.data[1:] for given in types), "operands and result differ in shape")
+        if self.primitive == "where":
+            require(types.pop(0).dtype.is_bool, "the condition must be bool")
+        dtype = types[0].dtype
+        require(all(given.dtype is dtype for given in types), "the operands differ in dtype")
+        require(dtype.kind in self.rule.kinds, f"not defined for {dtype}")
+        if self.primitive == "bitcast":
+            require(self.type.dtype.bits == dtype.bits and not self.type.dtype.is_bool, "must keep the width")
+        elif self.primitive != "convert":
+            expected = dtypes.bool_ if self.rule.compares else dtype
+            require(self.type.dtype is expected, f"the result must be {expected}")
+
+
+class ConstantOp(PrimOp):
+    name = "prims.constant"
+    operand_count = 0
+    value = Property[Any]((int, float))
+
+    def check(self) -> None:
+        fits = isinstance(self.value, float) == self.type.dtype.is_float
+        require(fits and (self.value != self.value or self.type.dtype.cast(self.value) == self.value), "inexact value")
+
+
+class LookupOp(PrimOp):
+    name = "prims.lookup"
+    operand_count = 1
+    table = Property[tuple[float, ...]](tuple)
+
+    def check(self) -> None:
+        require(self.table and all(isinstance(entry, int | float) for entry in self.table), "needs a table of numbers")
+        position = type_of(self.operands[0])
+        require(position.dtype.is_integer and position.data[1:] == self.type.data[1:], "needs integer positions")
+
+
+class EmptyOp(PrimOp):
+    name = "prims.empty"
+    operand_count = 0
+
+    def check(self) -> None:
+        self.require_tensors()
+
+
+class IotaOp(PrimOp):
+    name = "prims.iota"
+    operand_count = 0
+    value = Property[Size](SIZE)
+
+    def check(self) -> None:
+        require(self.type.is_tensor and self.type.dtype is dtypes.int64, "the result must be an i64 tensor")
+
+
+class WrapOp(PrimOp):
+    name = "prims.wrap"
+    operand_count = 1
+
+    def check(self) -> None:
+        require(not type_of(self.operands[0]).is_tensor, "the operand must be a scalar")
+        require(self.type.is_tensor and self.type.shape == (), "the result must be a tensor of rank 0")
+
+
+class ViewOp(PrimOp):
+    name = "prims.view"
+    operand_count = 1
+    index = Property[Index](tuple)
+
+    def check(self) -> None:
+        self.require_tensors()
+        source = type_of(self.operands[0])
+        require(source.dtype is self.type.dtype, "must keep the dtype")
+        require(len(self.index) == len(source.shape), f"the index needs {len(source.shape)} components")
+        require(all(isinstance(component, SIZE) for component in self.index), "the index must list integers")
+
+
+class ReduceOp(PrimOp):
+    """With `block`, the first of `axes` is folded only in runs of that length, each to an element of the result."""
+
+    name = "prims.reduce"
+    operand_count = 1
+    kind = Property[str](str)
+    axes = Property[tuple[int, ...]](tuple)
+    block = Property[int](int, 0)
+
+    def check(self) -> None:
+        self.require_tensors()
+        source = type_of(self.operands[0])
+        require(self.kind in REDUCTIONS, f"the kind must be one of {', '.join(REDUCTIONS)}")
+        require(source.dtype.kind in ELEMENTWISE[self.kind].kinds, f"not defined for {source.dtype}")
+        in_order = tuple(axis for axis in range(len(source.shape)) if axis in self.axes)
+        require(self.axes and self.axes == in_order and self.block >= 0, "the axes must be in range and in order")
+        shape = [1 if axis in self.axes else extent for axis, extent in enumerate(source.shape)]
+        if self.block:
+            shape[self.axes[0]] = ceil_div(source.shape[self.axes[0]], self.block)
+        require(self.type.dtype is source.dtype and self.type.shape == tuple(shape), "the result has the wrong type")
+
+
+class UpdateOp(PrimOp):
+    name = "prims.update"
+    operand_count = 2
+    at = Property[Size](SIZE)
+
+    def check(self) -> None:
+        self.require_tensors()
+        base, value = map(type_of, self.operands)
+        require(base == self.type and value.dtype is base.dtype, "base, value and result must agree")
+
+
+class FusedKernelOp(Op):
+    """Primitives that run as one kernel. Only what it yields is stored; it reads values from outside directly."""
+
+    name = "fused.kernel"
+    traits = traits_def(NoTerminator())
+    operand_count = 0
+    result_count = None
+    has_body = True
+
+    def check(self) -> None:
+        require(self.results and [value.type for value in self.yielded] == list(self.result_types), "wrong yield")
+        require(all(value.owner.parent is self.body for value in self.yielded), "must yield values that it computes")
+        for op in self.body.ops:
+            if isinstance(op, UpdateOp):
+                require(list(self.yielded) == [op.result] and op.result.has_one_use(), "an update is the only result")
+                require(op.operands[0].owner.parent is not self.body, "an update's base comes from outside")
+
+
+PRIMS: dict[str, type[PrimOp]] = {
+    op.name.removeprefix("prims."): op
+    for op in (ConstantOp, LookupOp, EmptyOp, IotaOp, WrapOp, ViewOp, ReduceOp, UpdateOp)
+} | {
+    name: type(name, (ElementwiseOp,), {"name": f"prims.{name}", "rule": rule, "operand_count": rule.arity})
+    for name, rule in ELEMENTWISE.items()
+}

@@ -1,0 +1,139 @@
+"""The four stages, and the verifier of each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from opweave.ir import loops, prims
+from opweave.ir.core import FuncOp, Function, Op, ValueType, YieldOp, ops_of, sizes_in, type_of
+from opweave.ir.graph import GraphOp
+from opweave.opset import indexing
+
+STAGES = ("graph", "prims", "fused", "loops")
+
+_SCALAR_PRIMS = (prims.ElementwiseOp, prims.ConstantOp, prims.LookupOp)
+_IN_KERNELS = tuple(op for op in loops.LOOP_OPS if op not in (loops.KernelOp, loops.LaunchOp))
+_IN_FUNCTIONS: dict[str, tuple[type[Op], ...]] = {
+    # Primitives too, since a plugin may decompose an operator its own way.
+    "graph": (GraphOp, prims.PrimOp),
+    "prims": (prims.PrimOp,),
+    "fused": (prims.FusedKernelOp, prims.EmptyOp),
+    "loops": (loops.LaunchOp, prims.EmptyOp),
+}
+_OWN_DIALECTS = ("ow", "aten", "opweave", "prims", "fused", "loop")
+
+
+class InvalidIR(ValueError):
+    def __init__(self, op: Operation, problem: str) -> None:
+        super().__init__(f"{op.name}: {problem}")
+        self.op = op
+
+
+def stage_of(module: ModuleOp) -> str:
+    """The earliest stage that the module's ops can belong to."""
+    ops = [op for function in module.ops if isinstance(function, FuncOp) for op in function.regions[0].ops]
+    for stage, marker in (("graph", GraphOp), ("loops", loops.LaunchOp), ("fused", prims.FusedKernelOp)):
+        if any(isinstance(op, marker) for op in ops):
+            return stage
+    return "loops" if loops.kernels(module) else "prims"
+
+
+def verify(module: ModuleOp, stage: str, foreign_ops: bool = False) -> None:
+    """Raise `InvalidIR` unless the module is well formed and holds only ops of `stage`.
+
+    `foreign_ops` admits other dialects, which a plugin may use between its own passes.
+    """
+    verifier = _Verifier(module, stage, foreign_ops)
+    names: set[str] = set()
+    for op in ops_of(module.body.block):
+        if not isinstance(op, (FuncOp, loops.KernelOp) if stage == "loops" else FuncOp):
+            raise InvalidIR(op, f"does not belong at the top of the {stage} stage")
+        verifier.check_alone(op)
+        if op.symbol in names:
+            raise InvalidIR(op, f"@{op.symbol} is defined twice")
+        names.add(op.symbol)
+    for op in ops_of(module.body.block):
+        assert isinstance(op, Function)
+        verifier.function(op)
+
+
+class _Verifier:
+    def __init__(self, module: ModuleOp, stage: str, foreign_ops: bool) -> None:
+        self.kernels = {kernel.symbol: kernel for kernel in loops.kernels(module)}
+        self.stage = stage
+        self.foreign_ops = foreign_ops
+        self.defined: set[SSAValue] = set()
+
+    def function(self, function: Function) -> None:
+        symbols = set(function.symbol_names)
+        self.check_symbols(function, (type_of(argument).shape for argument in function.body.args), symbols)
+        if isinstance(function, loops.KernelOp):
+            self.check_symbols(function, [function.work], symbols)
+            self.block(function.body, (*_IN_KERNELS, *_SCALAR_PRIMS), symbols | {loops.PART, loops.PARTS}, True)
+        else:
+            self.block(function.body, _IN_FUNCTIONS[self.stage], symbols, False)
+
+    def block(self, block: Block, allowed: tuple[type[Op], ...], symbols: set[str], in_kernel: bool) -> None:
+        local: list[SSAValue] = list(block.args)
+        self.defined.update(local)
+        for op in ops_of(block):
+            if not self.defined.issuperset(op.operands):
+                raise InvalidIR(op, "uses a value that is not defined before it")
+            if isinstance(op, (*allowed, YieldOp)):
+                self.check_alone(op)
+                self.check_in_place(op, symbols, in_kernel)
+                if isinstance(op, loops.LetOp):
+                    symbols = self.bind(op, op.variable, symbols)
+                elif op.has_body:
+                    inner = self.bind(op, op.variable, symbols) if isinstance(op, loops.Loop) else symbols
+                    self.block(op.body, allowed if in_kernel else (prims.PrimOp,), inner, in_kernel)
+            elif self.foreign_ops and op.dialect_name() not in _OWN_DIALECTS:
+                self.check_alone(op)
+            else:
+                raise InvalidIR(op, f"does not belong here in the {self.stage} stage")
+            local += op.results
+            self.defined.update(op.results)
+        self.defined.difference_update(local)
+
+    def bind(self, op: Op, name: str, symbols: set[str]) -> set[str]:
+        if name in symbols or name == loops.LANE or not (name.isascii() and name.isidentifier()):
+            raise InvalidIR(op, f"the name '{name}' is not free")
+        return symbols | {name}
+
+    def check_alone(self, op: Operation) -> None:
+        try:
+            op.verify_()
+        except VerifyException as error:
+            raise InvalidIR(op, str(error)) from None
+
+    def check_in_place(self, op: Op, symbols: set[str], in_kernel: bool) -> None:
+        results: list[ValueType] = [type_of(result) for result in op.results]
+        if not isinstance(op, loops.ScratchOp) and any(result.is_tensor == in_kernel for result in results):
+            raise InvalidIR(op, "gives a tensor inside a kernel" if in_kernel else "must give a tensor here")
+        self.check_symbols(op, (result.shape for result in results), symbols)
+        if isinstance(op, prims.ViewOp | prims.IotaOp | prims.UpdateOp):
+            domain = type_of(op.operands[1]) if isinstance(op, prims.UpdateOp) else op.type
+            symbols = symbols | set(indexing.dim_names(len(domain.shape)))
+        elif isinstance(op, loops.Access | loops.IndexOp) and (op.type if results else op.moved).lanes > 1:  # type: ignore[union-attr]
+            symbols = symbols | {loops.LANE}
+        elif isinstance(op, loops.LaunchOp):
+            self.check_launch(op)
+        self.check_symbols(op, op.values.values(), symbols)
+
+    def check_symbols(self, op: Op, values: Iterable[object], symbols: set[str]) -> None:
+        for size in sizes_in(tuple(values)):
+            if unknown := size.symbols - symbols:
+                raise InvalidIR(op, f"the symbol '{min(unknown)}' is not defined")
+
+    def check_launch(self, op: loops.LaunchOp) -> None:
+        kernel = self.kernels.get(op.kernel)
+        if kernel is None:
+            raise InvalidIR(op, f"there is no kernel @{op.kernel}")
+        passed = [(type_of(value).dtype, type_of(value).is_tensor) for value in (*op.operands, *op.results)]
+        taken = [(type_of(value).dtype, type_of(value).is_tensor) for value in kernel.body.args]
+        if passed != taken or len(op.results) != kernel.outputs or len(op.sizes) != len(kernel.symbols):
+            raise InvalidIR(op, f"does not match the arguments and symbols of @{op.kernel}")

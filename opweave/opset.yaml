@@ -1,0 +1,678 @@
+# Every operator, declared once. The Python functions, methods and operators and the IR ops are made from this file.
+#
+# schema         the signature, in ATen's grammar
+# tags           pointwise: broadcasts and promotes its operands, which also supplies its shape rule
+#                reduction: its function takes the Array API's `axis` and `keepdims`
+#                view: its result shares storage with its first argument
+#                write: it gives the next version of a storage
+# shape          the rule that checks a call and gives the result's type, as `module.function` in opset/
+# primitive      the elementwise primitive that it is, or else
+# decomposition  the rule that builds it from primitives, or for a view
+# index          the rule that maps its indexes to its source's
+# promotion      common (default); float: integers become the default float; compare: gives bool;
+#                logical: works on bool
+# accepts        any (default), numbers, integers, or bits (bool and integers)
+# offsets        integer arguments that reach kernels at run time, so that a new value compiles nothing
+# specialize     values of a number that are worth their own code
+# function       its names in the `opweave` namespace
+# method         its names on Tensor; a pointwise method also has an in-place form, such as `add_`
+# operator       its Python operator, such as `add` for `+`, `+=` and the reflected `+`
+
+# Arithmetic
+
+- schema: aten::add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.add
+  function: add
+  method: add
+  operator: add
+
+- schema: aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.sub
+  accepts: numbers
+  function: subtract
+  method: sub
+  operator: sub
+
+- schema: aten::mul.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.mul
+  function: multiply
+  method: mul
+  operator: mul
+
+- schema: aten::div.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: div
+  promotion: float
+  function: divide
+  method: div
+  operator: truediv
+
+- schema: aten::div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
+  tags: [pointwise]
+  shape: shape_rules.divide_rounding
+  decomposition: pointwise.divide_rounding
+  accepts: numbers
+
+- schema: aten::floor_divide(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.floor_divide
+  accepts: numbers
+  function: floor_divide
+  method: floor_divide
+  operator: floordiv
+
+- schema: aten::remainder.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.remainder
+  accepts: numbers
+  function: remainder
+  method: remainder
+  operator: mod
+
+- schema: aten::fmod.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: rem
+  accepts: numbers
+  function: fmod
+  method: fmod
+
+- schema: aten::pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor
+  tags: [pointwise]
+  specialize: {exponent: [1, 2, 3, -1, 0.5, -0.5]}
+  decomposition: pointwise.power
+  accepts: numbers
+  function: pow
+  method: pow
+  operator: pow
+
+- schema: aten::neg(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: neg
+  accepts: numbers
+  function: negative
+  method: neg
+  operator: neg
+
+- schema: aten::abs(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.absolute
+  function: abs
+  method: abs
+  operator: abs
+
+- schema: aten::sign(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.sign
+  accepts: numbers
+  function: sign
+  method: sign
+
+- schema: aten::square(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.square
+  accepts: numbers
+  function: square
+  method: square
+
+- schema: aten::reciprocal(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.reciprocal
+  promotion: float
+  function: reciprocal
+  method: reciprocal
+
+- schema: aten::sqrt(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: sqrt
+  promotion: float
+  function: sqrt
+  method: sqrt
+
+- schema: aten::rsqrt(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.rsqrt
+  promotion: float
+  function: rsqrt
+  method: rsqrt
+
+- schema: aten::maximum(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: max
+  function: maximum
+  method: maximum
+
+- schema: aten::minimum(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: min
+  function: minimum
+  method: minimum
+
+- schema: aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.clamp
+  method: clamp
+
+- schema: aten::copysign.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: copysign
+  promotion: float
+  function: copysign
+  method: copysign
+
+- schema: aten::floor(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.floor
+  function: floor
+  method: floor
+
+- schema: aten::ceil(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.ceil
+  function: ceil
+  method: ceil
+
+- schema: aten::trunc(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.trunc
+  function: trunc
+  method: trunc
+
+- schema: aten::round(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.round_even
+  function: round
+  method: round
+
+# Math functions
+
+- schema: aten::exp(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: exp
+  promotion: float
+  function: exp
+  method: exp
+
+- schema: aten::expm1(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: expm1
+  promotion: float
+  function: expm1
+  method: expm1
+
+- schema: aten::log(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: log
+  promotion: float
+  function: log
+  method: log
+
+- schema: aten::log2(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: log2
+  promotion: float
+  function: log2
+  method: log2
+
+- schema: aten::log10(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: log10
+  promotion: float
+  function: log10
+  method: log10
+
+- schema: aten::log1p(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: log1p
+  promotion: float
+  function: log1p
+  method: log1p
+
+- schema: aten::sin(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: sin
+  promotion: float
+  function: sin
+  method: sin
+
+- schema: aten::cos(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: cos
+  promotion: float
+  function: cos
+  method: cos
+
+- schema: aten::tan(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: tan
+  promotion: float
+  function: tan
+  method: tan
+
+- schema: aten::asin(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: asin
+  promotion: float
+  function: asin
+  method: asin
+
+- schema: aten::acos(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: acos
+  promotion: float
+  function: acos
+  method: acos
+
+- schema: aten::atan(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: atan
+  promotion: float
+  function: atan
+  method: atan
+
+- schema: aten::sinh(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: sinh
+  promotion: float
+  function: sinh
+  method: sinh
+
+- schema: aten::cosh(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: cosh
+  promotion: float
+  function: cosh
+  method: cosh
+
+- schema: aten::tanh(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: tanh
+  promotion: float
+  function: tanh
+  method: tanh
+
+- schema: aten::asinh(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: asinh
+  promotion: float
+  function: asinh
+  method: asinh
+
+- schema: aten::acosh(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: acosh
+  promotion: float
+  function: acosh
+  method: acosh
+
+- schema: aten::atanh(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: atanh
+  promotion: float
+  function: atanh
+  method: atanh
+
+- schema: aten::erf(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: erf
+  promotion: float
+  function: erf
+  method: erf
+
+- schema: aten::atan2(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: atan2
+  promotion: float
+  function: atan2
+  method: atan2
+
+- schema: aten::hypot(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: hypot
+  promotion: float
+  function: hypot
+  method: hypot
+
+- schema: aten::logaddexp(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.logaddexp
+  promotion: float
+  function: logaddexp
+  method: logaddexp
+
+- schema: aten::sigmoid(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.sigmoid
+  promotion: float
+  method: sigmoid
+
+- schema: aten::relu(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.relu
+  accepts: numbers
+  method: relu
+
+- schema: aten::gelu(Tensor self, *, str approximate="none") -> Tensor
+  tags: [pointwise]
+  shape: shape_rules.gelu
+  decomposition: pointwise.gelu
+  promotion: float
+
+# Comparison and logic
+
+- schema: aten::eq.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: eq
+  promotion: compare
+  function: equal
+  method: eq
+  operator: eq
+
+- schema: aten::ne.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: ne
+  promotion: compare
+  function: not_equal
+  method: ne
+  operator: ne
+
+- schema: aten::lt.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: lt
+  promotion: compare
+  function: less
+  method: lt
+  operator: lt
+
+- schema: aten::le.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: le
+  promotion: compare
+  function: less_equal
+  method: le
+  operator: le
+
+- schema: aten::gt.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.greater
+  promotion: compare
+  function: greater
+  method: gt
+  operator: gt
+
+- schema: aten::ge.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.greater_equal
+  promotion: compare
+  function: greater_equal
+  method: ge
+  operator: ge
+
+- schema: aten::isnan(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.isnan
+  promotion: compare
+  function: isnan
+  method: isnan
+
+- schema: aten::isinf(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.isinf
+  promotion: compare
+  function: isinf
+  method: isinf
+
+- schema: aten::isfinite(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.isfinite
+  promotion: compare
+  function: isfinite
+  method: isfinite
+
+- schema: aten::signbit(Tensor self) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.signbit
+  promotion: compare
+  function: signbit
+  method: signbit
+
+- schema: aten::logical_and(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: and
+  promotion: logical
+  function: logical_and
+  method: logical_and
+
+- schema: aten::logical_or(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: or
+  promotion: logical
+  function: logical_or
+  method: logical_or
+
+- schema: aten::logical_xor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: xor
+  promotion: logical
+  function: logical_xor
+  method: logical_xor
+
+- schema: aten::logical_not(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: not
+  promotion: logical
+  function: logical_not
+  method: logical_not
+
+- schema: aten::bitwise_and.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: and
+  accepts: bits
+  function: bitwise_and
+  method: bitwise_and
+  operator: and
+
+- schema: aten::bitwise_or.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: or
+  accepts: bits
+  function: bitwise_or
+  method: bitwise_or
+  operator: or
+
+- schema: aten::bitwise_xor.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: xor
+  accepts: bits
+  function: bitwise_xor
+  method: bitwise_xor
+  operator: xor
+
+- schema: aten::bitwise_not(Tensor self) -> Tensor
+  tags: [pointwise]
+  primitive: not
+  accepts: bits
+  function: bitwise_invert
+  method: bitwise_not
+  operator: invert
+
+- schema: aten::bitwise_left_shift.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: shl
+  accepts: integers
+  function: bitwise_left_shift
+  method: bitwise_left_shift
+  operator: lshift
+
+- schema: aten::bitwise_right_shift.Tensor(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: shr
+  accepts: integers
+  function: bitwise_right_shift
+  method: bitwise_right_shift
+  operator: rshift
+
+- schema: aten::where.self(Tensor condition, Tensor self, Tensor other) -> Tensor
+  tags: [pointwise]
+  primitive: where
+  function: where
+
+# Reductions
+
+- schema: aten::sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  tags: [reduction]
+  shape: shape_rules.accumulate
+  decomposition: decompositions.total
+  function: sum
+  method: sum
+
+- schema: opweave::prod(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  tags: [reduction]
+  shape: shape_rules.accumulate
+  decomposition: decompositions.prod
+  function: prod
+  method: prod
+
+- schema: aten::mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  tags: [reduction]
+  shape: shape_rules.mean
+  decomposition: decompositions.mean
+  function: mean
+  method: mean
+
+- schema: aten::var.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
+  tags: [reduction]
+  shape: shape_rules.spread
+  decomposition: decompositions.var
+  function: var
+  method: var
+
+- schema: aten::std.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
+  tags: [reduction]
+  shape: shape_rules.spread
+  decomposition: decompositions.std
+  function: std
+  method: std
+
+- schema: aten::amax(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor
+  tags: [reduction]
+  shape: shape_rules.extreme
+  decomposition: decompositions.amax
+  function: max
+  method: [max, amax]
+
+- schema: aten::amin(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor
+  tags: [reduction]
+  shape: shape_rules.extreme
+  decomposition: decompositions.amin
+  function: min
+  method: [min, amin]
+
+- schema: aten::argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor
+  tags: [reduction]
+  shape: shape_rules.arg_extreme
+  decomposition: decompositions.argmax
+  function: argmax
+  method: argmax
+
+- schema: aten::argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor
+  tags: [reduction]
+  shape: shape_rules.arg_extreme
+  decomposition: decompositions.argmin
+  function: argmin
+  method: argmin
+
+- schema: aten::any.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
+  tags: [reduction]
+  shape: shape_rules.truth
+  decomposition: decompositions.amax
+  function: any
+  method: any
+
+- schema: aten::all.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
+  tags: [reduction]
+  shape: shape_rules.truth
+  decomposition: decompositions.amin
+  function: all
+  method: all
+
+# Creation and copies
+
+- schema: aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  shape: shape_rules.full
+  decomposition: decompositions.full
+
+- schema: opweave::iota(SymInt[] size, *, Device? device=None) -> Tensor
+  shape: shape_rules.iota
+  decomposition: decompositions.iota
+
+- schema: aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor
+  shape: shape_rules.clone
+  decomposition: decompositions.copy
+
+- schema: aten::_to_copy(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, bool non_blocking=False, MemoryFormat? memory_format=None) -> Tensor
+  shape: shape_rules.to_copy
+  decomposition: decompositions.copy
+
+- schema: aten::cat(Tensor[] tensors, int dim=0) -> Tensor
+  shape: shape_rules.cat
+  decomposition: decompositions.cat
+
+# Views
+
+- schema: aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
+  tags: [view]
+  shape: views.slice_shape
+  index: views.slice_index
+  offsets: [start, end]
+
+- schema: aten::select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)
+  tags: [view]
+  shape: views.select_shape
+  index: views.select_index
+  offsets: [index]
+
+- schema: aten::permute(Tensor(a) self, int[] dims) -> Tensor(a)
+  tags: [view]
+  shape: views.permute_shape
+  index: views.permute_index
+
+- schema: aten::expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)
+  tags: [view]
+  shape: views.expand_shape
+  index: views.expand_index
+
+- schema: aten::view(Tensor(a) self, SymInt[] size) -> Tensor(a)
+  tags: [view]
+  shape: views.view_shape
+  index: views.reshape_index
+
+- schema: aten::unsqueeze(Tensor(a) self, int dim) -> Tensor(a)
+  tags: [view]
+  shape: views.unsqueeze_shape
+  index: views.reshape_index
+
+- schema: aten::squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)
+  tags: [view]
+  shape: views.squeeze_shape
+  index: views.reshape_index
+
+- schema: opweave::reverse(Tensor(a) self, int dim) -> Tensor(a)
+  tags: [view]
+  shape: views.reverse_shape
+  index: views.reverse_index
+
+- schema: opweave::strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt offset) -> Tensor(a)
+  tags: [view]
+  shape: views.strided_shape
+  index: views.strided_index
+  offsets: [offset]
+
+# Writes. Slice assignment and the in-place operators record this: `base`, after its view `region` became `value`.
+
+- schema: opweave::write(Tensor base, Tensor region, Tensor value) -> Tensor
+  tags: [write]
+  shape: shape_rules.write
+  decomposition: none

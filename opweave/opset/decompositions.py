@@ -1,0 +1,111 @@
+"""Decompositions of the operators that are neither pointwise nor views.
+
+Each takes an `Out`, which describes the result, and then the schema's arguments as the shape rule normalised them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opweave.opset import dtypes, indexing, prims
+from opweave.opset.builder import Builder, Value
+from opweave.opset.dtypes import DType
+from opweave.opset.expr import Shape, Size, product
+
+Axes = Sequence[int]
+
+
+class Out(NamedTuple):
+    builder: Builder
+    dtype: DType
+    shape: Shape
+
+
+def copy(out: Out, x: Value, *options: object) -> Value:
+    return x.to(out.dtype)
+
+
+def full(out: Out, size: Shape, fill_value: Value, *options: object) -> Value:
+    return prims.broadcast(prims.wrap(fill_value, out.dtype), out.shape)
+
+
+def iota(out: Out, size: Shape, device: None) -> Value:
+    return prims.iota(out.builder, out.shape, indexing.flatten(indexing.identity(out.shape), out.shape))
+
+
+def cat(out: Out, tensors: Sequence[Value], dim: int) -> Value:
+    result = prims.empty(out.builder, out.dtype, out.shape)
+    start: Size = 0
+    for tensor in tensors:
+        index = list(indexing.identity(tensor.shape))
+        index[dim] += start
+        result = prims.update(result, tensor.to(out.dtype), indexing.flatten(index, out.shape))
+        start += tensor.shape[dim]
+    return result
+
+
+def _fold(out: Out, kind: str, x: Value, axes: Axes) -> Value:
+    if out.dtype.is_bool:
+        kind = {"add": "max", "mul": "min"}.get(kind, kind)
+    return prims.reshape(prims.reduce(kind, x.to(out.dtype), axes), out.shape)
+
+
+def total(out: Out, x: Value, dim: Axes, *options: object) -> Value:
+    return _fold(out, "add", x, dim)
+
+
+def prod(out: Out, x: Value, dim: Axes, *options: object) -> Value:
+    return _fold(out, "mul", x, dim)
+
+
+def amax(out: Out, x: Value, dim: Axes, keepdim: bool) -> Value:
+    return _fold(out, "max", x, dim)
+
+
+def amin(out: Out, x: Value, dim: Axes, keepdim: bool) -> Value:
+    return _fold(out, "min", x, dim)
+
+
+def _count(x: Value, axes: Axes, sums: Value) -> Value:
+    return prims.iota(x.builder, sums.shape, product(x.shape[axis] for axis in axes)).to(sums.dtype)
+
+
+def _mean(x: Value, axes: Axes) -> Value:
+    sums = prims.reduce("add", x, axes)
+    return sums / _count(x, axes, sums)
+
+
+def mean(out: Out, x: Value, dim: Axes, *options: object) -> Value:
+    return prims.reshape(_mean(x.to(out.dtype), dim), out.shape)
+
+
+def var(out: Out, x: Value, dim: Axes, correction: Value | None, keepdim: bool) -> Value:
+    x = x.to(out.dtype)
+    deviation = x - prims.broadcast(_mean(x, dim), x.shape)
+    squares = prims.reduce("add", deviation * deviation, dim)
+    lost = 1 if correction is None else prims.broadcast(prims.wrap(correction, out.dtype), squares.shape)
+    return prims.reshape(squares / prims.maximum(_count(x, dim, squares) - lost, 0), out.shape)
+
+
+def std(out: Out, x: Value, dim: Axes, correction: Value | None, keepdim: bool) -> Value:
+    return prims.sqrt(var(out, x, dim, correction, keepdim))
+
+
+def _first_extreme(out: Out, kind: str, x: Value, dim: int | None) -> Value:
+    axes = range(len(x.shape)) if dim is None else [dim]
+    is_extreme = x == prims.broadcast(prims.reduce(kind, x, axes), x.shape)
+    if x.dtype.is_float:
+        # If there is a NaN it is the extreme, and equals nothing.
+        is_extreme |= x != x
+    position = indexing.flatten(indexing.identity(x.shape), x.shape) if dim is None else indexing.dim(dim)
+    candidates = prims.where(is_extreme, prims.iota(out.builder, x.shape, position), dtypes.int64.highest)
+    return _fold(out, "min", candidates, axes)
+
+
+def argmax(out: Out, x: Value, dim: int | None, keepdim: bool) -> Value:
+    return _first_extreme(out, "max", x, dim)
+
+
+def argmin(out: Out, x: Value, dim: int | None, keepdim: bool) -> Value:
+    return _first_extreme(out, "min", x, dim)

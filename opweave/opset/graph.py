@@ -1,0 +1,72 @@
+"""A recorded program as plain data: what the runtime keys its plans on, and what the compiler starts from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from opweave.opset.dtypes import DType
+from opweave.opset.expr import Shape, Size
+from opweave.opset.operator import Operator
+
+
+@dataclass(frozen=True)
+class Ref:
+    """A value of the graph. The inputs are numbered first, then the steps."""
+
+    number: int
+
+    def __repr__(self) -> str:
+        return f"%{self.number}"
+
+
+class Input(NamedTuple):
+    dtype: DType
+    shape: Shape | None  # None for a run-time number
+
+
+class Source(NamedTuple):
+    file: str
+    line: int
+
+
+class Step(NamedTuple):
+    op: Operator
+    arguments: tuple[Any, ...]  # in the schema's order; an offset is a symbol
+    dtype: DType
+    shape: Shape
+    source: Source | None = None
+
+    def resolved(self, value_of: Callable[[int], Any]) -> list[Any]:
+        """The arguments, with `value_of(number)` in place of each reference."""
+
+        def resolve(argument: Any) -> Any:
+            if isinstance(argument, Ref):
+                return value_of(argument.number)
+            return tuple(map(resolve, argument)) if isinstance(argument, tuple) else argument
+
+        return [resolve(argument) for argument in self.arguments]
+
+
+class Graph(NamedTuple):
+    inputs: tuple[Input, ...]  # row-major tensors, then numbers
+    offsets: tuple[str, ...]  # symbols whose values arrive with each run
+    steps: tuple[Step, ...]
+    outputs: tuple[int, ...]
+
+    def shape_of(self, number: int) -> Shape:
+        count = len(self.inputs)
+        return (self.inputs[number].shape or ()) if number < count else self.steps[number - count].shape
+
+    def map_sizes(self, change: Callable[[Any], Size]) -> Graph:
+        """The graph with `change` applied to every size in it, in a fixed order."""
+        inputs = tuple(Input(dtype, shape and tuple(map(change, shape))) for dtype, shape in self.inputs)
+        steps = []
+        for op, arguments, dtype, shape, source in self.steps:
+            changed = tuple(
+                tuple(map(change, value)) if declared.type.base == "SymInt" and declared.type.is_list else value
+                for declared, value in zip(op.schema.arguments, arguments)
+            )
+            steps.append(Step(op, changed, dtype, tuple(map(change, shape)), source))
+        return Graph(inputs, self.offsets, tuple(steps), self.outputs)

@@ -1,0 +1,105 @@
+"""One overload of an operator: its schema, and the rules that its entry names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from opweave.opset import dtypes, indexing, prims, promotion
+from opweave.opset.builder import Value
+from opweave.opset.decompositions import Out
+from opweave.opset.dtypes import DType
+from opweave.opset.expr import Shape, Size
+from opweave.opset.indexing import Index
+from opweave.opset.promotion import Promotable
+from opweave.opset.schema import Schema
+from opweave.opset.types import Inferred
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Operator:
+    """The fields are described at the top of opset.yaml."""
+
+    schema: Schema
+    tags: frozenset[str]
+    shape: Callable[..., Inferred]
+    decomposition: Callable[..., Value] | None = None
+    index: Callable[..., Index] | None = None
+    promotion: str = "common"
+    accepts: str = "any"
+    offsets: Sequence[str] = ()
+    specialize: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    function: Sequence[str] = ()
+    method: Sequence[str] = ()
+    operator: str | None = None
+    doc: str = ""
+
+    @cached_property
+    def name(self) -> str:
+        """As in the IR: `aten.add.Tensor`, `aten.exp`."""
+        return ".".join(filter(None, (self.schema.namespace, self.schema.name, self.schema.overload)))
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @cached_property
+    def argument_names(self) -> tuple[str, ...]:
+        return tuple(argument.name for argument in self.schema.arguments)
+
+    @cached_property
+    def is_view(self) -> bool:
+        return self.index is not None
+
+    @cached_property
+    def promoted_arguments(self) -> tuple[int, ...]:
+        """The positions of the arguments that decide a pointwise operator's dtype."""
+        return tuple(
+            position
+            for position, argument in enumerate(self.schema.arguments)
+            if argument.type.base in ("Tensor", "Scalar") and argument.name not in ("condition", "alpha")
+        )
+
+    def computes_in(self, operands: Iterable[Promotable], result: DType) -> DType:
+        return promotion.comparison_dtype(operands) if self.promotion == "compare" else result
+
+    def decompose(self, out: Out, arguments: Sequence[Any], is_scalar: Callable[[Value], bool]) -> Value:
+        """Build this operator from primitives. `is_scalar` tells run-time numbers from rank-0 tensors."""
+        if 0 in out.shape:
+            return prims.empty(*out)
+        if self.index is not None:
+            source, *rest = arguments
+            return prims.view(source, out.shape, self.index(source.shape, out.shape, *rest))
+        if self.decomposition is None:
+            raise ValueError(f"{self} has no decomposition; functionalize replaces it")
+        if "pointwise" not in self.tags:
+            return self.decomposition(out, *arguments)
+
+        values = [x for position in self.promoted_arguments if isinstance(x := arguments[position], Value)]
+        common = self.computes_in(
+            (Promotable(x.dtype, None if is_scalar(x) else len(x.shape)) for x in values), out.dtype
+        )
+
+        def prepared(name: str, x: Any) -> Any:
+            if not isinstance(x, Value):
+                return x
+            dtype = dtypes.bool_ if name == "condition" else common
+            return prims.broadcast(prims.wrap(x, dtype) if is_scalar(x) else x.to(dtype), out.shape)
+
+        return self.decomposition(*map(prepared, self.argument_names, arguments))
+
+
+def position_in_base(base: Shape, views: Sequence[tuple[Operator, Shape, Sequence[Any]]]) -> Size:
+    """Where element `d0, d1, ...` of the last of a chain of views lies in the row-major base.
+
+    Each view is its operator, its shape, and its arguments after the first.
+    """
+    shapes = [base, *(shape for _, shape, _ in views)]
+    if 0 in shapes[-1]:
+        return 0
+    position = indexing.flatten(indexing.identity(base), base)
+    for source, (op, shape, arguments) in zip(shapes, views):
+        assert op.index is not None
+        [position] = indexing.apply([position], op.index(source, shape, *arguments))
+    return position

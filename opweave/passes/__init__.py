@@ -1,0 +1,1 @@
+"""The passes from graph to loops. `pipeline` lists them in order."""

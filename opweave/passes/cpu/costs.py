@@ -1,0 +1,22 @@
+"""Rough costs of the ops of a kernel, in vector additions."""
+
+from opweave.ir.core import Op
+from opweave.ir.loops import Access, RarelyOp
+from opweave.ir.prims import ElementwiseOp
+from opweave.opset.expr import Size
+
+# Up to this stride a vector is loaded as a whole span and shuffled. Beyond it, it is gathered.
+SHUFFLED_STRIDE = 8
+
+
+def op_cost(op: Op) -> int:
+    if isinstance(op, ElementwiseOp):
+        return op.rule.cost
+    return 2 if isinstance(op, Access | RarelyOp) else 0
+
+
+def access_cost(stride: Size | None, lanes: int) -> int:
+    """The cost of moving a vector whose lanes lie `stride` apart."""
+    if isinstance(stride, int) and abs(stride) <= SHUFFLED_STRIDE:
+        return 2 if abs(stride) <= 1 else 3 * abs(stride)
+    return 3 * lanes

@@ -1,0 +1,110 @@
+"""Runs loops on vectors: either each innermost loop, or one outer parallel loop, whichever costs less.
+
+A loop becomes a main loop of whole vectors and a masked tail. The main loop's vectors may be several registers wide,
+which gives a reduction several accumulators and a long chain of arithmetic something to overlap with.
+
+    loop.parallel i in range(100) { %1 = loop.load %in0[i] : f32 ... }
+becomes
+    loop.parallel i in range(0, 96, 16) { %1 = loop.load %in0[i + lane] : f32x16 ... }
+    loop.parallel i in range(96, 100, 16) { %2 = loop.load %in0[i + lane] (active = -i + 100) : f32x16 ... }
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+from xdsl.passes import ModulePass
+
+from opweave.ir.core import ops_of, type_of, walk
+from opweave.ir.loops import Access, FoldOp, ForOp, IndexOp, KernelOp, LetOp, Loop, ParallelOp, ScratchOp, kernels
+from opweave.opset.expr import coefficient, estimate, symbols_of
+from opweave.passes.cpu.costs import access_cost, op_cost
+from opweave.passes.cpu.widen import Splats, widen
+
+_LOOP_OVERHEAD = 4
+_HORIZONTAL_FOLD = 16
+
+
+@dataclass(frozen=True)
+class Vectorize(ModulePass):
+    name = "vectorize"
+    vector_bits: int = 256
+    registers: int = 16
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in kernels(op):
+            splats: Splats = {}
+            for loop in self._choose(kernel):
+                native = self._native_lanes(loop)
+                widen(loop, native * self._registers_per_value(loop, native), native, splats)
+
+    def _choose(self, kernel: KernelOp) -> list[Loop]:
+        loops: list[Loop] = [op for op in walk(kernel) if isinstance(op, ParallelOp | FoldOp) and _is_scalar(op)]
+        innermost = [loop for loop in loops if not _loops_in(loop)]
+        choices = [innermost]
+        for outer in loops:
+            if isinstance(outer, ParallelOp) and (inside := _loops_in(outer)) and _lanes_are_independent(outer):
+                choices.append([outer, *(loop for loop in innermost if loop not in inside)])
+        return min(choices, key=lambda chosen: self._cost(kernel.body, chosen, None, 1)) if choices[1:] else innermost
+
+    def _cost(self, block: Block, chosen: Collection[Loop], variable: str | None, lanes: int) -> float:
+        cost = 0.0
+        for op in ops_of(block):
+            if isinstance(op, Loop) and op in chosen:
+                native = self._native_lanes(op)
+                steps = -(-estimate(op.extent) // native)
+                cost += steps * self._cost(op.body, chosen, op.variable, native)
+                cost += _LOOP_OVERHEAD + _HORIZONTAL_FOLD * len(op.results)
+            elif isinstance(op, Loop):
+                cost += _LOOP_OVERHEAD + estimate(op.extent) / op.step * self._cost(op.body, chosen, variable, lanes)
+            elif isinstance(op, Access) and variable:
+                cost += access_cost(coefficient(op.position, variable), lanes)
+            else:
+                cost += op_cost(op)
+        return cost
+
+    def _native_lanes(self, loop: Loop) -> int:
+        """The lanes of one register, for the widest dtype that the loop moves, folds or does float arithmetic in."""
+        ops = walk(loop)
+        moved = [op.moved.dtype for op in ops if isinstance(op, Access)]
+        moved += [type_of(result).dtype for op in ops if isinstance(op, Loop | IndexOp) for result in op.results]
+        floats = [type_of(x).dtype for op in ops_of(loop.body) for x in op.results if type_of(x).dtype.is_float]
+        return self.vector_bits // max((dtype.bits for dtype in moved + floats), default=32)
+
+    def _registers_per_value(self, loop: Loop, native: int) -> int:
+        ops = walk(loop)
+        cost = sum(map(op_cost, ops))
+        accumulators = sum(len(op.results) for op in ops if isinstance(op, FoldOp))
+        if any(coefficient(op.position, loop.variable) not in (0, 1) for op in ops if isinstance(op, Access)):
+            return 1
+        count = (4 if cost <= 16 else 2 if cost <= 64 else 1) if accumulators else 1
+        while count > 1 and (
+            count * native > min(estimate(loop.extent), 64) or 4 * count * accumulators > self.registers
+        ):
+            count //= 2
+        return count
+
+
+def _loops_in(loop: Loop) -> list[Loop]:
+    return [op for op in walk(loop)[1:] if isinstance(op, Loop)]
+
+
+def _is_scalar(loop: Loop) -> bool:
+    """A plugin may have left vectors or loops of its own, which stay as they are."""
+    return loop.step == 1 and not any(
+        isinstance(op, ForOp | LetOp) or any(type_of(value).lanes > 1 for value in op.results) for op in walk(loop)
+    )
+
+
+def _lanes_are_independent(loop: Loop) -> bool:
+    """Whether iterations can run side by side: they share no scratch buffer, and their inner loops are alike."""
+    for op in walk(loop)[1:]:
+        if isinstance(op, Access) and isinstance(op.buffer.owner, ScratchOp):
+            return False
+        if isinstance(op, Loop) and loop.variable in symbols_of(op.start, op.stop):
+            return False
+    return True

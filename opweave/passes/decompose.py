@@ -1,0 +1,44 @@
+"""Replaces each operator by the primitives that its entry's rule builds.
+
+    %2 = aten.add.Tensor %0, %1 : f32[4,8]
+becomes, if %1 is an f32[8],
+    %2 = prims.view %1 (index = [d1]) : f32[4,8]
+    %3 = prims.add %0, %2 : f32[4,8]
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from opweave.ir.builder import IRBuilder
+from opweave.ir.core import functions, ops_of, replace, type_of
+from opweave.ir.graph import GraphOp
+from opweave.opset.decompositions import Out
+
+
+@dataclass(frozen=True)
+class Decompose(ModulePass):
+    name = "decompose"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            for call in ops_of(function.body):
+                if isinstance(call, GraphOp):
+                    _decompose(call)
+
+
+def _decompose(call: GraphOp) -> None:
+    builder = IRBuilder(call)
+
+    def wrapped(argument: Any) -> Any:
+        if isinstance(argument, SSAValue):
+            return builder.value(argument)
+        return tuple(map(wrapped, argument)) if isinstance(argument, tuple) else argument
+
+    out = Out(builder, call.type.dtype, call.type.shape)
+    result = call.operator.decompose(out, list(map(wrapped, call.arguments)), lambda x: not type_of(x.handle).is_tensor)
+    replace(call, result.handle)

@@ -1,0 +1,52 @@
+"""Replaces exp, log, sin and the other functions by the instructions that compute them.
+
+It runs on scalars, before any target has its say, so that every target computes them the same way.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from opweave.ir.builder import LoopBuilder
+from opweave.ir.core import replace, walk
+from opweave.ir.loops import KernelOp, kernels
+from opweave.ir.prims import ElementwiseOp
+from opweave.opset.builder import Value
+from opweave.opset.dtypes import DType
+from opweave.opset.expr import Shape
+from opweave.opset.math import EXPANSIONS
+
+
+@dataclass(frozen=True)
+class ExpandMath(ModulePass):
+    name = "expand-math"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in kernels(op):
+            constants: dict[Any, SSAValue] = {}
+            for call in walk(kernel):
+                if isinstance(call, ElementwiseOp) and call.primitive in EXPANSIONS:
+                    builder = _SharedConstants(call, kernel, constants)
+                    replace(call, EXPANSIONS[call.primitive](*map(builder.value, call.operands)).handle)
+
+
+class _SharedConstants(LoopBuilder):
+    """Makes each constant once, at the top of the kernel."""
+
+    def __init__(self, place: Operation, kernel: KernelOp, constants: dict[Any, SSAValue]) -> None:
+        super().__init__(place)
+        self.kernel = kernel
+        self.constants = constants
+
+    def constant(self, value: float, dtype: DType, shape: Shape = ()) -> Value:
+        key = (repr(value), dtype, shape)
+        if key not in self.constants:
+            assert self.kernel.body.first_op is not None
+            top = LoopBuilder(self.kernel.body.first_op)
+            top.location = self.location
+            self.constants[key] = top.constant(value, dtype, shape).handle
+        return self.value(self.constants[key])

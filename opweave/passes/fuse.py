@@ -1,0 +1,258 @@
+"""Groups primitives into kernels, by deciding which values are stored.
+
+The pass walks from the results back to the arguments. When it reaches a value it knows every kernel that needs the
+value and at which indexes, so it can count how often the value would be computed there. It is computed in place if
+that is cheaper than a trip through memory. Otherwise it is stored: by a kernel that exists, if one can, or by a new
+one. Kernels run in the reverse of the order in which they are made, so there can be no cycle.
+
+    %1 = prims.exp %0 : f32[4,8]
+    %2 = prims.reduce %1 (kind = "add", axes = [1]) : f32[4,1]
+becomes
+    %2 = fused.kernel : f32[4,1] {
+      %1 = prims.exp %0 : f32[4,8]
+      %3 = prims.reduce %1 (kind = "add", axes = [1]) : f32[4,1]
+      ow.yield %3
+    }
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+from xdsl.passes import ModulePass
+
+from opweave.ir.core import FuncOp, Op, YieldOp, erase, functions, ops_of, type_of
+from opweave.ir.prims import ElementwiseOp, EmptyOp, FusedKernelOp, PrimOp, ReduceOp, UpdateOp, ViewOp
+from opweave.ir.stages import InvalidIR
+from opweave.opset import indexing
+from opweave.opset.expr import estimate, is_linear, product
+from opweave.opset.indexing import Index
+from opweave.passes.nest import Nest, folded_count, is_looped, reduction_levels, squeezed
+from opweave.passes.recompute import STORE_AND_RELOAD, Recomputation, own_cost
+from opweave.passes.traffic import Traffic, elements
+
+# Work that is not worth a kernel of its own to avoid, nor worth sharing between threads.
+_NEGLIGIBLE_WORK = 1 << 16
+_SIBLINGS_TRIED = 8
+_OVERLAP_SEARCH_LIMIT = 256
+
+
+@dataclass(frozen=True)
+class Fuse(ModulePass):
+    name = "fuse"
+    max_cost: int = 600
+    max_arguments: int = 32
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            _outline(function, _Grouping(function, self).kernels)
+
+
+@dataclass(eq=False)
+class _Kernel:
+    number: int  # a kernel with a higher number runs earlier
+    nest: Nest
+    ops: list[Op] = field(default_factory=list)  # last first
+    stored: list[SSAValue] = field(default_factory=list)
+    needs: set[SSAValue] = field(default_factory=set)
+    loads: set[SSAValue] = field(default_factory=set)  # those of `needs` that it must not compute itself
+    cost: int = 0
+    sources: int = 0
+    is_update: bool = False
+
+
+Demands = Mapping[_Kernel, Collection[Index]]
+
+
+class _Grouping:
+    def __init__(self, function: FuncOp, limits: Fuse) -> None:
+        ops = ops_of(function.body)[:-1]
+        for op in ops:
+            if not isinstance(op, PrimOp):
+                raise InvalidIR(op, "cannot be fused; only primitives can")
+        self.limits = limits
+        self.levels = reduction_levels(ops)
+        self.recomputation = Recomputation(ops)
+        self.traffic = Traffic(ops)
+        self.sources = _sources(function, ops)
+        self.kernels: list[_Kernel] = []
+        self.demands: defaultdict[SSAValue, dict[_Kernel, dict[Index, None]]] = defaultdict(dict)
+        self.must_store = set(function.yielded)
+        self.updater: dict[SSAValue, _Kernel] = {}
+
+        for op in reversed(ops):
+            demands = self.demands.pop(op.result, {})
+            if isinstance(op, EmptyOp) or not (demands or op.result in self.must_store):
+                continue
+            if isinstance(op, UpdateOp):
+                self._update(op)
+            elif self._would_read_stale(op, demands):
+                self._store_in(self._new_kernel(op.result), op, {})
+            elif op.result not in self.must_store and self._pays(op, demands):
+                for kernel, indexes in demands.items():
+                    self._compute_in(kernel, op, indexes)
+            else:
+                kernel = self._host_for(op, demands) or self._new_kernel(op.result)
+                self._store_in(kernel, op, demands.get(kernel, {}))
+
+    def _pays(self, op: Op, demands: Demands) -> bool:
+        """Whether to compute `op` inside the kernels that need it."""
+        if not isinstance(op, ElementwiseOp | ReduceOp):
+            return True
+        limits, size = self.limits, elements(op.result)
+        if any(kernel.cost > limits.max_cost or len(kernel.needs) > limits.max_arguments for kernel in demands):
+            return False
+        evaluations = sum(kernel.nest.evaluations(self._computed(kernel, op, at)) for kernel, at in demands.items())
+        if not is_looped(op):
+            repeated = (evaluations - size) * self.recomputation.cost(op.result)
+            return evaluations <= size or repeated <= size * STORE_AND_RELOAD + _NEGLIGIBLE_WORK
+        assert isinstance(op, ReduceOp)
+        if evaluations > size or op.block:
+            return False
+        # A long reduction must not lose the threads that a kernel of its own would have.
+        return evaluations * estimate(folded_count(op)) <= _NEGLIGIBLE_WORK or all(
+            kernel.nest.scope_of(index).parallel_trips > 1 or estimate(product(kernel.nest.domain)) == size
+            for kernel, indexes in demands.items()
+            for index in indexes
+        )
+
+    def _computed(self, kernel: _Kernel, op: Op, indexes: Collection[Index]) -> Collection[Index]:
+        kept = kernel.nest.kept_row(op, indexes, self.recomputation.arithmetic(op.result))
+        return indexes if kept is None else [kept]
+
+    def _host_for(self, op: Op, demands: Demands) -> _Kernel | None:
+        """An existing kernel that can store `op` in time: its first user, or one that reads the same buffers."""
+        first_user = max((kernel.number for kernel in demands), default=0)
+        siblings = self.kernels[max(first_user, len(self.kernels) - _SIBLINGS_TRIED) :]
+        for kernel in [self.kernels[first_user], *siblings] if demands else siblings:
+            indexes = kernel.nest.store_indexes(op.type.shape)
+            if indexes is None or kernel.is_update or len(kernel.stored) >= self.limits.max_arguments:
+                continue
+            if kernel in demands:
+                fits = op.result not in kernel.loads and self._pays(op, {kernel: {*indexes, *demands[kernel]}})
+            else:
+                is_sibling = kernel.sources & self.sources[op.result] and squeezed(op.type.shape) == kernel.nest.domain
+                fits = bool(is_sibling) and kernel.cost <= self.limits.max_cost // 2
+            if fits:
+                return kernel
+        return None
+
+    def _new_kernel(self, value: SSAValue) -> _Kernel:
+        self.kernels.append(_Kernel(len(self.kernels), Nest(type_of(value).shape, self.levels)))
+        return self.kernels[-1]
+
+    def _store_in(self, kernel: _Kernel, op: Op, also_at: Collection[Index]) -> None:
+        kernel.stored.append(op.result)
+        kernel.sources |= self.sources[op.result]
+        self._compute_in(kernel, op, dict.fromkeys([*(kernel.nest.store_indexes(op.type.shape) or ()), *also_at]))
+
+    def _compute_in(self, kernel: _Kernel, op: Op, indexes: Collection[Index]) -> None:
+        indexes = self._computed(kernel, op, indexes)
+        kernel.ops.append(op)
+        kernel.needs.discard(op.result)
+        kernel.cost += own_cost(op) * len(indexes) * (not isinstance(op, ViewOp) or bool(op.index))
+        wanted = [at for index in indexes for at in kernel.nest.operand_indexes(op, index)]
+        for operand in op.operands:
+            self._demand(operand, kernel, wanted)
+        if isinstance(op, ViewOp) and _divides_innermost(op) and not self.traffic.is_flat(op.operands[0]):
+            self._read_from_memory(op.operands[0], kernel)
+
+    def _read_from_memory(self, value: SSAValue, kernel: _Kernel) -> None:
+        self._demand(value, kernel, ())
+        self.must_store.add(value)
+        kernel.loads.add(value)
+
+    def _demand(self, value: SSAValue, kernel: _Kernel, indexes: Collection[Index]) -> None:
+        self.demands[value].setdefault(kernel, {}).update(dict.fromkeys(indexes))
+        if type_of(value).is_tensor and not self.recomputation.is_uniform(value):
+            kernel.needs.add(value)
+
+    def _update(self, update: UpdateOp) -> None:
+        base, value = update.operands
+        kernel = self.updater[base] = self._new_kernel(value)
+        kernel.is_update = True
+        kernel.ops.append(update)
+        kernel.stored.append(update.result)
+        self._read_from_memory(base, kernel)
+        self._demand(value, kernel, kernel.nest.store_indexes(type_of(value).shape) or ())
+        if _may_overlap(update):
+            self._read_from_memory(value, kernel)
+
+    def _would_read_stale(self, op: Op, demands: Demands) -> bool:
+        """Whether a part of a buffer is needed after the buffer's update, which could then not be done in place."""
+        if not isinstance(op, ViewOp) or (updater := self.updater.get(op.operands[0])) is None:
+            return False
+        is_late = op.result in self.must_store or any(kernel.number < updater.number for kernel in demands)
+        return is_late and elements(op.result) <= elements(op.operands[0])
+
+
+def _sources(function: FuncOp, ops: list[Op]) -> dict[SSAValue, int]:
+    """For each value, a bit for every buffer that its own loops would stream."""
+    bits: dict[SSAValue, int] = {
+        value: (elements(value) > 1) << number for number, value in enumerate(function.body.args)
+    }
+    sources = dict(bits)
+    for number, op in enumerate(ops, len(bits)):
+        sources[op.result] = 0
+        for operand in op.operands:
+            sources[op.result] |= bits[operand]
+        is_buffer = is_looped(op) or isinstance(op, UpdateOp)
+        bits[op.result] = (elements(op.result) > 1) << number if is_buffer else sources[op.result]
+    return sources
+
+
+def _divides_innermost(view: ViewOp) -> bool:
+    """Whether the view merges dimensions into its last, so that its source could not be read in vectors."""
+    innermost = [f"d{axis}" for axis, extent in enumerate(view.type.shape) if extent != 1][-1:]
+    return not all(is_linear(component, innermost) for component in view.index)
+
+
+def _may_overlap(update: UpdateOp) -> bool:
+    """Whether the new value may read the base anywhere but at the very element that it replaces."""
+    base, value = update.operands
+    pending = [(value, True)]
+    seen: set[tuple[SSAValue, bool]] = set()
+    while pending:
+        value, is_aligned = entry = pending.pop()
+        op = value.owner
+        if value is base or len(seen) > _OVERLAP_SEARCH_LIMIT:
+            return True
+        if entry in seen or isinstance(op, Block | UpdateOp):
+            continue
+        seen.add(entry)
+        if isinstance(op, ViewOp) and op.operands[0] is base:
+            if not is_aligned or indexing.flatten(op.index, type_of(base).shape) != update.at:
+                return True
+        else:
+            pending += [(operand, is_aligned and isinstance(op, ElementwiseOp)) for operand in op.operands]
+    return False
+
+
+def _outline(function: FuncOp, kernels: list[_Kernel]) -> None:
+    *ops, end = ops_of(function.body)
+    stored: dict[SSAValue, SSAValue] = {}
+    for kernel in reversed(kernels):
+        body = Block()
+        local: dict[SSAValue, SSAValue] = {}
+        for op in reversed(kernel.ops):
+            operands = [local.get(operand) or stored.get(operand, operand) for operand in op.operands]
+            body.add_op(
+                clone := op.create(
+                    operands=operands, result_types=[op.type], properties=op.properties, location=op.location
+                )
+            )
+            local[op.result] = clone.result
+        results = kernel.stored[::-1]
+        body.add_op(YieldOp.make([local[value] for value in results]))
+        fused = FusedKernelOp.make((), [value.type for value in results], body, kernel.ops[0].location)
+        function.body.insert_op_before(fused, end)
+        stored.update(zip(results, fused.results))
+    end.operands = [stored.get(value, value) for value in end.operands]
+    for op in reversed(ops):
+        if not isinstance(op, EmptyOp):
+            erase(op)

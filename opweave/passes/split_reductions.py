@@ -1,0 +1,94 @@
+"""Folds in two steps where one would leave threads idle or walk memory badly.
+
+A reduction to a few results is cut into blocks, which threads share. A reduction down columns is cut into bands of
+rows, which stay in cache while their columns are swept. Block lengths are constants, so the order of the additions
+never depends on the number of threads.
+
+    %1 = prims.reduce %0 (kind = "add", axes = [0]) : f32[1]
+becomes
+    %1 = prims.reduce %0 (kind = "add", axes = [0], block = 16384) : f32[64]
+    %2 = prims.reduce %1 (kind = "add", axes = [0]) : f32[1]
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from opweave.ir.builder import IRBuilder
+from opweave.ir.core import functions, ops_of, replace
+from opweave.ir.prims import ReduceOp
+from opweave.opset import indexing, prims
+from opweave.opset.builder import Value
+from opweave.opset.expr import TYPICAL_SIZE, Size, ceil_div, coefficient, estimate, product
+from opweave.passes.nest import UNROLL_LIMIT
+from opweave.passes.traffic import Traffic
+
+_ENOUGH_RESULTS = 8
+_LEAST_BAND = 32
+
+
+@dataclass(frozen=True)
+class SplitReductions(ModulePass):
+    name = "split-reductions"
+    block: int = 16384
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            ops = ops_of(function.body)
+            reductions = [prim for prim in ops if isinstance(prim, ReduceOp) and not prim.block]
+            if reductions:
+                traffic = Traffic(ops)
+                reads = [(traffic.position(r.operands[0]), traffic.is_flat(r.operands[0])) for r in reductions]
+                for reduction, (position, is_flat) in zip(reductions, reads):
+                    self._split(reduction, position, is_flat)
+
+    def _split(self, reduction: ReduceOp, position: Size, is_flat: bool) -> None:
+        x, axes = IRBuilder(reduction).value(reduction.operands[0]), reduction.axes
+        strides = [_stride(position, axis) for axis in range(len(x.shape))]
+        walked = [axis for axis, stride in enumerate(strides) if stride and estimate(x.shape[axis]) > UNROLL_LIMIT]
+        down_columns = bool(walked) and min(walked, key=strides.__getitem__) not in axes and strides[axes[0]]
+        x = _in_memory_order(x, axes, strides)
+
+        count, results = product(x.shape[axis] for axis in axes), product(reduction.type.shape)
+        if down_columns:
+            block = max(_LEAST_BAND, self.block // min(strides[axis] or self.block for axis in axes))
+        elif isinstance(results, int) and results < _ENOUGH_RESULTS:
+            block = self.block
+        else:
+            block = 0
+        if block and (not isinstance(count, int) or count > UNROLL_LIMIT * block):
+            if is_flat and results == 1:
+                x, axes = prims.reshape(x, (count,)), (0,)
+            x = _fold_blocks(reduction.kind, x, axes, block)
+        if x.handle is not reduction.operands[0]:
+            replace(reduction, prims.reshape(prims.reduce(reduction.kind, x, axes), reduction.type.shape).handle)
+
+
+def _stride(position: Size, axis: int) -> int:
+    stride = coefficient(position, f"d{axis}")
+    return TYPICAL_SIZE if stride is None else abs(estimate(stride))
+
+
+def _in_memory_order(x: Value, axes: tuple[int, ...], strides: list[int]) -> Value:
+    """Permute the folded axes among themselves so that the innermost has the smallest stride."""
+    if not all(strides[axis] for axis in axes):
+        return x
+    order = list(range(len(x.shape)))
+    for place, axis in zip(axes, sorted(axes, key=lambda axis: -strides[axis])):
+        order[place] = axis
+    index = tuple(indexing.dim(order.index(axis)) for axis in range(len(order)))
+    return prims.view(x, tuple(x.shape[axis] for axis in order), index)
+
+
+def _fold_blocks(kind: str, x: Value, axes: tuple[int, ...], elements: int) -> Value:
+    """Fold about `elements` at a time: the innermost axes whole, and the next one in blocks."""
+    first, inner = len(axes) - 1, 1
+    while first > 0 and inner * estimate(x.shape[axes[first]]) < elements:
+        inner *= estimate(x.shape[axes[first]])
+        first -= 1
+    block = max(1, elements // inner)
+    shape = [1 if axis in axes[first:] else extent for axis, extent in enumerate(x.shape)]
+    shape[axes[first]] = ceil_div(x.shape[axes[first]], block)
+    return x.builder.make("reduce", (x,), x.dtype, tuple(shape), kind=kind, axes=axes[first:], block=block)

@@ -1,0 +1,36 @@
+"""The runtime's one door to the compiler. It is imported on the first cache miss, and xDSL with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block
+
+from opweave.backends.interface import Backend
+from opweave.ir.builder import IRBuilder
+from opweave.ir.core import FuncOp, YieldOp
+from opweave.ir.graph import build_module, input_type
+from opweave.ir.stages import verify
+from opweave.opset.builder import Value
+from opweave.opset.expr import symbol
+from opweave.opset.graph import Input
+from opweave.passes.pipeline import run_passes
+from opweave.runtime.settings import Execution
+
+__all__ = ["build_module", "lower", "module_of_rule"]
+
+
+def module_of_rule(inputs: Sequence[Input], symbols: Sequence[str], rule: Callable[..., Value]) -> ModuleOp:
+    """A function that gives `rule(builder, *inputs)`."""
+    body = Block(arg_types=list(map(input_type, inputs)))
+    builder = IRBuilder(body)
+    builder.add(YieldOp, [rule(builder, *map(builder.value, body.args)).handle])
+    return ModuleOp([FuncOp.make((), (), body, symbol="main", symbols=tuple(map(symbol, symbols)))])
+
+
+def lower(module: ModuleOp, backend: Backend, execution: Execution) -> ModuleOp:
+    if execution.verify:
+        verify(module, "graph")
+    run_passes(module, backend.passes(execution.options), execution.verify)
+    return module

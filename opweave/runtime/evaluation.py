@@ -1,0 +1,83 @@
+"""Runs pending work."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from opweave.runtime import retention
+from opweave.runtime.bounded import BoundedCache
+from opweave.runtime.memory import Buffer
+from opweave.runtime.nodes import Node, Unavailable, reference_counts, settle, walk
+from opweave.runtime.recording import Recording, Stage, run_stages
+
+# One evaluation at a time: each can use every core, and each settles nodes that another might be reading.
+lock = threading.RLock()
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+
+_SPOILED = Unavailable("this value was being overwritten in place when its evaluation was interrupted")
+
+
+class _Known:
+    """A recording, and for one of only small values, what was decided for each set of reference counts."""
+
+    def __init__(self, order: list[Node]) -> None:
+        self.recording = Recording(order)
+        self.is_small = all(node.type.nbytes < retention.LARGE_BYTES for node in order)
+        self.decided: BoundedCache[tuple[int, ...], tuple[tuple[int, ...], list[Stage]]] = BoundedCache(16)
+
+
+_known: BoundedCache[tuple[Any, ...], _Known] = BoundedCache(1 << 16)
+
+
+def evaluate(nodes: Iterable[Node]) -> None:
+    with lock:
+        roots = [node for node in dict.fromkeys(nodes) if node.call is not node.type]
+        while roots:
+            roots = _evaluate(roots)
+
+
+def _evaluate(roots: list[Node]) -> list[Node]:
+    """Store `roots`, or else give a longer list to store in their place."""
+    order, key, numbers = walk(roots)
+    known = _known.get(key) or _known.remember(key, _Known(order), len(order) + 16)
+    recording = known.recording
+    if recording.obstacle:
+        raise RuntimeError(recording.obstacle)
+    counts = reference_counts(order)
+    donated: tuple[int, ...] = ()
+    if decided := known.decided.get(counts):
+        outputs, stages = decided
+    else:
+        if not known.is_small and (slices := retention.outside_slices(recording, order)):
+            return roots + slices
+        outputs, donated = retention.decide(recording, order, len(roots), counts)
+        stages = recording.stages(outputs, donated)
+        if known.is_small:
+            known.decided.remember(counts, (outputs, stages))
+
+    buffers = {leaf: order[leaf].buffer for leaf in recording.leaves}
+    run(stages, buffers, numbers, [order[leaf] for leaf in donated], [(order[node], node) for node in outputs])
+    return []
+
+
+def run(
+    stages: Sequence[Stage],
+    buffers: dict[int, Buffer],
+    numbers: Sequence[Any],
+    donated: Sequence[Node],
+    results: Sequence[tuple[Node, int]],
+) -> None:
+    """Run the stages, and settle each of the nodes `results` with the buffer at its position."""
+    try:
+        run_stages(stages, buffers, numbers)
+        for node, position in results:
+            settle(node, buffers[position])
+    except BaseException as error:
+        # A plan allocates before it writes. After anything else, what was donated may hold a result already.
+        if not (isinstance(error, MemoryError) and len(stages) == 1):
+            for node in donated:
+                settle(node, _SPOILED)
+        raise

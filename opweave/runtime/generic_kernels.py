@@ -1,0 +1,74 @@
+"""One kernel for each primitive and dtype, which takes any sizes and strides. Small graphs run on these.
+
+Each is a function of primitives with symbolic sizes, compiled by the same pipeline as everything else. Its operands are
+flat buffers, and operand `a` is read at `a_start + a_0*d0 + a_1*d1 + ...`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from opweave.opset import dtypes, indexing, prims
+from opweave.opset.builder import Builder, Value
+from opweave.opset.dtypes import DType
+from opweave.opset.expr import Shape, Size, symbol, total
+from opweave.opset.graph import Input
+
+OPERAND_NAMES = "abc"
+# The length of a flat buffer, which no kernel needs.
+_ANY_LENGTH = (symbol("length"),)
+
+
+class Generic(NamedTuple):
+    primitive: str  # or "copy", or for a reduction "reduce.add" and so on
+    operands: tuple[DType, ...]
+    result: DType
+    rank: int
+
+    @property
+    def symbols(self) -> list[str]:
+        parts = ["start", *map(str, range(self.rank))]
+        extents = [f"s{axis}" for axis in range(self.rank)]
+        return ["length", *extents, *(f"{name}_{part}" for name in OPERAND_NAMES for part in parts)]
+
+    @property
+    def inputs(self) -> list[Input]:
+        shape = (
+            self._shape if self.primitive.startswith("reduce.") else None if self.primitive == "wrap" else _ANY_LENGTH
+        )
+        return [Input(dtype, shape) for dtype in self.operands]
+
+    @property
+    def _shape(self) -> Shape:
+        return tuple(symbol(f"s{axis}") for axis in range(self.rank))
+
+    def _position(self, name: str) -> Size:
+        return symbol(f"{name}_start") + total(
+            symbol(f"{name}_{axis}") * indexing.dim(axis) for axis in range(self.rank)
+        )
+
+    def rule(self, builder: Builder, *buffers: Value) -> Value:
+        def strided(number: int) -> Value:
+            return prims.view(buffers[number], self._shape, (self._position(OPERAND_NAMES[number]),))
+
+        special: dict[str, Callable[[], Value]] = {
+            "copy": lambda: strided(0),
+            "wrap": lambda: prims.wrap(buffers[0], self.result),
+            "iota": lambda: prims.iota(builder, self._shape, self._position("a")),
+            "constant": lambda: _from_bits(prims.iota(builder, (), self._position("a")), self.result),
+            "update": lambda: prims.update(buffers[0], strided(1), self._position("a")),
+            "reduce": lambda: prims.reduce(self.primitive.removeprefix("reduce."), buffers[0], [1]),
+        }
+        if build := special.get(self.primitive.partition(".")[0]):
+            return build()
+        return builder.make(self.primitive, list(map(strided, range(len(buffers)))), self.result, self._shape)
+
+
+def _from_bits(bits: Value, dtype: DType) -> Value:
+    return bits.to(dtypes.integer(dtype.bits, signed=True)).bitcast(dtype) if dtype.is_float else bits.to(dtype)
+
+
+def to_bits(value: float, dtype: DType) -> int:
+    """The number that the "constant" kernel takes as `a_start`."""
+    return int(dtype.numpy.type(value).view(f"i{dtype.itemsize}"))

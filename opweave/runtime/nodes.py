@@ -1,0 +1,122 @@
+"""Recorded work. A node is one value that never changes: either pending, or stored in a buffer."""
+
+from __future__ import annotations
+
+import itertools
+import sys
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+from opweave.opset.graph import Source
+from opweave.opset.operator import Operator
+from opweave.opset.types import TensorType
+from opweave.runtime.memory import Buffer
+from opweave.runtime.settings import Execution
+
+# In a call's arguments, an integer whose value is among the node's numbers.
+OFFSET: Any = type("Offset", (), {"__repr__": lambda self: "OFFSET"})()
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """All about an op but its operands' values. Equal calls are usually one object, and hash by identity."""
+
+    op: Operator
+    # In the schema's order, with a type for each tensor and run-time number.
+    arguments: tuple[Any, ...]
+    type: TensorType
+    execution: Execution
+    source: Source | None
+    # A node deeper than this is reported to the backlog.
+    depth_limit: int
+
+
+@dataclass(eq=False)
+class Unavailable:
+    """Stands for a value that cannot be had."""
+
+    reason: str
+
+
+class Node:
+    """The slots after `serial` are set only when they apply, because nodes are made on the hottest path there is."""
+
+    __slots__ = ("__weakref__", "args", "buffer", "call", "depth", "numbers", "serial", "slices", "type")
+
+    call: Any  # a Call while it is pending, its own type once it is stored, or Unavailable
+    type: TensorType
+    args: tuple[Node, ...]
+    numbers: tuple[Any, ...]
+    depth: int  # how many pending ops lie in a row behind it, since the backlog last looked
+    serial: int  # the order in which pending nodes were recorded
+    buffer: Buffer  # row-major, whatever strides the type has
+    slices: list[weakref.ref[Node]]  # small pending views of it
+
+
+next_serial = itertools.count().__next__
+
+
+def pending(call: Call, args: tuple[Node, ...], numbers: tuple[Any, ...]) -> Node:
+    node = Node()
+    node.call = call
+    node.type = call.type
+    node.args = args
+    node.numbers = numbers
+    node.depth = max([arg.depth for arg in args], default=0) + 1
+    node.serial = next_serial()
+    return node
+
+
+def leaf(layout: TensorType, content: Buffer | Unavailable) -> Node:
+    node = Node()
+    node.type = layout
+    settle(node, content)
+    return node
+
+
+def settle(node: Node, content: Buffer | Unavailable) -> None:
+    """Give a node its final content, and let go of what it was computed from."""
+    if isinstance(content, Buffer):
+        node.buffer = content
+        node.call = node.type
+    else:
+        node.call = content
+    node.args = node.numbers = ()
+    node.depth = 0
+
+
+def is_pending(node: Node) -> bool:
+    return type(node.call) is Call
+
+
+def walk(roots: list[Node]) -> tuple[list[Node], tuple[Any, ...], list[Any]]:
+    """The nodes behind `roots`, breadth first; a key that only graphs of this structure have; and their numbers."""
+    order = roots[:]
+    count = len(order)
+    place = dict(zip(order, range(count))).setdefault
+    key: list[Any] = [count]
+    numbers: list[Any] = []
+    for node in order:
+        key.append(node.call)
+        if node.numbers:
+            numbers += node.numbers
+        for arg in node.args:
+            key.append(position := place(arg, count))
+            if position == count:
+                order.append(arg)
+                count += 1
+    return order, tuple(key), numbers
+
+
+def reference_counts(items: list[Any]) -> tuple[int, ...]:
+    """How the runtime learns who still needs a value. Subtract `UNREFERENCED` to leave out the list itself."""
+    return tuple(map(sys.getrefcount, items))
+
+
+[UNREFERENCED] = reference_counts([object()])
+
+
+def owns_its_buffer(node: Node) -> bool:
+    """Whether nothing but this stored node, such as a NumPy snapshot or another library, can see its memory."""
+    return type(node.buffer) is Buffer and reference_counts([node.buffer])[0] == UNREFERENCED + 1

@@ -1,0 +1,117 @@
+"""Gives each buffer of a program its memory: a dead input's, an allocation of its own, or a part of one arena."""
+
+from __future__ import annotations
+
+from bisect import insort
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from opweave.backends.program import Launch, Program
+from opweave.runtime.memory import ALIGNMENT
+
+
+@dataclass(eq=False)
+class Storage:
+    """Memory that holds one value after another, from step `first` to step `last`."""
+
+    nbytes: int
+    first: int
+    last: int
+    input: int | None = None
+    is_result: bool = False
+    arena_offset: int = 0
+
+
+class Copy(NamedTuple):
+    source: Storage
+    target: Storage
+
+
+class Placed(NamedTuple):
+    launch: Launch
+    storages: list[Storage]  # of its inputs, then of its outputs
+
+
+class Placement:
+    """No result shares memory with another, nor with an input that was not donated."""
+
+    def __init__(self, program: Program, nbytes: Sequence[int], donated: Collection[int]) -> None:
+        self._nbytes = nbytes
+        self._donated = donated
+        self._end = len(program.launches)
+        self._last_use = {value: step for step, launch in enumerate(program.launches) for value in launch.inputs}
+        self._last_use.update(dict.fromkeys(program.results, self._end))
+        self._homes = {number: Storage(nbytes[number], 0, self._end, number) for number in range(program.input_count)}
+        self._owned: list[Storage] = []
+
+        self.steps: list[Copy | Placed] = []
+        for step, launch in enumerate(program.launches):
+            self._place(launch, step)
+        self.results = [self._result(value) for value in program.results]
+        self.arena_bytes = _pack([storage for storage in self._owned if not storage.is_result])
+
+    def _new(self, value: int, step: int) -> Storage:
+        self._owned.append(Storage(self._nbytes[value], step, step))
+        return self._owned[-1]
+
+    def _home(self, value: int, step: int) -> Storage:
+        # A buffer that no launch has written is `prims.empty`.
+        if value not in self._homes:
+            self._homes[value] = self._new(value, step)
+        return self._homes[value]
+
+    def _is_ours(self, storage: Storage) -> bool:
+        return storage.input is None or storage.input in self._donated
+
+    def _place(self, launch: Launch, step: int) -> None:
+        sources = [self._home(value, step) for value in launch.inputs]
+        targets: list[Storage] = []
+        for number, output in enumerate(launch.outputs):
+            reusable = (
+                sources[source]
+                for reuser, source in launch.reuses
+                if reuser == number
+                and self._last_use[launch.inputs[source]] == step
+                and self._is_ours(sources[source])
+                and sources[source].nbytes == self._nbytes[output]
+                and sources[source] not in targets
+            )
+            targets.append(next(reusable, None) or self._new(output, step))
+            self._homes[output] = targets[-1]
+        if launch.updates and targets[0] is not sources[0]:
+            self.steps.append(Copy(sources[0], targets[0]))
+        for storage in sources + targets:
+            storage.last = max(storage.last, step)
+        self.steps.append(Placed(launch, sources + targets))
+
+    def _result(self, value: int) -> Storage:
+        storage = self._home(value, self._end)
+        if storage.is_result or not self._is_ours(storage):
+            self.steps.append(Copy(storage, storage := self._new(value, self._end)))
+        storage.is_result = True
+        return storage
+
+
+def _pack(temporaries: list[Storage]) -> int:
+    """Put each in the lowest gap that is free while it lives, and give the arena's size."""
+    live: list[tuple[int, int]] = []
+    ending: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    size = step = 0
+    for storage in temporaries:
+        while step < storage.first:
+            for extent in ending.pop(step, ()):
+                live.remove(extent)
+            step += 1
+        length = storage.nbytes + -storage.nbytes % ALIGNMENT
+        start = 0
+        for taken_from, taken_to in live:
+            if start + length <= taken_from:
+                break
+            start = taken_to
+        storage.arena_offset = start
+        insort(live, extent := (start, start + length))
+        ending[storage.last].append(extent)
+        size = max(size, start + length)
+    return size

@@ -1,0 +1,160 @@
+"""A plan runs one graph at fixed sizes. Running it takes an allocation for each result and one native call."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Protocol
+
+from opweave.backends import backend_for
+from opweave.backends.interface import BoundLaunch, Interpreter, KernelBackend, Word
+from opweave.opset.expr import Size, evaluate, product, substitute, terms_of
+from opweave.opset.graph import Graph, Step
+from opweave.opset.types import tensor_type
+from opweave.runtime import families
+from opweave.runtime.memory import Buffer, as_array, capacity_for, copied_from
+from opweave.runtime.placement import Copy, Placement, Storage
+from opweave.runtime.programs import Loaded, cached_code, load_program
+from opweave.runtime.settings import Execution
+from opweave.runtime.stats import counters
+from opweave.runtime.unfused import unfused_program
+
+# A graph is fused if its steps touch this many elements in all, and one of them touches that many.
+FUSED_FROM_TOTAL = 1 << 17
+FUSED_FROM_LARGEST = 1 << 13
+_BYTES_PER_UNIT_OF_WORK = 16
+
+
+class Plan(Protocol):
+    def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        """`numbers` are the graph's run-time numbers and then its offsets. Only a donated buffer may be a result."""
+
+
+def make_plan(graph: Graph, device: str, execution: Execution, donated: Collection[int]) -> Plan:
+    backend = backend_for(device)
+    counters.plans_bound += 1
+    if execution.observer:
+        execution.observer(graph, device, execution)
+    if isinstance(backend, Interpreter):
+        return _InterpretedPlan(graph, device, backend, execution)
+    assert isinstance(backend, KernelBackend)
+    loaded, sizes = _program(graph, device, backend, execution)
+    return _KernelPlan(graph, loaded, sizes, backend, execution.threads, donated)
+
+
+def is_worth_fusing(graph: Graph) -> bool:
+    touched = [_elements_touched(graph, step) for step in graph.steps]
+    return sum(touched) >= FUSED_FROM_TOTAL and max(touched) >= FUSED_FROM_LARGEST
+
+
+def _elements_touched(graph: Graph, step: Step) -> Any:
+    if step.op.is_view:
+        return 0
+    if "write" in step.op.tags:
+        return product(graph.shape_of(step.arguments[2].number))
+    return product(graph.shape_of(step.arguments[0].number) if "reduction" in step.op.tags else step.shape)
+
+
+def _program(graph: Graph, device: str, backend: KernelBackend, execution: Execution) -> tuple[Loaded, dict[str, int]]:
+    if execution.fuse == "never":
+        return unfused_program(graph, backend, execution), {}
+    member = families.Member(graph, device, execution)
+    family, sizes = member.family, member.sizes
+    family.meet(sizes)
+    # A small member takes a fused program that is already there, so that shrinking sizes compile nothing.
+    pattern = None if execution.deterministic else family.compiled_for(sizes)
+    if pattern is None:
+        if execution.fuse == "auto" and not is_worth_fusing(graph):
+            return unfused_program(graph, backend, execution), {}
+        pattern = families.without_history(sizes) if execution.deterministic else family.pattern_for(sizes)
+    if pattern not in family.programs:
+        symbolic = member.graph_with(pattern)
+
+        def build(compiler: Any) -> Any:
+            counters.graphs_compiled += 1
+            return compiler.build_module(symbolic)
+
+        family.programs[pattern] = load_program(repr(symbolic), backend, execution, build)
+    return family.programs[pattern], families.bind(pattern, sizes) or {}
+
+
+class _KernelPlan:
+    """Its frame has a word for each input, then for each offset, and then for each allocation."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        loaded: Loaded,
+        sizes: Mapping[str, int],
+        backend: KernelBackend,
+        threads: int | None,
+        donated: Collection[int],
+    ) -> None:
+        nbytes = [evaluate(product(shape or ()), {}) * dtype.itemsize for dtype, shape in graph.inputs]
+        nbytes += [evaluate(size, sizes) for size in loaded.program.buffer_bytes]
+        placement = Placement(loaded.program, nbytes, donated)
+
+        allocated = [storage for storage in placement.results if storage.input is None]
+        self.capacities = [capacity_for(storage.nbytes) for storage in allocated]
+        self.capacities += [capacity_for(placement.arena_bytes)] * (placement.arena_bytes > 0)
+        offset_slots = {name: slot for slot, name in enumerate(graph.offsets, len(graph.inputs))}
+        first_allocation = len(graph.inputs) + len(graph.offsets)
+        slots = {storage: slot for slot, storage in enumerate(allocated, first_allocation)}
+        arena = ((first_allocation + len(allocated), 1),) * (placement.arena_bytes > 0)
+
+        def address(storage: Storage) -> Word:
+            slot = slots.get(storage, storage.input)
+            return Word(storage.arena_offset, arena) if slot is None else Word(0, ((slot, 1),))
+
+        def number(size: Size) -> Word:
+            terms = terms_of(substitute(size, sizes))
+            return Word(terms.get((), 0), tuple((offset_slots[atoms[0]], n) for atoms, n in terms.items() if atoms))
+
+        launches = []
+        for step in placement.steps:
+            if not isinstance(step, Copy):
+                words = [*map(address, step.storages), *map(number, step.launch.sizes)]
+                launches.append(
+                    BoundLaunch(loaded.kernels[step.launch.kernel], words, evaluate(step.launch.work, sizes))
+                )
+            elif count := step.target.nbytes:
+                words = [address(step.source), address(step.target), Word(count)]
+                launches.append(BoundLaunch(backend.copy_kernel(cached_code), words, count // _BYTES_PER_UNIT_OF_WORK))
+        self.launch = backend.launcher(launches, threads, cached_code)
+        self.launch_count = len(launches)
+
+        codes = ["d" if shape is None and dtype.is_float else "q" for dtype, shape in graph.inputs]
+        self.pack = struct.Struct("".join(codes) + "q" * (len(graph.offsets) + len(self.capacities))).pack
+        tensor_count = sum(shape is not None for _, shape in graph.inputs)
+        self.results = [
+            tensor_count + slots[storage] - first_allocation if storage.input is None else storage.input
+            for storage in placement.results
+        ]
+
+    def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        fresh = list(map(Buffer, self.capacities))
+        self.launch(self.pack(*[buffer.address for buffer in buffers], *numbers, *[buffer.address for buffer in fresh]))
+        counters.kernels_launched += self.launch_count
+        return list(map((buffers + fresh).__getitem__, self.results))
+
+
+class _InterpretedPlan:
+    def __init__(self, graph: Graph, device: str, backend: Interpreter, execution: Execution) -> None:
+        from opweave.runtime import compiler
+
+        def layout(dtype: Any, shape: Any) -> Any:
+            return tensor_type(dtype, shape, device)
+
+        counters.graphs_compiled += 1
+        self.backend = backend
+        self.module = compiler.lower(compiler.build_module(graph), backend, execution)
+        self.offsets = graph.offsets
+        self.inputs = [layout(dtype, shape) for dtype, shape in graph.inputs if shape is not None]
+        steps = (graph.steps[number - len(graph.inputs)] for number in graph.outputs)
+        self.outputs = [layout(step.dtype, step.shape) for step in steps]
+
+    def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        count = len(numbers) - len(self.offsets)
+        arguments = [*map(as_array, buffers, self.inputs), *numbers[:count]]
+        results = self.backend.run(self.module, arguments, dict(zip(self.offsets, numbers[count:])))
+        return [copied_from(result, layout) for result, layout in zip(results, self.outputs, strict=True)]

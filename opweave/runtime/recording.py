@@ -1,0 +1,111 @@
+"""The structure of some pending work, shared by every time that the same calls are made on the same types."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from opweave.opset.expr import symbol
+from opweave.opset.graph import Graph, Input, Ref, Step
+from opweave.opset.types import ScalarType, TensorType
+from opweave.runtime.bounded import BoundedCache
+from opweave.runtime.memory import Buffer
+from opweave.runtime.nodes import OFFSET, Call, Node, Unavailable
+from opweave.runtime.plans import Plan, make_plan
+
+
+class Stage(NamedTuple):
+    """A run of ops that were recorded under the same settings. Values are named by their position in the walk."""
+
+    plan: Plan
+    inputs: list[int]
+    numbers: list[int]
+    outputs: list[int]
+
+
+def run_stages(stages: Sequence[Stage], buffers: dict[int, Buffer], numbers: Sequence[Any]) -> None:
+    for plan, inputs, wanted, outputs in stages:
+        results = plan.run(list(map(buffers.__getitem__, inputs)), list(map(numbers.__getitem__, wanted)))
+        buffers.update(zip(outputs, results))
+
+
+class Recording:
+    def __init__(self, order: list[Node]) -> None:
+        position = {node: number for number, node in enumerate(order)}
+        self.calls = [node.call for node in order]
+        self.types = [node.type for node in order]
+        self.args = [[position[arg] for arg in node.args] for node in order]
+        self.first_number = list(itertools.accumulate((len(node.numbers) for node in order), initial=0))
+        self.uses = [0] * len(order)
+        for arg in itertools.chain(*self.args):
+            self.uses[arg] += 1
+        self.leaves = [number for number, call in enumerate(self.calls) if type(call) is not Call]
+        # In the order of the calls, so that what read an old version comes before the write.
+        self.pending = sorted(set(range(len(order))).difference(self.leaves), key=lambda number: order[number].serial)
+        self.obstacle = next((call.reason for call in self.calls if isinstance(call, Unavailable)), None)
+        self._stages: BoundedCache[Any, list[Stage]] = BoundedCache(32)
+
+    def is_view(self, node: int) -> bool:
+        return type(self.calls[node]) is Call and self.calls[node].op.is_view
+
+    def stages(self, outputs: tuple[int, ...], donated: tuple[int, ...] = ()) -> list[Stage]:
+        """What computes the pending nodes `outputs`, and may overwrite the leaves `donated`."""
+        known = self._stages.get((outputs, donated))
+        return self._stages.remember((outputs, donated), self._plan(outputs, donated)) if known is None else known
+
+    def _plan(self, outputs: Collection[int], donated: Collection[int]) -> list[Stage]:
+        needed = set(outputs)
+        # A view costs nothing, so every stage that reads one makes it for itself.
+        computed = [node for node in self.pending if node in needed or not self.is_view(node)]
+        runs = itertools.groupby(computed, lambda node: (self.types[node].device, self.calls[node].execution))
+        stages = []
+        kept = set(self.leaves).difference(donated)
+        for (device, execution), run in reversed([(settings, list(run)) for settings, run in runs]):
+            if results := [node for node in run if node in needed]:
+                graph, inputs, numbers = self._graph(set(run), results)
+                given = [number for number, node in enumerate(inputs) if node not in needed and node not in kept]
+                stages.append(Stage(make_plan(graph, device, execution, given), inputs, numbers, results))
+                needed.update(inputs)
+        return stages[::-1]
+
+    def _graph(self, run: set[int], results: list[int]) -> tuple[Graph, list[int], list[int]]:
+        reached, members = set(results), []
+        for node in reversed(self.pending):
+            if node in reached and (node in run or self.is_view(node)):
+                members.append(node)
+                reached.update(self.args[node])
+        members.reverse()
+        inside = set(members)
+        tensors = list(dict.fromkeys(arg for node in members for arg in self.args[node] if arg not in inside))
+
+        inputs = [Input(self.types[node].dtype, self.types[node].shape) for node in tensors]
+        scalar_count = sum(isinstance(given, ScalarType) for node in members for given in self.calls[node].arguments)
+        refs = {node: Ref(number) for number, node in enumerate(tensors)}
+        refs |= {node: Ref(number) for number, node in enumerate(members, len(tensors) + scalar_count)}
+        scalars: list[int] = []
+        offsets: list[int] = []
+
+        def resolve(given: Any, args: Iterator[int], numbers: Iterator[int]) -> Any:
+            if isinstance(given, TensorType):
+                return refs[next(args)]
+            if isinstance(given, ScalarType):
+                scalars.append(next(numbers))
+                inputs.append(Input(given.dtype, None))
+                return Ref(len(inputs) - 1)
+            if given is OFFSET:
+                offsets.append(next(numbers))
+                return symbol(f"o{len(offsets) - 1}")
+            return resolve_all(given, args, numbers) if isinstance(given, tuple) else given
+
+        def resolve_all(arguments: Iterable[Any], args: Iterator[int], numbers: Iterator[int]) -> tuple[Any, ...]:
+            return tuple(resolve(given, args, numbers) for given in arguments)
+
+        steps = []
+        for node in members:
+            call = self.calls[node]
+            arguments = resolve_all(call.arguments, iter(self.args[node]), itertools.count(self.first_number[node]))
+            steps.append(Step(call.op, arguments, call.type.dtype, call.type.shape, call.source))
+        names = tuple(f"o{number}" for number in range(len(offsets)))
+        graph = Graph(tuple(inputs), names, tuple(steps), tuple(refs[node].number for node in results))
+        return graph, tensors, scalars + offsets

@@ -1,0 +1,81 @@
+"""Decides what an evaluation stores besides what was asked for, and which inputs it may overwrite.
+
+A node is held if something outside the walked graph refers to it: a tensor, or other pending work. A held node is
+stored, unless it is large and cheap to compute again, in which case it stays pending and costs no memory.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import NamedTuple
+
+from opweave.runtime.nodes import UNREFERENCED, Node, is_pending, owns_its_buffer
+from opweave.runtime.recording import Recording
+
+# Below this, storing or copying a value costs less than deciding not to.
+LARGE_BYTES = 1 << 16
+# A value counts as small beside one that is this many times its size.
+SMALL_FRACTION = 8
+
+_left_pending: weakref.WeakSet[Node] = weakref.WeakSet()
+
+
+class Retention(NamedTuple):
+    outputs: tuple[int, ...]
+    donated: tuple[int, ...]
+
+
+def note_slice(base: Node, view: Node) -> None:
+    """Remember a small view of a large value, so that it can be saved before a write instead of the whole value."""
+    if base.type.nbytes >= LARGE_BYTES and view.type.size * SMALL_FRACTION <= base.type.size:
+        slices = base.slices = getattr(base, "slices", None) or []
+        slices.append(weakref.ref(view))
+        if len(slices) >= 16 and len(slices).bit_count() == 1:
+            slices[:] = [ref for ref in slices if ref() is not None]
+
+
+def overwritten(recording: Recording) -> list[int]:
+    return [recording.args[node][0] for node in recording.pending if "write" in recording.calls[node].op.tags]
+
+
+def outside_slices(recording: Recording, order: list[Node]) -> list[Node]:
+    """Slices that other pending work has taken of values that this work overwrites."""
+    slices = [ref() for base in overwritten(recording) for ref in getattr(order[base], "slices", ())]
+    inside = set(order) if slices else ()
+    return [view for view in slices if view is not None and view not in inside and is_pending(view)]
+
+
+def decide(recording: Recording, order: list[Node], root_count: int, counts: tuple[int, ...]) -> Retention:
+    types, args = recording.types, recording.args
+    held = [count - UNREFERENCED > uses for count, uses in zip(counts, recording.uses)]
+    stored = set(range(root_count))
+    bases = set(overwritten(recording))
+    for node in reversed(recording.pending):
+        if held[node] and node not in stored and recording.is_view(node):
+            source = args[node][0]
+            while source not in bases and recording.is_view(source):
+                source = args[source][0]
+            if source in bases and types[node].size * SMALL_FRACTION <= types[source].size:
+                stored.add(node)
+            else:
+                held[args[node][0]] = True
+
+    largest = max(types[node].nbytes for node in (*recording.leaves, *stored))
+    repeats = [False] * len(order)  # whether leaving the node pending would repeat work for a second time, or a write
+    for node in recording.pending:
+        is_write = "write" in recording.calls[node].op.tags
+        repeats[node] = is_write or order[node] in _left_pending or any(repeats[arg] for arg in args[node])
+        if held[node] and not recording.is_view(node):
+            nbytes = types[node].nbytes
+            is_small = nbytes < LARGE_BYTES or nbytes * SMALL_FRACTION <= largest
+            if is_small or (repeats[node] and nbytes <= largest * SMALL_FRACTION) or is_write:
+                stored.add(node)
+
+    for node in reversed(recording.pending):
+        if held[node] and node not in stored:
+            if not recording.is_view(node):
+                _left_pending.add(order[node])
+            for arg in args[node]:
+                held[arg] = True
+    dead = (node for node in recording.leaves if not held[node] and types[node].nbytes >= LARGE_BYTES)
+    return Retention(tuple(sorted(stored)), tuple(node for node in dead if owns_its_buffer(order[node])))

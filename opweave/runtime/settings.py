@@ -1,0 +1,164 @@
+"""The settings, and which of them are in force."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextvars import ContextVar, Token
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from opweave.backends import check_device
+from opweave.backends.interface import Options
+from opweave.opset import dtypes
+from opweave.opset.dtypes import DType
+from opweave.opset.types import Defaults
+
+_FUSE_MODES = ("auto", "always", "never")
+_MOST_THREADS = 1024
+
+
+class Execution(NamedTuple):
+    """The settings that decide how a recorded op runs."""
+
+    options: Options
+    fuse: str
+    threads: int | None
+    deterministic: bool
+    verify: bool
+    # Told of each new plan. Ops then also note the user's line.
+    observer: Callable[..., None] | None
+
+
+class Settings:
+    """Made by `settings_with`, so that equal settings are usually one object and can be hashed by identity."""
+
+    def __init__(self, values: dict[str, Any]) -> None:
+        self.values = values
+        self.defaults = Defaults(values["default_dtype"], values["device"])
+        options = Options(*(values[name] for name in Options._fields))
+        self.execution = Execution(options, *(values[name] for name in Execution._fields[1:]))
+
+
+@lru_cache(maxsize=256)
+def _interned(items: tuple[tuple[str, Any], ...]) -> Settings:
+    return Settings(dict(items))
+
+
+def settings_with(settings: Settings, changes: dict[str, Any]) -> Settings:
+    return _interned(tuple((settings.values | changes).items()))
+
+
+def _flag(value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError(f"expected True or False, not {value!r}")
+    return bool(value)
+
+
+def _threads(value: Any) -> int | None:
+    if value is not None and not (type(value) is int and 1 <= value <= _MOST_THREADS):
+        raise ValueError(f"expected a whole number from 1 to {_MOST_THREADS}, not {value!r}")
+    return value
+
+
+def _one_of(value: Any, choices: tuple[str, ...]) -> str:
+    if value not in choices:
+        raise ValueError(f"expected one of {', '.join(choices)}, not {value!r}")
+    return value
+
+
+def _float_dtype(value: Any) -> DType:
+    if not (dtype := dtypes.as_dtype(value)).is_float:
+        raise ValueError(f"expected a float dtype, not {dtype}")
+    return dtype
+
+
+def _target(value: Any) -> str:
+    from opweave.backends.cpu.target import TARGET_NAMES, runs_here
+
+    if not runs_here(_one_of(value, TARGET_NAMES)):
+        raise ValueError(f"this CPU cannot run {value} code")
+    return value
+
+
+_CHECKS: dict[str, Callable[[Any], Any]] = {
+    "default_dtype": _float_dtype,
+    "deterministic": _flag,
+    "device": check_device,
+    "fast_math": _flag,
+    "fuse": lambda value: _one_of(value, _FUSE_MODES),
+    "target": _target,
+    "threads": _threads,
+    "verify": _flag,
+}
+_ENVIRONMENT: dict[str, tuple[str, Callable[[str], Any]]] = {
+    "OPWEAVE_FUSE": ("fuse", str),
+    "OPWEAVE_NUM_THREADS": ("threads", lambda text: int(text) if text.isdecimal() else text),
+    "OPWEAVE_TARGET": ("target", str),
+    "OPWEAVE_VERIFY": ("verify", lambda text: {"0": False, "1": True}.get(text, text)),
+}
+
+
+def _checked(name: str, value: Any, origin: str) -> Any:
+    if name not in _CHECKS:
+        raise TypeError(f"there is no setting {name!r}; the settings are {', '.join(_CHECKS)}")
+    try:
+        return _CHECKS[name](value)
+    except ValueError as error:
+        raise ValueError(f"{origin}: {error}") from None
+
+
+def _initial() -> Settings:
+    values = {"default_dtype": dtypes.float32, "device": "cpu", "fuse": "auto", "target": "host"}
+    values |= dict.fromkeys(("deterministic", "fast_math", "verify"), False) | dict.fromkeys(("threads", "observer"))
+    for variable, (name, read) in _ENVIRONMENT.items():
+        if text := os.environ.get(variable, "").strip():
+            values[name] = _checked(name, read(text), variable)
+    return _interned(tuple(values.items()))
+
+
+class Scope:
+    """What is in force in one thread or task."""
+
+    __slots__ = ("key", "settings", "tracer")
+
+    def __init__(self, settings: Settings, tracer: Any = None) -> None:
+        self.settings = settings
+        self.tracer = tracer
+        # What the dispatcher's fast paths key on. It is None where every call must take the general path.
+        self.key = None if tracer or settings.execution.observer else settings
+
+
+_process = Scope(_initial())
+active: ContextVar[Scope] = ContextVar("opweave", default=_process)
+_entered: ContextVar[tuple[Token[Scope], ...]] = ContextVar("opweave.entered", default=())
+
+
+class Override:
+    """Settings that differ from the ones around them."""
+
+    def __init__(self, changes: dict[str, Any]) -> None:
+        self._changes = changes
+
+    def __enter__(self) -> None:
+        outer = active.get()
+        token = active.set(Scope(settings_with(outer.settings, self._changes), outer.tracer))
+        _entered.set((*_entered.get(), token))
+
+    def __exit__(self, *exception: object) -> None:
+        *outer, token = _entered.get()
+        _entered.set(tuple(outer))
+        active.reset(token)
+
+    def set_default(self) -> None:
+        """Apply the settings to the whole process, outside any `with` block that is already open."""
+        Scope.__init__(_process, settings_with(_process.settings, self._changes))
+
+
+def context(**settings: Any) -> Override:
+    """Change settings for a `with` block in this thread, or with `.set_default()` for the process.
+
+    An op keeps the settings that were in force when it was called, whenever it runs. The settings are `default_dtype`,
+    `deterministic`, `device`, `fast_math`, `fuse`, `target`, `threads` and `verify`.
+    """
+    return Override({name: _checked(name, value, f"context({name}=...)") for name, value in settings.items()})

@@ -1,0 +1,19 @@
+"""Counters of what the runtime has done."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Counters:
+    kernels_launched: int = 0
+    kernels_compiled: int = 0
+    graphs_compiled: int = 0
+    plans_bound: int = 0
+    disk_hits: int = 0
+    disk_writes: int = 0
+    bytes_allocated: int = 0
+    bytes_in_use: int = 0
+    bytes_cached: int = 0
+
+
+counters = Counters()

@@ -1,0 +1,193 @@
+"""Makes a program without the compiler, from a generic kernel for each primitive.
+
+The operators' own rules run against a builder whose values are strided windows on buffers. A view only changes the
+window. Any other primitive merges the dimensions that it can, and launches its generic kernel.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from opweave.backends.interface import KernelBackend
+from opweave.backends.program import Launch, Program
+from opweave.opset import indexing, prims, strides
+from opweave.opset.builder import Builder, Value
+from opweave.opset.decompositions import Out
+from opweave.opset.dtypes import DType
+from opweave.opset.expr import Size, coefficient, evaluate, substitute, total
+from opweave.opset.graph import Graph, Step
+from opweave.opset.operator import position_in_base
+from opweave.opset.strides import Ints
+from opweave.runtime.generic_kernels import OPERAND_NAMES, Generic, to_bits
+from opweave.runtime.programs import Loaded, load_program
+from opweave.runtime.settings import Execution
+
+_generic_programs: dict[tuple[Any, ...], Loaded] = {}
+
+
+class _Window(NamedTuple):
+    buffer: int
+    start: Size  # symbolic only in the graph's offsets
+    strides: Ints
+
+
+def unfused_program(graph: Graph, backend: KernelBackend, execution: Execution) -> Loaded:
+    builder = _Launcher(graph, backend, execution)
+    values = [builder.whole(number, dtype, shape or ()) for number, (dtype, shape) in enumerate(graph.inputs)]
+    scalars = {id(value) for value, given in zip(values, graph.inputs) if given.shape is None}
+    for step in graph.steps:
+        arguments = step.resolved(values.__getitem__)
+        if "write" in step.op.tags:
+            values.append(prims.update(arguments[0], arguments[2], _write_position(graph, step)))
+        else:
+            values.append(
+                step.op.decompose(Out(builder, step.dtype, step.shape), arguments, lambda x: id(x) in scalars)
+            )
+    results = tuple(builder.contiguous(values[number]) for number in graph.outputs)
+    buffer_bytes = tuple(builder.nbytes[len(graph.inputs) :])
+    return Loaded(Program(len(graph.inputs), buffer_bytes, tuple(builder.launches), results), builder.kernels)
+
+
+def _write_position(graph: Graph, write: Step) -> Size:
+    base, region, _ = write.arguments
+    views = []
+    while region != base:
+        view = graph.steps[region.number - len(graph.inputs)]
+        region, *arguments = view.arguments
+        views.append((view.op, view.shape, arguments))
+    return position_in_base(write.shape, views[::-1])
+
+
+def _window(buffer: int, position: Size, rank: int) -> _Window | None:
+    names = indexing.dim_names(rank)
+    steps: list[Any] = [coefficient(position, name) for name in names]
+    if not all(isinstance(step, int) for step in steps):
+        return None
+    return _Window(buffer, substitute(position, dict.fromkeys(names, 0)), tuple(steps))
+
+
+def _merged(shape: Ints, windows: Sequence[_Window]) -> list[tuple[int, Ints]]:
+    """The extent and each window's stride, for the fewest dimensions that describe the same walk."""
+    dims: list[tuple[int, Ints]] = []
+    for axis, extent in enumerate(shape):
+        steps = tuple(window.strides[axis] for window in windows)
+        if extent != 1:
+            joins = dims and dims[-1][1] == tuple(step * extent for step in steps)
+            dims.append((dims.pop()[0] * extent if joins else extent, steps))
+    # Few ranks, so that few kernels serve.
+    rank = 2 if len(dims) <= 2 else max(4, len(dims))
+    return [(1, (1,) * len(windows))] * (rank - len(dims)) + dims
+
+
+class _Launcher(Builder):
+    def __init__(self, graph: Graph, backend: KernelBackend, execution: Execution) -> None:
+        self.backend = backend
+        self.execution = execution
+        self.nbytes: list[int] = [math.prod(shape or ()) * dtype.itemsize for dtype, shape in graph.inputs]  # type: ignore[misc]
+        self.launches: list[Launch] = []
+        self.kernels: dict[str, Any] = {}
+        self.constants: dict[tuple[DType, int], int] = {}
+
+    def whole(self, buffer: int, dtype: DType, shape: Any) -> Value:
+        return Value(self, _Window(buffer, 0, strides.contiguous(shape)), dtype, shape)
+
+    def contiguous(self, x: Any) -> int:
+        """A buffer that holds exactly `x`, row-major."""
+        buffer, start, steps = x.handle
+        fills = start == 0 and math.prod(x.shape) * x.dtype.itemsize == self.nbytes[buffer]
+        return buffer if fills and strides.is_contiguous(x.shape, steps) else self._copy(x).handle.buffer
+
+    def emit(self, primitive: str, operands: Sequence[Value], dtype: DType, shape: Any, **attributes: Any) -> _Window:
+        if primitive == "view":
+            return self._view(operands[0], len(shape), attributes["index"])
+        if primitive == "constant":
+            return _Window(self._constant(dtype, to_bits(attributes["value"], dtype)), 0, (0,) * len(shape))
+        if primitive == "empty":
+            buffer = self._new_buffer(math.prod(shape) * dtype.itemsize)
+        elif primitive == "wrap":
+            buffer = self._launch(Generic("wrap", (operands[0].dtype,), dtype, 0), [operands[0].handle.buffer], {})
+        elif primitive == "iota":
+            buffer = self._strided("iota", (), dtype, shape, [_window(0, attributes["value"], len(shape))])
+        elif primitive == "reduce":
+            buffer = self._reduce(operands[0], attributes["kind"], attributes["axes"])
+        elif primitive == "update":
+            buffer = self._update(operands[0], operands[1], attributes["at"])
+        else:
+            buffer = self._strided(primitive, operands, dtype, shape, [x.handle for x in operands])
+        return _Window(buffer, 0, strides.contiguous(shape))
+
+    def _copy(self, x: Value) -> Value:
+        return self.make("copy", [x], x.dtype, x.shape)
+
+    def _view(self, x: Value, rank: int, index: Sequence[Size]) -> _Window:
+        buffer, start, steps = x.handle
+        position = start + total(component * step for component, step in zip(index, steps))
+        window = _window(buffer, position, rank)
+        if window is None and not strides.is_contiguous(x.shape, steps):  # type: ignore[arg-type]
+            return self._view(self._copy(x), rank, index)
+        assert window is not None, "every view operator is strided over a row-major source"
+        return window
+
+    def _constant(self, dtype: DType, bits: int) -> int:
+        if (dtype, bits) not in self.constants:
+            self.constants[dtype, bits] = self._launch(Generic("constant", (), dtype, 0), [], {"a_start": bits})
+        return self.constants[dtype, bits]
+
+    def _reduce(self, x: Value, kind: str, axes: Sequence[int]) -> int:
+        """One run of neighbouring axes at a time, innermost first."""
+        buffer, shape, left = self.contiguous(x), list[Any](x.shape), list(axes)
+        while left:
+            last = first = left.pop()
+            while left and math.prod(shape[left[-1] + 1 : first]) == 1:
+                first = left.pop()
+            extents = [math.prod(shape[:first]), math.prod(shape[first : last + 1]), math.prod(shape[last + 1 :])]
+            generic = Generic(f"reduce.{kind}", (x.dtype,), x.dtype, 2 if extents[2] == 1 else 3)
+            buffer = self._launch(generic, [buffer], {f"s{axis}": extent for axis, extent in enumerate(extents)})
+            shape[first : last + 1] = [1] * (last + 1 - first)
+        return buffer
+
+    def _update(self, base: Value, value: Value, at: Size) -> int:
+        buffer = self.contiguous(base)
+        if value.handle.buffer == buffer:
+            value = self._copy(value)
+        windows = [_window(buffer, at, len(value.shape)), value.handle]
+        return self._strided("update", [base, value], base.dtype, value.shape, windows)
+
+    def _strided(
+        self, primitive: str, operands: Sequence[Value], dtype: DType, shape: Any, windows: Sequence[Any]
+    ) -> int:
+        dims = _merged(shape, windows)
+        symbols: dict[str, Size] = {f"{name}_start": window.start for name, window in zip(OPERAND_NAMES, windows)}
+        for axis, (extent, steps) in enumerate(dims):
+            symbols[f"s{axis}"] = extent
+            symbols.update((f"{name}_{axis}", step) for name, step in zip(OPERAND_NAMES, steps))
+        buffers = [window.buffer for window in windows[: len(operands)]]
+        symbols["length"] = self.nbytes[buffers[0]] // dtype.itemsize if primitive == "update" else 0
+        return self._launch(Generic(primitive, tuple(x.dtype for x in operands), dtype, len(dims)), buffers, symbols)
+
+    def _new_buffer(self, nbytes: int) -> int:
+        self.nbytes.append(nbytes)
+        return len(self.nbytes) - 1
+
+    def _launch(self, generic: Generic, buffers: Sequence[int], symbols: dict[str, Any]) -> int:
+        program, kernels = self._program(generic)
+        self.kernels |= kernels
+        numbers = [*buffers, *(self._new_buffer(evaluate(nbytes, symbols)) for nbytes in program.buffer_bytes)]
+        for kernel, inputs, outputs, sizes, work, updates, reuses in program.launches:
+            inputs, outputs = (tuple(numbers[value] for value in values) for values in (inputs, outputs))
+            sizes = tuple(substitute(size, symbols) for size in sizes)
+            self.launches.append(Launch(kernel, inputs, outputs, sizes, evaluate(work, symbols), updates, reuses))
+        return numbers[program.results[0]]
+
+    def _program(self, generic: Generic) -> Loaded:
+        key = (generic, self.backend, self.execution.options)
+        if key not in _generic_programs:
+            _generic_programs[key] = load_program(
+                repr(generic),
+                self.backend,
+                self.execution,
+                lambda compiler: compiler.module_of_rule(generic.inputs, generic.symbols, generic.rule),
+            )
+        return _generic_programs[key]
