@@ -193,16 +193,21 @@ class _Grouping:
 
 def _sources(function: FuncOp, ops: list[Op]) -> dict[SSAValue, int]:
     """For each value, a bit for every buffer that its own loops would stream."""
-    bits: dict[SSAValue, int] = {
+    sources: dict[SSAValue, int] = {
         value: (elements(value) > 1) << number for number, value in enumerate(function.body.args)
     }
-    sources = dict(bits)
-    for number, op in enumerate(ops, len(bits)):
-        sources[op.result] = 0
+    # The same for a value that is broadcast. The reductions behind it are then done outside the loops that read it.
+    repeated = dict(sources)
+    for number, op in enumerate(ops, len(sources)):
+        result, size = op.result, elements(op.result)
+        sources[result] = repeated[result] = 0
         for operand in op.operands:
-            sources[op.result] |= bits[operand]
-        is_buffer = is_looped(op) or isinstance(op, UpdateOp)
-        bits[op.result] = (elements(op.result) > 1) << number if is_buffer else sources[op.result]
+            is_broadcast = isinstance(op, ViewOp) and size > elements(operand)
+            is_buffer = is_broadcast or isinstance(operand.owner, UpdateOp)
+            sources[result] |= (repeated if is_buffer else sources)[operand]
+            repeated[result] |= repeated[operand]
+        if is_looped(op) or isinstance(op, UpdateOp):
+            repeated[result] = (size > 1) << number
     return sources
 
 
