@@ -1,0 +1,12 @@
+// RUN: opweave opt -p 'reuse-buffers' %s | filecheck %s
+
+loop.kernel @add_reversed(%in0: f32[8], %in1: f32[8], %out0: f32[8]) {
+  loop.parallel i in range(8) {
+    %0 = loop.load %in0[7 - i] : f32
+    %1 = loop.load %in1[i] : f32
+    %2 = prims.add %0, %1 : f32
+    loop.store %2, %out0[i]
+  }
+}
+
+// CHECK: @add_reversed({{.*}}) (reuses = {{\[\[0, 1\]\]}})
