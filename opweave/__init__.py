@@ -1,5 +1,6 @@
 """Eager array code, run as fused, vectorised, threaded kernels. The namespace follows the Python Array API."""
 
+import os as _os
 from typing import TYPE_CHECKING, Any
 
 from opweave.frontend.conversion import asarray, from_dlpack
@@ -16,6 +17,11 @@ _names = array_api_names()
 globals().update(_names)
 __all__ = ["Tensor", "asarray", "context", "evaluate", "from_dlpack", "jit", "ops", "stats"]
 __all__ += sorted(_names)
+
+if _stages := _os.environ.get("OPWEAVE_DUMP"):
+    from opweave.tools.dump import dump_to_stderr as _dump_to_stderr
+
+    _dump_to_stderr(_stages)
 
 if TYPE_CHECKING:
 

@@ -1,1 +1,53 @@
-"""The command line."""
+"""The `opweave` command."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from opweave.cli import dump, listings, maintenance, opt
+from opweave.cli.output import report_error
+from opweave.opset.errors import PluginError
+
+app = typer.Typer(
+    name="opweave",
+    help="Look inside the opweave tensor compiler.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(dump.dump)
+app.command()(opt.opt)
+app.command()(listings.ops)
+app.command()(listings.passes)
+app.add_typer(maintenance.cache, name="cache")
+app.command()(maintenance.doctor)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"opweave {sys.modules['opweave'].__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits with 0, with 1 if the input or a check failed, or with 2 for a wrong command line."""
+    try:
+        app(arguments, prog_name="opweave")
+    except (ValueError, OSError, MemoryError, PluginError) as error:
+        if os.environ.get("OPWEAVE_TRACEBACK") == "1":
+            raise
+        has_file = isinstance(error, OSError) and error.filename
+        report_error(f"{error.filename}: {error.strerror}" if has_file else str(error))  # type: ignore[union-attr]
+        sys.exit(1)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from opweave.frontend import storage
-from opweave.frontend.arguments import bind
+from opweave.frontend.arguments import ARGUMENT_ERRORS, bind
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, linked
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import dtypes, strides
@@ -23,7 +23,6 @@ from opweave.runtime.nodes import OFFSET, Call, Node, pending
 from opweave.runtime.settings import Settings, active
 
 _MOST_VIEW_STEPS = 12
-_ARGUMENT_ERRORS = (TypeError, ValueError, IndexError, OverflowError)
 
 _calls: BoundedCache[tuple[Any, ...], Call] = BoundedCache(1 << 15)
 _inferred: BoundedCache[tuple[Any, ...], tuple[Call, tuple[int, ...], int]] = BoundedCache(1 << 15)
@@ -37,7 +36,7 @@ def dispatch(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Te
     try:
         arguments = bind(op, args, kwargs)
         tensors, numbers, recorded, offset = _check(op, arguments)
-    except _ARGUMENT_ERRORS as error:
+    except ARGUMENT_ERRORS as error:
         raise type(error)(f"{op}: {error}") from None
     if op.is_view:
         return _view(alias_of(tensors[0]), ViewStep(recorded, numbers), offset)
@@ -84,6 +83,7 @@ def _check(op: Operator, arguments: list[Any]) -> tuple[list[Tensor], tuple[Any,
     numbers = [arguments[position] for position in positions]
     for place, (position, value) in enumerate(zip(positions, numbers)):
         if type(value) is not int:
+            _check_fits(value, recorded)
             continue
         dtype = _number_dtype(recorded)
         if dtype.is_integer and dtype.lowest <= value <= dtype.highest:
@@ -92,6 +92,13 @@ def _check(op: Operator, arguments: list[Any]) -> tuple[list[Tensor], tuple[Any,
             arguments[position] = _float_for(op, value, dtype)
             return _check(op, arguments)
     return tensors, (*numbers, *offsets), recorded, offset
+
+
+def _check_fits(value: Any, recorded: Call) -> None:
+    """A float that fills an integer tensor is truncated, and must then be in range."""
+    dtype = recorded.type.dtype
+    if dtype.is_integer and not dtype.lowest - 1 < value < dtype.highest + 1:
+        raise OverflowError(f"{value} is out of range for {dtype}")
 
 
 def _float_for(op: Operator, value: int, dtype: DType) -> float:
@@ -106,7 +113,7 @@ def _float_for(op: Operator, value: int, dtype: DType) -> float:
 def _infer(op: Operator, described: tuple[Any, ...]) -> tuple[Call, tuple[int, ...], int]:
     settings = active.get().settings
     source = None
-    if settings.execution.observer:
+    if settings.execution.observers:
         frame = backlog.user_frame()
         source = Source(frame.f_code.co_filename, frame.f_lineno)
     # The types too, because 2 and 2.0 are equal but do not promote alike.

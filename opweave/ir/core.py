@@ -20,6 +20,8 @@ from opweave.opset.expr import Expr, Shape, Size, substitute
 
 T = TypeVar("T")
 
+OWN_DIALECTS = ("ow", "aten", "opweave", "prims", "fused", "loop")
+
 
 class ValueType(Data[tuple[DType, Shape | None, int]], TypeAttribute):
     """A row-major tensor `f32[64,s0]`, a scalar `f32`, or a vector `f32x16`."""
@@ -317,10 +319,14 @@ class FuncOp(Function):
     """One graph: from tensors and run-time numbers to tensors."""
 
     name = "ow.func"
+    # Values that the symbols had in one run, for tools that run the function again.
+    example = Property[tuple[int, ...]](tuple, ())
 
     def check(self) -> None:
         super().check()
         require(isinstance(self.body.last_op, YieldOp), "must end in ow.yield")
+        is_whole = len(self.example) == len(self.symbols) and all(type(value) is int for value in self.example)
+        require(is_whole or not self.example, "'example' needs an integer for each symbol")
         require(all(type_of(value).is_tensor for value in self.yielded), "must yield tensors")
 
 

@@ -9,7 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from opweave.ir import loops, prims
-from opweave.ir.core import FuncOp, Function, Op, ValueType, YieldOp, ops_of, sizes_in, type_of
+from opweave.ir.core import OWN_DIALECTS, FuncOp, Function, Op, ValueType, YieldOp, ops_of, sizes_in, type_of
 from opweave.ir.graph import GraphOp
 from opweave.opset import indexing
 
@@ -24,7 +24,6 @@ _IN_FUNCTIONS: dict[str, tuple[type[Op], ...]] = {
     "fused": (prims.FusedKernelOp, prims.EmptyOp),
     "loops": (loops.LaunchOp, prims.EmptyOp),
 }
-_OWN_DIALECTS = ("ow", "aten", "opweave", "prims", "fused", "loop")
 
 
 class InvalidIR(ValueError):
@@ -91,7 +90,7 @@ class _Verifier:
                 elif op.has_body:
                     inner = self.bind(op, op.variable, symbols) if isinstance(op, loops.Loop) else symbols
                     self.block(op.body, allowed if in_kernel else (prims.PrimOp,), inner, in_kernel)
-            elif self.foreign_ops and op.dialect_name() not in _OWN_DIALECTS:
+            elif self.foreign_ops and op.dialect_name() not in OWN_DIALECTS:
                 self.check_alone(op)
             else:
                 raise InvalidIR(op, f"does not belong here in the {self.stage} stage")

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import codecs
+from collections.abc import Iterable
 from io import StringIO
+from pathlib import Path
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.ir import Dialect, Operation
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.utils.exceptions import ParseError
 
-from opweave.ir.core import FuncOp, Literal, ValueType, YieldOp
+from opweave.ir.core import FuncOp, Literal, ValueType, YieldOp, functions
 from opweave.ir.graph import op_class
 from opweave.ir.loops import LOOP_OPS
 from opweave.ir.prims import PRIMS, FusedKernelOp
+from opweave.ir.stages import InvalidIR, stage_of, verify
+from opweave.opset.errors import unknown
 from opweave.opset.registry import OPERATORS
+
+_MOST_SHOWN = 100
 
 
 class _Context(Context):
@@ -22,24 +30,97 @@ class _Context(Context):
         return op_class(OPERATORS[name]) if name in OPERATORS else super().get_optional_op(name)
 
 
-def new_context() -> Context:
+def new_context(dialects: Iterable[Dialect] = ()) -> Context:
     context = _Context()
     context.load_dialect(Builtin)
     context.load_dialect(Dialect("ow", [FuncOp, YieldOp], [ValueType, Literal]))
     context.load_dialect(Dialect("prims", list(PRIMS.values())))
     context.load_dialect(Dialect("fused", [FusedKernelOp]))
     context.load_dialect(Dialect("loop", list(LOOP_OPS)))
+    for dialect in dict.fromkeys(dialects):
+        context.load_dialect(dialect)
     return context
+
+
+def op_names() -> list[str]:
+    classes: list[type[Operation]] = [FuncOp, YieldOp, FusedKernelOp, *PRIMS.values(), *LOOP_OPS]
+    return [*OPERATORS, *(op.name for op in classes)]
 
 
 def print_module(module: ModuleOp, generic: bool = False, locations: bool = False) -> str:
     text = StringIO()
     printer = Printer(text, print_generic_format=generic, print_debuginfo=locations)
-    for op in [module] if generic else module.ops:
+    for op in module.ops:
         printer.print_op(op)
         text.write("\n")
     return text.getvalue()
 
 
-def parse_module(text: str, name: str = "<text>") -> ModuleOp:
-    return Parser(new_context(), text, name).parse_module()
+def parse_module(
+    text: str, name: str = "<text>", dialects: Iterable[Dialect] = (), stage: str | None = None
+) -> ModuleOp:
+    """Read and verify a module, of `stage` or of the stage that its ops imply. Raises `MalformedIR`."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    dialects = list(dialects)
+    parser = None
+    try:
+        parser = _Parser(new_context(dialects), text, name)
+        module = parser.parse_module()
+        verify(module, stage or stage_of(module), foreign_ops=bool(dialects))
+        if not functions(module):
+            raise MalformedIR(name, text, 0, "there is no ow.func here")
+    except ParseError as error:
+        raise MalformedIR(name, text, error.span.start, error.msg) from None
+    except InvalidIR as error:
+        raise MalformedIR(name, text, parser.starts.get(error.op, 0) if parser else 0, str(error)) from None
+    except MalformedIR:
+        raise
+    except Exception as error:  # xDSL's parser has many ways to fail on text that is nearly IR
+        problem = "this is nested too deeply" if isinstance(error, RecursionError) else f"cannot read this: {error}"
+        raise MalformedIR(name, text, parser.pos if parser else 0, problem) from None
+    return module
+
+
+def read_text(path: Path) -> str:
+    """The text of a file, in any of the Unicode encodings that editors and shells write."""
+    return decoded(path.read_bytes(), str(path))
+
+
+def decoded(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        before = data[: error.start].decode(errors="replace")
+        raise MalformedIR(name, data.decode(errors="replace"), len(before), "this is not UTF-8 text") from None
+
+
+class MalformedIR(ValueError):
+    def __init__(self, name: str, text: str, position: int, problem: str) -> None:
+        position = min(position, len(text.rstrip()))
+        start = text.rfind("\n", 0, position) + 1
+        self.line, self.column = text.count("\n", 0, position) + 1, position - start + 1
+        start = max(start, position - _MOST_SHOWN)
+        shown = text[start : position + _MOST_SHOWN].partition("\n")[0]
+        shown = "".join(character if character.isprintable() else " " for character in shown)
+        super().__init__(f"{name}:{self.line}:{self.column}: {problem}\n{shown}\n{' ' * (position - start)}^")
+
+
+class _Parser(Parser):
+    """Notes where each op starts, for the verifier's errors, and suggests names."""
+
+    def __init__(self, context: Context, text: str, name: str) -> None:
+        super().__init__(context, text, name)
+        self.starts: dict[Operation, int] = {}
+        self._start = 0
+
+    def parse_operation(self) -> Operation:
+        start = self._start = self._current_token.span.start
+        op = super().parse_operation()
+        self.starts[op] = start
+        return op
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        if found := self.ctx.get_optional_op(name):
+            return found
+        known = {*op_names(), *(op.name for op in self.ctx.loaded_ops)}
+        self.raise_error(unknown("op", name, known), max(self._start, self.lexer.input.content.find(name, self._start)))

@@ -59,6 +59,13 @@ class Graph(NamedTuple):
         count = len(self.inputs)
         return (self.inputs[number].shape or ()) if number < count else self.steps[number - count].shape
 
+    def with_sources(self, model: Graph | None) -> Graph:
+        """The graph with the source lines of another that has the same steps, or with none."""
+        if not any(step.source for step in (model or self).steps):
+            return self
+        sources = [step.source for step in model.steps] if model else [None] * len(self.steps)
+        return self._replace(steps=tuple(step._replace(source=source) for step, source in zip(self.steps, sources)))
+
     def map_sizes(self, change: Callable[[Any], Size]) -> Graph:
         """The graph with `change` applied to every size in it, in a fixed order."""
         inputs = tuple(Input(dtype, shape and tuple(map(change, shape))) for dtype, shape in self.inputs)

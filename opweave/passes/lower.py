@@ -37,6 +37,7 @@ class Lower(ModulePass):
         known: dict[Any, KernelOp] = {}
         first_number = len(kernels(op))
         for function in functions(op):
+            prefix = "" if function.symbol == "main" else f"{function.symbol}_"
             for fused in ops_of(function.body):
                 if not isinstance(fused, FusedKernelOp):
                     continue
@@ -45,7 +46,7 @@ class Lower(ModulePass):
                 inputs, names = _inputs(ops), _symbol_names(ops, function.symbol_names + list(passed))
                 signature = _signature(ops, inputs, names)
                 if signature not in known:
-                    known[signature] = write_loops(f"kernel{first_number + len(known)}", fused, inputs, names)
+                    known[signature] = write_loops(f"{prefix}kernel{first_number + len(known)}", fused, inputs, names)
                     op.body.block.add_op(known[signature])
                 sizes = {"sizes": tuple(passed.get(name, symbol(name)) for name in names)} if names else {}
                 launch = IRBuilder(fused).add(

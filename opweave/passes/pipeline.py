@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from opweave.ir.stages import verify
-from opweave.ir.text import new_context
 from opweave.passes.cpu.lower_folds import LowerFolds
 from opweave.passes.cpu.thread import Thread
 from opweave.passes.cpu.tile_transposes import TileTransposes
@@ -29,6 +25,11 @@ from opweave.passes.split_reductions import SplitReductions
 class Scheduled(NamedTuple):
     stage: str  # of the IR that the pass leaves
     module_pass: ModulePass
+    plugin: str | None = None  # where it came from, if it is not ours
+
+
+# A plugin that names a stage runs just before this pass.
+STAGE_HOOKS = {"graph": "functionalize", "prims": "split-reductions", "fused": "lower", "loops": "expand-math"}
 
 
 def decomposing_passes() -> list[Scheduled]:
@@ -59,16 +60,11 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
     ]
 
 
-def run_passes(
-    module: ModuleOp,
-    passes: Sequence[Scheduled],
-    verify_each: bool = False,
-    after_each: Callable[[Scheduled, ModuleOp], None] | None = None,
-) -> None:
-    context = new_context()
-    for entry in passes:
-        entry.module_pass.apply(context, module)
-        if verify_each:
-            verify(module, entry.stage)
-        if after_each:
-            after_each(entry, module)
+def built_in_passes() -> list[Scheduled]:
+    """Every pass of ours, in order, with its default options."""
+    return shared_passes(fast_math=True) + cpu_passes(Vectorize.vector_bits, Vectorize.registers)
+
+
+def without_fusion(passes: list[Scheduled]) -> list[Scheduled]:
+    apart = Fuse(max_cost=-1)
+    return [entry._replace(module_pass=apart) if isinstance(entry.module_pass, Fuse) else entry for entry in passes]

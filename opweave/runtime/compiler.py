@@ -15,10 +15,11 @@ from opweave.ir.stages import verify
 from opweave.opset.builder import Value
 from opweave.opset.expr import symbol
 from opweave.opset.graph import Input
-from opweave.passes.pipeline import run_passes
+from opweave.passes.pipeline import Scheduled, without_fusion
+from opweave.passes.running import run_passes, with_plugins
 from opweave.runtime.settings import Execution
 
-__all__ = ["build_module", "lower", "module_of_rule"]
+__all__ = ["build_module", "lower", "module_of_rule", "pipeline"]
 
 
 def module_of_rule(inputs: Sequence[Input], symbols: Sequence[str], rule: Callable[..., Value]) -> ModuleOp:
@@ -29,8 +30,15 @@ def module_of_rule(inputs: Sequence[Input], symbols: Sequence[str], rule: Callab
     return ModuleOp([FuncOp.make((), (), body, symbol="main", symbols=tuple(map(symbol, symbols)))])
 
 
+def pipeline(backend: Backend, execution: Execution) -> list[Scheduled]:
+    passes = backend.passes(execution.options)
+    if execution.fuse == "never":
+        passes = without_fusion(passes)
+    return with_plugins(passes, [(each, plugin.origin) for plugin in execution.plugins for each in plugin.passes])
+
+
 def lower(module: ModuleOp, backend: Backend, execution: Execution) -> ModuleOp:
     if execution.verify:
         verify(module, "graph")
-    run_passes(module, backend.passes(execution.options), execution.verify)
+    run_passes(module, pipeline(backend, execution), execution.verify)
     return module

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import re
 import warnings
 from functools import cache
 from pathlib import Path
@@ -38,6 +39,10 @@ def compiler_digest() -> bytes:
 
 def _path(key: str) -> Path:
     return directory() / f"{hashlib.sha256(compiler_digest() + key.encode(errors='replace')).hexdigest()}.entry"
+
+
+def is_ours(path: Path) -> bool:
+    return re.fullmatch(r"[0-9a-f]{64}\.(entry|[0-9a-f]+\.partial)", path.name) is not None
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from opweave.backends import backend_for
 from opweave.backends.interface import BoundLaunch, Interpreter, KernelBackend, Word
@@ -30,16 +30,39 @@ class Plan(Protocol):
         """`numbers` are the graph's run-time numbers and then its offsets. Only a donated buffer may be a result."""
 
 
+class Planned(NamedTuple):
+    """How a graph came by its plan."""
+
+    graph: Graph
+    device: str
+    execution: Execution
+    # "generic" (a small graph, on generic kernels), "memory", "disk", "compiled" or "interpreted".
+    origin: str
+    # The graph as it was compiled, and the values of the symbols that stand for its sizes there.
+    compiled: Graph
+    sizes: dict[str, int]
+    loaded: Loaded | None = None
+
+
+# Given each new plan, and gives the plan to run in its place.
+Observer = Callable[[Planned, Plan], Plan]
+
+
 def make_plan(graph: Graph, device: str, execution: Execution, donated: Collection[int]) -> Plan:
     backend = backend_for(device)
     counters.plans_bound += 1
-    if execution.observer:
-        execution.observer(graph, device, execution)
+    plan: Plan
     if isinstance(backend, Interpreter):
-        return _InterpretedPlan(graph, device, backend, execution)
-    assert isinstance(backend, KernelBackend)
-    loaded, sizes = _program(graph, device, backend, execution)
-    return _KernelPlan(graph, loaded, sizes, backend, execution.threads, donated)
+        planned = Planned(graph, device, execution, "interpreted", graph, {})
+        plan = _InterpretedPlan(graph, device, backend, execution)
+    else:
+        assert isinstance(backend, KernelBackend)
+        planned = _find_program(graph, device, backend, execution)
+        assert planned.loaded is not None
+        plan = KernelPlan(graph, planned.loaded, planned.sizes, backend, execution.threads, donated)
+    for observer in execution.observers:
+        plan = observer(planned, plan)
+    return plan
 
 
 def is_worth_fusing(graph: Graph) -> bool:
@@ -55,30 +78,35 @@ def _elements_touched(graph: Graph, step: Step) -> Any:
     return product(graph.shape_of(step.arguments[0].number) if "reduction" in step.op.tags else step.shape)
 
 
-def _program(graph: Graph, device: str, backend: KernelBackend, execution: Execution) -> tuple[Loaded, dict[str, int]]:
-    if execution.fuse == "never":
-        return unfused_program(graph, backend, execution), {}
-    member = families.Member(graph, device, execution)
+def _find_program(graph: Graph, device: str, backend: KernelBackend, execution: Execution) -> Planned:
+    def generic() -> Planned:
+        loaded = unfused_program(graph, backend, execution._replace(fuse="auto"))
+        return Planned(graph, device, execution, "generic", graph, {}, loaded)
+
+    if execution.fuse == "never" and not execution.plugins:
+        return generic()
+    # Being observed changes neither what is compiled nor what is found in a cache.
+    member = families.Member(graph.with_sources(None), device, execution._replace(observers=()))
     family, sizes = member.family, member.sizes
     family.meet(sizes)
     # A small member takes a fused program that is already there, so that shrinking sizes compile nothing.
     pattern = None if execution.deterministic else family.compiled_for(sizes)
     if pattern is None:
-        if execution.fuse == "auto" and not is_worth_fusing(graph):
-            return unfused_program(graph, backend, execution), {}
+        if execution.fuse == "auto" and not execution.plugins and not is_worth_fusing(graph):
+            return generic()
         pattern = families.without_history(sizes) if execution.deterministic else family.pattern_for(sizes)
+    origin = "memory"
+    symbolic = member.graph_with(pattern) if execution.observers or pattern not in family.programs else graph
     if pattern not in family.programs:
-        symbolic = member.graph_with(pattern)
-
-        def build(compiler: Any) -> Any:
-            counters.graphs_compiled += 1
-            return compiler.build_module(symbolic)
-
-        family.programs[pattern] = load_program(repr(symbolic), backend, execution, build)
-    return family.programs[pattern], families.bind(pattern, sizes) or {}
+        loaded = load_program(repr(symbolic), backend, execution, lambda compiler: compiler.build_module(symbolic))
+        family.programs[pattern] = loaded
+        origin = "disk" if loaded.is_from_disk else "compiled"
+        counters.graphs_compiled += origin == "compiled"
+    bound = families.bind(pattern, sizes) or {}
+    return Planned(graph, device, execution, origin, symbolic.with_sources(graph), bound, family.programs[pattern])
 
 
-class _KernelPlan:
+class KernelPlan:
     """Its frame has a word for each input, then for each offset, and then for each allocation."""
 
     def __init__(
@@ -121,7 +149,7 @@ class _KernelPlan:
                 words = [address(step.source), address(step.target), Word(count)]
                 launches.append(BoundLaunch(backend.copy_kernel(cached_code), words, count // _BYTES_PER_UNIT_OF_WORK))
         self.launch = backend.launcher(launches, threads, cached_code)
-        self.launch_count = len(launches)
+        self.launches = launches
 
         codes = ["d" if shape is None and dtype.is_float else "q" for dtype, shape in graph.inputs]
         self.pack = struct.Struct("".join(codes) + "q" * (len(graph.offsets) + len(self.capacities))).pack
@@ -134,7 +162,7 @@ class _KernelPlan:
     def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
         fresh = list(map(Buffer, self.capacities))
         self.launch(self.pack(*[buffer.address for buffer in buffers], *numbers, *[buffer.address for buffer in fresh]))
-        counters.kernels_launched += self.launch_count
+        counters.kernels_launched += len(self.launches)
         return list(map((buffers + fresh).__getitem__, self.results))
 
 

@@ -18,6 +18,7 @@ _kernels: BoundedCache[str, Any] = BoundedCache(4096)
 class Loaded(NamedTuple):
     program: Program
     kernels: dict[str, Any]
+    is_from_disk: bool = False
 
 
 def cached_code(key: str, build: Callable[[], bytes]) -> bytes:
@@ -42,16 +43,21 @@ def _kernel(backend: KernelBackend, key: str, build: Callable[[], bytes] | None 
 
 def load_program(description: str, backend: KernelBackend, execution: Execution, build: Callable[[Any], Any]) -> Loaded:
     """`description` must say all about the module that `build(compiler)` makes, since it is the key on disk."""
-    key = f"{backend.identity(execution.options)} {execution.options} {description}"
-    if (stored := disk_cache.read(key)) is not None:
+    digests = [plugin.digest for plugin in execution.plugins]
+    key = (
+        f"{backend.identity(execution.options)} {execution.options} {execution.fuse == 'never'} {digests} {description}"
+    )
+    is_storable = None not in digests
+    if is_storable and (stored := disk_cache.read(key)) is not None:
         program = Program.from_bytes(stored)
         kernels = {launch.kernel: _kernel(backend, launch.kernel) for launch in program.launches}
         if None not in kernels.values():
-            return Loaded(program, kernels)
+            return Loaded(program, kernels, is_from_disk=True)
 
     from opweave.runtime import compiler
 
     program, builders = backend.compile(compiler.lower(build(compiler), backend, execution), execution.options)
     kernels = {name: _kernel(backend, name, builder) for name, builder in builders.items()}
-    disk_cache.write(key, program.to_bytes())
+    if is_storable:
+        disk_cache.write(key, program.to_bytes())
     return Loaded(program, kernels)

@@ -12,10 +12,14 @@ from opweave.backends import check_device
 from opweave.backends.interface import Options
 from opweave.opset import dtypes
 from opweave.opset.dtypes import DType
+from opweave.opset.errors import unknown
 from opweave.opset.types import Defaults
+from opweave.runtime.plugins import Plugin, as_plugins, installed_plugins
 
 _FUSE_MODES = ("auto", "always", "never")
 _MOST_THREADS = 1024
+# An inner block adds to these, and replaces the others.
+_ADDED_TO = ("plugins", "observers")
 
 
 class Execution(NamedTuple):
@@ -26,8 +30,9 @@ class Execution(NamedTuple):
     threads: int | None
     deterministic: bool
     verify: bool
-    # Told of each new plan. Ops then also note the user's line.
-    observer: Callable[..., None] | None
+    plugins: tuple[Plugin, ...]
+    # Each is a `plans.Observer`. While there is one, ops note the user's line.
+    observers: tuple[Callable[..., Any], ...]
 
 
 class Settings:
@@ -46,7 +51,8 @@ def _interned(items: tuple[tuple[str, Any], ...]) -> Settings:
 
 
 def settings_with(settings: Settings, changes: dict[str, Any]) -> Settings:
-    return _interned(tuple((settings.values | changes).items()))
+    added = {name: tuple(dict.fromkeys(settings.values[name] + changes[name])) for name in _ADDED_TO if name in changes}
+    return _interned(tuple((settings.values | changes | added).items()))
 
 
 def _flag(value: Any) -> bool:
@@ -87,6 +93,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "device": check_device,
     "fast_math": _flag,
     "fuse": lambda value: _one_of(value, _FUSE_MODES),
+    "plugins": as_plugins,
     "target": _target,
     "threads": _threads,
     "verify": _flag,
@@ -101,7 +108,7 @@ _ENVIRONMENT: dict[str, tuple[str, Callable[[str], Any]]] = {
 
 def _checked(name: str, value: Any, origin: str) -> Any:
     if name not in _CHECKS:
-        raise TypeError(f"there is no setting {name!r}; the settings are {', '.join(_CHECKS)}")
+        raise TypeError(unknown("setting", name, _CHECKS))
     try:
         return _CHECKS[name](value)
     except ValueError as error:
@@ -109,8 +116,9 @@ def _checked(name: str, value: Any, origin: str) -> Any:
 
 
 def _initial() -> Settings:
-    values = {"default_dtype": dtypes.float32, "device": "cpu", "fuse": "auto", "target": "host"}
-    values |= dict.fromkeys(("deterministic", "fast_math", "verify"), False) | dict.fromkeys(("threads", "observer"))
+    values: dict[str, Any] = {"default_dtype": dtypes.float32, "device": "cpu", "fuse": "auto", "target": "host"}
+    values |= dict.fromkeys(("deterministic", "fast_math", "verify"), False)
+    values |= {"threads": None, "plugins": installed_plugins(), "observers": ()}
     for variable, (name, read) in _ENVIRONMENT.items():
         if text := os.environ.get(variable, "").strip():
             values[name] = _checked(name, read(text), variable)
@@ -126,7 +134,7 @@ class Scope:
         self.settings = settings
         self.tracer = tracer
         # What the dispatcher's fast paths key on. It is None where every call must take the general path.
-        self.key = None if tracer or settings.execution.observer else settings
+        self.key = None if tracer or settings.execution.observers else settings
 
 
 _process = Scope(_initial())
@@ -159,6 +167,6 @@ def context(**settings: Any) -> Override:
     """Change settings for a `with` block in this thread, or with `.set_default()` for the process.
 
     An op keeps the settings that were in force when it was called, whenever it runs. The settings are `default_dtype`,
-    `deterministic`, `device`, `fast_math`, `fuse`, `target`, `threads` and `verify`.
+    `deterministic`, `device`, `fast_math`, `fuse`, `plugins`, `target`, `threads` and `verify`.
     """
     return Override({name: _checked(name, value, f"context({name}=...)") for name, value in settings.items()})

@@ -172,7 +172,7 @@ class _Launcher(Builder):
         return len(self.nbytes) - 1
 
     def _launch(self, generic: Generic, buffers: Sequence[int], symbols: dict[str, Any]) -> int:
-        program, kernels = self._program(generic)
+        program, kernels, _ = self._program(generic)
         self.kernels |= kernels
         numbers = [*buffers, *(self._new_buffer(evaluate(nbytes, symbols)) for nbytes in program.buffer_bytes)]
         for kernel, inputs, outputs, sizes, work, updates, reuses in program.launches:

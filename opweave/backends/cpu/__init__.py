@@ -35,22 +35,22 @@ class CpuBackend(KernelBackend):
         target = target_named(options.target)
         return shared_passes(fast_math=options.fast_math) + cpu_passes(target.vector_bits, target.registers)
 
-    def llvm_texts(self, module: ModuleOp, options: Options, entry: str | None = None) -> dict[str, str]:
-        """An LLVM module for each kernel, whose function has the name `entry` or else the kernel's own."""
+    def _llvm_texts(self, module: ModuleOp, options: Options) -> dict[str, str]:
+        """A module for each kernel. They all name their function alike, so that equal kernels have equal text."""
         from opweave.backends.llvm.kernel import write_kernel
         from opweave.ir.loops import kernels
 
         texts = {}
         for kernel in kernels(module):
             written = target_named(options.target).new_module()
-            write_kernel(written, kernel, entry or kernel.symbol)
+            write_kernel(written, kernel, device.ENTRY)
             texts[kernel.symbol] = str(written)
         return texts
 
     def compile(self, module: ModuleOp, options: Options) -> tuple[Program, dict[str, Callable[[], bytes]]]:
         from opweave.backends.host_program import read_program
 
-        target, texts = target_named(options.target), self.llvm_texts(module, options, device.ENTRY)
+        target, texts = target_named(options.target), self._llvm_texts(module, options)
         keys = {
             name: hashlib.sha256((self.identity(options) + text).encode()).hexdigest() for name, text in texts.items()
         }

@@ -9,6 +9,7 @@ import llvmlite.binding as llvm
 
 from opweave.backends.llvm import machine
 from opweave.backends.llvm.builder import Module
+from opweave.opset.errors import unknown
 
 
 class Target(NamedTuple):
@@ -67,7 +68,7 @@ def runs_here(name: str) -> bool:
 @cache
 def target_named(name: str) -> Target:
     if name not in TARGET_NAMES:
-        raise ValueError(f"unknown target {name!r}; the targets are {', '.join(TARGET_NAMES)}")
+        raise ValueError(unknown("target", name, TARGET_NAMES))
     triple = llvm.get_process_triple()
     if name == "host":
         best = next((named for key, named in _NAMED.items() if runs_here(key)), _NAMED["avx128"])

@@ -1,0 +1,75 @@
+"""Times workloads on one library, and prints the figures as JSON. `run.py` starts a process of this for each."""
+
+import json
+import statistics
+import sys
+import time
+
+import numpy as np
+from libraries import OURS, PEERS
+from workloads import WORKLOADS, Workload
+
+SECONDS_PER_WORKLOAD = 0.6
+STREAMING_LIBRARIES = ("opweave", "torch eager", "jax.jit")
+
+
+def as_tuple(result):
+    return result if isinstance(result, tuple) else (result,)
+
+
+def timed(library, function, arrays):
+    start = time.perf_counter()
+    result = function(*arrays)
+    library.finish(result)
+    return time.perf_counter() - start, result
+
+
+def steady(library, function, arrays):
+    times, deadline = [], time.perf_counter() + SECONDS_PER_WORKLOAD
+    while len(times) < 7 or time.perf_counter() < deadline:
+        times.append(timed(library, function, arrays)[0])
+    return statistics.median(times[2:])
+
+
+def check(name, workload, inputs, result):
+    exact = as_tuple(workload.run(np, *(array.astype(np.float64) for array in inputs)))
+    for got, expected in zip(map(np.asarray, as_tuple(result)), exact, strict=True):
+        tolerance = (2e-4 if inputs[0].dtype == np.float32 else 1e-11) * np.abs(expected).max()
+        if got.dtype != inputs[0].dtype or got.shape != expected.shape or not np.abs(got - expected).max() <= tolerance:
+            sys.exit(f"{name}: the result is wrong")
+
+
+def streaming_time(library, read, written):
+    """How long the library takes to read and write as many bytes as a workload must, with next to no arithmetic."""
+    if written * 16 < read:
+        length, run = read // 4, lambda xp, x: xp.sum(x)
+    else:
+        length, run = (read + written) // 8, lambda xp, x: x + 1
+    arrays = [library.to_array(np.ones(length, np.float32))]
+    return steady(library, library.prepare(Workload("", run, None)), arrays)
+
+
+def main(library_name, *names):
+    library = (OURS | PEERS)[library_name]()
+    figures = {}
+    for name in names:
+        workload = WORKLOADS[name]
+        if (function := library.prepare(workload)) is None:
+            continue
+        inputs = workload.inputs(np.random.default_rng(0))
+        arrays = [library.to_array(array) for array in inputs]
+        first, result = timed(library, function, arrays)
+        check(name, workload, inputs, result)
+        read, written = sum(x.nbytes for x in inputs), sum(np.asarray(x).nbytes for x in as_tuple(result))
+        del result
+        figures[name] = {"first": first, "steady": steady(library, function, arrays), "bytes": [read, written]}
+        check(name, workload, inputs, timed(library, function, arrays)[1])
+    # Last, so that these kernels warm nothing up for a first call.
+    for figure in figures.values() if library_name in STREAMING_LIBRARIES else ():
+        if sum(figure["bytes"]) > 1 << 20:
+            figure["streaming"] = streaming_time(library, *figure["bytes"])
+    print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

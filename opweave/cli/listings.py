@@ -1,0 +1,96 @@
+"""`opweave ops` and `opweave passes`."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from opweave.backends import devices
+from opweave.cli import options
+from opweave.cli.output import print_json, print_table
+from opweave.opset.errors import unknown
+from opweave.opset.operator import Operator
+from opweave.opset.registry import OPERATORS
+
+
+def ops(
+    pattern: Annotated[str, typer.Argument(help="Show only the operators whose names contain this.")] = "",
+    plugin: options.Plugins = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the operators, with their schemas, rules and back ends."""
+    options.with_plugin_files(plugin)
+    wanted = pattern.replace("::", ".")
+    chosen = [op for op in OPERATORS.values() if any(wanted in name for name in (op.name, *op.function))]
+    if not chosen:
+        raise ValueError(
+            unknown("operator", pattern, {name for op in OPERATORS.values() for name in (op.name, *op.function)})
+        )
+    entries = list(map(_described, chosen))
+    if as_json:
+        print_json(entries)
+        return
+    rows = [
+        (
+            entry["schema"],
+            " ".join(entry["functions"]),
+            " ".join(f"{kind}={rule}" for kind, rule in entry["rules"].items()),
+            " ".join(entry["backends"]),
+        )
+        for entry in entries
+    ]
+    print_table(["schema", "functions", "rules", "back ends"], rows)
+
+
+def _described(op: Operator) -> dict[str, Any]:
+    rules = {}
+    for kind in ("shape", "decomposition", "index"):
+        rule = getattr(op, kind)
+        if isinstance(rule, partial):
+            rules["primitive"] = rule.args[0]
+        elif rule:
+            rules[kind] = f"{rule.__module__.removeprefix('opweave.opset.')}.{rule.__name__}"
+    functions = [f"ow.{name}" for name in op.function]
+    names = {"name": op.name, "schema": str(op.schema), "tags": sorted(op.tags), "functions": functions}
+    # A back end implements the primitives, and so every operator.
+    return names | {"methods": list(op.method), "rules": rules, "backends": devices()}
+
+
+def passes(
+    device: Annotated[str, typer.Option(help="Whose pipeline to list.")] = "cpu",
+    target: options.Target = None,
+    plugin: options.Plugins = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the passes in the order that they run, with their options."""
+    from opweave.tools.pipelines import device_passes
+
+    with options.with_plugin_files(plugin):
+        pipeline = device_passes(device, target, fast_math=True)
+    entries: list[dict[str, Any]] = []
+    for stage, module_pass, origin in pipeline:
+        kind = type(module_pass)
+        own_doc = kind.__doc__ if kind.__doc__ and not kind.__doc__.startswith(f"{kind.__name__}(") else None
+        doc = own_doc or getattr(sys.modules.get(kind.__module__), "__doc__", None) or ""
+        values = {it.name.replace("_", "-"): getattr(module_pass, it.name) for it in dataclasses.fields(module_pass)}
+        summary = " ".join(doc.strip().partition("\n\n")[0].split())
+        entries.append(
+            {"name": module_pass.name, "stage": stage, "options": values, "plugin": origin, "summary": summary}
+        )
+    if as_json:
+        print_json(entries)
+        return
+    rows = [
+        (
+            entry["name"],
+            entry["stage"],
+            " ".join(f"{name}={value}" for name, value in entry["options"].items()),
+            f"{entry['summary']} (plugin {entry['plugin']})" if entry["plugin"] else entry["summary"],
+        )
+        for entry in entries
+    ]
+    print_table(["pass", "leaves", "options", "what it does"], rows)

@@ -1,0 +1,54 @@
+"""The arguments that several commands share."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from opweave.runtime.settings import Override, active, context
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from opweave.passes.pipeline import Scheduled
+
+Subject = Annotated[
+    str, typer.Argument(help="A script, module:function, file.py:function, or an expression such as 'exp(x) + y'.")
+]
+ScriptArguments = Annotated[list[str] | None, typer.Argument(help="Arguments for the script, after --.")]
+Arguments = Annotated[
+    list[str] | None, typer.Option("--args", "-a", help=r"The function's arguments, such as 'f32\[64,128], 0.5'.")
+]
+IRFile = Annotated[str, typer.Argument(help="An IR file, or - for standard input.")]
+Plugins = Annotated[list[Path] | None, typer.Option("--plugin", help="A Python file of passes. May be repeated.")]
+Target = Annotated[str | None, typer.Option(help="Compile for host, avx512, avx2, avx128 or neon.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Generic = Annotated[bool, typer.Option("--generic", help="Print MLIR's generic form.")]
+Locations = Annotated[bool, typer.Option("--locations", "-l", help="Print each op's source line.")]
+
+
+def with_plugin_files(paths: Sequence[Path] | None) -> Override:
+    return context(plugins=list(paths or ()))
+
+
+def plugin_passes() -> list[Scheduled]:
+    """The passes of the plugins in force, whatever their stage."""
+    from opweave.passes.pipeline import Scheduled
+
+    plugins = active.get().settings.execution.plugins
+    return [Scheduled("", module_pass, plugin.origin) for plugin in plugins for module_pass in plugin.passes]
+
+
+def read_module(file: str) -> ModuleOp:
+    """With the dialects of the plugins in force."""
+    from opweave.ir.text import decoded, parse_module, read_text
+    from opweave.passes.running import dialects_of
+
+    name = "<stdin>" if file == "-" else file
+    text = decoded(sys.stdin.buffer.read(), name) if file == "-" else read_text(Path(file))
+    return parse_module(text, name, dialects_of(plugin_passes()))

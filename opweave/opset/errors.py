@@ -1,0 +1,19 @@
+"""Errors that every layer can raise."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PluginError(RuntimeError):
+    """A plugin failed to load, raised, or left invalid IR. The message names it."""
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> str:
+    """A message for a name that does not exist, with the nearest that do."""
+    choices = sorted(known)
+    text = str(name)
+    near = difflib.get_close_matches(text, choices, 3) or [choice for choice in choices if text and text in choice][:3]
+    if len(choices) > 16 or near:
+        near = near or difflib.get_close_matches(text, choices, 3, cutoff=0)
+        return f"unknown {what} {name!r}; did you mean {' or '.join(near)}?"
+    return f"unknown {what} {name!r}; expected one of {', '.join(choices)}"

@@ -1,0 +1,144 @@
+"""Where plugin passes come from, and what identifies each in the caches."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import os
+import pickle
+import sys
+import time
+import types
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from opweave.backends import entry_points
+from opweave.opset.errors import PluginError
+
+_STARTED = time.time()
+_OWN_PACKAGE = Path(__file__).parents[1]
+
+_files: dict[tuple[Path, bytes], Plugin] = {}
+
+
+class Plugin:
+    """Some passes from one place. An installed one is imported only when a graph is first compiled."""
+
+    def __init__(self, origin: str, load: Callable[[], Any], identity: object) -> None:
+        self.origin = origin
+        self._load = load
+        self._identity = identity
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Plugin) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @cached_property
+    def passes(self) -> list[Any]:
+        from xdsl.passes import ModulePass
+
+        found = self._load()
+        if isinstance(found, types.ModuleType):
+            classes = (value for value in vars(found).values() if inspect.isclass(value))
+            own = (kind for kind in classes if kind.__module__.startswith(found.__name__))
+            found = [kind for kind in own if issubclass(kind, ModulePass) and not inspect.isabstract(kind)]
+        passes = []
+        for item in found if isinstance(found, list | tuple) else [found]:
+            try:
+                passes.append(item() if inspect.isclass(item) else item)
+            except Exception as error:
+                raise PluginError(f"plugin {self.origin}: cannot make {item.__name__}(): {error!r}") from error
+            if not isinstance(passes[-1], ModulePass) or not isinstance(getattr(passes[-1], "name", None), str):
+                raise PluginError(f"plugin {self.origin}: {item!r} is not an xDSL ModulePass with a name")
+        return passes
+
+    @cached_property
+    def digest(self) -> str | None:
+        """Its sources and options, or None if files do not tell all that it does. Its plans then stay off the disk."""
+        digest = hashlib.sha256()
+        for module_pass in self.passes:
+            kind, options = type(module_pass), _options(module_pass)
+            sources = _sources(kind)
+            if not sources or not isinstance(options, bytes):
+                return None
+            digest.update(kind.__qualname__.encode() + options + b"".join(sources))
+        return digest.hexdigest()
+
+
+def _options(module_pass: Any) -> object:
+    try:
+        return pickle.dumps(sorted(vars(module_pass).items()))
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return object()
+
+
+def _sources(kind: type) -> list[bytes]:
+    """The text of the module that defines a pass, and of all that is loaded from beside it, which it may call."""
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    # A class in a function or a script can depend on variables that differ from run to run.
+    if file is None or kind.__module__ == "__main__" or "<locals>" in kind.__qualname__:
+        return []
+    depth = kind.__module__.count(".") + (Path(file).name == "__init__.py")
+    folder = Path(file).absolute().parents[max(depth - 1, 0)]
+    loaded = {vars(module).get("__file__") for module in list(sys.modules.values()) if inspect.ismodule(module)}
+    paths = sorted(Path(name).absolute() for name in loaded if isinstance(name, str))
+    # A lone module's neighbours are the files and packages in its folder; in site-packages that is everything loaded.
+    paths = [path for path in paths if path.is_relative_to(folder) and not path.is_relative_to(_OWN_PACKAGE)]
+    try:
+        if any(path.stat().st_mtime > _STARTED for path in paths):
+            return []  # what is on disk may no longer be what was imported
+        return [path.read_bytes() for path in paths if path.suffix == ".py"]
+    except OSError:
+        return []
+
+
+def from_file(path: str | os.PathLike[str]) -> Plugin:
+    path = Path(path).absolute()
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise PluginError(f"plugin {path}: {error.strerror}") from None
+    if (path, source) not in _files:
+        module = types.ModuleType(f"opweave_plugin_{len(_files)}")
+        module.__file__ = str(path)
+        sys.modules[module.__name__] = module
+        sys.path.insert(0, str(path.parent))
+        try:
+            # Not by import, whose bytecode cache misses an edit made within the same second.
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except (Exception, SystemExit) as error:
+            raise PluginError(f"plugin {path} failed to import: {_described(error, path)}") from error
+        finally:
+            sys.path.remove(str(path.parent))
+        _files[path, source] = Plugin(str(path), lambda: module, module.__name__)
+    return _files[path, source]
+
+
+def _described(error: BaseException, path: Path) -> str:
+    import traceback
+
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+    return f"{type(error).__name__}: {error}" + (f" (line {lines[-1]})" if lines else "")
+
+
+def as_plugins(items: Any) -> tuple[Plugin, ...]:
+    """From passes, classes of passes and paths of files, or from one of those."""
+    plugins = []
+    for item in items if isinstance(items, Iterable) and not isinstance(items, str) else [items]:
+        if isinstance(item, str | os.PathLike):
+            plugins.append(from_file(item))
+        else:
+            kind = item if inspect.isclass(item) else type(item)
+            identity = (kind, _options(item) if item is not kind and hasattr(item, "__dict__") else None)
+            plugins.append(Plugin(f"{kind.__module__}.{kind.__qualname__}", partial(list, [item]), identity))
+    # A file may have had only a back end to register.
+    return tuple(plugin for plugin in plugins if plugin.passes)
+
+
+def installed_plugins() -> tuple[Plugin, ...]:
+    entries = entry_points.installed("opweave.passes")
+    return tuple(Plugin(entry.value, partial(entry_points.load, entry), entry.value) for entry in entries)

@@ -1,0 +1,166 @@
+"""The text of a program's graphs at any stage, or after each pass."""
+
+from __future__ import annotations
+
+import difflib
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from opweave.backends.cpu.target import target_named
+from opweave.backends.llvm.kernel import write_kernel
+from opweave.ir import stages
+from opweave.ir.core import functions
+from opweave.ir.loops import kernels
+from opweave.ir.text import print_module
+from opweave.opset.errors import unknown
+from opweave.passes.pipeline import STAGE_HOOKS, Scheduled
+from opweave.passes.running import run_passes
+from opweave.runtime.plans import Planned
+from opweave.runtime.settings import Override
+from opweave.tools.observing import Run, on_first_run, pipeline_of
+
+STAGES = (*stages.STAGES, "llvm", "asm")
+_SMALL = "This graph is small, so it runs unfused, on generic kernels. It was fused for this dump."
+
+
+class Captured(NamedTuple):
+    planned: Planned
+    module: ModuleOp  # of the graph stage; clone it before running passes
+
+
+class Snapshot(NamedTuple):
+    after: str  # a pass
+    text: str
+    changed: bool
+
+
+def check_stage(stage: str) -> str:
+    if stage not in STAGES:
+        raise ValueError(unknown("stage", stage, STAGES))
+    return stage
+
+
+@dataclass
+class Capture:
+    """The different graphs that ran, in order."""
+
+    graphs: list[Captured] = field(default_factory=list)
+    _seen: set[object] = field(default_factory=set)
+
+    def add(self, run: Run) -> bool:
+        planned = run.planned
+        key = (planned.compiled, planned.device, planned.execution)
+        if key in self._seen:
+            return False
+        self._seen.add(key)
+        self.graphs.append(Captured(planned, run.module(f"graph{len(self.graphs)}")))
+        return True
+
+    def recording(self) -> Override:
+        return on_first_run(self.add)
+
+    def finished(self) -> list[Captured]:
+        if len(self.graphs) == 1:
+            functions(self.graphs[0].module)[0].symbol = "main"
+        return self.graphs
+
+
+def passes_to(stage: str, passes: Sequence[Scheduled], start: str = "graph") -> list[Scheduled]:
+    """The first passes of a pipeline that begins at `start`, as far as the IR that goes by the name of `stage`."""
+    if STAGES.index(stage) < STAGES.index(start):
+        raise ValueError(f"this IR is at the {start} stage, which is past {stage}")
+    names = [entry.module_pass.name for entry in passes]
+    if stage in stages.STAGES[:-1] and STAGE_HOOKS[stage] in names:
+        return list(passes[: names.index(STAGE_HOOKS[stage])])
+    return list(passes)
+
+
+@dataclass(frozen=True)
+class Dumper:
+    target: str | None = None
+    generic: bool = False
+    locations: bool = False
+
+    def lowered(self, graph: Captured, stage: str) -> ModuleOp:
+        module = graph.module.clone()
+        run_passes(module, self._passes(graph, stage), verify_each=True, is_whole=stage not in stages.STAGES[:-1])
+        return module
+
+    def _passes(self, graph: Captured, stage: str) -> list[Scheduled]:
+        # Another device's graph is shown as the CPU would compile it, once its own pipeline has ended.
+        own = pipeline_of(graph.planned, self.target)
+        reaches = stage in stages.STAGES and own and stages.STAGES.index(own[-1].stage) >= stages.STAGES.index(stage)
+        return passes_to(stage, own if reaches else pipeline_of(graph.planned._replace(device="cpu"), self.target))
+
+    def text(self, graphs: Sequence[Captured], stage: str) -> str:
+        """One text for all the graphs, which reads back as a whole."""
+        if stage in stages.STAGES:
+            return "\n".join(
+                self._note(graph, stage, "//") + self.printed(self.lowered(graph, stage)) for graph in graphs
+            )
+        name = self.target or graphs[0].planned.execution.options.target
+        marker = ";" if stage == "llvm" else "#" if target_named(name).triple.startswith("x86") else "//"
+        notes = dict.fromkeys(self._note(graph, stage, marker) for graph in graphs)
+        return "".join(notes) + native_text([self.lowered(graph, stage) for graph in graphs], name, stage)
+
+    def printed(self, module: ModuleOp) -> str:
+        return print_module(module, self.generic, self.locations)
+
+    def _note(self, graph: Captured, stage: str, marker: str) -> str:
+        was_fused = graph.planned.execution.fuse != "never" and stage not in stages.STAGES[:2]
+        return f"{marker} {_SMALL}\n" if graph.planned.origin == "generic" and was_fused else ""
+
+    def each_pass(self, graph: Captured, stage: str) -> list[Snapshot]:
+        module = graph.module.clone()
+        snapshots = [Snapshot("recording", self.printed(module), True)]
+
+        def note(entry: Scheduled, module: ModuleOp) -> None:
+            text = self.printed(module)
+            snapshots.append(Snapshot(entry.module_pass.name, text, text != snapshots[-1].text))
+
+        run_passes(module, self._passes(graph, stage), verify_each=True, after_each=note, is_whole=False)
+        return snapshots
+
+
+def native_text(modules: Sequence[ModuleOp], target_name: str, stage: str) -> str:
+    """The kernels of modules of the loops stage, as "llvm" or "asm"."""
+    target = target_named(target_name)
+    written = target.new_module()
+    for module in modules:
+        for kernel in kernels(module):
+            write_kernel(written, kernel, kernel.symbol)
+    return str(written) if stage == "llvm" else target.generate(str(written), assembly=True).decode()
+
+
+def render_snapshots(snapshots: Sequence[Snapshot], diff: bool) -> Iterator[str]:
+    previous = ""
+    for after, text, changed in snapshots:
+        yield f"// ----- after {after}{'' if changed else ': unchanged'}\n"
+        if changed and diff and previous:
+            yield from list(difflib.unified_diff(previous.splitlines(True), text.splitlines(True), n=2))[2:]
+        elif changed:
+            yield text
+        previous = text
+
+
+def dump_to_stderr(setting: str) -> None:
+    """What `OPWEAVE_DUMP=stage,...` does: print each different graph of this process when it first runs."""
+    wanted = [name.strip() for name in setting.split(",") if name.strip()]
+    for name in wanted:
+        if name not in (known := (*STAGES, "passes", "locations")):
+            raise ValueError(f"OPWEAVE_DUMP: {unknown('stage', name, known)}")
+    capture, dumper = Capture(), Dumper(locations="locations" in wanted)
+
+    def show(run: Run) -> None:
+        for stage in wanted if capture.add(run) else ():
+            graph = capture.graphs[-1]
+            if stage == "passes":
+                sys.stderr.writelines(render_snapshots(dumper.each_pass(graph, "loops"), diff=True))
+            elif stage in STAGES:
+                sys.stderr.write(f"// ----- {stage}\n{dumper.text([graph], stage)}")
+
+    on_first_run(show).set_default()

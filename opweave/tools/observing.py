@@ -1,0 +1,66 @@
+"""Hooks a tool into the runs of the work that is recorded in a `with` block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from opweave.backends import backend_for
+from opweave.ir.core import functions
+from opweave.ir.graph import build_module
+from opweave.passes.pipeline import Scheduled
+from opweave.runtime import compiler
+from opweave.runtime.memory import Buffer
+from opweave.runtime.plans import Observer, Plan, Planned
+from opweave.runtime.settings import Override
+
+
+class Run(NamedTuple):
+    """A plan that is about to run, and what it runs on."""
+
+    planned: Planned
+    buffers: list[Buffer]
+    numbers: Sequence[Any]
+
+    @property
+    def symbols(self) -> dict[str, int]:
+        offsets = self.planned.graph.offsets
+        return self.planned.sizes | dict(zip(offsets, self.numbers[len(self.numbers) - len(offsets) :]))
+
+    def module(self, name: str = "main") -> ModuleOp:
+        """A fresh module of the graph as it was compiled."""
+        module = build_module(self.planned.compiled)
+        [function] = functions(module)
+        function.symbol = name
+        if function.symbols:
+            function.example = tuple(map(self.symbols.__getitem__, function.symbol_names))
+        return module
+
+
+def pipeline_of(planned: Planned, target: str | None = None) -> list[Scheduled]:
+    execution = planned.execution
+    options = execution.options._replace(target=target or execution.options.target)
+    return compiler.pipeline(backend_for(planned.device), execution._replace(options=options))
+
+
+def observed_by(observer: Observer) -> Override:
+    return Override({"observers": (observer,)})
+
+
+def on_first_run(act: Callable[[Run], object]) -> Override:
+    """Call `act` before the first run of each plan. It must not keep the run's buffers."""
+
+    class Announced:
+        def __init__(self, planned: Planned, plan: Plan) -> None:
+            self.planned: Planned | None = planned
+            self.plan = plan
+
+        def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+            if self.planned:
+                act(Run(self.planned, buffers, numbers))
+                self.planned = None
+            return self.plan.run(buffers, numbers)
+
+    return observed_by(Announced)

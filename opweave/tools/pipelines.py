@@ -1,0 +1,64 @@
+"""Pipelines for IR that comes from a file: one that the user spells out, or the rest of a back end's."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.arg_spec import parse_pipeline as parse_specs
+
+from opweave.backends import backend_for
+from opweave.ir.stages import STAGES, stage_of
+from opweave.opset.errors import unknown
+from opweave.passes.pipeline import STAGE_HOOKS, Scheduled
+from opweave.runtime import compiler
+from opweave.runtime.settings import active
+
+
+def device_passes(device: str, target: str | None = None, **options: bool) -> list[Scheduled]:
+    """The device's pipeline under the settings and plugins in force."""
+    execution = active.get().settings.execution
+    chosen = execution.options._replace(target=target or execution.options.target, **options)
+    return compiler.pipeline(backend_for(device), execution._replace(options=chosen))
+
+
+def remaining_passes(module: ModuleOp, device: str, target: str | None = None) -> list[Scheduled]:
+    """What is left of the device's pipeline for this module. Each of our passes leaves alone what it has done."""
+    passes, stage = device_passes(device, target), STAGES.index(stage_of(module))
+    return [entry for entry in passes if STAGES.index(entry.stage) >= stage and not _makes(entry, STAGES[stage])]
+
+
+def _makes(entry: Scheduled, stage: str) -> bool:
+    return entry.module_pass.name == {"fused": "fuse", "loops": STAGE_HOOKS["fused"]}.get(stage)
+
+
+def parse_pipeline(text: str, plugins: Sequence[Scheduled], target: str | None = None) -> list[Scheduled]:
+    """From text such as `simplify,fuse{max-cost=3}`. Options that are left out are as the CPU's pipeline sets them."""
+    execution = active.get().settings.execution
+    options = execution.options._replace(target=target or execution.options.target, fast_math=True)
+    known = {entry.module_pass.name: entry for entry in [*backend_for("cpu").passes(options), *plugins]}
+    try:
+        specs = list(parse_specs(text))
+    except Exception as error:  # xDSL's own error type, which has moved between its versions
+        raise ValueError(f"cannot read the pipeline {text!r}: {getattr(error, 'msg', error)}") from None
+
+    passes = []
+    for spec in specs:
+        if spec.name not in known:
+            raise ValueError(unknown("pass", spec.name, known))
+        _, usual, plugin = known[spec.name]
+        given = spec.normalize_parameter_names().parameters
+        fields = [field.name for field in dataclasses.fields(usual)]
+        for name in given:
+            if name not in fields:
+                spelled = [field.replace("_", "-") for field in fields]
+                raise ValueError(f"{spec.name}: {unknown('option', name, spelled) if fields else 'it has no options'}")
+        try:
+            parsed = type(usual).from_spec(spec)
+        except ValueError as error:
+            raise ValueError(f"{spec.name}: {error}") from None
+        passes.append(
+            Scheduled("", dataclasses.replace(usual, **{name: getattr(parsed, name) for name in given}), plugin)
+        )
+    return passes

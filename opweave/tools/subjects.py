@@ -1,0 +1,216 @@
+"""What the command line can look at: a script, `module:function`, or a one-line expression."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib
+import linecache
+import os
+import re
+import runpy
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend import storage, trees
+from opweave.frontend.conversion import asarray
+from opweave.frontend.tensor import Tensor, alias_of
+from opweave.opset import dtypes
+from opweave.opset.dtypes import DType
+from opweave.opset.errors import PluginError, unknown
+from opweave.runtime.nodes import is_pending, walk
+from opweave.runtime.stats import counters
+
+_FUNCTION = re.compile(r"(.+\.py|[\w.]+):([\w.]+)")
+_ARGUMENT = re.compile(r"\s*(?:(\w+)\s*[=:]\s*)?(?:(\w+)\[([^\]]*)\]|([\w.+-]+))\s*(?:[,;]|$|(?=\w))")
+_EXPRESSION_FILE = "<expression>"
+_DEFAULT_ARGUMENT = "f32[64,128]"
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+
+
+class SubjectError(ValueError):
+    """The user's own code is missing, or raised."""
+
+
+def random_array(dtype: DType, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """Positive and near 1, so that roots, logarithms and quotients stay finite."""
+    if dtype.is_float:
+        return np.asarray(rng.uniform(0.25, 1.75, shape), dtype.numpy)
+    return np.asarray(rng.integers(0, 2, shape) if dtype.is_bool else rng.integers(1, 10, shape), dtype.numpy)
+
+
+def parse_arguments(specs: Sequence[str]) -> list[tuple[str | None, Any]]:
+    """Random tensors and Python numbers, perhaps named, from text such as `f32[64,128], scale=0.5`."""
+    rng = np.random.default_rng(0)
+    arguments: list[tuple[str | None, Any]] = []
+    for text in filter(None, map(str.strip, specs)):
+        position = 0
+        while position < len(text):
+            found = _ARGUMENT.match(text, position)
+            if found is None:
+                raise SubjectError(f"cannot read the argument {text[position:]!r}; write it like f32[64,128] or 0.5")
+            name, dtype, shape, number = found.groups()
+            arguments.append((name, _number(number) if number else _tensor(dtype, shape, rng)))
+            position = found.end()
+    return arguments
+
+
+def _number(text: str) -> Any:
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        raise SubjectError(f"the argument {text!r} is neither a number nor a type like f32[64,128] or f32[]") from None
+
+
+def _tensor(dtype_name: str, shape: str, rng: np.random.Generator) -> Tensor:
+    dtype = (dtypes.BY_IR_NAME | dtypes.BY_NAME).get(dtype_name)
+    if dtype is None:
+        raise SubjectError(unknown("dtype", dtype_name, dtypes.BY_IR_NAME))
+    sizes = [size.strip() for size in shape.split(",") if size.strip()]
+    if not all(size.isdecimal() for size in sizes):
+        raise SubjectError(f"the sizes in {dtype_name}[{shape}] must be whole numbers")
+    return asarray(random_array(dtype, tuple(map(int, sizes)), rng))
+
+
+def is_script(subject: str) -> bool:
+    return not _FUNCTION.fullmatch(subject) and (subject.endswith(".py") or os.path.isfile(subject))
+
+
+def load_callable(subject: str, specs: Sequence[str]) -> tuple[Callable[..., Any], list[Any], dict[str, Any]]:
+    """The function that `module:function`, `file.py:function` or an expression stands for, and its arguments."""
+    arguments = parse_arguments(specs)
+    positional = [value for name, value in arguments if name is None]
+    named = {name: value for name, value in arguments if name is not None}
+    if found := _FUNCTION.fullmatch(subject):
+        with as_users_code():
+            return _imported(*found.groups()), positional, named
+    return _expression(subject.strip(), positional, named)
+
+
+def _imported(place: str, name: str) -> Callable[..., Any]:
+    if place.endswith(".py"):
+        members = _run_file(place, run_name="__opweave__")
+    else:
+        sys.path.insert(0, os.getcwd())
+        members = vars(importlib.import_module(place))
+    first, *rest = name.split(".")
+    if first not in members:
+        raise SubjectError(f"{place}: {unknown('function', first, (key for key in members if key[0] != '_'))}")
+    return reduce(getattr, rest, members[first])
+
+
+def _expression(text: str, positional: list[Any], named: dict[str, Any]) -> tuple[Any, list[Any], dict[str, Any]]:
+    """Its free names are its parameters, in order of appearance. A lambda has its own."""
+    import builtins
+
+    package = sys.modules["opweave"]
+    scope = {name: getattr(package, name) for name in package.__all__} | {"ow": package, "xp": package, "np": np}
+    try:
+        tree = ast.parse(text, _EXPRESSION_FILE, "eval")
+    except SyntaxError as error:
+        raise SubjectError(f"{text!r} is no file, no module:function and no expression: {error.msg}") from None
+    if isinstance(tree.body, ast.Lambda):
+        free, source = [argument.arg for argument in tree.body.args.args], text
+    else:
+        uses = sorted((node for node in ast.walk(tree) if isinstance(node, ast.Name)), key=lambda it: it.col_offset)
+        bound = {node.id for node in uses if isinstance(node.ctx, ast.Store)}
+        known = ({*scope, *vars(builtins)} | bound) - set(named)
+        free = list(dict.fromkeys(node.id for node in uses if node.id not in known))
+        source = f"lambda {', '.join(free)}: ({text})"
+    unnamed = [name for name in free if name not in named]
+    if not positional:
+        positional = [value for _, value in parse_arguments([_DEFAULT_ARGUMENT] * len(unnamed))]
+    if len(positional) != len(unnamed):
+        raise SubjectError(
+            f"the expression takes {', '.join(unnamed) or 'nothing'}, but --args gives {len(positional)}"
+        )
+    linecache.cache[_EXPRESSION_FILE] = (len(text), None, text.splitlines(keepends=True), _EXPRESSION_FILE)
+    values = named | dict(zip(unnamed, positional))
+    return eval(compile(source, _EXPRESSION_FILE, "eval"), scope), [values[name] for name in free], {}
+
+
+def run_subject(subject: str, specs: Sequence[str] = (), argv: Sequence[str] = ()) -> None:
+    """Run it so that its work is evaluated. What it prints goes to standard error."""
+    with _output_to_stderr():
+        if not is_script(subject):
+            function, args, kwargs = load_callable(subject, specs)
+            with as_users_code():
+                storage.evaluate(_tensors_in([function(*args, **kwargs), args, kwargs]))
+            return
+        if specs:
+            raise SubjectError(f"--args is for a function; name one, as in {subject}:main")
+        with as_users_code():
+            plans = counters.plans_bound
+            members = _run_file(subject, "__main__", argv)
+            if counters.plans_bound == plans:
+                # It read nothing, so what it was after is what its last ops gave.
+                storage.evaluate(_unused(_tensors_in([value for value in members.values() if type(value) is Tensor])))
+
+
+def _run_file(path: str, run_name: str, argv: Sequence[str] = ()) -> dict[str, Any]:
+    if not os.path.isfile(path):
+        raise SubjectError(f"{path}: no such file")
+    sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
+    outer, sys.argv = sys.argv, [path, *argv]
+    try:
+        return runpy.run_path(path, run_name=run_name)
+    except SystemExit as exit:
+        if exit.code not in (None, 0):
+            raise SubjectError(f"{path} exited with {exit.code!r}") from None
+        return {}
+    finally:
+        sys.argv = outer
+
+
+def _tensors_in(tree: Any) -> list[Tensor]:
+    leaves: list[Any] = []
+    trees.flatten(tree, leaves)
+    return [leaf for leaf in leaves if type(leaf) is Tensor]
+
+
+def _unused(tensors: list[Tensor]) -> list[Tensor]:
+    versions = [storage.real_version(alias_of(tensor).base) for tensor in tensors]
+    order, _, _ = walk(list(dict.fromkeys(versions)))
+    used = {arg for node in order for arg in node.args}
+    return [tensor for tensor, node in zip(tensors, versions) if is_pending(node) and node not in used]
+
+
+@contextlib.contextmanager
+def as_users_code() -> Iterator[None]:
+    """Report an exception by the user's own line, and not by a traceback through ours."""
+    try:
+        yield
+    except (SubjectError, PluginError):
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [
+            it
+            for it in frames
+            if not it.filename.startswith((_PACKAGE, "<frozen", contextlib.__file__, importlib.__file__))
+        ]
+        place = f"{theirs[-1].filename}:{theirs[-1].lineno}: " if theirs else ""
+        line = f"\n  {theirs[-1].line}" if theirs and theirs[-1].line else ""
+        raise SubjectError(f"{place}{type(error).__name__}: {error}{line}") from error
+
+
+@contextlib.contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """At the level of the descriptor too, which child processes and C libraries write to."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if sys.__stdout__:
+            sys.__stdout__.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
