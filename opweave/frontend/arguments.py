@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
-from typing import Any
+from functools import cache, wraps
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,7 +17,25 @@ from opweave.opset.dtypes import as_dtype
 from opweave.opset.operator import Operator
 from opweave.opset.schema import Argument
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+ARGUMENT_ERRORS = (TypeError, ValueError, IndexError, OverflowError)
 _REQUIRED: Any = object()
+
+
+def public(function: Function) -> Function:
+    """Accept `dim=` for `axis=`, and name the function in the errors of its arguments."""
+
+    @wraps(function)
+    def named(*args: Any, **kwargs: Any) -> Any:
+        if "dim" in kwargs and "axis" not in kwargs:
+            kwargs["axis"] = kwargs.pop("dim")
+        try:
+            return function(*args, **kwargs)
+        except ARGUMENT_ERRORS as error:
+            raise type(error)(f"{function.__name__}: {error}") from None
+
+    return named  # type: ignore[return-value]
 
 
 def as_number(value: Any) -> Any:

@@ -11,7 +11,7 @@ from opweave.frontend import storage
 from opweave.frontend.tensor import Shared, Tensor, alias_of, linked
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import strides
-from opweave.opset.dtypes import DType, as_dtype
+from opweave.opset.dtypes import DType, as_dtype, float64
 from opweave.opset.types import tensor_type
 from opweave.runtime import evaluation, memory
 from opweave.runtime.nodes import Node, leaf
@@ -66,8 +66,20 @@ def _assembled(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
     from opweave.frontend.dispatcher import call
 
     if type(obj) is TracedNumber:
-        return call("aten.full", (), obj, dtype=dtype, device=device)
+        return call("aten.full", (), obj, dtype=dtype or _own_dtype(obj), device=device)
+    # Known beforehand, so that Python floats beside float64 are not rounded to the default float on the way.
+    if dtype is None and _has_float64(obj):
+        dtype = float64
     return call("aten.cat", [call("aten.unsqueeze", asarray(item, dtype=dtype, device=device), 0) for item in obj])
+
+
+def _own_dtype(obj: Any) -> DType | None:
+    obj = obj.value if type(obj) is TracedNumber else obj
+    return as_dtype(obj.dtype) if isinstance(obj, Tensor | np.ndarray | np.generic) else None
+
+
+def _has_float64(obj: Any) -> bool:
+    return any(map(_has_float64, obj)) if isinstance(obj, list | tuple) else _own_dtype(obj) is float64
 
 
 def _as_numpy(obj: Any, dtype: DType | None) -> tuple[np.ndarray, DType]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opweave.frontend.arguments import as_integer, as_number, as_tensor
+import numpy as np
+
+from opweave.frontend.arguments import as_integer, as_number, as_tensor, public
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
+from opweave.opset import dtypes, strides
 from opweave.runtime.settings import active
 
 
@@ -37,9 +39,14 @@ def empty(shape: Any, *, dtype: Any = None, device: str | None = None) -> Tensor
 
 
 def full_like(x: Tensor, /, fill_value: Any, *, dtype: Any = None, device: str | None = None) -> Tensor:
-    """Like `full`, with the shape, dtype and device of `x`."""
+    """Like `full`, with the shape, dtype and device of `x`, and its axes in the same order in memory."""
     x = as_tensor(x)
-    return full(x.shape, fill_value, dtype=x.dtype if dtype is None else dtype, device=device or x.device)
+    dtype, device = x.dtype if dtype is None else dtype, device or x.device
+    if x.is_contiguous():
+        return full(x.shape, fill_value, dtype=dtype, device=device)
+    order = strides.memory_order(strides.like_operands(x.shape, [x.stride()]))
+    base = full([x.shape[axis] for axis in order], fill_value, dtype=dtype, device=device)
+    return call("aten.permute", base, [order.index(axis) for axis in range(x.ndim)])
 
 
 def zeros_like(x: Tensor, /, *, dtype: Any = None, device: str | None = None) -> Tensor:
@@ -61,33 +68,35 @@ def _counting(length: int, device: str | None) -> Any:
     return call("opweave.iota", length, device=device)
 
 
+@public
 def arange(start: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None, device: str | None = None) -> Tensor:
     """Values from `start` up to but not including `stop`, `step` apart."""
     start, stop, step = map(as_number, (0, start, step) if stop is None else (start, stop, step))
     if step == 0:
-        raise ValueError("arange: the step cannot be zero")
-    if not any(isinstance(bound, float) for bound in (start, stop, step)):
+        raise ValueError("the step cannot be zero")
+    if not any(isinstance(bound, float | np.floating) for bound in (start, stop, step)):
         values = range(start, stop, step)
         dtype = dtypes.as_dtype(dtypes.int64 if dtype is None else dtype)
         if values and dtype.is_integer and not all(dtype.lowest <= end <= dtype.highest for end in (start, values[-1])):
-            raise OverflowError(f"arange: {values} is out of range for {dtype}")
+            raise OverflowError(f"{values} is out of range for {dtype}")
         if dtype.is_integer or max(abs(start), abs(stop)) <= dtypes.int64.highest:
             wrapped = _counting(len(values), device) * dtypes.int64.cast(step) + dtypes.int64.cast(start)
             return wrapped.astype(dtype, copy=False)
     length = (stop - start) / step
     if not math.isfinite(length):
-        raise ValueError(f"arange: from {start} to {stop} by {step} has no finite length")
+        raise ValueError(f"from {start} to {stop} by {step} has no finite length")
     exact = _counting(max(math.ceil(length), 0), device).astype(dtypes.float64) * step + start
     return exact.astype(_or_default_float(dtype), copy=False)
 
 
+@public
 def linspace(
     start: Any, stop: Any, /, num: int, *, dtype: Any = None, device: str | None = None, endpoint: bool = True
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`."""
     start, stop, num = as_number(start) * 1.0, as_number(stop) * 1.0, as_integer(num)
     if num < 0:
-        raise ValueError(f"linspace: the number of values cannot be negative, and is {num}")
+        raise ValueError(f"the number of values cannot be negative, and is {num}")
     count = _counting(num, device)
     values = count.astype(dtypes.float64) * ((stop - start) / max(num - bool(endpoint), 1)) + start
     if endpoint and num > 1:
@@ -99,6 +108,7 @@ def _diagonal_numbers(rows: int, columns: int, device: str | None) -> Any:
     return _counting(columns, device) - _counting(rows, device)[:, None]
 
 
+@public
 def eye(
     n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: Any = None, device: str | None = None
 ) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opweave.frontend.arguments import as_tensor
+from opweave.frontend.arguments import as_tensor, public
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
 from opweave.opset import dtypes, promotion
@@ -43,9 +43,10 @@ class IntegerInfo(NamedTuple):
 
 
 def _dtype_of(value: Any) -> DType:
-    return value.dtype if isinstance(value, Tensor) else as_dtype(value)
+    return as_dtype(value.dtype if isinstance(value, Tensor | np.ndarray | np.generic) else value)
 
 
+@public
 def astype(x: Tensor, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Tensor:
     """`x` in another dtype. With `copy=False`, `x` itself if it has that dtype already."""
     x = as_tensor(x)
@@ -58,7 +59,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     if not arrays_and_dtypes:
         raise ValueError("result_type: needs at least one tensor or dtype")
     operands = [
-        Promotable(SCALAR_TYPES[type(x)].dtype, None) if type(x) in SCALAR_TYPES else Promotable(_dtype_of(x), 1)
+        Promotable(number.dtype, None) if (number := SCALAR_TYPES.get(x.__class__)) else Promotable(_dtype_of(x), 1)
         for x in arrays_and_dtypes
     ]
     return promotion.common_dtype(operands, active.get().settings.defaults.floating)
@@ -82,6 +83,8 @@ def isdtype(dtype: DType, kind: Any) -> bool:
 def finfo(type: Any, /) -> FloatInfo:
     """The limits of a float dtype."""
     dtype = _dtype_of(type)
+    if not dtype.is_float:
+        raise ValueError(f"finfo: {dtype} is not a float dtype")
     info = np.finfo(dtype.numpy)
     return FloatInfo(dtype.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), dtype)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opweave.frontend import fast_paths
-from opweave.frontend.arguments import as_integers, as_tensor
+from opweave.frontend.arguments import ARGUMENT_ERRORS, as_integers, as_tensor
 from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.tensor import Tensor
 from opweave.opset import dtypes
@@ -34,29 +34,25 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
     takes_one_axis = not op.schema.arguments[1].type.is_list
 
     def reduce(x: Tensor, /, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Tensor:
-        x = as_tensor(x)
-        axis, keepdims = options.pop("dim", axis), options.pop("keepdim", keepdims)
+        try:
+            if axis is not None and "dim" in options:
+                raise TypeError("axis and dim are the same argument; give one of them")
+            x, axis, keepdims = as_tensor(x), options.pop("dim", axis), options.pop("keepdim", keepdims)
+            axes = None if axis is None else normal_axes(as_integers(axis), x.ndim)
+        except ARGUMENT_ERRORS as error:
+            raise type(error)(f"{op}: {error}") from None
         if "correction" in op.argument_names:
             options.setdefault("correction", 0)
         if op.shape.__name__ == "accumulate" and x.dtype.is_integer and not x.dtype.is_signed:
             options["dtype"] = options.get("dtype") or dtypes.uint64
         if axis is None:
             axis = None if takes_one_axis else range(x.ndim)
-        elif x.ndim == 0 and as_integers(axis):
-            _refuse_axis(op, axis)
-        elif not takes_one_axis and not as_integers(axis):
+        elif not takes_one_axis and not axes:
             # To ATen no axes means all of them, so give it an axis that changes nothing.
             x, axis, keepdims = call("aten.unsqueeze", x, 0), 0, False
         return dispatch(op, (x, axis), {"keepdim": keepdims, **options})
 
     return reduce
-
-
-def _refuse_axis(op: Operator, axis: Any) -> None:
-    try:
-        normal_axes(as_integers(axis), 0)
-    except ValueError as error:
-        raise type(error)(f"{op}: {error}") from None
 
 
 def clip(x: Tensor, /, min: Any = None, max: Any = None) -> Tensor:

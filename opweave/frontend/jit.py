@@ -46,10 +46,14 @@ def jit(function: Function) -> Function:
             raise TypeError(f"jit: an argument that is no tensor, array or float must be hashable ({error})") from None
         for trace in candidates:
             if (numbers := trace.accepts(inputs)) is not None:
-                return trace.replay(inputs, numbers)
-        trace = Trace(function, args, kwargs, inputs)
-        candidates[:] = [trace, *candidates[: _MOST_TRACES_OF_A_SIGNATURE - 1]]
-        return trace.replay(inputs, trace.accepts(inputs) or [])
+                break
+        else:
+            trace = Trace(function, args, kwargs, inputs)
+            candidates[:] = [trace, *candidates[: _MOST_TRACES_OF_A_SIGNATURE - 1]]
+            numbers = trace.accepts(inputs) or []
+        if trace.written and trace.writes_aliased_memory(inputs):
+            return function(*args, **kwargs)
+        return trace.replay(inputs, numbers)
 
     return jitted  # type: ignore[return-value]
 
@@ -76,8 +80,8 @@ def _describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any],
                 signature.append(step.call)
                 inputs.numbers.extend(step.numbers)
         elif isinstance(value, float | np.floating):
-            inputs.numbers.append(float(value))
-            signature.append(float)
+            inputs.numbers.append(value)
+            signature.append(type(value))
         else:
             signature.append((type(value), value))
     return signature, inputs

@@ -2,36 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
-from opweave.frontend.arguments import as_integer, as_integers, as_tensor
+from opweave.frontend.arguments import as_integer, as_integers, as_tensor, public
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
 from opweave.opset import shape_rules, strides
 from opweave.opset.shape_rules import normal_axes, normal_axis
 from opweave.opset.views import complete_shape
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def _public(function: Function) -> Function:
-    """Accept `dim=` for `axis=`, and name the function in the errors of its arguments."""
-
-    @functools.wraps(function)
-    def named(*args: Any, **kwargs: Any) -> Any:
-        if "dim" in kwargs and "axis" not in kwargs:
-            kwargs["axis"] = kwargs.pop("dim")
-        try:
-            return function(*args, **kwargs)
-        except (ValueError, IndexError) as error:
-            raise type(error)(f"{function.__name__}: {error}") from None
-
-    return named  # type: ignore[return-value]
-
-
-@_public
+@public
 def reshape(x: Tensor, /, shape: Any, *, copy: bool | None = None) -> Tensor:
     """The same elements in another shape: a view if the strides allow one, and otherwise a copy."""
     x = as_tensor(x)
@@ -41,13 +23,13 @@ def reshape(x: Tensor, /, shape: Any, *, copy: bool | None = None) -> Tensor:
     return call("aten.view", x, shape)
 
 
-@_public
+@public
 def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
     """A view with the axes in the given order."""
     return call("aten.permute", x, axes)
 
 
-@_public
+@public
 def matrix_transpose(x: Tensor, /) -> Tensor:
     """A view with the last two axes swapped."""
     x = as_tensor(x)
@@ -56,7 +38,7 @@ def matrix_transpose(x: Tensor, /) -> Tensor:
     return call("aten.permute", x, (*range(x.ndim - 2), -1, -2))
 
 
-@_public
+@public
 def moveaxis(x: Tensor, source: Any, destination: Any, /) -> Tensor:
     """A view with some axes in new places, and the others in their order."""
     x = as_tensor(x)
@@ -69,7 +51,7 @@ def moveaxis(x: Tensor, source: Any, destination: Any, /) -> Tensor:
     return call("aten.permute", x, order)
 
 
-@_public
+@public
 def expand_dims(x: Tensor, /, axis: Any = 0) -> Tensor:
     """A view with new axes of size 1."""
     x, axes = as_tensor(x), as_integers(axis)
@@ -78,7 +60,7 @@ def expand_dims(x: Tensor, /, axis: Any = 0) -> Tensor:
     return x
 
 
-@_public
+@public
 def squeeze(x: Tensor, /, axis: Any = None) -> Tensor:
     """A view without the given axes of size 1, or without all of them."""
     x = as_tensor(x)
@@ -89,7 +71,7 @@ def squeeze(x: Tensor, /, axis: Any = None) -> Tensor:
     return call("aten.squeeze.dims", x, axes)
 
 
-@_public
+@public
 def broadcast_to(x: Tensor, /, shape: Any) -> Tensor:
     """A view that repeats `x` to fill `shape`."""
     shape = as_integers(shape)
@@ -98,13 +80,16 @@ def broadcast_to(x: Tensor, /, shape: Any) -> Tensor:
     return call("aten.expand", x, shape)
 
 
-@_public
+@public
 def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
     """The shape that these shapes broadcast to."""
-    return shape_rules.broadcast_shapes(*map(as_integers, shapes))
+    shape = shape_rules.broadcast_shapes(*map(as_integers, shapes))
+    if min(shape, default=0) < 0:
+        raise ValueError(f"the shape {shape} has a negative size")
+    return shape
 
 
-@_public
+@public
 def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
     """Views of the tensors in their common shape."""
     tensors = list(map(as_tensor, arrays))
@@ -112,7 +97,7 @@ def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
     return tuple(call("aten.expand", x, shape) for x in tensors)
 
 
-@_public
+@public
 def flip(x: Tensor, /, *, axis: Any = None) -> Tensor:
     """A view with the given axes, or all of them, reversed."""
     x = as_tensor(x)
@@ -121,13 +106,13 @@ def flip(x: Tensor, /, *, axis: Any = None) -> Tensor:
     return x
 
 
-@_public
+@public
 def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
     """The tensors joined along an axis that they have, or flattened and joined."""
     return call("aten.cat", [reshape(x, -1) for x in arrays]) if axis is None else call("aten.cat", arrays, axis)
 
 
-@_public
+@public
 def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
     tensors = list(map(as_tensor, arrays))
@@ -136,7 +121,7 @@ def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
     return call("aten.cat", [call("aten.unsqueeze", x, axis) for x in tensors], axis)
 
 
-@_public
+@public
 def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     """A view for each position along an axis."""
     x = as_tensor(x)
@@ -144,7 +129,7 @@ def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     return tuple(call("aten.select.int", x, axis, position) for position in range(x.shape[axis]))
 
 
-@_public
+@public
 def roll(x: Tensor, /, shift: Any, *, axis: Any = None) -> Tensor:
     """The elements moved along by `shift`, with those that fall off one end put back at the other."""
     x = as_tensor(x)
@@ -160,7 +145,7 @@ def roll(x: Tensor, /, shift: Any, *, axis: Any = None) -> Tensor:
     return x
 
 
-@_public
+@public
 def meshgrid(*arrays: Tensor, indexing: str = "xy") -> tuple[Tensor, ...]:
     """Views that give each coordinate at every point of the grid that these vectors span."""
     if indexing not in ("xy", "ij"):

@@ -10,6 +10,7 @@ import numpy as np
 
 from opweave.backends import check_device
 from opweave.frontend import conversion, data_types, fast_paths, functions, indexing, manipulation, writes
+from opweave.frontend.arguments import public
 from opweave.frontend.conversion import snapshot
 from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.tensor import Tensor
@@ -83,6 +84,7 @@ class _Methods:
     def expand(self: Any, *shape: Any) -> Tensor:
         return call("aten.expand", self, _unpacked(shape))
 
+    @public
     def swapaxes(self: Any, first: int, second: int) -> Tensor:
         order = list(range(self.ndim))
         first, second = normal_axis(first, self.ndim), normal_axis(second, self.ndim)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from opweave.frontend.tensor import Tensor, ViewStep, alias_of, holding
-from opweave.runtime import evaluation, retention
+from opweave.runtime import backlog, evaluation, retention
 from opweave.runtime.nodes import UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
 from opweave.runtime.settings import active
 
@@ -40,8 +40,17 @@ def read(tensor: Tensor) -> Node:
     base, steps, _, _ = alias_of(tensor)
     current = version(base)
     node = through(current, steps)
-    if steps:
+    if steps and not active.get().tracer:
         retention.note_slice(current, node)
+        backlog.report_slice(current, node)
+    return node
+
+
+def read_region(view: Tensor) -> Node:
+    """A view as a node that can be both read and written through."""
+    base, steps, _, _ = alias_of(view)
+    node = through(version(base), steps)
+    node.is_region = True
     return node
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend import storage, trees
+from opweave.frontend.conversion import shared_array
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, linked
 from opweave.frontend.traced_number import NumberTape, TracedNumber
 from opweave.frontend.writes import overwrite_shared
@@ -15,7 +16,7 @@ from opweave.runtime import evaluation
 from opweave.runtime.memory import ForeignBuffer, as_array, copied_from
 from opweave.runtime.nodes import Node, Unavailable, is_pending, leaf, walk
 from opweave.runtime.recording import Recording
-from opweave.runtime.retention import LARGE_BYTES
+from opweave.runtime.retention import LARGE_BYTES, pending_slices
 from opweave.runtime.settings import Scope, active
 
 _PLACEHOLDER = Unavailable("this tensor was made inside ow.jit and not returned from it, so it has no value")
@@ -149,6 +150,17 @@ class Trace:
             return None
         return self.tape.replay(inputs.numbers)
 
+    def writes_aliased_memory(self, inputs: Inputs) -> bool:
+        """Whether a write would reach another base too, through foreign memory. No recording describes that."""
+        bases = inputs.bases + self.captured
+        shared = {place: base for place, base in enumerate(bases) if base._node is None}
+        return any(
+            place != other and np.may_share_memory(shared_array(shared[place]), shared_array(shared[other]))
+            for place in self.written
+            if place in shared
+            for other in shared
+        )
+
     def replay(self, inputs: Inputs, slots: list[Any]) -> Any:
         bases = inputs.bases + self.captured
         numbers = self.numbers[:]
@@ -157,10 +169,10 @@ class Trace:
         with evaluation.lock:
             finals = self._run(bases, numbers)
             for place, node in zip(self.written, finals):
-                if bases[place]._node is None:
-                    overwrite_shared(bases[place], holding(node))
-                else:
+                if bases[place]._node is not None:
                     bases[place]._node = node
+                elif node.buffer is not storage.real_version(bases[place]).buffer:
+                    overwrite_shared(bases[place], holding(node))
         bases += map(holding, finals[len(self.written) :])
         tensors = [self._rebuilt(returned, bases, inputs) for returned in self.returned]
         if type(self.result) is _Slot:
@@ -172,7 +184,7 @@ class Trace:
 
     def _run(self, bases: list[Tensor], numbers: list[Any]) -> list[Node]:
         evaluation.evaluate([storage.real_version(bases[place]) for _, place in self.loads])
-        donated = tuple([at for at, place in self.overwritable if storage.is_only_holder(bases[place])])
+        donated = tuple([at for at, place in self.overwritable if _can_overwrite(bases[place])])
         nodes = {at: storage.real_version(bases[place]) for at, place in self.loads} | self.constants
         buffers = {at: node.buffer for at, node in nodes.items()}
         results = [(Node(), at) for at in self.outputs]
@@ -181,7 +193,14 @@ class Trace:
             nodes[at] = node
         stages = self.recording.stages(self.outputs, donated)
         evaluation.run(stages, buffers, numbers, [nodes[at] for at in donated], results)
-        return [_unshared(nodes[at]) for at in self.finals]
+        finals = [nodes[at] for at in self.finals]
+        for number, node in enumerate(finals):
+            if type(node.buffer) is ForeignBuffer:
+                owner = bases[self.written[number]] if number < len(self.written) else None
+                if owner is None or storage.real_version(owner).buffer is not node.buffer:
+                    # Foreign memory, as after `y[...] = shared`, would go on changing.
+                    finals[number] = leaf(node.type, copied_from(as_array(node.buffer, node.type), node.type))
+        return finals
 
     def _rebuilt(self, returned: _Returned, bases: list[Tensor], inputs: Inputs) -> Tensor:
         base, view, argument, is_the_argument = returned
@@ -226,8 +245,9 @@ def _returned(tensor: Tensor, numbering: dict[int, int], passed: list[Tensor]) -
     return _Returned(numbering[id(view.base)], None if view.base is tensor else view, next(starts, None), False)
 
 
-def _unshared(node: Node) -> Node:
-    """A version that is foreign memory itself, as after `y[...] = shared`, would go on changing."""
-    if type(node.buffer) is not ForeignBuffer:
-        return node
-    return leaf(node.type, copied_from(as_array(node.buffer, node.type), node.type))
+def _can_overwrite(base: Tensor) -> bool:
+    if base._node is None:
+        return shared_array(base).flags.writeable
+    # Saving the small slices that are still to be read costs less than a copy of the whole.
+    evaluation.evaluate(pending_slices(base._node))
+    return storage.is_only_holder(base)

@@ -11,6 +11,10 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+_NUMBERS = (int, float, np.integer, np.floating)
+
 
 class _Step(NamedTuple):
     function: Callable[..., Any]
@@ -27,6 +31,8 @@ class NumberTape:
 
     def derive(self, function: Callable[..., Any], *operands: Any) -> Any:
         value = function(*map(_value, operands))
+        if not isinstance(value, float | np.floating):
+            return self.guard(function, *operands)
         self._steps.append(_Step(function, operands, None))
         return TracedNumber(self, len(self.inputs) + len(self._steps) - 1, value)
 
@@ -50,9 +56,13 @@ def _value(x: Any) -> Any:
     return x.value if type(x) is TracedNumber else x
 
 
+def _pinned(x: Any) -> Any:
+    return x.tape.guard(operator.pos, x) if type(x) is TracedNumber else x
+
+
 def _arithmetic(function: Any, reflected: bool = False) -> Callable[..., Any]:
     def apply(self: TracedNumber, *others: Any) -> Any:
-        if not all(isinstance(other, int | float) for other in others):
+        if not all(isinstance(other, _NUMBERS) for other in others):
             return NotImplemented
         return self.tape.derive(function, *((*others, self) if reflected else (self, *others)))
 
@@ -64,9 +74,7 @@ def _guarded(function: Any) -> Callable[..., Any]:
 
 
 def _comparison(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda self, other: (
-        self.tape.guard(function, self, other) if isinstance(other, int | float) else NotImplemented
-    )
+    return lambda self, other: self.tape.guard(function, self, other) if isinstance(other, _NUMBERS) else NotImplemented
 
 
 class TracedNumber:
@@ -78,12 +86,20 @@ class TracedNumber:
         self.value = value
 
     # It passes `isinstance(x, float)` without being one, which C code would read behind the guards' back.
-    __class__ = property(lambda self: float)
+    __class__ = property(lambda self: type(self.value))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(float(self), name)
+        return getattr(_pinned(self), name)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(_pinned(self), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if method == "__call__" and not options and all(isinstance(x, _NUMBERS) for x in operands):
+            return self.tape.derive(ufunc, *operands)
+        return getattr(ufunc, method)(*map(_pinned, operands), **options)
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -100,5 +116,7 @@ class TracedNumber:
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     setattr(TracedNumber, f"__{_name}__", _arithmetic(getattr(operator, _name)))
     setattr(TracedNumber, f"__r{_name}__", _arithmetic(getattr(operator, _name), reflected=True))
+for _name, _reflected in (("__divmod__", False), ("__rdivmod__", True)):
+    setattr(TracedNumber, _name, _arithmetic(divmod, _reflected))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     setattr(TracedNumber, f"__{_name}__", _comparison(getattr(operator, _name)))

@@ -34,18 +34,19 @@ def write(target: Tensor, value: Any, region: Node | None = None) -> None:
     with evaluation.lock:
         if steps:
             current = storage.version(base)
-            node = record("opweave.write", current, region or storage.through(current, steps), storage.read(value))
+            node = record("opweave.write", current, region or storage.read_region(target), storage.read(value))
             del current, region
         elif value.is_contiguous() and alias_of(value).base is value and not storage.is_shared(value):
             node = storage.read(value)
         else:
             node = storage.read(call("aten.clone", value, memory_format="contiguous_format"))
         storage.assign(base, node)
-    if storage.is_shared(value):
-        storage.evaluate(base)
-    elif steps:
-        del value
-        report(node)
+        # Under the lock too, since another thread could now evaluate the node.
+        if storage.is_shared(value):
+            storage.evaluate(base)
+        elif steps:
+            del value
+            report(node)
 
 
 def _share_base(a: Tensor, b: Tensor) -> bool:
@@ -84,7 +85,7 @@ def in_place(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor
     def apply(self: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
         with evaluation.lock:
             # Read and written through one node, a view is known to be the same elements, and needs no temporary.
-            region = storage.read(self) if alias_of(self).steps and not storage.is_shared(self) else None
+            region = storage.read_region(self) if alias_of(self).steps and not storage.is_shared(self) else None
             result = function(self if region is None else storage.new_base(region), *args, **kwargs)
             if result is NotImplemented:
                 return result

@@ -54,6 +54,8 @@ def _operator(entry: Mapping[str, Any]) -> Operator:
         if rule in fields:
             fields[rule] = _rule(fields[rule])
     if "primitive" in fields:
+        if "decomposition" in fields:
+            raise ValueError("it has both a primitive and a decomposition")
         _check_known("primitive", [fields["primitive"]], set(ELEMENTWISE))
         fields["decomposition"] = partial(elementwise, fields.pop("primitive"))
     for rule in ("shape", "index" if "view" in tags else "decomposition"):
@@ -74,7 +76,7 @@ def _check_known(what: str, given: Any, known: set[str]) -> None:
 def _rule(path: str) -> Callable[..., Any] | None:
     if path == "none":
         return None
-    module, _, name = path.rpartition(".")
+    module, _, name = str(path).rpartition(".")
     try:
         return getattr(import_module(f"opweave.opset.{module}"), name)
     except (ImportError, AttributeError):

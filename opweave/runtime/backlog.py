@@ -12,7 +12,7 @@ from typing import Any
 
 from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.evaluation import evaluate, lock
-from opweave.runtime.nodes import UNREFERENCED, Node, is_pending, reference_counts, walk
+from opweave.runtime.nodes import UNREFERENCED, Node, is_pending, is_region, reference_counts, walk
 from opweave.runtime.stats import counters
 
 MOST_OPS = 512
@@ -51,6 +51,12 @@ def report(node: Node) -> None:
     if node.depth > _DEPTH_BETWEEN_COUNTS:
         with lock:
             _bound_ops(node)
+
+
+def report_slice(base: Node, view: Node) -> None:
+    """An op on a small view is not watched, so the view is: it pins the whole of its base."""
+    if view.type.nbytes < _WATCHED_FROM_BYTES <= base.type.nbytes:
+        _watch(view)
 
 
 def _bound_ops(node: Node) -> None:
@@ -97,7 +103,8 @@ def _release_pinned(waiting: list[Node]) -> None:
     total, pinning, roots = sum(pinned.values()), set(pinned), []
     for node in sorted(filter(is_pending, order), key=lambda node: node.serial):
         if any(id(arg) in pinning for arg in node.args):
-            if id(node) in held and node.type.nbytes <= total and not node.call.op.is_view:
+            most = _WATCHED_FROM_BYTES if node.call.op.is_view else total
+            if id(node) in held and node.type.nbytes <= most and not is_region(node):
                 roots.append(node)
             else:
                 pinning.add(id(node))

@@ -74,7 +74,7 @@ def _fresh(capacity: int) -> tuple[np.ndarray, int]:
         if not counters.bytes_cached:
             raise MemoryError(f"cannot allocate {capacity:,} bytes") from None
         release_cache(0)
-        owner = np.empty(capacity + ALIGNMENT, np.uint8)
+        return _fresh(capacity)
     counters.bytes_allocated += capacity
     address = owner.__array_interface__["data"][0]
     return owner, address + -address % ALIGNMENT

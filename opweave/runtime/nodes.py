@@ -42,7 +42,7 @@ class Unavailable:
 class Node:
     """The slots after `serial` are set only when they apply, because nodes are made on the hottest path there is."""
 
-    __slots__ = ("__weakref__", "args", "buffer", "call", "depth", "numbers", "serial", "slices", "type")
+    __slots__ = ("__weakref__", "args", "buffer", "call", "depth", "is_region", "numbers", "serial", "slices", "type")
 
     call: Any  # a Call while it is pending, its own type once it is stored, or Unavailable
     type: TensorType
@@ -52,6 +52,7 @@ class Node:
     serial: int  # the order in which pending nodes were recorded
     buffer: Buffer  # row-major, whatever strides the type has
     slices: list[weakref.ref[Node]]  # small pending views of it
+    is_region: bool  # a view that tells a write where to go, and so must never be stored
 
 
 next_serial = itertools.count().__next__
@@ -88,6 +89,10 @@ def settle(node: Node, content: Buffer | Unavailable) -> None:
 
 def is_pending(node: Node) -> bool:
     return type(node.call) is Call
+
+
+def is_region(node: Node) -> bool:
+    return getattr(node, "is_region", False)
 
 
 def walk(roots: list[Node]) -> tuple[list[Node], tuple[Any, ...], list[Any]]:

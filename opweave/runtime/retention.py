@@ -9,7 +9,8 @@ from __future__ import annotations
 import weakref
 from typing import NamedTuple
 
-from opweave.runtime.nodes import UNREFERENCED, Node, is_pending, owns_its_buffer
+from opweave.opset.types import TensorType
+from opweave.runtime.nodes import UNREFERENCED, Node, is_pending, is_region, owns_its_buffer
 from opweave.runtime.recording import Recording
 
 # Below this, storing or copying a value costs less than deciding not to.
@@ -25,13 +26,21 @@ class Retention(NamedTuple):
     donated: tuple[int, ...]
 
 
+def _is_small_part(view: TensorType, base: TensorType) -> bool:
+    return base.nbytes >= LARGE_BYTES and view.size * SMALL_FRACTION <= base.size
+
+
 def note_slice(base: Node, view: Node) -> None:
     """Remember a small view of a large value, so that it can be saved before a write instead of the whole value."""
-    if base.type.nbytes >= LARGE_BYTES and view.type.size * SMALL_FRACTION <= base.type.size:
+    if _is_small_part(view.type, base.type):
         slices = base.slices = getattr(base, "slices", None) or []
         slices.append(weakref.ref(view))
         if len(slices) >= 16 and len(slices).bit_count() == 1:
             slices[:] = [ref for ref in slices if ref() is not None]
+
+
+def pending_slices(base: Node) -> list[Node]:
+    return [view for ref in getattr(base, "slices", ()) if (view := ref()) is not None and is_pending(view)]
 
 
 def overwritten(recording: Recording) -> list[int]:
@@ -40,9 +49,9 @@ def overwritten(recording: Recording) -> list[int]:
 
 def outside_slices(recording: Recording, order: list[Node]) -> list[Node]:
     """Slices that other pending work has taken of values that this work overwrites."""
-    slices = [ref() for base in overwritten(recording) for ref in getattr(order[base], "slices", ())]
+    slices = [view for base in overwritten(recording) for view in pending_slices(order[base])]
     inside = set(order) if slices else ()
-    return [view for view in slices if view is not None and view not in inside and is_pending(view)]
+    return [view for view in slices if view not in inside]
 
 
 def decide(recording: Recording, order: list[Node], root_count: int, counts: tuple[int, ...]) -> Retention:
@@ -55,7 +64,7 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
             source = args[node][0]
             while source not in bases and recording.is_view(source):
                 source = args[source][0]
-            if source in bases and types[node].size * SMALL_FRACTION <= types[source].size:
+            if source in bases and _is_small_part(types[node], types[source]) and not is_region(order[node]):
                 stored.add(node)
             else:
                 held[args[node][0]] = True

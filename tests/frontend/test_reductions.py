@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from frontend.checks import DTYPES, FLOATS, assert_same, special_values
+
+import opweave as ow
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_reduction_on_special_values(each_path, dtype):
+    # Rows of two, whose sums and products do not depend on the order.
+    a = np.stack([grid.ravel() for grid in np.meshgrid(*[special_values(dtype)] * 2)], axis=1)
+    x = ow.asarray(a)
+    exact = {name: getattr(ow, name)(x, axis=1) for name in ("sum", "prod", "max", "min", "argmax", "argmin")}
+    exact |= {"any": ow.any(x, axis=1), "all": ow.all(x, axis=1)}
+    rounded = {name: getattr(ow, name)(x, axis=1) for name in ("mean", "var", "std")}
+    ow.evaluate(exact, rounded)
+    for name, result in exact.items():
+        np.testing.assert_array_equal(np.asarray(result), getattr(np, name)(a, axis=1), err_msg=name, strict=True)
+    for name, result in rounded.items():
+        expected = getattr(np, name)(a.astype(dtype if dtype in FLOATS else "float32"), axis=1)
+        np.testing.assert_allclose(np.asarray(result), expected, rtol=1e-6, err_msg=name, strict=True)
+
+
+@pytest.mark.parametrize("axis", [None, 0, -1, (0, 2), ()])
+def test_axes_and_keepdims(each_path, axis):
+    a = np.random.default_rng(0).integers(-99, 99, (3, 4, 5))
+    x = ow.asarray(a)
+    assert_same(ow.sum(x, axis=axis), a.sum(axis))
+    assert_same(x.max(dim=axis, keepdim=True), a.max(axis, keepdims=True))
+
+
+def test_flat_argmax_counts_in_the_order_of_the_view(each_path):
+    a = np.array([[1, 9, 2], [9, 3, 4]])
+    assert_same(ow.argmax(ow.asarray(a).T, keepdims=True), np.argmax(a.T, keepdims=True))
+
+
+def test_nothing_reduces_to_the_identity(each_path):
+    x = ow.zeros((0, 2))
+    assert [f(x, axis=0).tolist() for f in (ow.sum, ow.prod, ow.any, ow.all)] == [[0, 0], [1, 1], [0, 0], [1, 1]]
+    assert np.isnan(float(ow.mean(x)))
+
+
+def test_variance_is_uncorrected_except_in_aten():
+    x = ow.asarray([1.0, 3.0])
+    assert [float(v) for v in (ow.var(x), ow.var(x, correction=1), ow.ops.aten.var.correction(x))] == [1, 2, 2]
+
+
+@pytest.mark.parametrize("fuse", ["always", "never"])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((4_000_000,), 0), ((1_000_000, 3), 0), ((200_000, 32), 0), ((3, 10**6), 1)]
+)
+def test_sums_are_about_as_accurate_as_pairwise(fuse, shape, axis):
+    a = np.full(shape, 0.1, "float32")
+    with ow.context(fuse=fuse):
+        np.testing.assert_allclose(ow.sum(ow.asarray(a), axis=axis), a.sum(axis, "float64"), rtol=2e-6)
