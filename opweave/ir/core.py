@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue, TypeAttribute
 from xdsl.irdl import traits_def
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import AttrParser, Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
@@ -255,9 +255,23 @@ def parse_type(parser: Parser) -> ValueType:
     return ValueType(syntax.parse_type_parts(parser))
 
 
+def parse_operand(parser: Parser) -> SSAValue:
+    return _defined(parser, parser.parse_unresolved_operand())
+
+
 def parse_operands(parser: Parser) -> list[SSAValue]:
-    found = parser.parse_optional_undelimited_comma_separated_list(parser.parse_optional_operand, parser.parse_operand)
-    return found or []
+    found = parser.parse_optional_undelimited_comma_separated_list(
+        parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
+    )
+    return [_defined(parser, operand) for operand in found or []]
+
+
+def _defined(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
+    """Our operands are written without types, so they cannot refer forward."""
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        parser.raise_error(f"%{operand.operand_name} is not defined", operand.span)
+    return values[operand.index]
 
 
 def parse_argument(parser: Parser) -> Parser.Argument:

@@ -23,6 +23,7 @@ from opweave.ir.core import (
     Property,
     ValueType,
     parse_argument,
+    parse_operand,
     parse_operands,
     print_argument,
     require,
@@ -133,7 +134,7 @@ class Loop(Op):
         def carried() -> tuple[Parser.Argument, SSAValue]:
             argument = parse_argument(parser)
             parser.parse_punctuation("=")
-            return argument, parser.parse_operand()
+            return argument, parse_operand(parser)
 
         carries = parser.parse_optional_keyword("carry")
         pairs = parser.parse_comma_separated_list(parser.Delimiter.NONE, carried) if carries else []
