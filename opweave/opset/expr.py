@@ -240,6 +240,12 @@ def is_linear(size: Size, names: Iterable[str]) -> bool:
     return all(coefficient(size, name) is not None for name in names)
 
 
+def nesting(*sizes: Size) -> int:
+    """How deep `div` and `min` lie inside each other."""
+    atoms = (atom for size in sizes for monomial in terms_of(size) for atom in monomial)
+    return max((1 + nesting(*atom.operands) for atom in atoms if isinstance(atom, Opaque)), default=0)
+
+
 _TOKEN = re.compile(r"\s*([0-9]+|[A-Za-z_][A-Za-z0-9_]*|\S)")
 _MAX_NESTING = 32
 

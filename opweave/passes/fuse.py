@@ -30,7 +30,7 @@ from opweave.ir.core import FuncOp, Op, YieldOp, erase, functions, ops_of, type_
 from opweave.ir.prims import ElementwiseOp, EmptyOp, FusedKernelOp, PrimOp, ReduceOp, UpdateOp, ViewOp
 from opweave.ir.stages import InvalidIR
 from opweave.opset import indexing
-from opweave.opset.expr import estimate, is_linear, product
+from opweave.opset.expr import estimate, is_linear, nesting, product
 from opweave.opset.indexing import Index
 from opweave.passes.nest import Nest, folded_count, is_looped, reduction_levels, squeezed
 from opweave.passes.recompute import STORE_AND_RELOAD, Recomputation, own_cost
@@ -40,6 +40,8 @@ from opweave.passes.traffic import Traffic, elements
 _NEGLIGIBLE_WORK = 1 << 16
 _SIBLINGS_TRIED = 8
 _OVERLAP_SEARCH_LIMIT = 256
+# An index at least doubles in length with each division that it is passed through.
+_MOST_NESTED_DIVISIONS = 3
 
 
 @dataclass(frozen=True)
@@ -159,8 +161,10 @@ class _Grouping:
         wanted = [at for index in indexes for at in kernel.nest.operand_indexes(op, index)]
         for operand in op.operands:
             self._demand(operand, kernel, wanted)
-        if isinstance(op, ViewOp) and _divides_innermost(op) and not self.traffic.is_flat(op.operands[0]):
-            self._read_from_memory(op.operands[0], kernel)
+        if isinstance(op, ViewOp):
+            is_gathered = _divides_innermost(op) and not self.traffic.is_flat(op.operands[0])
+            if is_gathered or any(nesting(*at) > _MOST_NESTED_DIVISIONS for at in wanted):
+                self._read_from_memory(op.operands[0], kernel)
 
     def _read_from_memory(self, value: SSAValue, kernel: _Kernel) -> None:
         self._demand(value, kernel, ())

@@ -89,6 +89,15 @@ def test_constant_results_are_plain_integers():
     assert {type(result) for result in results} == {int}
 
 
+def test_nesting():
+    assert [expr.nesting(expr.parse(text)) for text in ("3", "i*j", "div(i, 2)", "1 + min(n, div(i, 2))")] == [
+        0,
+        0,
+        1,
+        2,
+    ]
+
+
 def test_exact_division():
     assert expr.exact_div(4 * i * n + 2 * n, 2 * n) == 2 * i + 1
     assert [expr.exact_div(4 * i + 1, 2), expr.exact_div(i, n), expr.exact_div(i, 0)] == [None] * 3

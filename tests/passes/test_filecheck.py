@@ -9,10 +9,11 @@ from filecheck.options import parse_argv_options
 
 from opweave.ir.stages import stage_of, verify
 from opweave.ir.text import parse_module, print_module
-from opweave.passes.pipeline import cpu_passes, run_passes, shared_passes
+from opweave.passes.pipeline import built_in_passes
+from opweave.passes.running import run_passes
 
 FILES = sorted((Path(__file__).parent / "filecheck").glob("*.mlir"))
-PASSES = {entry.module_pass.name: entry for entry in shared_passes(fast_math=True) + cpu_passes(256, 16)}
+PASSES = {entry.module_pass.name: entry for entry in built_in_passes()}
 
 
 def passes_of(path):

@@ -181,6 +181,15 @@ def test_diamonds_of_views_are_computed_once():
     assert launches(diamonds, (100, 100)) <= 30
 
 
+def test_divisions_do_not_pile_up_along_a_chain_of_reshapes():
+    def shuffle(xp, x):
+        for _ in range(30):
+            x = xp.reshape(xp.permute_dims(x, (2, 1, 0, 3))[::-1], x.shape)
+        return x
+
+    assert 2 <= launches(shuffle, (5, 6, 7, 16)) <= 16
+
+
 @pytest.mark.parametrize("lengths", [[8] * 1000, range(2, 302)], ids=["equal", "ragged"])
 def test_the_pieces_of_a_concatenation_share_kernels(lengths):
     counts = run(lambda xp, *pieces: xp.concat(pieces), *[(length, 5) for length in lengths])

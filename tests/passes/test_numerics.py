@@ -1,0 +1,95 @@
+"""What no schedule may change: the bits of elementwise work at its edges, and the accuracy of sums."""
+
+import math
+import operator
+
+import numpy as np
+import pytest
+from random_programs import INTEGERS, TARGETS
+
+import opweave as ow
+
+FLOATS = ["float32", "float64"]
+COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge]
+
+
+def edges(dtype):
+    if dtype == "bool":
+        return np.array([False, True])
+    if dtype in INTEGERS:
+        low, high, bits = np.iinfo(dtype).min, np.iinfo(dtype).max, np.iinfo(dtype).bits
+        near = {low, low + 1, -7, -1, 0, 1, 2, 7, bits - 1, bits, high // 2 + 1, high - 1, high}
+        return np.array(sorted(n for n in near if n >= low), dtype)
+    info = np.finfo(dtype)
+    positive = [0, info.smallest_subnormal, info.tiny, 0.1, 1, 1 + info.eps, 2.5, 255.9, 2**31, 2**63, info.max, np.inf]
+    return np.array([*positive, *(-float(x) for x in positive), np.nan], dtype)
+
+
+def assert_same_bits(function, *arrays):
+    with np.errstate(all="ignore"):
+        expected = function(np, *arrays)
+    results = function(ow, *map(ow.asarray, arrays))
+    ow.evaluate(*results)
+    for number, (ours, theirs) in enumerate(zip(map(np.asarray, results), expected, strict=True)):
+        np.testing.assert_array_equal(ours, theirs, strict=True, err_msg=f"result {number}")
+        assert (np.signbit(ours) == np.signbit(theirs))[theirs == 0].all(), f"result {number}"
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_float_arithmetic(each_path, dtype):
+    def results(xp, x, y):
+        unsimplified = [x * 0, x + 0, 0 - x, x - x, x / 3, x * y + x, (x + y) - y]
+        return [x + y, x - y, x * y, x / y, -x, xp.sqrt(x), *unsimplified, *(test(x, y) for test in COMPARISONS)]
+
+    assert_same_bits(results, edges(dtype)[:, None], edges(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int32", "int64", "uint16", "uint64"])
+def test_integer_arithmetic(each_path, dtype):
+    def results(xp, x, y):
+        return [x + y, x - y, x * y, x // y, x % y, x << y, x >> y, -x, abs(x), x < y, xp.maximum(x, y)]
+
+    assert_same_bits(results, edges(dtype)[:, None], edges(dtype))
+
+
+@pytest.mark.parametrize("source", ["bool", "int8", "int64", "uint32", "uint64", *FLOATS])
+def test_casts_in_range(source):
+    def in_range(target):
+        limits = np.iinfo(target) if source in FLOATS and target in INTEGERS else None
+        return np.where([not limits or limits.min <= x <= limits.max for x in values.tolist()], values, values[0])
+
+    def results(xp, *arrays):
+        return [xp.astype(x, getattr(xp, target)) for x, target in zip(arrays, targets)]
+
+    values, targets = edges(source), ["bool", *INTEGERS, *FLOATS]
+    with ow.context(fuse="always"):
+        assert_same_bits(results, *map(in_range, targets))
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("place", [0, 40_000, -1])
+def test_reductions_keep_a_special_value_wherever_it_is(each_path, special, place):
+    x = np.ones(100_003, np.float32)
+    x[place] = special
+    assert_same_bits(lambda xp, x: [xp.sum(x), xp.prod(x), xp.max(x), xp.min(x), xp.argmax(x), xp.argmin(x)], x)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((3_000_001,), 0), ((9, 300_000), 1), ((300_000, 9), 0), ((100_000, 9, 3), (0, 2))]
+)
+def test_the_error_of_a_sum_does_not_grow_with_its_length(each_path, shape, axis):
+    x = np.full(shape, 0.1, np.float32)
+    sums = np.asarray(ow.sum(ow.asarray(x), axis=axis))
+    np.testing.assert_allclose(sums, x.sum(axis, np.float64), rtol=math.log2(x.size) * 2**-24)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_deterministic_sums_depend_on_neither_threads_nor_earlier_sizes(target):
+    def sums(x, threads):
+        with ow.context(deterministic=True, threads=threads, target=target):
+            return [np.asarray(ow.sum(ow.asarray(x), axis=axis)).tobytes() for axis in (None, 0, 1)]
+
+    x = np.random.default_rng(0).standard_normal((700, 900), np.float32)
+    first = sums(x, 1)
+    sums(x[:650, :333].copy(), 2)
+    assert sums(x, 2) == sums(x, 7) == first
