@@ -8,6 +8,11 @@ loop.kernel @kernel(%in0: f32[8], %out0: f32[8]) {
   }
 }
 
+ow.func @run_kernel(%in0: f32[8]) {
+  %0 = loop.launch @kernel(%in0) : f32[8]
+  ow.yield %0
+}
+
 // CHECK: prims.constant
 // CHECK: loop.parallel
 // CHECK-NOT: prims.{{exp|constant}}

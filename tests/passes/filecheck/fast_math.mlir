@@ -10,6 +10,11 @@ loop.kernel @kernel(%in0: f32[8], %scale: f32, %out0: f32[8]) {
   }
 }
 
+ow.func @run_kernel(%in0: f32[8], %scale: f32) {
+  %0 = loop.launch @kernel(%in0, %scale) : f32[8]
+  ow.yield %0
+}
+
 // CHECK: %1 = prims.div %0, %scale
 // CHECK-NEXT: loop.parallel
 // CHECK: %2 = prims.fma %x, %x, %x

@@ -16,6 +16,16 @@ loop.kernel @long_sum(%in0: f32[1000], %out0: f32[1]) {
   loop.store %0, %out0[0]
 }
 
+ow.func @run_largest(%in0: f32[1000]) {
+  %0 = loop.launch @largest(%in0) : f32[1]
+  ow.yield %0
+}
+
+ow.func @run_long_sum(%in0: f32[1000]) {
+  %0 = loop.launch @long_sum(%in0) : f32[1]
+  ow.yield %0
+}
+
 // CHECK-LABEL: @largest
 // CHECK-NEXT: %0 = prims.constant (value = -inf)
 // CHECK-NEXT: loop.for r in range(1000) carry %2: f32 = %0

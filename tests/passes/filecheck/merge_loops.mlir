@@ -18,6 +18,16 @@ loop.kernel @with_gaps(%in0: f32[100,4], %out0: f32[100,3]) {
   }
 }
 
+ow.func @run_adjacent(%in0: f32[100,3]) {
+  %0 = loop.launch @adjacent(%in0) : f32[100,3]
+  ow.yield %0
+}
+
+ow.func @run_with_gaps(%in0: f32[100,4]) {
+  %0 = loop.launch @with_gaps(%in0) : f32[100,3]
+  ow.yield %0
+}
+
 // CHECK-LABEL: @adjacent
 // CHECK-NEXT: loop.parallel j in range(300)
 // CHECK-NEXT: loop.load %in0[j]

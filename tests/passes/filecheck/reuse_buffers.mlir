@@ -9,4 +9,9 @@ loop.kernel @add_reversed(%in0: f32[8], %in1: f32[8], %out0: f32[8]) {
   }
 }
 
+ow.func @run_add_reversed(%in0: f32[8], %in1: f32[8]) {
+  %0 = loop.launch @add_reversed(%in0, %in1) : f32[8]
+  ow.yield %0
+}
+
 // CHECK: @add_reversed({{.*}}) (reuses = {{\[\[0, 1\]\]}})

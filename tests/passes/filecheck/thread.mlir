@@ -16,6 +16,16 @@ loop.kernel @few_rows(%in0: f32[1000], %out0: f32[2,1000]) {
   }
 }
 
+ow.func @run_long(%in0: f32[1000]) {
+  %0 = loop.launch @long(%in0) : f32[1000]
+  ow.yield %0
+}
+
+ow.func @run_few_rows(%in0: f32[1000]) {
+  %0 = loop.launch @few_rows(%in0) : f32[2,1000]
+  ow.yield %0
+}
+
 // CHECK: @long({{.*}}) (work = 4000)
 // CHECK-NEXT: loop.parallel i in range(div(1000*part, parts), div(1000*part + 1000, parts))
 // CHECK-LABEL: @few_rows

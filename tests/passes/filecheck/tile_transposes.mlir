@@ -9,6 +9,11 @@ loop.kernel @kernel(%in0: f64[200,100], %out0: f64[100,200]) {
   }
 }
 
+ow.func @run_kernel(%in0: f64[200,100]) {
+  %0 = loop.launch @kernel(%in0) : f64[100,200]
+  ow.yield %0
+}
+
 // CHECK: %0 = loop.scratch : f64[64,64]
 // CHECK-NEXT: loop.parallel i_tile in range(2)
 // CHECK-NEXT: loop.parallel j_tile in range(4)

@@ -17,6 +17,16 @@ loop.kernel @columns(%in0: f32[50,8], %out0: f32[8]) {
   }
 }
 
+ow.func @run_with_tail(%in0: f32[100]) {
+  %0 = loop.launch @with_tail(%in0) : f32[100]
+  ow.yield %0
+}
+
+ow.func @run_columns(%in0: f32[50,8]) {
+  %0 = loop.launch @columns(%in0) : f32[8]
+  ow.yield %0
+}
+
 // CHECK-LABEL: @with_tail
 // CHECK-NEXT: loop.parallel i in range(0, 96, 8)
 // CHECK-NEXT: loop.load %in0[i + lane] : f32x8
