@@ -14,6 +14,8 @@ from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.opset.shape_rules import normal_axes
 
+_NUMPY_PASSES = ("dtype", "out")
+
 
 def named(function: Callable[..., Any], name: str, op: Operator) -> Callable[..., Any]:
     function.__name__ = function.__qualname__ = name
@@ -41,8 +43,11 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
             axes = None if axis is None else normal_axes(as_integers(axis), x.ndim)
         except ARGUMENT_ERRORS as error:
             raise type(error)(f"{op}: {error}") from None
-        if "correction" in op.argument_names:
-            options.setdefault("correction", 0)
+        if options:
+            # `np.sum(x)` and its kind call the method with these.
+            options = {name: value for name, value in options.items() if value is not None or name not in _NUMPY_PASSES}
+        if "correction" in op.argument_names and "correction" not in options:
+            options["correction"] = options.pop("ddof", 0)
         if op.shape.__name__ == "accumulate" and x.dtype.is_integer and not x.dtype.is_signed:
             options["dtype"] = options.get("dtype") or dtypes.uint64
         if axis is None:

@@ -83,5 +83,6 @@ def _describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any],
             inputs.numbers.append(value)
             signature.append(type(value))
         else:
-            signature.append((type(value), value))
+            # A slice has no hash before Python 3.12.
+            signature.append((type(value), (value.start, value.stop, value.step) if type(value) is slice else value))
     return signature, inputs

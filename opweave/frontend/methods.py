@@ -142,6 +142,10 @@ class _Methods:
             raise TypeError("a tensor of rank 0 has no length")
         return self.shape[0]
 
+    def __contains__(self: Any, value: Any) -> bool:
+        matches = self == value
+        return isinstance(matches, Tensor) and bool(matches.any())
+
     def __iter__(self: Any) -> Iterator[Tensor]:
         return map(self.__getitem__, range(len(self)))
 

@@ -10,7 +10,7 @@ import numpy as np
 from opweave.frontend import storage, trees
 from opweave.frontend.conversion import shared_array
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, linked
-from opweave.frontend.traced_number import NumberTape, TracedNumber
+from opweave.frontend.traced_number import NumberTape
 from opweave.frontend.writes import overwrite_shared
 from opweave.runtime import evaluation
 from opweave.runtime.memory import ForeignBuffer, as_array, copied_from
@@ -94,6 +94,7 @@ class Trace:
             result = function(*args, **kwargs)
         finally:
             active.reset(token)
+            self.tape.is_open = False
 
         self.returned: list[_Returned] = []
         new_bases: dict[int, Tensor] = {}
@@ -135,7 +136,7 @@ class Trace:
         for node in self.constants.values():
             if isinstance(node.call, Unavailable):
                 raise RuntimeError(node.call.reason)
-        self.traced_numbers = [(at, x.slot) for at, x in enumerate(self.numbers) if type(x) is TracedNumber]
+        self.traced_numbers = [(at, x.slot) for at, x in enumerate(self.numbers) if self.tape.owns(x)]
         self.overwritable = [
             (at, place)
             for at, place in self.loads
@@ -178,7 +179,7 @@ class Trace:
         if type(self.result) is _Slot:
             return tensors[0]
         return trees.map_leaves(
-            lambda x: tensors[x.number] if type(x) is _Slot else slots[x.slot] if type(x) is TracedNumber else x,
+            lambda x: tensors[x.number] if type(x) is _Slot else slots[x.slot] if self.tape.owns(x) else x,
             self.result,
         )
 

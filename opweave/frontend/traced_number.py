@@ -28,32 +28,39 @@ class NumberTape:
     def __init__(self, inputs: Sequence[Any]) -> None:
         self.inputs = [TracedNumber(self, slot, value) for slot, value in enumerate(inputs)]
         self._steps: list[_Step] = []
+        # A number that outlives its recording, say in an attribute, is from then on just its value.
+        self.is_open = True
+
+    def owns(self, x: Any) -> bool:
+        return type(x) is TracedNumber and x.tape is self
+
+    def _apply(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+        return function(*(x.value if self.owns(x) else x for x in operands))
 
     def derive(self, function: Callable[..., Any], *operands: Any) -> Any:
-        value = function(*map(_value, operands))
+        value = self._apply(function, operands)
+        if not self.is_open:
+            return value
         if not isinstance(value, float | np.floating):
             return self.guard(function, *operands)
         self._steps.append(_Step(function, operands, None))
         return TracedNumber(self, len(self.inputs) + len(self._steps) - 1, value)
 
     def guard(self, function: Callable[..., Any], *operands: Any) -> Any:
-        answer = function(*map(_value, operands))
-        # As text, which tells the zeros apart and finds NaN equal to itself.
-        self._steps.append(_Step(function, operands, repr(answer)))
+        answer = self._apply(function, operands)
+        if self.is_open:
+            # As text, which tells the zeros apart and finds NaN equal to itself.
+            self._steps.append(_Step(function, operands, repr(answer)))
         return answer
 
     def replay(self, inputs: list[Any]) -> list[Any] | None:
         """The value in every slot, or None if a guard fails."""
         slots = inputs[:]
         for function, operands, expected in self._steps:
-            slots.append(function(*(slots[x.slot] if type(x) is TracedNumber else x for x in operands)))
+            slots.append(function(*(slots[x.slot] if self.owns(x) else x for x in operands)))
             if expected is not None and repr(slots[-1]) != expected:
                 return None
         return slots
-
-
-def _value(x: Any) -> Any:
-    return x.value if type(x) is TracedNumber else x
 
 
 def _pinned(x: Any) -> Any:
@@ -101,13 +108,7 @@ class TracedNumber:
             return self.tape.derive(ufunc, *operands)
         return getattr(ufunc, method)(*map(_pinned, operands), **options)
 
-    def __repr__(self) -> str:
-        return repr(self.value)
-
-    def __format__(self, spec: str) -> str:
-        return format(self.value, spec)
-
-    __hash__ = _guarded(hash)
+    __hash__, __repr__, __str__, __format__ = map(_guarded, (hash, repr, str, format))
     __float__, __int__, __bool__, __round__ = map(_guarded, (float, int, bool, round))
     __floor__, __ceil__, __trunc__ = map(_guarded, (math.floor, math.ceil, math.trunc))
     __neg__, __pos__, __abs__ = map(_arithmetic, (operator.neg, operator.pos, abs))

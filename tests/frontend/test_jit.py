@@ -56,6 +56,7 @@ def test_floats_are_inputs(each_path):
         lambda x, t: ow.asarray([x[0], t]),
         lambda x, t: x.astype(ow.result_type(ow.float32, t)),
         lambda x, t: x.clone().fill_(t),
+        lambda x, t: x * float(f"{t:.1f}") + float(str(t)),
     ],
 )
 @pytest.mark.parametrize("kind", [float, np.float32])
@@ -239,6 +240,19 @@ def test_a_tensor_that_escapes_has_no_value():
     ow.jit(lambda x: escaped.append(x + 1))(ow.ones(2))
     with pytest.raises(RuntimeError, match="not returned"):
         escaped[0].tolist()
+
+
+def test_a_float_that_escapes_is_just_its_value():
+    escaped, x = [], ow.ones(())
+    ow.jit(lambda t: escaped.append(t * 2))(1.5)
+    [three] = escaped
+    f = ow.jit(lambda x, t: x * three + (t + three) * (three - t))
+    assert [float(y) for y in (x * three, f(x, 1.0), f(x, 2.0))] == [3, 11, 8]
+
+
+def test_a_slice_is_part_of_the_signature():
+    f, x = ow.jit(lambda x, key: x[key] + 1), ow.arange(3)
+    assert [f(x, key).tolist() for key in np.s_[1:, :1]] == [[2, 3], [1]]
 
 
 def test_an_unhashable_argument_is_refused():

@@ -42,6 +42,17 @@ def test_nothing_reduces_to_the_identity(each_path):
     assert np.isnan(float(ow.mean(x)))
 
 
+@pytest.mark.parametrize("function", [np.sum, np.prod, np.mean, np.max, np.min, np.any, np.all, np.var, np.std])
+def test_numpys_reductions_take_a_tensor(function):
+    a = np.array([[1.0, 2.0], [3.0, 6.0]])
+    assert_same(function(ow.asarray(a), axis=0), function(a, axis=0))
+
+
+def test_in_looks_at_every_element():
+    x = ow.arange(4).reshape(2, 2)
+    assert (3 in x, 4 in x, None in x) == (True, False, False)
+
+
 def test_variance_is_uncorrected_except_in_aten():
     x = ow.asarray([1.0, 3.0])
     assert [float(v) for v in (ow.var(x), ow.var(x, correction=1), ow.ops.aten.var.correction(x))] == [1, 2, 2]
