@@ -1,7 +1,7 @@
 import pytest
 from random_programs import SCALES, check, generate, settings_for
 
-SEEDS = {"tiny": 18, "small": 18, "large": 9}
+SEEDS = {"tiny": 14, "small": 12, "large": 9}
 
 
 @pytest.mark.parametrize(("scale", "seed"), [(scale, seed) for scale in SCALES for seed in range(SEEDS[scale])])

@@ -55,6 +55,9 @@ class Fuse(ModulePass):
             _outline(function, _Grouping(function, self).kernels)
 
 
+Streams = frozenset[tuple[SSAValue, tuple[int, ...]]]
+
+
 @dataclass(eq=False)
 class _Kernel:
     number: int  # a kernel with a higher number runs earlier
@@ -64,7 +67,7 @@ class _Kernel:
     needs: set[SSAValue] = field(default_factory=set)
     loads: set[SSAValue] = field(default_factory=set)  # those of `needs` that it must not compute itself
     cost: int = 0
-    sources: int = 0
+    sources: Streams = frozenset()
     is_update: bool = False
 
 
@@ -195,23 +198,26 @@ class _Grouping:
         return is_late and elements(op.result) <= elements(op.operands[0])
 
 
-def _sources(function: FuncOp, ops: list[Op]) -> dict[SSAValue, int]:
-    """For each value, a bit for every buffer that its own loops would stream."""
-    sources: dict[SSAValue, int] = {
-        value: (elements(value) > 1) << number for number, value in enumerate(function.body.args)
-    }
+def _sources(function: FuncOp, ops: list[Op]) -> dict[SSAValue, Streams]:
+    """For each value, every buffer that its own loops would stream, with the axes along which they fold it."""
+
+    def itself(value: SSAValue) -> Streams:
+        return frozenset([(value, ())] if elements(value) > 1 else [])
+
+    sources: dict[SSAValue, Streams] = {value: itself(value) for value in function.body.args}
     # The same for a value that is broadcast. The reductions behind it are then done outside the loops that read it.
     repeated = dict(sources)
-    for number, op in enumerate(ops, len(sources)):
-        result, size = op.result, elements(op.result)
-        sources[result] = repeated[result] = 0
+    for op in ops:
+        own = again = Streams()
         for operand in op.operands:
-            is_broadcast = isinstance(op, ViewOp) and size > elements(operand)
-            is_buffer = is_broadcast or isinstance(operand.owner, UpdateOp)
-            sources[result] |= (repeated if is_buffer else sources)[operand]
-            repeated[result] |= repeated[operand]
-        if is_looped(op) or isinstance(op, UpdateOp):
-            repeated[result] = (size > 1) << number
+            is_broadcast = isinstance(op, ViewOp) and elements(op.result) > elements(operand)
+            own |= (repeated if is_broadcast or isinstance(operand.owner, UpdateOp) else sources)[operand]
+            again |= repeated[operand]
+        if isinstance(op, ReduceOp) and is_looped(op):
+            # Folds along different axes want their vectors in different directions, so they are not siblings.
+            own = frozenset((buffer, axes + op.axes) for buffer, axes in own)
+        sources[op.result] = own
+        repeated[op.result] = itself(op.result) if is_looped(op) or isinstance(op, UpdateOp) else again
     return sources
 
 

@@ -118,6 +118,10 @@ def test_sibling_sums_of_a_whole_array_share_their_kernels():
     assert launches(lambda xp, x: (xp.sum(x), xp.sum(x * x), xp.max(x)), (300_000,)) == 2
 
 
+def test_sums_along_different_axes_stay_apart():
+    assert launches(lambda xp, x: (xp.sum(x, axis=1), xp.sum(x, axis=2)), (40, 40, 40)) == 2
+
+
 def test_standardizing_columns_stores_only_the_result():
     def standardize(xp, x):
         d = x - xp.mean(x, axis=0, keepdims=True)
