@@ -16,13 +16,15 @@ from opweave.opset import indexing, prims, strides
 from opweave.opset.builder import Builder, Value
 from opweave.opset.decompositions import Out
 from opweave.opset.dtypes import DType
-from opweave.opset.expr import Size, coefficient, evaluate, substitute, total
+from opweave.opset.expr import Size, coefficient, estimate, evaluate, product, substitute, total
 from opweave.opset.graph import Graph, Step
 from opweave.opset.operator import position_in_base
 from opweave.opset.strides import Ints
 from opweave.runtime.generic_kernels import OPERAND_NAMES, Generic, to_bits
 from opweave.runtime.programs import Loaded, load_program
 from opweave.runtime.settings import Execution
+
+_SMALL_FRACTION = 8
 
 _generic_programs: dict[tuple[Any, ...], Loaded] = {}
 
@@ -37,17 +39,35 @@ def unfused_program(graph: Graph, backend: KernelBackend, execution: Execution) 
     builder = _Launcher(graph, backend, execution)
     values = [builder.whole(number, dtype, shape or ()) for number, (dtype, shape) in enumerate(graph.inputs)]
     scalars = {id(value) for value, given in zip(values, graph.inputs) if given.shape is None}
-    for step in graph.steps:
+    last_use = _last_uses(graph)
+    windows: dict[int, list[int]] = {}  # the steps' values, by the buffer that they look into
+    for at, step in enumerate(graph.steps):
         arguments = step.resolved(values.__getitem__)
         if "write" in step.op.tags:
+            # Saving the small parts that are still to be read lets the write happen in place.
+            for number in windows.pop(arguments[0].handle.buffer, ()):
+                is_small = _SMALL_FRACTION * estimate(product(values[number].shape)) <= estimate(product(step.shape))
+                if is_small and last_use.get(number, 0) > at:
+                    values[number] = builder.copy(values[number])
             values.append(prims.update(arguments[0], arguments[2], _write_position(graph, step)))
         else:
             values.append(
                 step.op.decompose(Out(builder, step.dtype, step.shape), arguments, lambda x: id(x) in scalars)
             )
+        windows.setdefault(values[-1].handle.buffer, []).append(len(values) - 1)
     results = tuple(builder.contiguous(values[number]) for number in graph.outputs)
     buffer_bytes = tuple(builder.nbytes[len(graph.inputs) :])
     return Loaded(Program(len(graph.inputs), buffer_bytes, tuple(builder.launches), results), builder.kernels)
+
+
+def _last_uses(graph: Graph) -> dict[int, int]:
+    """The last step that reads each value. Outputs are read after them all."""
+    last: dict[int, int] = {}
+    for at, step in enumerate(graph.steps):
+        read: list[int] = []
+        step.resolved(read.append)
+        last.update(dict.fromkeys(read, at))
+    return last | dict.fromkeys(graph.outputs, len(graph.steps))
 
 
 def _write_position(graph: Graph, write: Step) -> Size:
@@ -97,7 +117,7 @@ class _Launcher(Builder):
         """A buffer that holds exactly `x`, row-major."""
         buffer, start, steps = x.handle
         fills = start == 0 and math.prod(x.shape) * x.dtype.itemsize == self.nbytes[buffer]
-        return buffer if fills and strides.is_contiguous(x.shape, steps) else self._copy(x).handle.buffer
+        return buffer if fills and strides.is_contiguous(x.shape, steps) else self.copy(x).handle.buffer
 
     def emit(self, primitive: str, operands: Sequence[Value], dtype: DType, shape: Any, **attributes: Any) -> _Window:
         if primitive == "view":
@@ -118,7 +138,7 @@ class _Launcher(Builder):
             buffer = self._strided(primitive, operands, dtype, shape, [x.handle for x in operands])
         return _Window(buffer, 0, strides.contiguous(shape))
 
-    def _copy(self, x: Value) -> Value:
+    def copy(self, x: Value) -> Value:
         return self.make("copy", [x], x.dtype, x.shape)
 
     def _view(self, x: Value, rank: int, index: Sequence[Size]) -> _Window:
@@ -126,7 +146,7 @@ class _Launcher(Builder):
         position = start + total(component * step for component, step in zip(index, steps))
         window = _window(buffer, position, rank)
         if window is None and not strides.is_contiguous(x.shape, steps):  # type: ignore[arg-type]
-            return self._view(self._copy(x), rank, index)
+            return self._view(self.copy(x), rank, index)
         assert window is not None, "every view operator is strided over a row-major source"
         return window
 
@@ -151,7 +171,7 @@ class _Launcher(Builder):
     def _update(self, base: Value, value: Value, at: Size) -> int:
         buffer = self.contiguous(base)
         if value.handle.buffer == buffer:
-            value = self._copy(value)
+            value = self.copy(value)
         windows = [_window(buffer, at, len(value.shape)), value.handle]
         return self._strided("update", [base, value], base.dtype, value.shape, windows)
 
