@@ -4,28 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from opweave.backends.reference.fma import fma
 from opweave.opset.dtypes import DType
 
 
 def _divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
-
-
-def _exact_fma(x: float, y: float, z: float) -> float:
-    if not (math.isfinite(x) and math.isfinite(y)) or x == 0 or y == 0:
-        return x * y + z
-    if not math.isfinite(z):
-        return z
-    exact = Fraction(x) * Fraction(y) + Fraction(z)
-    try:
-        return float(exact)
-    except OverflowError:
-        return math.inf if exact > 0 else -math.inf
 
 
 def _in_float64(function: Callable[..., float]) -> Callable[..., np.ndarray]:
@@ -41,7 +29,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "neg": np.negative,
     "max": np.maximum,
     "min": np.minimum,
-    "fma": _in_float64(_exact_fma),
+    "fma": fma,
     "round": np.rint,
     "and": np.bitwise_and,
     "or": np.bitwise_or,

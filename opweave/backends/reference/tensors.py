@@ -19,7 +19,7 @@ from opweave.opset.expr import Opaque, Size, evaluate, terms_of
 
 def interpret(module: ModuleOp, arguments: Sequence[Any], symbols: Mapping[str, int]) -> list[np.ndarray]:
     [function] = functions(module)
-    interpreter = _Interpreter(symbols)
+    interpreter = TensorInterpreter(symbols)
     for parameter, argument in zip(function.body.args, arguments, strict=True):
         interpreter.values[parameter] = np.asarray(argument, type_of(parameter).dtype.numpy)
     return interpreter.block(function.body)
@@ -45,7 +45,7 @@ def checked(positions: Any, count: int, op: Op) -> Any:
     return positions
 
 
-class _Interpreter:
+class TensorInterpreter:
     def __init__(self, symbols: Mapping[str, int]) -> None:
         self.symbols = symbols
         self.values: dict[SSAValue, np.ndarray] = {}
@@ -95,7 +95,7 @@ class _Interpreter:
 
 def _reduce(op: prims.ReduceOp, x: np.ndarray) -> np.ndarray:
     fold, axes = elementwise.function(op.kind), op.axes
-    x = x.astype(np.float64) if x.dtype.kind == "f" else x
+    x = x.astype(np.float64, order="C") if x.dtype.kind == "f" else x
     with np.errstate(all="ignore"):
         if op.block:
             x, axes = fold.reduceat(x, range(0, x.shape[axes[0]], op.block), axes[0], dtype=x.dtype), axes[1:]

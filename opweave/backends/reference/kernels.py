@@ -1,0 +1,232 @@
+"""Interprets one call of a `loop.kernel`, and checks every access against its buffer.
+
+The iterations of parallel loops and folds run as one batch, so an op costs one NumPy call and not one for each element.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Block, Operation, SSAValue
+
+from opweave.backends.reference import elementwise
+from opweave.backends.reference.batches import Batch
+from opweave.backends.reference.tensors import checked, evaluate_over
+from opweave.ir import loops, prims
+from opweave.ir.core import Op, YieldOp, ops_of, type_of, walk
+from opweave.ir.stages import InvalidIR
+from opweave.opset.expr import Size, symbols_of
+from opweave.opset.primitives import identity_of
+
+# Few sizes divide by this, so a threaded kernel's uneven shares are exercised.
+_PARTS = 7
+# A batch's values stay in cache, and its scratch buffers in memory.
+_MOST_ELEMENTS = 1 << 16
+_MOST_SCRATCH_ELEMENTS = 1 << 23
+
+
+def run_kernel(kernel: loops.KernelOp, arguments: Sequence[np.ndarray], symbols: Mapping[str, int]) -> None:
+    """`arguments` are the inputs and then the outputs, which must be contiguous."""
+    parts = _PARTS if kernel.work != 0 else 1
+    call, batch = _Call(kernel), Batch(parts)
+    for name, value in {**symbols, loops.PARTS: parts, loops.PART: range(parts)}.items():
+        batch[name] = np.array(value, np.int64).reshape(-1, 1)
+    for parameter, argument in zip(kernel.body.args, arguments, strict=True):
+        if type_of(parameter).is_tensor:
+            call.memory[parameter] = argument.reshape(-1)
+        else:
+            batch[parameter] = argument.reshape(1, -1)
+    call.allocate_scratch(kernel, batch)
+    with np.errstate(all="ignore"):
+        call.block(kernel.body, batch)
+
+
+def _batched_around(op: Operation | None) -> list[Operation]:
+    """The kernel, and then the parallel loops and folds that `op` is in, from the outermost."""
+    around: list[Operation] = []
+    while op is not None:
+        if isinstance(op, loops.KernelOp | loops.ParallelOp | loops.FoldOp):
+            around.append(op)
+        op = op.parent_op()
+    return around[::-1]
+
+
+class _Call:
+    def __init__(self, kernel: loops.KernelOp) -> None:
+        self.kernel = kernel
+        self.memory: dict[SSAValue, np.ndarray] = {}
+        # Each iteration of the innermost loop around all the uses of a scratch buffer gets a copy of its own.
+        self.owned_scratch: defaultdict[Operation, list[Op]] = defaultdict(list)
+        # Loops further in share that copy. One that both writes and reads it must take its steps one by one.
+        self.stepwise: set[Operation] = set()
+        for op in walk(kernel):
+            if isinstance(op, loops.ScratchOp) and (users := [use.operation for use in op.result.uses]):
+                nests = list(map(_batched_around, users))
+                shared = [loop for loop in nests[0] if all(loop in nest for nest in nests)]
+                self.owned_scratch[shared[-1]].append(op)
+                reading = {loop for user, nest in zip(users, nests) if user.results for loop in nest}
+                writing = {loop for user, nest in zip(users, nests) if not user.results for loop in nest}
+                self.stepwise |= (reading & writing) - set(shared)
+        self.batch_sizes = {op: self._batch_size(op) for op in walk(kernel) if isinstance(op, loops.Loop)}
+
+    def _batch_size(self, loop: loops.Loop) -> int:
+        lanes = max((type_of(result).lanes for op in walk(loop) for result in op.results), default=1)
+        scratch = sum(map(_element_count, self.owned_scratch[loop]))
+        return (
+            1
+            if loop in self.stepwise
+            else max(1, min(_MOST_ELEMENTS // lanes, _MOST_SCRATCH_ELEMENTS // (scratch + 1)))
+        )
+
+    def allocate_scratch(self, owner: Operation, batch: Batch) -> None:
+        """In a batch, a scratch buffer's value is where each iteration's copy starts."""
+        for scratch in self.owned_scratch[owner]:
+            count = _element_count(scratch)
+            self.memory[scratch.result] = np.zeros(batch.size * count, scratch.type.dtype.numpy)
+            batch[scratch.result] = np.arange(batch.size)[:, None] * count
+
+    def block(self, block: Block, batch: Batch) -> list[np.ndarray]:
+        for op in ops_of(block):
+            match op:
+                case prims.ElementwiseOp():
+                    batch[op.result] = elementwise.apply(op.primitive, [batch[x] for x in op.operands], op.type.dtype)
+                case YieldOp():
+                    return [batch[operand] for operand in op.operands]
+                case loops.LetOp():
+                    batch[op.variable] = _index(op, op.value, batch)
+                case loops.StoreOp():
+                    self.store(op, batch)
+                case loops.ScratchOp():
+                    pass
+                case loops.ParallelOp():
+                    for inner in self.iterations(op, batch):
+                        self.block(op.body, inner)
+                case loops.FoldOp():
+                    batch.update(zip(op.results, self.fold(op, batch)))
+                case loops.ForOp():
+                    batch.update(zip(op.results, self.in_order(op, batch)))
+                case loops.RarelyOp():
+                    batch.update(zip(op.results, self.rarely(op, batch)))
+                case _:
+                    value = self.value(op, batch)
+                    batch[op.result] = np.broadcast_to(value, (len(value), op.type.lanes))
+        return []
+
+    def value(self, op: Op, batch: Batch) -> np.ndarray:
+        match op:
+            case prims.ConstantOp():
+                return np.full((1, 1), op.value, op.type.dtype.numpy)
+            case prims.LookupOp():
+                table = np.array(op.table, op.type.dtype.numpy)
+                return np.take(table, batch[op.operands[0]].astype(np.int64), mode="clip")
+            case loops.IndexOp():
+                return _index(op, op.value, batch, op.type.lanes)
+            case loops.LoadOp():
+                return self.load(op, batch)
+            case loops.SplatOp():
+                return batch[op.operands[0]]
+            case loops.ShuffleOp():
+                return np.hstack(np.broadcast_arrays(*(batch[x] for x in op.operands)))[:, list(op.lanes)]
+        raise InvalidIR(op, "the reference back end cannot interpret it")
+
+    def iterations(self, loop: loops.Loop, batch: Batch) -> Iterator[Batch]:
+        start, counts = _start_and_counts(loop, batch)
+        for inner, steps in batch.nested(counts, self.batch_sizes[loop]):
+            inner[loop.variable] = (start if len(start) == 1 else start[inner.origins]) + steps * loop.step
+            self.allocate_scratch(loop, inner)
+            yield inner
+
+    def fold(self, fold: loops.FoldOp, batch: Batch) -> list[np.ndarray]:
+        types = [type_of(result) for result in fold.results]
+        # Floats are folded in float64, as they are in the earlier stages.
+        totals = [
+            np.full((batch.size, it.lanes), identity_of(kind, it.dtype), float if it.dtype.is_float else it.dtype.numpy)
+            for kind, it in zip(fold.kinds, types)
+        ]
+        for inner in self.iterations(fold, batch):
+            assert inner.origins is not None
+            firsts = np.flatnonzero(np.diff(inner.origins, prepend=-1))
+            rows = inner.origins[firsts]
+            for kind, total, terms in zip(fold.kinds, totals, self.block(fold.body, inner)):
+                combine, terms = elementwise.function(kind), np.broadcast_to(terms, (inner.size, terms.shape[1]))
+                total[rows] = combine(total[rows], combine.reduceat(terms, firsts, dtype=total.dtype))
+        return [total.astype(it.dtype.numpy) for total, it in zip(totals, types)]
+
+    def in_order(self, loop: loops.ForOp, batch: Batch) -> list[np.ndarray]:
+        start, counts = _start_and_counts(loop, batch)
+        carried = [batch[operand] for operand in loop.operands]
+        for step in range(counts.max()):
+            batch.update(zip(loop.body.args, carried))
+            batch[loop.variable] = start + step * loop.step
+            inner = batch.only(step < counts)
+            carried = list(map(inner.merged, carried, self.block(loop.body, inner)))
+        return carried
+
+    def rarely(self, op: loops.RarelyOp, batch: Batch) -> list[np.ndarray]:
+        condition, *usual = (batch[operand] for operand in op.operands)
+        if not condition.any():
+            return usual
+        inner = batch.only(np.logical_or.reduce(condition, axis=1))
+        rare = map(inner.merged, usual, self.block(op.body, inner))
+        return [np.where(condition, *pair) for pair in zip(rare, usual)]
+
+    def load(self, op: loops.LoadOp, batch: Batch) -> np.ndarray:
+        positions, is_active = self.addressed(op, batch)
+        if is_active is None:
+            return self.memory[op.buffer][positions]
+        loaded = np.zeros(positions.shape, op.type.dtype.numpy)
+        loaded[is_active] = self.memory[op.buffer][positions[is_active]]
+        return loaded
+
+    def store(self, op: loops.StoreOp, batch: Batch) -> None:
+        if op.buffer in self.kernel.input_arguments:
+            raise InvalidIR(op, f"writes to an input of @{self.kernel.symbol}")
+        positions, is_active = self.addressed(op, batch)
+        positions, value = np.broadcast_arrays(positions, batch[op.operands[0]])
+        if is_active is not None:
+            is_active = np.broadcast_to(is_active, positions.shape)
+            positions, value = positions[is_active], value[is_active]
+        self.memory[op.buffer][positions] = value
+
+    def addressed(self, op: loops.Access, batch: Batch) -> tuple[np.ndarray, np.ndarray | None]:
+        """The positions in `self.memory`, and which of them are touched if not all are."""
+        scratch = op.buffer.owner if isinstance(op.buffer.owner, loops.ScratchOp) else None
+        lanes = op.moved.lanes
+        positions, is_active = _index(op, op.position, batch, lanes), None
+        starts = batch[op.buffer] if scratch else np.zeros((1, 1), np.int64)
+        # Machine code makes no use of `active` for a scalar, nor for a load of one element into every lane.
+        if op.active is not None and lanes > 1 and (not op.results or loops.LANE in symbols_of(op.position)):
+            is_active = np.arange(lanes) < _index(op, op.active, batch, lanes)
+            positions, is_active, _ = np.broadcast_arrays(positions, is_active, starts)
+        count = _element_count(scratch) if scratch else self.memory[op.buffer].size
+        try:
+            checked(positions if is_active is None else positions[is_active], count, op)
+        except InvalidIR as error:
+            error.args = (f"{error}, at %{op.buffer.name_hint or 'buffer'}[{op.position}] in @{self.kernel.symbol}",)
+            raise
+        return (positions + starts if scratch else positions), is_active
+
+
+def _element_count(scratch: Op) -> int:
+    shape: Any = scratch.type.shape
+    return math.prod(shape)
+
+
+def _index(op: Op, size: Size, batch: Batch, lanes: int = 1) -> np.ndarray:
+    if isinstance(size, int):
+        return np.full((1, 1), size)
+    values = {name: np.arange(lanes)[None] if name == loops.LANE else batch[name] for name in size.symbols}
+    try:
+        with np.errstate(divide="raise"):
+            return evaluate_over(size, values)
+    except FloatingPointError:
+        raise InvalidIR(op, f"{size} divides by zero") from None
+
+
+def _start_and_counts(loop: loops.Loop, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    start, stop = _index(loop, loop.start, batch), _index(loop, loop.stop, batch)
+    return start, np.maximum(-((start - stop) // loop.step), 0)
