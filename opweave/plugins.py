@@ -26,6 +26,7 @@ from opweave.opset.errors import PluginError, unknown
 from opweave.opset.expr import evaluate, symbol
 from opweave.opset.registry import OPERATORS
 from opweave.passes.pipeline import Scheduled, decomposing_passes, shared_passes
+from opweave.tools.checking import ValueChanged, checking
 
 __all__ = [
     "PRIMS",
@@ -38,8 +39,10 @@ __all__ = [
     "ReferenceBackend",
     "Scheduled",
     "Value",
+    "ValueChanged",
     "ValueType",
     "call",
+    "checking",
     "decomposing_passes",
     "evaluate",
     "find",

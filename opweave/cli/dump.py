@@ -1,5 +1,6 @@
 """`opweave dump`."""
 
+from contextlib import nullcontext
 from typing import Annotated
 
 import typer
@@ -17,6 +18,7 @@ def dump(
     args: options.Arguments = None,
     each_pass: Annotated[bool, typer.Option("--each-pass", help="Print after each pass, up to the stage.")] = False,
     diff: Annotated[bool, typer.Option("--diff", help="The same, but print only what each pass changed.")] = False,
+    check: options.Check = False,
     locations: options.Locations = False,
     generic: options.Generic = False,
     target: options.Target = None,
@@ -27,13 +29,14 @@ def dump(
     """Run some code, and print the IR of its graphs. The code's own output goes to standard error."""
     from opweave.backends.cpu.target import target_named
     from opweave.ir.core import functions
+    from opweave.tools.checking import checking
     from opweave.tools.dump import Capture, Dumper, check_stage, render_snapshots
     from opweave.tools.subjects import SubjectError, run_subject
 
     stage = check_stage(stage or ("loops" if each_pass or diff else "fused"))
     target_named(target or "host")
     capture, dumper = Capture(), Dumper(target, generic, locations)
-    with options.with_plugin_files(plugin), capture.recording():
+    with options.with_plugin_files(plugin), capture.recording(), checking(target) if check else nullcontext():
         run_subject(subject, args or (), script_arguments or ())
     graphs = capture.finished()
     if not graphs:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from opweave.cli import options
-from opweave.cli.output import print_code, print_json, print_table
+from opweave.cli.output import print_code, print_json, print_table, report_unchecked
 
 
 def opt(
@@ -19,6 +19,8 @@ def opt(
     to: Annotated[str | None, typer.Option(help="Then run the rest of the pipeline, up to this stage.")] = None,
     verify_each: Annotated[bool, typer.Option("--verify-each", help="Verify the IR after every pass.")] = False,
     timing: Annotated[bool, typer.Option("--timing", help="Print each pass's time to standard error.")] = False,
+    check: options.Check = False,
+    symbols: options.Symbols = None,
     locations: options.Locations = False,
     generic: options.Generic = False,
     target: options.Target = None,
@@ -28,9 +30,12 @@ def opt(
 ) -> None:
     """Read IR, run passes on it, and print it."""
     from opweave.ir import stages
+    from opweave.ir.core import functions
     from opweave.ir.text import print_module
     from opweave.passes.running import run_passes
+    from opweave.tools.checking import check_on_random_inputs
     from opweave.tools.dump import check_stage, native_text, passes_to
+    from opweave.tools.inputs import parse_settings
     from opweave.tools.pipelines import parse_pipeline, remaining_passes
 
     times: list[tuple[str, float]] = []
@@ -44,12 +49,16 @@ def opt(
     with options.with_plugin_files(plugin):
         named = parse_pipeline(passes, options.plugin_passes(), target)
         module = options.read_module(file)
+        settings = parse_settings(symbols or (), functions(module))
+        original, rest = module.clone(), []
         started = time.perf_counter()
         run_passes(module, named, verify_each, clock, is_whole=False)
         if to is not None:
             rest = passes_to(check_stage(to), remaining_passes(module, "cpu", target), stages.stage_of(module))
             run_passes(module, rest, verify_each, clock, is_whole=to not in stages.STAGES[:-1])
         stages.verify(module, stages.stage_of(module), foreign_ops=bool(options.plugin_passes()))
+        if check:
+            report_unchecked(check_on_random_inputs(original, named + rest, settings))
 
     is_native = to is not None and to not in stages.STAGES
     text = native_text([module], target or "host", to or "") if is_native else print_module(module, generic, locations)

@@ -29,6 +29,8 @@ Target = Annotated[str | None, typer.Option(help="Compile for host, avx512, avx2
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Generic = Annotated[bool, typer.Option("--generic", help="Print MLIR's generic form.")]
+Check = Annotated[bool, typer.Option("--check", help="Name the first pass that changes a value on reference.")]
+Symbols = Annotated[list[str] | None, typer.Option("--set", help="A symbol's value, as in s0=64. May be repeated.")]
 Locations = Annotated[bool, typer.Option("--locations", "-l", help="Print each op's source line.")]
 
 

@@ -65,3 +65,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], stderr:
 
 def report_error(message: str) -> None:
     console(stderr=True).print(Text.assemble(("error: ", "bold red"), message))
+
+
+def report_unchecked(passes: Sequence[str]) -> None:
+    if passes:
+        note = f"not checked, since reference cannot run the ops of a plugin's dialect: {', '.join(passes)}"
+        console(stderr=True).print(Text.assemble(("warning: ", "bold yellow"), note))
