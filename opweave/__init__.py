@@ -11,12 +11,32 @@ from opweave.frontend.storage import evaluate
 from opweave.frontend.tensor import Tensor
 from opweave.runtime.settings import context
 
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from opweave.tools.export import ExportedFunction
+
 __version__ = "0.1.0"
 
 _names = array_api_names()
 globals().update(_names)
-__all__ = ["Tensor", "asarray", "context", "evaluate", "from_dlpack", "jit", "ops", "stats"]
+__all__ = ["Tensor", "asarray", "context", "evaluate", "export", "from_dlpack", "jit", "load", "ops", "stats"]
 __all__ += sorted(_names)
+
+
+def export(function: "Callable[..., Any]", /, *args: Any, **kwargs: Any) -> "ExportedFunction":
+    """Record a function at the dtypes and shapes of these arguments. `.save(path)` then writes it to a file."""
+    from opweave.tools import export as exporting
+
+    return exporting.export(function, *args, **kwargs)
+
+
+def load(path: str | _os.PathLike[str]) -> "Callable[..., Any]":
+    """The function in a `.ow` file. Each of its ops is checked, and no code from the file is run."""
+    from opweave.tools import export as exporting
+
+    return exporting.load(path)
+
 
 if _stages := _os.environ.get("OPWEAVE_DUMP"):
     from opweave.tools.dump import dump_to_stderr as _dump_to_stderr

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from opweave.cli import dump, listings, maintenance, opt
+from opweave.cli import dump, export, listings, maintenance, opt, run
 from opweave.cli.output import report_error
 from opweave.opset.errors import PluginError
 
@@ -22,6 +22,8 @@ app = typer.Typer(
 )
 app.command()(dump.dump)
 app.command()(opt.opt)
+app.command()(run.run)
+app.command()(export.export)
 app.command()(listings.ops)
 app.command()(listings.passes)
 app.add_typer(maintenance.cache, name="cache")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from io import StringIO
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from opweave.opset.errors import unknown
 from opweave.opset.registry import OPERATORS
 
 _MOST_SHOWN = 100
+_COMMENT_OR_STRING = re.compile(r'//.*|"(?:[^"\\\n\v\f]|\\["nt\\]|\\[0-9A-Fa-f]{2})*+(?P<end>")?')
 
 
 class _Context(Context):
@@ -37,7 +39,7 @@ def new_context(dialects: Iterable[Dialect] = ()) -> Context:
     context.load_dialect(Dialect("prims", list(PRIMS.values())))
     context.load_dialect(Dialect("fused", [FusedKernelOp]))
     context.load_dialect(Dialect("loop", list(LOOP_OPS)))
-    for dialect in dict.fromkeys(dialects):
+    for dialect in {id(dialect): dialect for dialect in dialects}.values():  # a Dialect has no hash
         context.load_dialect(dialect)
     return context
 
@@ -57,11 +59,22 @@ def print_module(module: ModuleOp, generic: bool = False, locations: bool = Fals
 
 
 def parse_module(
-    text: str, name: str = "<text>", dialects: Iterable[Dialect] = (), stage: str | None = None
+    text: str,
+    name: str = "<text>",
+    dialects: Iterable[Dialect] = (),
+    stage: str | None = None,
+    check: Callable[[ModuleOp], None] | None = None,
 ) -> ModuleOp:
-    """Read and verify a module, of `stage` or of the stage that its ops imply. Raises `MalformedIR`."""
+    """Read and verify a module, of `stage` or of the stage that its ops imply. Raises `MalformedIR`.
+
+    `check` may reject more, by raising `InvalidIR`, which then gets its place in the text like any other error.
+    """
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     dialects = list(dialects)
+    for found in _COMMENT_OR_STRING.finditer(text):
+        # xDSL's lexer takes exponential time to give up on such a string.
+        if found[0].startswith('"') and not found["end"]:
+            raise MalformedIR(name, text, found.start(), "this string is not closed, or has an invalid escape")
     parser = None
     try:
         parser = _Parser(new_context(dialects), text, name)
@@ -69,6 +82,8 @@ def parse_module(
         verify(module, stage or stage_of(module), foreign_ops=bool(dialects))
         if not functions(module):
             raise MalformedIR(name, text, 0, "there is no ow.func here")
+        if check:
+            check(module)
     except ParseError as error:
         raise MalformedIR(name, text, error.span.start, error.msg) from None
     except InvalidIR as error:

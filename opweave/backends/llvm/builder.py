@@ -80,9 +80,14 @@ class Module:
         return self.functions[-1]
 
     def table(self, entries: Sequence[Value]) -> Value:
-        name = f"@table{len(self.declarations)}"
+        name = f"@table.{len(self.declarations)}"
         array = f"[{len(entries)} x {entries[0].type}] [{', '.join(map(str, entries))}]"
         self.declarations[name] = f"{name} = private unnamed_addr constant {array}"
+        return Value(POINTER, name)
+
+    def data(self, content: bytes, align: int) -> Value:
+        name, escaped = f"@data.{len(self.declarations)}", "\\" * bool(content) + content.hex("\\")
+        self.declarations[name] = f'{name} = private constant [{len(content)} x i8] c"{escaped}", align {align}'
         return Value(POINTER, name)
 
     def __str__(self) -> str:
@@ -97,6 +102,7 @@ class Function:
         self.module = module
         self.name = name
         self.result = result
+        self.is_internal = False
         self.parameters = [Value(kind, f"%p{number}") for number, kind in enumerate(parameters)]
         self._numbers = itertools.count()
         self._block = "entry"
@@ -105,7 +111,8 @@ class Function:
 
     def __str__(self) -> str:
         lines = (line for entry in self._body for line in (entry if isinstance(entry, list) else [entry]))
-        head = f"define {self.result} @{self.name}({', '.join(map(str, self.parameters))}) #0 {{"
+        linkage = "internal " * self.is_internal
+        head = f"define {linkage}{self.result} @{self.name}({', '.join(map(str, self.parameters))}) #0 {{"
         tail = "  ret void" if self.result == VOID else "  unreachable"
         return "\n".join(["", head, "entry:", *lines, tail, "}"])
 

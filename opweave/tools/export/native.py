@@ -1,0 +1,136 @@
+"""Compiles a captured function to one object file: its kernels, its constants, and an entry that calls them in turn."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from opweave.backends.cpu.target import target_named
+from opweave.backends.host_program import read_program
+from opweave.backends.llvm.builder import I32, I64, POINTER, VOID, Function, Module, Type, Value, constant
+from opweave.backends.llvm.kernel import write_kernel
+from opweave.backends.program import Program
+from opweave.ir.core import YieldOp, functions, ops_of
+from opweave.ir.graph import build_module
+from opweave.ir.loops import LaunchOp, kernels
+from opweave.ir.prims import EmptyOp
+from opweave.opset import dtypes
+from opweave.opset.expr import evaluate
+from opweave.passes.running import run_passes
+from opweave.runtime.memory import ALIGNMENT
+from opweave.runtime.placement import Copy, Placement, Storage
+from opweave.runtime.settings import active
+from opweave.tools.export.capture import Captured, Feed
+from opweave.tools.export.header import c_parameters
+from opweave.tools.export.signature import Parameter
+from opweave.tools.export.tracing import Formula
+from opweave.tools.pipelines import device_passes
+
+_DOUBLE = Type("double")
+_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
+
+
+def object_code(captured: Captured, name: str, target_name: str) -> bytes:
+    target = target_named(target_name)
+    lowered, module = _lowered(captured, target_name), target.new_module()
+    # No C name has a dot, and these stay inside the object, so any number of objects link together.
+    symbols = {kernel.symbol: f"{name}.{kernel.symbol}" for kernel in kernels(lowered)}
+    for kernel in kernels(lowered):
+        write_kernel(module, kernel, symbols[kernel.symbol])
+        module.functions[-1].is_internal = True
+    _EntryWriter(module, captured, name, read_program(lowered, symbols)).write()
+    return target.generate(str(module))
+
+
+def _lowered(captured: Captured, target: str) -> ModuleOp:
+    for op in (step.op for step in captured.graph.steps):
+        if op.decomposition is None and op.tags.isdisjoint(("view", "write")):
+            raise _needs_host(op.name)
+    module = build_module(captured.graph)
+    run_passes(module, device_passes("cpu", target), active.get().settings.execution.verify)
+    for step in ops_of(functions(module)[0].body):
+        if not isinstance(step, LaunchOp | EmptyOp | YieldOp):
+            raise _needs_host(step.name)
+    return module
+
+
+def _needs_host(op: str) -> ValueError:
+    return ValueError(f"cannot export an object file: {op} has no kernel, so it needs the host")
+
+
+class _EntryWriter:
+    """Results are computed where the caller wants them. All else lies in one allocation, even written arguments."""
+
+    def __init__(self, module: Module, captured: Captured, name: str, program: Program) -> None:
+        self.captured = captured
+        self.f = module.function(name, [_DOUBLE if it.shape is None else POINTER for it in c_parameters(captured)], I32)
+        self.known: dict[Parameter | Formula, Value] = dict(zip(captured.parameters, self.f.parameters))
+        sizes: list[Any] = [math.prod(shape or ()) * dtype.itemsize for dtype, shape in captured.graph.inputs]
+        self.placement = Placement(program, [evaluate(size, {}) for size in (*sizes, *program.buffer_bytes)], ())
+        self.outputs = dict(zip(self.placement.results, self.f.parameters[len(captured.parameters) :]))
+        self.new_values = self.placement.results[len(captured.results) :]
+        self.arena_bytes = self.placement.arena_bytes
+        for storage in self.new_values:
+            storage.arena_offset = self.arena_bytes
+            self.arena_bytes += storage.nbytes + -storage.nbytes % ALIGNMENT
+
+    def write(self) -> None:
+        f = self.f
+        launches = [step for step in self.placement.steps if not isinstance(step, Copy)]
+        most_words = max((len(storages) + len(launch.sizes) for launch, storages in launches), default=1)
+        words = f.emit(POINTER, f"alloca [{most_words} x i64], align 8")
+        if not self.arena_bytes:
+            self.steps(words, Value(POINTER, "null"))
+            f.do("ret i32 0")
+            return
+        memory = f.call(POINTER, "malloc", constant(I64, self.arena_bytes + ALIGNMENT))
+        is_allocated = f.compare("ne", memory, Value(POINTER, "null"))
+        with f.when(is_allocated):
+            padding = f.binary("sub", constant(I64, 0), f.cast("ptrtoint", memory, "i64"))
+            self.steps(words, f.offset(memory, "i8", f.binary("and", padding, ALIGNMENT - 1)))
+            f.call(VOID, "free", memory)
+        f.do(f"ret {f.select(is_allocated, 0, constant(I32, 1))}")
+
+    def steps(self, words: Value, arena: Value) -> None:
+        f = self.f
+        for formula in self.captured.formulas:
+            self.known[formula] = _arithmetic(f, formula.operation, *map(self.fed, formula.operands))
+        inputs = list(map(self.fed, self.captured.feeds))
+
+        def word(storage: Storage) -> Value:
+            if storage.input is not None:
+                return inputs[storage.input]
+            return self.outputs.get(storage) or f.offset(arena, "i8", storage.arena_offset)
+
+        def copy(source: Storage, target: Value) -> None:
+            if source.nbytes:
+                f.call(POINTER, "memcpy", target, word(source), constant(I64, source.nbytes))
+
+        for step in self.placement.steps:
+            if isinstance(step, Copy):
+                copy(step.source, word(step.target))
+                continue
+            sizes = [constant(I64, evaluate(size, {})) for size in step.launch.sizes]
+            for number, value in enumerate([*map(word, step.storages), *sizes]):
+                f.store(value, f.offset(words, "i64", number))
+            f.call(VOID, step.launch.kernel, words, constant(I64, 0), constant(I64, 1))
+        for parameter, storage in zip(self.captured.written, self.new_values):
+            copy(storage, self.known[parameter])
+
+    def fed(self, feed: Feed) -> Value:
+        if isinstance(feed, np.ndarray):
+            return self.f.module.data(feed.tobytes(), ALIGNMENT)
+        if isinstance(feed, Parameter | Formula):
+            return self.known[feed]
+        return constant(_DOUBLE, feed) if isinstance(feed, float) else constant(I64, dtypes.int64.cast(feed))
+
+
+def _arithmetic(f: Function, operation: str, *operands: Value) -> Value:
+    if operation in _INSTRUCTIONS:
+        return f.binary(_INSTRUCTIONS[operation], *operands)
+    if operation == "neg":
+        return f.emit(_DOUBLE, f"fneg {operands[0]}")
+    return f.intrinsic("fabs", *operands) if operation == "abs" else f.call(_DOUBLE, "pow", *operands)

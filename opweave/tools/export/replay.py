@@ -1,0 +1,88 @@
+"""Runs the ops of a `.ow` file as ordinary calls, so that the dispatcher and the shape rules check each of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from xdsl.ir import SSAValue
+
+from opweave.frontend import storage
+from opweave.frontend.dispatcher import call, dispatch
+from opweave.frontend.tensor import Tensor, alias_of
+from opweave.frontend.writes import write
+from opweave.ir.graph import GraphOp
+from opweave.opset.operator import Operator
+from opweave.runtime.settings import active, context
+
+
+def detached(tensor: Tensor) -> Tensor:
+    """A row-major tensor with the same values, which shares no writes with the original."""
+    if alias_of(tensor).base is tensor and tensor._node is not None:
+        return storage.new_base(storage.read(tensor))
+    return call("aten.clone", tensor, memory_format="contiguous_format")
+
+
+class Instruction(NamedTuple):
+    """A graph op, with its arguments read off it once."""
+
+    op: GraphOp
+    arguments: dict[str, Any]
+    region: tuple[Instruction, ...] = ()  # for a write, the views that lead from its base to its region
+
+    @classmethod
+    def of(cls, op: GraphOp) -> Instruction:
+        arguments = dict(zip(op.operator.argument_names, op.arguments))
+        if arguments.get("device") is not None:
+            raise ValueError("an exported function names no device; it runs where its arguments are")
+        return cls(op, arguments, _views_to_region(op) if "write" in op.operator.tags else ())
+
+    def run(self, values: Mapping[SSAValue, Any]) -> Tensor:
+        arguments = {name: _resolved(given, values) for name, given in self.arguments.items()}
+        if "write" in self.op.operator.tags:
+            result = self._write(**arguments)
+        else:
+            result = self._dispatch(self.op.operator, arguments)
+        if (result.dtype, result.shape) != (self.op.type.dtype, self.op.type.shape):
+            raise ValueError(f"the result is {result._type}, not {self.op.type.text}")
+        return result
+
+    def _dispatch(self, operator: Operator, arguments: dict[str, Any]) -> Tensor:
+        dtype = self.op.type.dtype
+        if not dtype.is_float or dtype is active.get().settings.defaults.floating:
+            return dispatch(operator, (), arguments)
+        # Where the default float decides, as in `exp` of integers, it is the one of the export.
+        with context(default_dtype=dtype):
+            return dispatch(operator, (), arguments)
+
+    def _write(self, base: Tensor, region: Tensor, value: Tensor) -> Tensor:
+        if not base.is_contiguous():
+            raise ValueError(f"the base must be row-major, not of strides {base.stride()}")
+        if (value.dtype, value.shape) != (region.dtype, region.shape):
+            raise ValueError(f"cannot write {value._type} into {region._type}")
+        # A value of the file never changes, so the write goes to a new name for the base.
+        target = result = detached(base)
+        for view in self.region:
+            target = view.run({view.op.operands[0]: target})
+        write(target, value)
+        return result
+
+
+def _views_to_region(op: GraphOp) -> tuple[Instruction, ...]:
+    if len(op.operands) != 3 or not all(operand.type.is_tensor for operand in op.operands):  # type: ignore[attr-defined]
+        raise ValueError("takes three tensors: a base, a region and a value")
+    base, region, _ = op.operands
+    views = []
+    while region is not base:
+        view = region.owner
+        if not (isinstance(view, GraphOp) and view.operator.is_view and view.operands):
+            raise ValueError("the region is not a view of the base")
+        views.append(Instruction.of(view))
+        region = view.operands[0]
+    return tuple(reversed(views))
+
+
+def _resolved(given: Any, values: Mapping[SSAValue, Any]) -> Any:
+    if isinstance(given, tuple):
+        return tuple(_resolved(item, values) for item in given)
+    return values[given] if isinstance(given, SSAValue) else given
