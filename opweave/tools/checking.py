@@ -65,7 +65,8 @@ def check_on_random_inputs(module: ModuleOp, passes: Sequence[Scheduled], symbol
 def check_passes(module: ModuleOp, passes: Sequence[Scheduled], inputs: Inputs) -> list[str]:
     """Run the passes on a module of one function. Gives those that had no runnable IR before them, or none after."""
     checker = _Checker(module, inputs, any(isinstance(entry.module_pass, FastMath) for entry in passes))
-    run_passes(module, passes, verify_each=True, after_each=checker.after, is_whole=False)
+    # The verifier admits a plugin's ops only once that plugin has run, and a file may hold them from the start.
+    run_passes(module, passes, verify_each=is_interpretable(module), after_each=checker.after, is_whole=False)
     return [entry.module_pass.name for entry in checker.unchecked + checker.suspects]
 
 

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from opweave.backends import backend_for
 from opweave.backends.interface import Interpreter, KernelBackend
 from opweave.backends.reference import ReferenceBackend
+from opweave.backends.reference.modules import interpret
 from opweave.ir.core import functions, type_of
 from opweave.ir.stages import STAGES, stage_of
 from opweave.opset import dtypes
@@ -56,8 +57,10 @@ def execute(module: ModuleOp, inputs: Inputs, device: str, repeat: int | None = 
     unchecked = check_passes(module.clone(), passes, inputs) if check else []
 
     lowered = module.clone()
-    run_passes(lowered, passes, verify_each=True)
+    run_passes(lowered, passes)
     if isinstance(backend, KernelBackend):
+        # A plugin's loops can stray where the file's own IR does not, and ours take a symbolic size to be positive.
+        interpret(lowered, *inputs)
         run = _compiled(lowered, inputs, device, backend)
     else:
         assert isinstance(backend, Interpreter)

@@ -40,6 +40,38 @@ class Subtract(ModulePass):
             plugins.replace(op, x - y)
 """
 
+STRAYING = """
+from xdsl.passes import ModulePass
+from opweave import plugins
+
+class Stray(ModulePass):
+    name = "stray"
+    stage = "loops"
+
+    def apply(self, ctx, module):
+        for store in plugins.find(module, "loop.store"):
+            store.position += 10**12
+"""
+
+DIALECT = """
+from xdsl.ir import Dialect
+from xdsl.passes import ModulePass
+from opweave import plugins
+
+class PlusOp(plugins.Op):
+    name = "mine.plus"
+
+class LowerPlus(ModulePass):
+    name = "lower-plus"
+    stage = "prims"
+    dialects = (Dialect("mine", [PlusOp]),)
+
+    def apply(self, ctx, module):
+        for op in plugins.find(module, "mine.plus"):
+            x, y = plugins.operands(op)
+            plugins.replace(op, x + y)
+"""
+
 BACK_END = """
 from opweave import plugins
 
@@ -125,6 +157,23 @@ def test_bad_input_is_named(command, arguments, message):
     code, out, err = command("run", *arguments.split())
     assert (code, out) == (1, "")
     assert message in err
+
+
+def test_a_plugins_stray_store_never_runs_natively(command):
+    Path("straying.py").write_text(STRAYING)
+    code, _, err = command("run", "add.ir", "--set", "s0=4", "--plugin", "straying.py")
+    assert code == 1
+    assert "loop.store: reaches from 1000000000000" in err
+
+
+def test_runs_a_plugins_dialect_and_says_what_it_could_not_check(command):
+    Path("dialect.py").write_text(DIALECT)
+    Path("mine.ir").write_text(ADD.replace("prims.add", "mine.plus"))
+    code, _, err = command("run", "mine.ir", "x.npy", "2", "x.npy", "--plugin", "dialect.py", "--check", "--save", ".")
+    assert code == 0
+    assert err.startswith("warning: not checked")
+    assert "lower-plus" in err
+    np.testing.assert_array_equal(np.load("result0.npy"), X * 4)
 
 
 def test_a_plugins_device_is_compared_with_reference(command):
