@@ -147,6 +147,8 @@ class FusedKernelOp(Op):
     operand_count = 0
     result_count = None
     has_body = True
+    # Why each result is stored. Only `fuse{explain=true}` says.
+    reasons = Property[tuple[str, ...]](tuple, ())
 
     def check(self) -> None:
         require(self.results and [value.type for value in self.yielded] == list(self.result_types), "wrong yield")

@@ -42,6 +42,7 @@ _SIBLINGS_TRIED = 8
 _OVERLAP_SEARCH_LIMIT = 256
 # An index at least doubles in length with each division that it is passed through.
 _MOST_NESTED_DIVISIONS = 3
+_RESULT = "it is a result of the graph"
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,12 @@ class Fuse(ModulePass):
     name = "fuse"
     max_cost: int = 600
     max_arguments: int = 32
+    explain: bool = False  # note on each kernel why its results are stored
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
-            _outline(function, _Grouping(function, self).kernels)
+            grouping = _Grouping(function, self)
+            _outline(function, grouping.kernels, grouping.must_store if self.explain else {})
 
 
 Streams = frozenset[tuple[SSAValue, tuple[int, ...]]]
@@ -87,7 +90,8 @@ class _Grouping:
         self.sources = _sources(function, ops)
         self.kernels: list[_Kernel] = []
         self.demands: defaultdict[SSAValue, dict[_Kernel, dict[Index, None]]] = defaultdict(dict)
-        self.must_store = set(function.yielded)
+        # With the reason for each.
+        self.must_store = dict.fromkeys(function.yielded, _RESULT)
         self.updater: dict[SSAValue, _Kernel] = {}
 
         for op in reversed(ops):
@@ -97,34 +101,45 @@ class _Grouping:
             if isinstance(op, UpdateOp):
                 self._update(op)
             elif self._would_read_stale(op, demands):
+                self.must_store[op.result] = "it is needed after an in-place write to the buffer that it is a part of"
                 self._store_in(self._new_kernel(op.result), op, {})
-            elif op.result not in self.must_store and self._pays(op, demands):
+            elif not (reason := self.must_store.get(op.result) or self._obstacle(op, demands)):
                 for kernel, indexes in demands.items():
                     self._compute_in(kernel, op, indexes)
             else:
                 kernel = self._host_for(op, demands) or self._new_kernel(op.result)
+                if limits.explain and reason is _RESULT and demands and kernel not in demands:
+                    reason += f", and {self._obstacle(op, demands) or 'no kernel that needs it can store it too'}"
+                self.must_store[op.result] = reason
                 self._store_in(kernel, op, demands.get(kernel, {}))
 
-    def _pays(self, op: Op, demands: Demands) -> bool:
-        """Whether to compute `op` inside the kernels that need it."""
+    def _obstacle(self, op: Op, demands: Demands) -> str | None:
+        """Why `op` is not to be computed inside the kernels that need it, or None if that pays."""
         if not isinstance(op, ElementwiseOp | ReduceOp):
-            return True
+            return None
         limits, size = self.limits, elements(op.result)
-        if any(kernel.cost > limits.max_cost or len(kernel.needs) > limits.max_arguments for kernel in demands):
-            return False
+        if any(kernel.cost > limits.max_cost for kernel in demands):
+            return f"a kernel that needs it has reached the cap on size (max-cost = {limits.max_cost})"
+        if any(len(kernel.needs) > limits.max_arguments for kernel in demands):
+            return f"a kernel that needs it has reached the cap on inputs (max-arguments = {limits.max_arguments})"
         evaluations = sum(kernel.nest.evaluations(self._computed(kernel, op, at)) for kernel, at in demands.items())
         if not is_looped(op):
             repeated = (evaluations - size) * self.recomputation.cost(op.result)
-            return evaluations <= size or repeated <= size * STORE_AND_RELOAD + _NEGLIGIBLE_WORK
+            if evaluations <= size or repeated <= size * STORE_AND_RELOAD + _NEGLIGIBLE_WORK:
+                return None
+            return f"it would be computed {_ratio(evaluations, size)} times, which costs more than storing it"
         assert isinstance(op, ReduceOp)
-        if evaluations > size or op.block:
-            return False
+        if op.block:
+            return f"the reduction is split into blocks of {op.block}, and a second step folds their results"
+        if evaluations > size:
+            return f"the reduction would be computed {_ratio(evaluations, size)} times"
         # A long reduction must not lose the threads that a kernel of its own would have.
-        return evaluations * estimate(folded_count(op)) <= _NEGLIGIBLE_WORK or all(
+        keeps_threads = evaluations * estimate(folded_count(op)) <= _NEGLIGIBLE_WORK or all(
             kernel.nest.scope_of(index).parallel_trips > 1 or estimate(product(kernel.nest.domain)) == size
             for kernel, indexes in demands.items()
             for index in indexes
         )
+        return None if keeps_threads else "inside the kernel that needs it, the reduction would run on one thread"
 
     def _computed(self, kernel: _Kernel, op: Op, indexes: Collection[Index]) -> Collection[Index]:
         kept = kernel.nest.kept_row(op, indexes, self.recomputation.arithmetic(op.result))
@@ -139,7 +154,7 @@ class _Grouping:
             if indexes is None or kernel.is_update or len(kernel.stored) >= self.limits.max_arguments:
                 continue
             if kernel in demands:
-                fits = op.result not in kernel.loads and self._pays(op, {kernel: {*indexes, *demands[kernel]}})
+                fits = op.result not in kernel.loads and not self._obstacle(op, {kernel: {*indexes, *demands[kernel]}})
             else:
                 is_sibling = kernel.sources & self.sources[op.result] and squeezed(op.type.shape) == kernel.nest.domain
                 fits = bool(is_sibling) and kernel.cost <= self.limits.max_cost // 2
@@ -165,13 +180,15 @@ class _Grouping:
         for operand in op.operands:
             self._demand(operand, kernel, wanted)
         if isinstance(op, ViewOp):
-            is_gathered = _divides_innermost(op) and not self.traffic.is_flat(op.operands[0])
-            if is_gathered or any(nesting(*at) > _MOST_NESTED_DIVISIONS for at in wanted):
-                self._read_from_memory(op.operands[0], kernel)
+            source = op.operands[0]
+            if _divides_innermost(op) and not self.traffic.is_flat(source):
+                self._read_from_memory(source, kernel, "a reshape of it could not be read in vectors otherwise")
+            elif any(nesting(*at) > _MOST_NESTED_DIVISIONS for at in wanted):
+                self._read_from_memory(source, kernel, "the indexes through a chain of reshapes would grow too long")
 
-    def _read_from_memory(self, value: SSAValue, kernel: _Kernel) -> None:
+    def _read_from_memory(self, value: SSAValue, kernel: _Kernel, reason: str) -> None:
         self._demand(value, kernel, ())
-        self.must_store.add(value)
+        self.must_store.setdefault(value, reason)
         kernel.loads.add(value)
 
     def _demand(self, value: SSAValue, kernel: _Kernel, indexes: Collection[Index]) -> None:
@@ -185,10 +202,11 @@ class _Grouping:
         kernel.is_update = True
         kernel.ops.append(update)
         kernel.stored.append(update.result)
-        self._read_from_memory(base, kernel)
+        self.must_store.setdefault(update.result, "it is a write to a buffer, which has a kernel of its own")
+        self._read_from_memory(base, kernel, "a later write changes a part of it in place")
         self._demand(value, kernel, kernel.nest.store_indexes(type_of(value).shape) or ())
         if _may_overlap(update):
-            self._read_from_memory(value, kernel)
+            self._read_from_memory(value, kernel, "it may overlap the in-place write that it is the value of")
 
     def _would_read_stale(self, op: Op, demands: Demands) -> bool:
         """Whether a part of a buffer is needed after the buffer's update, which could then not be done in place."""
@@ -196,6 +214,10 @@ class _Grouping:
             return False
         is_late = op.result in self.must_store or any(kernel.number < updater.number for kernel in demands)
         return is_late and elements(op.result) <= elements(op.operands[0])
+
+
+def _ratio(evaluations: int, size: int) -> str:
+    return f"{evaluations / max(size, 1):.2f}".rstrip("0").rstrip(".")
 
 
 def _sources(function: FuncOp, ops: list[Op]) -> dict[SSAValue, Streams]:
@@ -248,7 +270,7 @@ def _may_overlap(update: UpdateOp) -> bool:
     return False
 
 
-def _outline(function: FuncOp, kernels: list[_Kernel]) -> None:
+def _outline(function: FuncOp, kernels: list[_Kernel], reasons: Mapping[SSAValue, str]) -> None:
     *ops, end = ops_of(function.body)
     stored: dict[SSAValue, SSAValue] = {}
     for kernel in reversed(kernels):
@@ -265,6 +287,8 @@ def _outline(function: FuncOp, kernels: list[_Kernel]) -> None:
         results = kernel.stored[::-1]
         body.add_op(YieldOp.make([local[value] for value in results]))
         fused = FusedKernelOp.make((), [value.type for value in results], body, kernel.ops[0].location)
+        if reasons:
+            fused.reasons = tuple(reasons[value] for value in results)
         function.body.insert_op_before(fused, end)
         stored.update(zip(results, fused.results))
     end.operands = [stored.get(value, value) for value in end.operands]
