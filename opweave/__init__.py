@@ -14,6 +14,7 @@ from opweave.runtime.settings import context
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from opweave.tools.explain.profile import Profile
     from opweave.tools.export import ExportedFunction
 
 __version__ = "0.1.0"
@@ -21,7 +22,7 @@ __version__ = "0.1.0"
 _names = array_api_names()
 globals().update(_names)
 __all__ = ["Tensor", "asarray", "context", "evaluate", "export", "from_dlpack", "jit", "load", "ops", "stats"]
-__all__ += sorted(_names)
+__all__ += ["profile", *sorted(_names)]
 
 
 def export(function: "Callable[..., Any]", /, *args: Any, **kwargs: Any) -> "ExportedFunction":
@@ -36,6 +37,13 @@ def load(path: str | _os.PathLike[str]) -> "Callable[..., Any]":
     from opweave.tools import export as exporting
 
     return exporting.load(path)
+
+
+def profile() -> "Profile":
+    """Time and explain the ops that are called in a `with` block: `with ow.profile() as p: ...`, then `print(p)`."""
+    from opweave.tools.explain.profile import Profile
+
+    return Profile()
 
 
 if _stages := _os.environ.get("OPWEAVE_DUMP"):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from opweave.cli import dump, export, listings, maintenance, opt, run
+from opweave.cli import dump, explain, export, listings, maintenance, opt, run
 from opweave.cli.output import report_error
 from opweave.opset.errors import PluginError
 
@@ -23,6 +23,7 @@ app = typer.Typer(
 app.command()(dump.dump)
 app.command()(opt.opt)
 app.command()(run.run)
+app.command()(explain.explain)
 app.command()(export.export)
 app.command()(listings.ops)
 app.command()(listings.passes)

@@ -42,6 +42,8 @@ class Planned(NamedTuple):
     compiled: Graph
     sizes: dict[str, int]
     loaded: Loaded | None = None
+    # The plan itself, under whatever other observers have put around it.
+    bound: KernelPlan | None = None
 
 
 # Given each new plan, and gives the plan to run in its place.
@@ -60,6 +62,7 @@ def make_plan(graph: Graph, device: str, execution: Execution, donated: Collecti
         planned = _find_program(graph, device, backend, execution)
         assert planned.loaded is not None
         plan = KernelPlan(graph, planned.loaded, planned.sizes, backend, execution.threads, donated)
+        planned = planned._replace(bound=plan)
     for observer in execution.observers:
         plan = observer(planned, plan)
     return plan
@@ -138,7 +141,8 @@ class KernelPlan:
             terms = terms_of(substitute(size, sizes))
             return Word(terms.get((), 0), tuple((offset_slots[atoms[0]], n) for atoms, n in terms.items() if atoms))
 
-        launches = []
+        launches: list[BoundLaunch] = []
+        self.copies: dict[int, int] = {}  # the bytes of each launch that only copies, by its position
         for step in placement.steps:
             if not isinstance(step, Copy):
                 words = [*map(address, step.storages), *map(number, step.launch.sizes)]
@@ -146,6 +150,7 @@ class KernelPlan:
                     BoundLaunch(loaded.kernels[step.launch.kernel], words, evaluate(step.launch.work, sizes))
                 )
             elif count := step.target.nbytes:
+                self.copies[len(launches)] = count
                 words = [address(step.source), address(step.target), Word(count)]
                 launches.append(BoundLaunch(backend.copy_kernel(cached_code), words, count // _BYTES_PER_UNIT_OF_WORK))
         self.launch = backend.launcher(launches, threads, cached_code)

@@ -1,0 +1,123 @@
+"""Joins a graph's times to what the compiler made of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from opweave.ir.core import Op, ops_of, substituted, tensor, type_of
+from opweave.ir.graph import input_type
+from opweave.ir.prims import ConstantOp, ViewOp, WrapOp
+from opweave.opset.expr import evaluate
+from opweave.opset.graph import Source
+from opweave.passes.traffic import elements
+from opweave.tools.explain.compilation import Compilation, Kernel, label_of, source_of
+from opweave.tools.explain.limits import limit_for
+from opweave.tools.explain.misses import cache_story
+from opweave.tools.explain.report import GraphReport, KernelReport, Line, Stored
+from opweave.tools.explain.text import listed
+from opweave.tools.explain.timing import Timed
+from opweave.tools.explain.work import Work, work_of
+
+_NANOSECOND = 1e-9
+_NO_REASON = "a plugin made this kernel"
+
+
+def analyse(timed: Timed, compilation: Compilation, earlier: Sequence[Timed]) -> GraphReport:
+    planned = timed.planned
+    return GraphReport(
+        name=timed.name,
+        device=planned.device,
+        inputs=[input_type(given).text for given in planned.graph.inputs if given.shape is not None],
+        ops=[step.op.name for step in planned.graph.steps],
+        runs=timed.runs,
+        origin=planned.origin,
+        cache=cache_story(planned, earlier),
+        ends=[cause + _at(list(filter(None, places))) for cause, places in timed.triggers.items()],
+        note=compilation.note,
+        kernels=[_whole(timed)] if compilation.note else list(_launches(timed, compilation.kernels)),
+    )
+
+
+def _at(places: list[Source]) -> str:
+    return f" at {listed([f'{file}:{line}' for file, line in places])}" if places else ""
+
+
+def _whole(timed: Timed) -> KernelReport:
+    steps = timed.planned.graph.steps
+    name = timed.planned.origin if timed.planned.origin in ("generic", "interpreted") else "all"
+    lines, ops = _lines(step.source for step in steps), [step.op.schema.name for step in steps]
+    fastest, total = sum(timed.fastest) * _NANOSECOND, sum(timed.totals) * _NANOSECOND
+    return KernelReport(timed.name, name, "whole", lines, ops, [], None, None, timed.runs, fastest, total, None)
+
+
+def _launches(timed: Timed, kernels: Sequence[Kernel]) -> Iterator[KernelReport]:
+    plan = timed.planned.bound
+    assert plan is not None
+    copies, waiting, readers = plan.copies, iter(kernels), _readers(kernels)
+    for position, (fastest, total) in enumerate(zip(timed.fastest, timed.totals)):
+        ops: list[Op] = []
+        in_place = False
+        if position in copies:
+            name, kind, stores, work = f"copy{position}", "copy", [], Work(2 * copies[position], 0, 0)
+        else:
+            kernel = next(waiting)
+            name, kind, ops = kernel.name, "fused", ops_of(kernel.fused.body)[:-1]
+            stores = list(_stores(kernel, readers, timed.symbols))
+            sizes = [evaluate(size, timed.symbols) for size in kernel.launch.sizes]
+            work = work_of(kernel.loops, dict(zip(kernel.loops.symbol_names, sizes)))
+            addresses, inputs = plan.launches[position].arguments, len(kernel.launch.operands)
+            in_place = any(word in addresses[:inputs] for word in addresses[inputs : inputs + len(stores)])
+        seconds = max(fastest, 1) * _NANOSECOND
+        computing = [op for op in ops if not isinstance(op, ConstantOp | ViewOp | WrapOp)]
+        yield KernelReport(
+            graph=timed.name,
+            name=name,
+            kind=kind,
+            lines=_lines(map(source_of, [op for op in ops if not _is_shared_by_lines(op)] or ops)),
+            ops=list(map(label_of, computing or ops)),
+            stores=stores,
+            bytes=work.bytes,
+            flops=work.flops,
+            runs=timed.runs,
+            seconds=seconds,
+            total_seconds=total * _NANOSECOND,
+            limit=limit_for(work, seconds, timed.planned, in_place),
+        )
+
+
+def _is_shared_by_lines(op: Op) -> bool:
+    """Equal constants and broadcasts are merged, and keep the line of the first."""
+    return isinstance(op, ConstantOp) or (isinstance(op, ViewOp) and elements(op.result) > elements(op.operands[0]))
+
+
+def _readers(kernels: Sequence[Kernel]) -> dict[SSAValue, list[str]]:
+    readers: dict[SSAValue, list[str]] = {}
+    for kernel in kernels:
+        for value in {operand for op in kernel.fused.body.ops for operand in op.operands}:
+            readers.setdefault(value, []).append(kernel.name)
+    return readers
+
+
+def _stores(kernel: Kernel, readers: Mapping[SSAValue, list[str]], symbols: Mapping[str, int]) -> Iterator[Stored]:
+    fused = kernel.fused
+    for result, value, reason in zip(fused.results, fused.yielded, fused.reasons or [_NO_REASON] * len(fused.results)):
+        op: Any = value.owner
+        # A view only places the elements, so the value goes by the op that computes them.
+        while isinstance(op, ViewOp) and op.operands[0].owner.parent is fused.body:
+            op = op.operands[0].owner
+        source = source_of(op)
+        text = type_text(value, symbols)
+        yield Stored(label_of(op), text, source and Line.at(source), readers.get(result, []), reason)
+
+
+def type_text(value: SSAValue, symbols: Mapping[str, int]) -> str:
+    """With the sizes that it had in the run."""
+    given = type_of(value)
+    return tensor(given.dtype, substituted(given.shape, symbols)).text if given.is_tensor else given.text
+
+
+def _lines(sources: Iterable[Source | None]) -> list[Line]:
+    return sorted(map(Line.at, filter(None, set(sources))))

@@ -1,0 +1,96 @@
+"""Takes a graph through its pipeline again, with the fuser giving its reasons, and keeps the IR on the way."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
+from xdsl.ir import Operation
+
+from opweave.ir.core import Op, functions, ops_of
+from opweave.ir.loops import KernelOp, LaunchOp, kernels
+from opweave.ir.prims import FusedKernelOp, ReduceOp
+from opweave.opset.graph import Source
+from opweave.passes.expand_math import ExpandMath
+from opweave.passes.fuse import Fuse
+from opweave.passes.pipeline import Scheduled, decomposing_passes
+from opweave.passes.running import run_passes
+from opweave.tools.dump import Captured, passes_to
+from opweave.tools.observing import pipeline_of
+
+_SMALL = (
+    "This graph is small, so it runs unfused, on generic kernels (launches: {}), and needs no compiling. "
+    "OPWEAVE_FUSE=always fuses it."
+)
+_NEVER = "The setting fuse is 'never', so this graph runs on generic kernels (launches: {})."
+_INTERPRETED = "The device '{}' interprets this graph, so it has no kernels."
+_REARRANGED = "A plugin or the back end changed the launches after fusion, so they are reported together."
+
+
+class Kernel(NamedTuple):
+    name: str
+    fused: FusedKernelOp
+    launch: LaunchOp
+    loops: KernelOp  # scalar, with its math expanded
+
+
+class Compilation(NamedTuple):
+    module: ModuleOp  # of the fused stage, or of primitives if the graph was not fused
+    kernels: list[Kernel]  # in the order of their launches
+    note: str | None = None  # why there are none
+
+
+def compile_again(captured: Captured) -> Compilation:
+    planned, module = captured.planned, captured.module.clone()
+    if planned.loaded is None:
+        run_passes(module, pipeline_of(planned))
+        return Compilation(module, [], _INTERPRETED.format(planned.device))
+    launch_count = len(planned.loaded.program.launches)
+    if planned.origin == "generic":
+        run_passes(module, decomposing_passes())
+        return Compilation(module, [], (_NEVER if planned.execution.fuse == "never" else _SMALL).format(launch_count))
+
+    passes = list(map(_explaining, pipeline_of(planned)))
+    fusing = passes_to("fused", passes)
+    scalar_end = next((at + 1 for at, entry in enumerate(passes) if type(entry.module_pass) is ExpandMath), len(passes))
+    run_passes(module, fusing, is_whole=False)
+    loops = module.clone()
+    run_passes(loops, passes[len(fusing) : scalar_end], is_whole=False)
+
+    groups = [op for op in top_level(module) if isinstance(op, FusedKernelOp)]
+    launches = [op for op in top_level(loops) if isinstance(op, LaunchOp)]
+    if not len(groups) == len(launches) == launch_count:
+        return Compilation(module, [], _REARRANGED)
+    by_symbol = {kernel.symbol: kernel for kernel in kernels(loops)}
+    names = _distinct([launch.kernel for launch in launches])
+    return Compilation(module, [Kernel(*each, by_symbol[each[2].kernel]) for each in zip(names, groups, launches)])
+
+
+def _explaining(entry: Scheduled) -> Scheduled:
+    if isinstance(entry.module_pass, Fuse):
+        return entry._replace(module_pass=dataclasses.replace(entry.module_pass, explain=True))
+    return entry
+
+
+def _distinct(symbols: list[str]) -> list[str]:
+    """Equal kernels share their code. Launches after the first go by `kernel0#2` and so on."""
+    seen: dict[str, int] = {}
+    names = []
+    for symbol in symbols:
+        seen[symbol] = seen.get(symbol, 0) + 1
+        names.append(symbol if seen[symbol] == 1 else f"{symbol}#{seen[symbol]}")
+    return names
+
+
+def top_level(module: ModuleOp) -> list[Op]:
+    return ops_of(functions(module)[0].body)[:-1]
+
+
+def label_of(op: Operation) -> str:
+    return f"reduce.{op.kind}" if isinstance(op, ReduceOp) else op.name.removeprefix("prims.")
+
+
+def source_of(op: Operation) -> Source | None:
+    place = op.location
+    return Source(place.filename.data, place.line.data) if isinstance(place, FileLineColLoc) else None

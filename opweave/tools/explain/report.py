@@ -1,0 +1,71 @@
+"""What a profile has found, as plain data."""
+
+from __future__ import annotations
+
+import linecache
+from dataclasses import dataclass
+
+from opweave.opset.graph import Source
+
+
+@dataclass(frozen=True, order=True)
+class Line:
+    file: str
+    line: int
+    text: str
+
+    @classmethod
+    def at(cls, source: Source) -> Line:
+        return cls(*source, linecache.getline(*source).strip())
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A value that a kernel writes to memory."""
+
+    op: str
+    type: str
+    source: Line | None
+    read_by: list[str]  # the later kernels, which were not fused with it
+    reason: str
+
+
+@dataclass(frozen=True)
+class Limit:
+    bound: str  # "memory" or "arithmetic": the one that needs more time
+    share: float  # that time, over the time measured
+    bytes_per_second: float
+    flops_per_second: float  # in float32
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    graph: str
+    name: str
+    kind: str  # "fused", "copy", or "whole" for a graph that is timed as one
+    lines: list[Line]
+    ops: list[str]
+    stores: list[Stored]
+    bytes: int | None
+    flops: int | None
+    runs: int
+    seconds: float  # of the fastest run
+    total_seconds: float
+    limit: Limit | None
+
+
+@dataclass(frozen=True)
+class GraphReport:
+    name: str
+    device: str
+    inputs: list[str]
+    ops: list[str]
+    runs: int
+    origin: str  # as in `Planned`
+    cache: str
+    ends: list[str]  # why it ran when it did, so that no later op could join it
+    note: str | None  # why it is timed as one
+    kernels: list[KernelReport]

@@ -1,0 +1,135 @@
+"""Times each launch of the runs that a program makes anyway. Nothing is run again, so no result can change."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from time import perf_counter_ns
+from typing import Any, NamedTuple
+
+from opweave.backends import backend_for
+from opweave.backends.interface import KernelBackend
+from opweave.opset.graph import Source
+from opweave.runtime.memory import Buffer
+from opweave.runtime.plans import KernelPlan, Plan, Planned
+from opweave.runtime.programs import cached_code
+from opweave.tools.dump import Captured
+from opweave.tools.explain.triggers import current_trigger
+from opweave.tools.observing import Run
+
+# Later runs still count in the totals, but a trace leaves them out.
+MOST_TRACED_LAUNCHES = 200_000
+
+
+@dataclass(eq=False)
+class Timed:
+    """One graph at one set of sizes. Times are in nanoseconds, with an entry for each launch."""
+
+    name: str
+    captured: Captured
+    symbols: dict[str, int]
+    fastest: list[int]
+    totals: list[int]
+    runs: int = 0
+    triggers: dict[str, dict[Source | None, None]] = field(default_factory=dict)
+
+    @property
+    def planned(self) -> Planned:
+        return self.captured.planned
+
+
+class Event(NamedTuple):
+    timed: Timed
+    thread: int
+    ticks: list[int]  # before each launch, and after the last
+
+
+class Timeline:
+    def __init__(self) -> None:
+        self.started = perf_counter_ns()
+        self.graphs: dict[object, Timed] = {}
+        self.events: list[Event] = []
+        self.runs = 0
+        self._launches = 0
+
+    def observe(self, planned: Planned, plan: Plan) -> Plan:
+        return _TimedPlan(self, planned, plan)
+
+    def entry_for(self, run: Run, launches: int) -> Timed:
+        planned = run.planned
+        # Plans of one graph differ in what they may overwrite, and so in their copies and their speed.
+        memory = tuple(tuple(each.arguments) for each in planned.bound.launches) if planned.bound else ()
+        key = (planned.graph, planned.compiled, planned.origin == "generic", planned.device, planned.execution, memory)
+        if key not in self.graphs:
+            captured = Captured(planned, run.module())
+            self.graphs[key] = Timed(f"graph{len(self.graphs)}", captured, run.symbols, [], [0] * launches)
+        return self.graphs[key]
+
+    def note(self, timed: Timed, ticks: list[int]) -> None:
+        spans = [stop - start for start, stop in itertools.pairwise(ticks)]
+        timed.fastest = list(map(min, timed.fastest or spans, spans))
+        timed.totals = [total + span for total, span in zip(timed.totals, spans)]
+        timed.runs += 1
+        cause, place = current_trigger()
+        timed.triggers.setdefault(cause, {})[place] = None
+        self.runs += 1
+        self._launches += len(spans)
+        if self._launches <= MOST_TRACED_LAUNCHES:
+            self.events.append(Event(timed, threading.get_native_id(), ticks))
+
+
+class _Stopwatch:
+    """Takes the place of a plan's one native call, and makes the same launches in several."""
+
+    def __init__(self, launchers: Sequence[Callable[[bytes], Any]]) -> None:
+        self.launchers = launchers
+        self.ticks: list[int] = []
+
+    def __call__(self, frame: bytes) -> None:
+        self.ticks = ticks = [perf_counter_ns()]
+        for launch in self.launchers:
+            launch(frame)
+            ticks.append(perf_counter_ns())
+
+
+def _stopwatch_in(plan: KernelPlan, planned: Planned) -> _Stopwatch:
+    # A profile inside another shares its stopwatch.
+    if isinstance(plan.launch, _Stopwatch):
+        return plan.launch
+    backend = backend_for(planned.device)
+    assert isinstance(backend, KernelBackend)
+    if planned.origin == "generic":
+        # Each of these launches takes less time than a call from Python does.
+        launchers = [plan.launch]
+    else:
+        launchers = [backend.launcher([each], planned.execution.threads, cached_code) for each in plan.launches]
+    plan.launch = stopwatch = _Stopwatch(launchers)
+    return stopwatch
+
+
+def _touch_memory_for(plan: KernelPlan) -> None:
+    """Leave the allocator with pages that are mapped, or a first run would mostly time its page faults."""
+    for buffer in list(map(Buffer, plan.capacities)):
+        ctypes.memset(buffer.address, 0, buffer.capacity)
+
+
+class _TimedPlan:
+    def __init__(self, timeline: Timeline, planned: Planned, plan: Plan) -> None:
+        self.timeline = timeline
+        self.planned = planned
+        self.plan = plan
+        self.stopwatch = _stopwatch_in(planned.bound, planned) if planned.bound else None
+        self.timed: Timed | None = None
+
+    def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        if self.timed is None and self.planned.bound:
+            _touch_memory_for(self.planned.bound)
+        start = perf_counter_ns()
+        results = self.plan.run(buffers, numbers)
+        ticks = self.stopwatch.ticks if self.stopwatch else [start, perf_counter_ns()]
+        self.timed = self.timed or self.timeline.entry_for(Run(self.planned, buffers, numbers), len(ticks) - 1)
+        self.timeline.note(self.timed, ticks)
+        return results

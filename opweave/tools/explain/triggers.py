@@ -1,0 +1,40 @@
+"""Why a graph runs now, and does not wait for more ops. The runtime keeps no note of that, so the call stack tells."""
+
+from __future__ import annotations
+
+import sys
+from types import FrameType
+
+from opweave.frontend import dispatcher, trace, writes
+from opweave.opset.graph import Source
+from opweave.runtime import backlog, recording
+from opweave.tools import subjects
+
+_READ = "a value was read or evaluated"
+_OTHER_SETTINGS = "they have other settings or another device, and were needed"
+_BY_MODULE = {
+    backlog.__name__: "pending work reached its bound on ops or on memory",
+    trace.__name__: "a jitted function was called",
+    dispatcher.__name__: "an op used memory that is shared with another library",
+    writes.__name__: "a write had to be made at once",
+}
+
+
+def current_trigger() -> tuple[str, Source | None]:
+    """The cause and the user's line. To be called while a plan runs."""
+    user = backlog.user_frame()
+    frame: FrameType | None = sys._getframe(1)
+    cause = None
+    while frame and frame is not user:
+        module = frame.f_globals["__name__"]
+        if module == subjects.__name__:
+            return cause or "its results were returned", None
+        cause = cause or (_OTHER_SETTINGS if _has_stages_left(frame) else _BY_MODULE.get(module))
+        frame = frame.f_back
+    return cause or _READ, Source(user.f_code.co_filename, user.f_lineno)
+
+
+def _has_stages_left(frame: FrameType) -> bool:
+    if frame.f_code is not recording.run_stages.__code__:
+        return False
+    return frame.f_locals["plan"] is not frame.f_locals["stages"][-1].plan
