@@ -11,6 +11,7 @@ from xdsl.utils.exceptions import VerifyException
 from opweave.ir import loops, prims
 from opweave.ir.core import OWN_DIALECTS, FuncOp, Function, Op, ValueType, YieldOp, ops_of, sizes_in, type_of
 from opweave.ir.graph import GraphOp
+from opweave.ir.inference import Inference
 from opweave.opset import indexing
 
 STAGES = ("graph", "prims", "fused", "loops")
@@ -74,6 +75,8 @@ class _Verifier:
             self.check_symbols(function, [function.work], symbols)
             self.block(function.body, (*_IN_KERNELS, *_SCALAR_PRIMS), symbols | {loops.PART, loops.PARTS}, True)
         else:
+            assert isinstance(function, FuncOp)
+            self.inference = Inference(function)
             self.block(function.body, _IN_FUNCTIONS[self.stage], symbols, False)
 
     def block(self, block: Block, allowed: tuple[type[Op], ...], symbols: set[str], in_kernel: bool) -> None:
@@ -122,6 +125,11 @@ class _Verifier:
         elif isinstance(op, loops.LaunchOp):
             self.check_launch(op)
         self.check_symbols(op, op.values.values(), symbols)
+        if isinstance(op, GraphOp):
+            try:
+                self.inference.check(op)
+            except (ValueError, TypeError, IndexError) as error:
+                raise InvalidIR(op, str(error)) from None
 
     def check_symbols(self, op: Op, values: Iterable[object], symbols: set[str]) -> None:
         for size in sizes_in(tuple(values)):

@@ -134,8 +134,13 @@ class _Parser(Parser):
         self.starts[op] = start
         return op
 
+    def parse_optional_str_literal(self) -> str | None:
+        # xDSL escapes a file name that is not ASCII when it prints, and then takes it for bytes.
+        escaped = self.parse_optional_bytes_literal() if self._current_token.kind.name == "BYTES_LIT" else None
+        return super().parse_optional_str_literal() if escaped is None else escaped.decode(errors="replace")
+
     def _get_op_by_name(self, name: str) -> type[Operation]:
-        if found := self.ctx.get_optional_op(name):
+        if found := self.ctx.get_optional_op("builtin.module" if name == "module" else name):
             return found
         known = {*op_names(), *(op.name for op in self.ctx.loaded_ops)}
         self.raise_error(unknown("op", name, known), max(self._start, self.lexer.input.content.find(name, self._start)))

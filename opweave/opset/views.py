@@ -131,7 +131,8 @@ def strided_shape(op: Operator, defaults: Defaults, x: TensorType, size: Ints, s
     lowest, highest = strides.span(size, stride)
     if 0 not in size and not 0 <= offset + lowest <= offset + highest < x.size:
         raise ValueError(f"sizes {size} with strides {stride} from {offset} reach outside {x.size} elements")
-    return Inferred(x.viewed(size, stride), offset=offset)
+    offset = 0 if 0 in size else offset
+    return Inferred(x.viewed(size, stride), {"offset": offset}, offset)
 
 
 def strided_index(source: Shape, shape: Shape, size: Shape, stride: Shape, offset: Size) -> Index:

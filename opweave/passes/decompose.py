@@ -17,6 +17,7 @@ from xdsl.passes import ModulePass
 from opweave.ir.builder import IRBuilder
 from opweave.ir.core import functions, ops_of, replace, type_of
 from opweave.ir.graph import GraphOp
+from opweave.ir.inference import Inference
 from opweave.opset.decompositions import Out
 
 
@@ -26,12 +27,13 @@ class Decompose(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
+            inference = Inference(function)
             for call in ops_of(function.body):
                 if isinstance(call, GraphOp):
-                    _decompose(call)
+                    _decompose(call, inference.arguments(call))
 
 
-def _decompose(call: GraphOp) -> None:
+def _decompose(call: GraphOp, arguments: list[Any]) -> None:
     builder = IRBuilder(call)
 
     def wrapped(argument: Any) -> Any:
@@ -40,5 +42,5 @@ def _decompose(call: GraphOp) -> None:
         return tuple(map(wrapped, argument)) if isinstance(argument, tuple) else argument
 
     out = Out(builder, call.type.dtype, call.type.shape)
-    result = call.operator.decompose(out, list(map(wrapped, call.arguments)), lambda x: not type_of(x.handle).is_tensor)
+    result = call.operator.decompose(out, list(map(wrapped, arguments)), lambda x: not type_of(x.handle).is_tensor)
     replace(call, result.handle)

@@ -15,6 +15,7 @@ from xdsl.passes import ModulePass
 from opweave.ir.builder import IRBuilder
 from opweave.ir.core import functions, ops_of, remove_dead_ops, replace, type_of
 from opweave.ir.graph import GraphOp
+from opweave.ir.inference import Inference
 from opweave.ir.stages import InvalidIR
 from opweave.opset import prims
 from opweave.opset.operator import position_in_base
@@ -26,20 +27,21 @@ class Functionalize(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
+            inference = Inference(function)
             for call in ops_of(function.body):
                 if isinstance(call, GraphOp) and "write" in call.operator.tags:
-                    _replace_write(call)
+                    _replace_write(call, inference)
             remove_dead_ops(function.body)
 
 
-def _replace_write(write: GraphOp) -> None:
+def _replace_write(write: GraphOp, inference: Inference) -> None:
     base, region, value = write.operands
     views = []
     while region is not base:
         view = region.owner
         if not (isinstance(view, GraphOp) and view.operator.is_view):
             raise InvalidIR(write, "the region is not a view of the base")
-        region, *arguments = view.arguments
+        region, *arguments = inference.arguments(view)
         views.append((view.operator, view.type.shape, arguments))
     builder = IRBuilder(write)
     at = position_in_base(type_of(base).shape, views[::-1])

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 
+from opweave.ir.core import OWN_DIALECTS, walk
 from opweave.ir.stages import STAGES, InvalidIR, stage_of, verify
 from opweave.ir.text import new_context
 from opweave.opset.errors import PluginError, unknown
@@ -81,6 +82,7 @@ def run_passes(
     """What a plugin leaves is always verified. After a whole pipeline, no op of a plugin's dialect may remain."""
     context = new_context(dialects_of(passes))
     plugins: list[Scheduled] = []
+    had_foreign_ops = verify_each and any(op.dialect_name() not in OWN_DIALECTS for op in walk(module)[1:])
     for entry in passes:
         name = entry.module_pass.name
         try:
@@ -93,7 +95,7 @@ def run_passes(
             raise
         plugins += [entry] * bool(entry.plugin)
         if verify_each or entry.plugin:
-            _verify_after(entry, module, foreign_ops=bool(plugins))
+            _verify_after(entry, module, foreign_ops=bool(plugins) or had_foreign_ops)
         if after_each:
             after_each(entry, module)
     if plugins and is_whole:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import itertools
 import os
 import pickle
 import sys
 import time
 import types
+from abc import ABC
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from pathlib import Path
@@ -62,11 +64,15 @@ class Plugin:
         digest = hashlib.sha256()
         for module_pass in self.passes:
             kind, options = type(module_pass), _options(module_pass)
-            sources = _sources(kind)
-            if not sources or not isinstance(options, bytes):
+            sources = [_sources(base) for base in kind.__mro__ if base is kind or not _is_fixed(base)]
+            if not all(sources) or not isinstance(options, bytes):
                 return None
-            digest.update(kind.__qualname__.encode() + options + b"".join(sources))
+            digest.update(kind.__qualname__.encode() + options + b"".join(itertools.chain(*sources)))
         return digest.hexdigest()
+
+
+def _is_fixed(base: type) -> bool:
+    return base in (object, ABC) or base.__module__.partition(".")[0] in ("xdsl", "opweave")
 
 
 def _options(module_pass: Any) -> object:
@@ -78,9 +84,10 @@ def _options(module_pass: Any) -> object:
 
 def _sources(kind: type) -> list[bytes]:
     """The text of the module that defines a pass, and of all that is loaded from beside it, which it may call."""
-    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    # A class in a function or a script can depend on variables that differ from run to run.
-    if file is None or kind.__module__ == "__main__" or "<locals>" in kind.__qualname__:
+    home = sys.modules.get(kind.__module__)
+    file = getattr(home, "__file__", None)
+    # A class that a function or a script made can depend on variables that differ from run to run.
+    if file is None or kind.__module__ == "__main__" or getattr(home, kind.__qualname__, None) is not kind:
         return []
     depth = kind.__module__.count(".") + (Path(file).name == "__init__.py")
     folder = Path(file).absolute().parents[max(depth - 1, 0)]

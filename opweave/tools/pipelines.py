@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.arg_spec import parse_pipeline as parse_specs
+from xdsl.utils.exceptions import ArgSpecParseError
 
 from opweave.backends import backend_for
 from opweave.ir.stages import STAGES, stage_of
@@ -40,8 +41,9 @@ def parse_pipeline(text: str, plugins: Sequence[Scheduled], target: str | None =
     known = {entry.module_pass.name: entry for entry in [*backend_for("cpu").passes(options), *plugins]}
     try:
         specs = list(parse_specs(text))
-    except Exception as error:  # xDSL's own error type, which has moved between its versions
-        raise ValueError(f"cannot read the pipeline {text!r}: {getattr(error, 'msg', error)}") from None
+    except ArgSpecParseError as error:
+        place = str(error).partition("\n")[2].rstrip()
+        raise ValueError(f"cannot read the pipeline at {place}") from None
 
     passes = []
     for spec in specs:
@@ -58,6 +60,9 @@ def parse_pipeline(text: str, plugins: Sequence[Scheduled], target: str | None =
             parsed = type(usual).from_spec(spec)
         except ValueError as error:
             raise ValueError(f"{spec.name}: {error}") from None
+        for name in given:
+            if not plugin and getattr(parsed, name) <= 0 < getattr(usual, name):
+                raise ValueError(f"{spec.name}: {name.replace('_', '-')} must be positive")
         passes.append(
             Scheduled("", dataclasses.replace(usual, **{name: getattr(parsed, name) for name in given}), plugin)
         )

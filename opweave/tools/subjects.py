@@ -28,7 +28,7 @@ from opweave.runtime.nodes import is_pending, walk
 from opweave.runtime.stats import counters
 
 _FUNCTION = re.compile(r"(.+\.py|[\w.]+):([\w.]+)")
-_ARGUMENT = re.compile(r"\s*(?:(\w+)\s*[=:]\s*)?(?:(\w+)\[([^\]]*)\]|([\w.+-]+))\s*(?:[,;]|$|(?=\w))")
+_ARGUMENT = re.compile(r"\s*(?:(\w+)\s*[=:]\s*)?(?:(\w+)\[([^\]]*)\]|([\w.+-]++))\s*(?:[,;]|$|(?=[\w-]))")
 _EXPRESSION_FILE = "<expression>"
 _DEFAULT_ARGUMENT = "f32[64,128]"
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep

@@ -9,6 +9,11 @@ from opweave.opset.expr import Size
 SHUFFLED_STRIDE = 8
 
 
+def check_vector_bits(bits: int) -> None:
+    if bits not in (128, 256, 512, 1024, 2048):
+        raise ValueError(f"vector-bits must be a power of two from 128 to 2048, not {bits}")
+
+
 def op_cost(op: Op) -> int:
     if isinstance(op, ElementwiseOp):
         return op.rule.cost

@@ -20,7 +20,7 @@ from opweave.ir.builder import LoopBuilder
 from opweave.ir.core import element, ops_of, replace, tensor, walk
 from opweave.ir.loops import LANE, ForOp, KernelOp, LoadOp, Loop, ParallelOp, ScratchOp, ShuffleOp, StoreOp, kernels
 from opweave.opset.expr import Size, ceil_div, coefficient, estimate, minimum, substitute, symbol
-from opweave.passes.cpu.costs import SHUFFLED_STRIDE
+from opweave.passes.cpu.costs import SHUFFLED_STRIDE, check_vector_bits
 
 _MOST_STAGED = 4
 _WIDEST_BLOCK = 16
@@ -42,6 +42,7 @@ class TileTransposes(ModulePass):
     columns: int = 64
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        check_vector_bits(self.vector_bits)
         if self.rows % _WIDEST_BLOCK or self.columns % _WIDEST_BLOCK or min(self.rows, self.columns) <= 0:
             raise ValueError(f"{self.name}: rows and columns must be positive multiples of {_WIDEST_BLOCK}")
         for kernel in kernels(op):

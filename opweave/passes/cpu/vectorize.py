@@ -22,7 +22,7 @@ from xdsl.passes import ModulePass
 from opweave.ir.core import ops_of, type_of, walk
 from opweave.ir.loops import Access, FoldOp, ForOp, IndexOp, KernelOp, LetOp, Loop, ParallelOp, ScratchOp, kernels
 from opweave.opset.expr import coefficient, estimate, symbols_of
-from opweave.passes.cpu.costs import access_cost, op_cost
+from opweave.passes.cpu.costs import access_cost, check_vector_bits, op_cost
 from opweave.passes.cpu.widen import Splats, widen
 
 _LOOP_OVERHEAD = 4
@@ -36,6 +36,7 @@ class Vectorize(ModulePass):
     registers: int = 16
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        check_vector_bits(self.vector_bits)
         for kernel in kernels(op):
             splats: Splats = {}
             for loop in self._choose(kernel):

@@ -1,0 +1,96 @@
+"""Runs an operator's shape rule on an op of the graph stage, to check it and to put its arguments in normal form.
+
+Shape rules take concrete sizes. Symbols get the function's example values, or else distinct stand-ins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from opweave.ir.core import FuncOp, sizes_in, type_of
+from opweave.ir.graph import GraphOp
+from opweave.opset import dtypes
+from opweave.opset.expr import Expr, evaluate
+from opweave.opset.schema import Argument
+from opweave.opset.types import Defaults, Inferred, ScalarType, tensor_type
+
+_FIRST_STAND_IN = 3
+_KINDS: dict[str, Any] = {"int": int, "SymInt": (int, Expr), "bool": bool, "ScalarType": dtypes.DType}
+
+
+class Inference:
+    def __init__(self, function: FuncOp) -> None:
+        self.is_exact = bool(function.example)
+        stand_ins = range(_FIRST_STAND_IN, _FIRST_STAND_IN + len(function.symbols))
+        self.symbols: Mapping[str, int] = dict(zip(function.symbol_names, function.example or stand_ins))
+
+    def check(self, op: GraphOp) -> None:
+        """Raises ValueError, TypeError or IndexError, as the call would have."""
+        for declared, value in zip(op.operator.schema.arguments, op.arguments):
+            if not _fits(declared, value, "pointwise" in op.operator.tags):
+                raise TypeError(f"the argument '{declared.name}' must be {declared.type}")
+        if self._is_checkable(op):
+            found = self._infer(op).type
+            shape = tuple(evaluate(size, self.symbols) for size in op.type.shape)
+            if (found.dtype, found.shape) != (op.type.dtype, shape):
+                names = {value: name for name, value in self.symbols.items() if not self.is_exact}
+                sizes = ",".join(names.get(size, str(size)) for size in found.shape)
+                raise ValueError(f"the result is {found.dtype.ir_name}[{sizes}], not {op.type.text}")
+
+    def arguments(self, op: GraphOp) -> list[Any]:
+        """As rules expect them: IR that was written by hand may count axes from the end, or leave a slice open."""
+        arguments = op.arguments
+        if "pointwise" in op.operator.tags or not self._is_checkable(op):
+            return arguments
+        normalised = self._infer(op).normalised
+        is_sized = _has_symbols(op)
+        return [
+            given if is_sized and declared.type.base == "SymInt" else normalised.get(declared.name, given)
+            for declared, given in zip(op.operator.schema.arguments, arguments)
+        ]
+
+    def _is_checkable(self, op: GraphOp) -> bool:
+        """Stand-ins do not keep the relations between symbols, such as that of a slice's length to its bounds."""
+        relates = any(it.type.base == "SymInt" or it.name == "tensors" for it in op.operator.schema.arguments)
+        return self.is_exact or not (relates and _has_symbols(op))
+
+    def _infer(self, op: GraphOp) -> Inferred:
+        floating = op.type.dtype if op.type.dtype.is_float else dtypes.float32
+        return op.operator.shape(op.operator, Defaults(floating, "cpu"), *map(self._concrete, op.arguments))
+
+    def _concrete(self, value: Any) -> Any:
+        if isinstance(value, SSAValue):
+            given = type_of(value)
+            return (
+                tensor_type(given.dtype, self._concrete(given.shape), "cpu")
+                if given.is_tensor
+                else ScalarType(given.dtype)
+            )
+        if isinstance(value, tuple):
+            return tuple(map(self._concrete, value))
+        return evaluate(value, self.symbols) if isinstance(value, Expr) else value
+
+
+def _has_symbols(op: GraphOp) -> bool:
+    shapes = (type_of(value).shape for value in (*op.operands, op.result))
+    return any(True for _ in sizes_in((*op.values.values(), *shapes)))
+
+
+def _fits(declared: Argument, value: Any, is_pointwise: bool) -> bool:
+    kind = declared.type
+    if value is None:
+        return kind.is_optional
+    if kind.is_list != isinstance(value, tuple):
+        return False
+    items = value if kind.is_list else (value,)
+    if kind.base not in ("Tensor", "Scalar"):
+        return all(isinstance(item, _KINDS.get(kind.base, str)) for item in items)
+    if isinstance(value, int | float):
+        return is_pointwise
+    return all(
+        isinstance(item, SSAValue) and (is_pointwise or type_of(item).is_tensor == (kind.base == "Tensor"))
+        for item in items
+    )

@@ -1,0 +1,45 @@
+import json
+
+import opweave as ow
+
+
+def test_ops_lists_schemas_rules_and_back_ends(opweave):
+    [entry] = json.loads(opweave("ops", "subtract", "--json").out)
+    assert entry["schema"] == "aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor"
+    assert entry["rules"]["decomposition"] == "pointwise.sub"
+    assert {"cpu", "reference"} <= set(entry["backends"])
+    assert entry["schema"] in opweave("ops").out
+    code, _, err = opweave("ops", "subtrct")
+    assert code == 1 and "did you mean subtract" in err
+
+
+def test_passes_lists_the_pipeline_in_order(opweave):
+    passes = json.loads(opweave("passes", "--target", "neon", "--json").out)
+    names = [entry["name"] for entry in passes]
+    assert names.index("decompose") < names.index("fuse") < names.index("lower") < names.index("vectorize")
+    assert passes[names.index("vectorize")]["options"]["vector-bits"] == 128
+    assert all(entry["summary"] for entry in passes)
+
+
+def test_clearing_the_cache_leaves_other_files(opweave, tmp_path, monkeypatch):
+    monkeypatch.setenv("OPWEAVE_CACHE_DIR", str(tmp_path))
+    (tmp_path / "notes.entry").write_text("not ours")
+    with ow.context(fuse="always"):
+        ow.evaluate(ow.cosh(ow.ones((3, 11))) * 5 - 2)
+    assert json.loads(opweave("cache", "info", "--json").out)["entries"] > 0
+    assert opweave("cache", "clear").code == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.entry"]
+
+
+def test_doctor_reports_what_is_wrong(opweave, tmp_path, monkeypatch):
+    checks = {entry["check"]: entry["ok"] for entry in json.loads(opweave("doctor", "--json").out)["checks"]}
+    assert checks["cache"] and checks["device cpu"] and checks["device reference"]
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("OPWEAVE_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    code, out, _ = opweave("doctor")
+    assert code == 1 and "FAILED" in next(line for line in out.splitlines() if line.startswith("cache"))
+
+
+def test_a_wrong_command_line_exits_with_2(opweave):
+    code, _, err = opweave("dunp")
+    assert code == 2 and "dump" in err

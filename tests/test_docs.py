@@ -1,0 +1,53 @@
+"""The commands in the docs run, and print what the docs show."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"(?:`([\w.]+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+def shell(command, folder, **variables):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = os.environ | {"PATH": path} | variables
+    done = subprocess.run(["bash", "-ec", command], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_the_tutorial_builds_and_installs_the_example_plugin(tmp_path):
+    work, site = tmp_path / "work", tmp_path / "site"
+    work.mkdir()
+    # Into a folder of its own, since an installed plugin would apply to every other test. For pip, 0 means yes here.
+    variables = {"PIP_TARGET": str(site), "PYTHONPATH": str(site), "PIP_NO_BUILD_ISOLATION": "0", "PIP_NO_INDEX": "1"}
+    outputs = []
+    for name, language, text in BLOCK.findall((ROOT / "docs/plugin-tutorial.md").read_text()):
+        if language == "sh":
+            outputs.append(shell(text, work, **variables))
+        elif language == "mlir":
+            assert outputs[-1] == text
+        else:
+            (work / name).write_text(text)
+
+    for example in (ROOT / "examples/plugin").glob("*.*"):
+        if example.is_file():
+            assert (work / example.name).read_text() == example.read_text()
+            assert len(example.read_text().splitlines()) < 60
+    assert 0 < float(re.search(r"relative error (\S+)", outputs[-2])[1]) < 1e-5
+    assert re.search(r"merge-exps.*\nfunctionalize", outputs[-1])
+    assert re.search(r"quick-pow.*\nexpand-math", outputs[-1])
+
+    # Installed, it applies to plain eager calls: exp(100) alone would overflow.
+    program = "import opweave as ow; x = ow.asarray(100.0); print(float(ow.exp(x) * ow.exp(-x)))"
+    assert shell(f"python -c '{program}'", tmp_path, **variables) == "1.0\n"
+    assert shell(f"python -c '{program}'", tmp_path, **variables, OPWEAVE_PLUGINS="none") == "inf\n"
+
+
+def test_the_readme_example_is_one_kernel_and_shows_its_ir():
+    command = next(line for line in (ROOT / "README.md").read_text().splitlines() if "examples/softmax.py" in line)
+    output = shell(command.partition(" && ")[2], ROOT)
+    assert "kernels launched: 1\n" in output
+    assert output.count("fused.kernel") == 1
