@@ -19,6 +19,10 @@ from opweave.runtime.retention import LARGE_BYTES, SMALL_FRACTION
 from opweave.runtime.settings import active
 
 
+class ReadWhileTracing(RuntimeError):
+    pass
+
+
 def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: bool | None = None) -> Tensor:
     """A tensor with the values of an array, a number or nested sequences.
 
@@ -123,7 +127,9 @@ def _sharing(array: np.ndarray, dtype: DType, device: str) -> Tensor:
 
 def _stored_version(base: Tensor) -> Node:
     if active.get().tracer:
-        raise RuntimeError("a tensor's value cannot be read inside ow.jit, because later calls do not run the Python")
+        raise ReadWhileTracing(
+            "a tensor's value cannot be read inside ow.jit, because later calls do not run the Python"
+        )
     node = storage.real_version(base)
     if node.call is not node.type:
         evaluation.evaluate((node,))

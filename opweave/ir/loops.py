@@ -235,6 +235,8 @@ class Access(Op):
 
     position = Property[Size](SIZE)
     active = Property[Any](SIZE, None)
+    # A hint: the element this far past the position will be needed soon.
+    prefetch = Property[Size](SIZE, 0)
 
     @property
     def buffer(self) -> SSAValue:
@@ -271,6 +273,8 @@ class StoreOp(Access):
     name = "loop.store"
     operand_count = 2
     result_count = 0
+    # A hint: if this is positive, write past the caches. The position must then be a multiple of the lanes.
+    streaming = Property[Size](SIZE, 0)
 
 
 class SplatOp(Op):

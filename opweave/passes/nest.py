@@ -38,12 +38,13 @@ class Scope:
     extent: Size = 1
     # Loops in one scope run in order of level: reductions by their depth in the graph, then the parallel loop.
     level: float = math.inf
+    typical_extent: float = 1
 
     def __post_init__(self) -> None:
         self.depth: int = self.parent.depth + 1 if self.parent else 0
-        self.trips: int = estimate(self.extent) * (self.parent.trips if self.parent else 1)
+        self.trips: float = self.typical_extent * (self.parent.trips if self.parent else 1)
         self.is_parallel = self.level == math.inf
-        self.parallel_trips: int = self.parent.parallel_trips if self.parent and not self.is_parallel else self.trips
+        self.parallel_trips: float = self.parent.parallel_trips if self.parent and not self.is_parallel else self.trips
 
 
 def squeezed(shape: Shape) -> Shape:
@@ -80,16 +81,16 @@ class Nest:
         looped = len(self.domain)
         while unroll and looped and estimate(product(self.domain[looped - 1 :])) <= UNROLL_LIMIT:
             looped -= 1
-        self.spine = self._open(self.root, self.domain[:looped], "i", math.inf)
+        self.spine = self._open(self.root, self.domain[:looped], "i", math.inf, map(estimate, self.domain))
         self.is_unrolled = looped < len(self.domain)
         self._axes: list[list[Size]] = [[symbol(scope.variable)] for scope in self.spine]
         self._axes += [list(range(estimate(extent))) for extent in self.domain[looped:]]
 
-    def _open(self, parent: Scope, extents: Shape, prefix: str, level: float) -> list[Scope]:
+    def _open(self, parent: Scope, extents: Shape, prefix: str, level: float, typical: Iterable[float]) -> list[Scope]:
         loops = []
-        for extent in extents:
+        for extent, typical_extent in zip(extents, typical):
             variable = f"{prefix}{len(self.scopes)}"
-            self.scopes[variable] = parent = Scope(parent, variable, extent, level)
+            self.scopes[variable] = parent = Scope(parent, variable, extent, level, typical_extent)
             loops.append(parent)
         return loops
 
@@ -106,18 +107,21 @@ class Nest:
         return max(scopes, key=lambda scope: scope.depth, default=self.root)
 
     def evaluations(self, indexes: Iterable[Index]) -> int:
-        return sum(self.scope_of(index).trips for index in indexes)
+        return round(sum(self.scope_of(index).trips for index in indexes))
 
     def fold_loops(self, reduction: ReduceOp, index: Index) -> list[Scope]:
         """The loops of one element of a reduction. Independent reductions of the same extents share theirs."""
         shape = type_of(reduction.operands[0]).shape
         extents = [shape[axis] for axis in reduction.axes]
+        typical: list[float] = list(map(estimate, extents))
         if block := reduction.block:
+            # The blocks cover the axis once, whatever their number is taken to be.
+            typical[0] /= estimate(reduction.type.shape[reduction.axes[0]])
             whole = isinstance(extents[0], int) and extents[0] % block == 0
             extents[0] = block if whole else minimum(block, extents[0] - block * index[reduction.axes[0]])
         key = (self.scope_of(index), tuple(extents), self.levels[reduction.result])
         if key not in self._folds:
-            self._folds[key] = self._open(key[0], key[1], "r", key[2])
+            self._folds[key] = self._open(key[0], key[1], "r", key[2], typical)
         return self._folds[key]
 
     def operand_indexes(self, op: Op, index: Index) -> list[Index]:

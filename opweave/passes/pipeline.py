@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xdsl.passes import ModulePass
 
 from opweave.passes.cpu.lower_folds import LowerFolds
+from opweave.passes.cpu.stream_memory import StreamMemory
 from opweave.passes.cpu.thread import Thread
 from opweave.passes.cpu.tile_transposes import TileTransposes
 from opweave.passes.cpu.vectorize import Vectorize
@@ -55,6 +56,7 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
     return [
         Scheduled("loops", TileTransposes(vector_bits)),
         Scheduled("loops", Vectorize(vector_bits, registers)),
+        Scheduled("loops", StreamMemory()),
         Scheduled("loops", LowerFolds()),
         Scheduled("loops", Thread()),
     ]

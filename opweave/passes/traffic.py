@@ -15,7 +15,7 @@ def elements(value: SSAValue) -> int:
 
 
 def dims_in(position: Size) -> set[str]:
-    return {name for name in symbols_of(position) if name[0] == "d"}
+    return {name for name in symbols_of(position) if name[0] == "d" and name[1:].isdecimal()}
 
 
 class Traffic:

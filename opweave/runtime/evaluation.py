@@ -10,7 +10,7 @@ from typing import Any
 from opweave.runtime import retention
 from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.memory import Buffer
-from opweave.runtime.nodes import Node, Unavailable, reference_counts, settle, walk
+from opweave.runtime.nodes import Node, Unavailable, owns_its_buffer, reference_counts, settle, walk
 from opweave.runtime.recording import Recording, Stage, run_stages
 
 # One evaluation at a time: each can use every core, and each settles nodes that another might be reading.
@@ -21,12 +21,11 @@ _SPOILED = Unavailable("this value was being overwritten in place when its evalu
 
 
 class _Known:
-    """A recording, and for one of only small values, what was decided for each set of reference counts."""
+    """A recording, and what was decided for each set of reference counts."""
 
     def __init__(self, order: list[Node]) -> None:
         self.recording = Recording(order)
-        self.is_small = all(node.type.nbytes < retention.LARGE_BYTES for node in order)
-        self.decided: BoundedCache[tuple[int, ...], tuple[tuple[int, ...], list[Stage]]] = BoundedCache(16)
+        self.decided: BoundedCache[tuple[int, ...], retention.Retention] = BoundedCache(16)
 
 
 _known: BoundedCache[tuple[Any, ...], _Known] = BoundedCache(1 << 16)
@@ -47,16 +46,16 @@ def _evaluate(roots: list[Node]) -> list[Node]:
     if recording.obstacle:
         raise RuntimeError(recording.obstacle)
     counts = reference_counts(order)
-    donated: tuple[int, ...] = ()
-    if decided := known.decided.get(counts):
-        outputs, stages = decided
-    else:
-        if not known.is_small and (slices := retention.outside_slices(recording, order)):
+    decided = known.decided.get(counts)
+    if decided is None:
+        if slices := retention.outside_slices(recording, order):
             return roots + slices
-        outputs, donated = retention.decide(recording, order, len(roots), counts)
-        stages = recording.stages(outputs, donated)
-        if known.is_small:
-            known.decided.remember(counts, (outputs, stages))
+        decided = retention.decide(recording, order, len(roots), counts)
+        if decided.is_repeatable:
+            known.decided.remember(counts, decided)
+    outputs, dead, _ = decided
+    donated = dead and tuple([leaf for leaf in dead if owns_its_buffer(order[leaf])])
+    stages = recording.stages(outputs, donated)
 
     buffers = {leaf: order[leaf].buffer for leaf in recording.leaves}
     run(stages, buffers, numbers, [order[leaf] for leaf in donated], [(order[node], node) for node in outputs])

@@ -10,7 +10,7 @@ import weakref
 from typing import NamedTuple
 
 from opweave.opset.types import TensorType
-from opweave.runtime.nodes import UNREFERENCED, Node, is_pending, is_region, owns_its_buffer
+from opweave.runtime.nodes import UNREFERENCED, Node, is_pending, is_region
 from opweave.runtime.recording import Recording
 
 # Below this, storing or copying a value costs less than deciding not to.
@@ -23,7 +23,9 @@ _left_pending: weakref.WeakSet[Node] = weakref.WeakSet()
 
 class Retention(NamedTuple):
     outputs: tuple[int, ...]
-    donated: tuple[int, ...]
+    dead: tuple[int, ...]  # large inputs that nothing else will read
+    # Whether the reference counts alone decided it, so that it holds whenever they are the same.
+    is_repeatable: bool
 
 
 def _is_small_part(view: TensorType, base: TensorType) -> bool:
@@ -70,6 +72,11 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
                 held[args[node][0]] = True
 
     largest = max(types[node].nbytes for node in (*recording.leaves, *stored))
+    watched = bases.union(recording.pending).difference(range(root_count))
+    is_repeatable = not any(
+        held[node] and (types[node].nbytes >= LARGE_BYTES or recording.is_view(node)) for node in watched
+    )
+    is_repeatable |= all(layout.nbytes < LARGE_BYTES for layout in types)
     repeats = [False] * len(order)  # whether leaving the node pending would repeat work for a second time, or a write
     for node in recording.pending:
         is_write = "write" in recording.calls[node].op.tags
@@ -87,4 +94,4 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
             for arg in args[node]:
                 held[arg] = True
     dead = (node for node in recording.leaves if not held[node] and types[node].nbytes >= LARGE_BYTES)
-    return Retention(tuple(sorted(stored)), tuple(node for node in dead if owns_its_buffer(order[node])))
+    return Retention(tuple(sorted(stored)), tuple(dead), is_repeatable)

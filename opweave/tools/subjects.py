@@ -141,7 +141,8 @@ def run_subject(subject: str, specs: Sequence[str] = (), argv: Sequence[str] = (
         if not is_script(subject):
             function, args, kwargs = load_callable(subject, specs)
             with as_users_code():
-                storage.evaluate(_tensors_in([function(*args, **kwargs), args, kwargs]))
+                results = list(map(_with_work_behind, _tensors_in(function(*args, **kwargs))))
+                storage.evaluate(results, _tensors_in([args, kwargs]))
             return
         if specs:
             raise SubjectError(f"--args is for a function; name one, as in {subject}:main")
@@ -172,6 +173,12 @@ def _tensors_in(tree: Any) -> list[Tensor]:
     leaves: list[Any] = []
     trees.flatten(tree, leaves)
     return [leaf for leaf in leaves if type(leaf) is Tensor]
+
+
+def _with_work_behind(result: Tensor) -> Tensor:
+    """A view of an argument runs nothing, so show what reading its elements would."""
+    base = alias_of(result).base
+    return result if base is result or is_pending(storage.real_version(base)) else result.clone()
 
 
 def _unused(tensors: list[Tensor]) -> list[Tensor]:

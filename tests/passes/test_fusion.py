@@ -198,3 +198,10 @@ def test_divisions_do_not_pile_up_along_a_chain_of_reshapes():
 def test_the_pieces_of_a_concatenation_share_kernels(lengths):
     counts = run(lambda xp, *pieces: xp.concat(pieces), *[(length, 5) for length in lengths])
     assert counts["kernels_compiled"] <= 4
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_a_reduction_in_blocks_stores_none_of_its_terms(symbolic):
+    with ow.context(deterministic=symbolic):
+        assert launches(lambda xp, a, b: xp.mean(xp.exp(a - b) * a), (300_001,), (300_001,)) == 2
+        assert launches(lambda xp, a: xp.sum(xp.exp(a) * a, axis=0), (9000, 40)) == 2

@@ -93,3 +93,15 @@ def test_deterministic_sums_depend_on_neither_threads_nor_earlier_sizes(target):
     first = sums(x, 1)
     sums(x[:650, :333].copy(), 2)
     assert sums(x, 2) == sums(x, 7) == first
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
+def test_outputs_that_are_written_past_the_caches(dtype, symbolic):
+    count = (16 << 20) // np.dtype(dtype).itemsize
+    array = np.resize(np.arange(113, dtype=dtype), count + 37)
+    with ow.context(deterministic=symbolic):
+        x = ow.asarray(array)
+        flat, rows = x + 1, ow.reshape(x[:count], (-1, 256)) - x[:256]
+        np.testing.assert_array_equal(flat, array + 1)
+        np.testing.assert_array_equal(rows, array[:count].reshape(-1, 256) - array[:256])

@@ -24,6 +24,8 @@ ENTRY = "kernel"
 # In the units of a kernel's `work`. A part should take several microseconds, to be worth handing to another thread.
 _LEAST_WORK_PER_PART = 16384
 _PARTS_PER_THREAD = 8
+# Kernels keep rows and tiles on the stack, and some systems give a thread only 128 KB.
+_STACK_BYTES = 8 << 20
 
 _libc = ctypes.CDLL(None)
 _libc.calloc.restype = ctypes.c_void_p
@@ -98,7 +100,10 @@ class Pool:
         while self._threads < threads:
             argument = _words(2)
             argument[:] = ctypes.addressof(self._state), self._threads
-            error = _libc.pthread_create(ctypes.byref(ctypes.c_void_p()), None, self._work, argument)
+            attributes = _words(16)
+            _libc.pthread_attr_init(attributes)
+            _libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(_STACK_BYTES))
+            error = _libc.pthread_create(ctypes.byref(ctypes.c_void_p()), attributes, self._work, argument)
             if error:
                 raise OSError(error, f"cannot start thread {self._threads + 1} of {threads}; lower OPWEAVE_NUM_THREADS")
             self._threads += 1

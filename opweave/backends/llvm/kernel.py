@@ -11,20 +11,23 @@ from typing import Any
 from xdsl.ir import Block, SSAValue
 
 from opweave.backends.llvm import arithmetic
-from opweave.backends.llvm.builder import I1, I64, POINTER, Module, Type, Value, constant
-from opweave.backends.llvm.memory import Transfer, gather, stored_type
+from opweave.backends.llvm.builder import I1, I64, POINTER, VOID, Module, Type, Value, constant
+from opweave.backends.llvm.memory import Transfer, gather, stored_type, streams
 from opweave.backends.llvm.sizes import Sizes
 from opweave.ir import loops, prims
 from opweave.ir.core import ValueType, YieldOp, ops_of, type_of, walk
 from opweave.ir.stages import InvalidIR
 from opweave.opset import dtypes
 from opweave.opset.expr import product
-
-_CACHE_LINE = 64
+from opweave.passes.cpu.costs import CACHE_LINE
 
 
 def write_kernel(module: Module, kernel: loops.KernelOp, name: str) -> None:
-    _KernelWriter(module, kernel, name).block(kernel.body)
+    writer = _KernelWriter(module, kernel, name)
+    writer.block(kernel.body)
+    if any(streams(writer.f, op) for op in walk(kernel)):
+        # Such stores are not ordered, and another thread is about to read them.
+        writer.f.call(VOID, "llvm.x86.sse.sfence")
 
 
 def _register_type(value_type: ValueType) -> Type:
@@ -39,7 +42,7 @@ class _KernelWriter:
         for op in walk(kernel):
             if isinstance(op, loops.ScratchOp):
                 array = f"[{product(op.type.shape)} x {stored_type(op.type.dtype)}]"
-                self.values[op.result] = f.emit(POINTER, f"alloca {array}, align {_CACHE_LINE}")
+                self.values[op.result] = f.emit(POINTER, f"alloca {array}, align {CACHE_LINE}")
 
         def word(number: int, kind: Type) -> Value:
             return f.load(kind, f.offset(words, "i64", number))

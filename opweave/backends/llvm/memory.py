@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opweave.backends.llvm.arithmetic import scalar_type
-from opweave.backends.llvm.builder import I64, VOID, Function, Type, Value, constant, vector
+from opweave.backends.llvm.builder import I32, I64, VOID, Function, Type, Value, constant, vector
 from opweave.backends.llvm.sizes import Sizes
-from opweave.ir.loops import LANE, Access
+from opweave.ir.loops import LANE, Access, StoreOp
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Expr, coefficient, substitute
-from opweave.passes.cpu.costs import SHUFFLED_STRIDE
+from opweave.passes.cpu.costs import CACHE_LINE, SHUFFLED_STRIDE
 
 _NEVER_ACTIVE = 2**31 - 1
 
@@ -22,6 +22,11 @@ def stored_type(dtype: DType) -> str:
 def gather(f: Function, pointers: Value, kind: Type, mask: Value) -> Value:
     name = f"llvm.masked.gather.{kind.suffix}.{pointers.type.suffix}"
     return f.call(kind, name, pointers, mask, constant(kind, 0))
+
+
+def streams(f: Function, op: object) -> bool:
+    """Whether `op` may store past the caches, which only x86 gains from."""
+    return isinstance(op, StoreOp) and op.streaming != 0 and op.active is None and f.module.triple.startswith("x86")
 
 
 class Transfer:
@@ -39,6 +44,10 @@ class Transfer:
     def emit(self) -> list[Value]:
         """Gives the loaded value, or nothing."""
         f, stride = self.f, coefficient(self.access.position, LANE)
+        if stride == 1 and streams(f, self.access):
+            return f.choose(self._may_stream(), self._stream, self._cached)
+        if stride == 1:
+            self._prefetch()
         if self.kind.lanes == 1 or (stride == 0 and not self.value):
             loaded = self._single()
         elif isinstance(stride, int) and 0 < abs(stride) <= SHUFFLED_STRIDE:
@@ -53,6 +62,31 @@ class Transfer:
         else:
             loaded = self._apart()
         return [f.compare("ne", value, 0) if self.dtype.is_bool else value for value in loaded]
+
+    def _may_stream(self) -> Value:
+        """Our buffers are aligned, but those of a C program that links an exported kernel need not be."""
+        assert isinstance(self.access, StoreOp)
+        f = self.f
+        is_aligned = f.compare("eq", f.binary("and", f.cast("ptrtoint", self.buffer, "i64"), CACHE_LINE - 1), 0)
+        return f.binary("and", is_aligned, f.compare("sgt", self.sizes.scalar(self.access.streaming), 0))
+
+    def _stream(self) -> list[Value]:
+        align = min(CACHE_LINE, self.kind.lanes * self.dtype.itemsize)
+        self.f.do(f"store {self.value}, {self._pointer(0)}, align {align}, !nontemporal !{{i32 1}}")
+        return []
+
+    def _cached(self) -> list[Value]:
+        self._prefetch()
+        return self._span(1)
+
+    def _prefetch(self) -> None:
+        if self.access.prefetch == 0:
+            return
+        f = self.f
+        ahead = f.offset(self._pointer(0), self.kind.scalar, self.sizes.scalar(self.access.prefetch))
+        is_write, into_all_levels, is_data = (constant(I32, flag) for flag in (bool(self.value), 3, 1))
+        for line in range(0, self.kind.lanes * self.dtype.itemsize, CACHE_LINE):
+            f.call(VOID, "llvm.prefetch.p0", f.offset(ahead, "i8", line), is_write, into_all_levels, is_data)
 
     def _pointer(self, lane: int) -> Value:
         position = self.sizes.scalar(substitute(self.access.position, {LANE: lane}))

@@ -5,6 +5,7 @@ from opweave.ir.loops import Access, RarelyOp
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset.expr import Size
 
+CACHE_LINE = 64
 # Up to this stride a vector is loaded as a whole span and shuffled. Beyond it, it is gathered.
 SHUFFLED_STRIDE = 8
 

@@ -18,7 +18,19 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.builder import LoopBuilder
 from opweave.ir.core import element, ops_of, replace, tensor, walk
-from opweave.ir.loops import LANE, ForOp, KernelOp, LoadOp, Loop, ParallelOp, ScratchOp, ShuffleOp, StoreOp, kernels
+from opweave.ir.loops import (
+    LANE,
+    Access,
+    ForOp,
+    KernelOp,
+    LoadOp,
+    Loop,
+    ParallelOp,
+    ScratchOp,
+    ShuffleOp,
+    StoreOp,
+    kernels,
+)
 from opweave.opset.expr import Size, ceil_div, coefficient, estimate, minimum, substitute, symbol
 from opweave.passes.cpu.costs import SHUFFLED_STRIDE, check_vector_bits
 
@@ -71,6 +83,15 @@ class TileTransposes(ModulePass):
             staged = LoopBuilder(load).add(LoadOp, [scratch], [load.type], position=row * self.columns + column)
             replace(load, staged.result)
 
+        # The hardware cannot guess where the next tile lies.
+        for op in ops_of(inner.body):
+            if (
+                isinstance(op, Access)
+                and coefficient(op.position, outer.variable) != 0
+                and op.buffer in kernel.body.args
+            ):
+                op.prefetch = self.columns
+
         outer.detach()
         builder.insert(outer)
         outer.substitute({span.variable: span.start + symbol(span.variable) for span in spans})
@@ -93,9 +114,9 @@ class TileTransposes(ModulePass):
                     columns.variable: columns.start + minimum(column + offset, columns.length - 1),
                 }
                 position = substitute(load.position, at)
-                vectors.append(
-                    builder.add(LoadOp, [load.buffer], [vector], position=position, active=rows.length - row).result
-                )
+                next_tile = (coefficient(load.position, columns.variable) or 0) * self.columns
+                where = {"position": position, "active": rows.length - row, "prefetch": next_tile}
+                vectors.append(builder.add(LoadOp, [load.buffer], [vector], **where).result)
             for offset, turned in enumerate(_transposed(builder, vectors)):
                 builder.add(StoreOp, [turned, scratch], position=(row + offset) * self.columns + column + lane)
 

@@ -21,12 +21,14 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import ops_of, type_of, walk
 from opweave.ir.loops import Access, FoldOp, ForOp, IndexOp, KernelOp, LetOp, Loop, ParallelOp, ScratchOp, kernels
-from opweave.opset.expr import coefficient, estimate, symbols_of
+from opweave.opset.expr import coefficient, estimate, symbols_of, upper_bound
 from opweave.passes.cpu.costs import access_cost, check_vector_bits, op_cost
 from opweave.passes.cpu.widen import Splats, widen
 
 _LOOP_OVERHEAD = 4
 _HORIZONTAL_FOLD = 16
+_LONG_CHAIN, _HUGE_CHAIN = 24, 256
+_FEWEST_LANES, _MOST_LANES = 2, 64
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,10 @@ class Vectorize(ModulePass):
         moved = [op.moved.dtype for op in ops if isinstance(op, Access)]
         moved += [type_of(result).dtype for op in ops if isinstance(op, Loop | IndexOp) for result in op.results]
         floats = [type_of(x).dtype for op in ops_of(loop.body) for x in op.results if type_of(x).dtype.is_float]
-        return self.vector_bits // max((dtype.bits for dtype in moved + floats), default=32)
+        lanes = self.vector_bits // max((dtype.bits for dtype in moved + floats), default=32)
+        # A vector that is mostly masked off still spans the rows after it, and waits for the stores to them.
+        longest = upper_bound(loop.extent) or lanes
+        return min(lanes, max(_FEWEST_LANES, 1 << (longest - 1).bit_length()))
 
     def _registers_per_value(self, loop: Loop, native: int) -> int:
         ops = walk(loop)
@@ -82,12 +87,13 @@ class Vectorize(ModulePass):
         accumulators = sum(len(op.results) for op in ops if isinstance(op, FoldOp))
         if any(coefficient(op.position, loop.variable) not in (0, 1) for op in ops if isinstance(op, Access)):
             return 1
-        count = (4 if cost <= 16 else 2 if cost <= 64 else 1) if accumulators else 1
-        while count > 1 and (
-            count * native > min(estimate(loop.extent), 64) or 4 * count * accumulators > self.registers
-        ):
-            count //= 2
-        return count
+        if accumulators:
+            count = 4 if cost <= 2 * self.registers else 2 if cost <= 64 else 1
+        else:
+            # A short chain of arithmetic overlaps with the next iteration by itself, and a huge one compiles slowly.
+            count = self.registers // 8 if _LONG_CHAIN <= cost <= _HUGE_CHAIN else 1
+        most = min(estimate(loop.extent) // native, _MOST_LANES // native, self.registers // (4 * accumulators or 1))
+        return 1 << max(min(count, most), 1).bit_length() - 1
 
 
 def _loops_in(loop: Loop) -> list[Loop]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend import storage, trees
-from opweave.frontend.conversion import snapshot
+from opweave.frontend.conversion import ReadWhileTracing, snapshot
 from opweave.frontend.dispatcher import integer_range
 from opweave.frontend.tensor import Tensor, holding
 from opweave.frontend.traced_number import TracedNumber
@@ -106,10 +106,7 @@ def _parameter(name: str, value: Any) -> Parameter | None:
 def _called(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     try:
         return function(*args, **kwargs)
-    except RuntimeError as error:
-        # The frontend refuses a read under any tracer, but words it for jit.
-        if "inside ow.jit" not in str(error):
-            raise
+    except ReadWhileTracing as error:
         refusal = ValueError("cannot export a function that needs the host: it reads a tensor's value")
         raise refusal.with_traceback(error.__traceback__) from None
 

@@ -1,0 +1,84 @@
+"""Helps large buffers through the caches: asks early for rows that come next, and writes huge outputs past the caches.
+
+The hardware follows one long run well, but loses track when a kernel goes over a row several times, or jumps between
+rows. And an ordinary store first reads its cache line from memory, which is wasted on an output that will be evicted
+before anyone reads it.
+
+    %1 = loop.load %in0[2048*i + j + lane] (prefetch = 2048) : f32x16
+    loop.store %2, %out0[2048*i + j + lane] (streaming = 1)
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from opweave.ir.core import type_of, walk
+from opweave.ir.loops import LANE, Access, Loop, StoreOp, kernels
+from opweave.opset.expr import Size, coefficient, estimate, exact_div, product, symbol, symbols_of, total
+from opweave.passes.cpu.costs import CACHE_LINE
+
+
+@dataclass(frozen=True)
+class StreamMemory(ModulePass):
+    name = "stream-memory"
+    # All in bytes: how far ahead to ask, in buffers of what size, and how much a kernel moves before it stores past.
+    distance: int = 8192
+    prefetch_from: int = 2 << 20
+    bypass_from: int = 30 << 20
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in kernels(op):
+            excess = total(map(_bytes, kernel.body.args)) - self.bypass_from
+            may_bypass = not kernel.updates and (not isinstance(excess, int) or excess > 0)
+            asked: set[tuple[SSAValue, object]] = set()
+            for access in walk(kernel):
+                if not isinstance(access, Access) or access.buffer not in kernel.body.args:
+                    continue
+                if access.active is not None or coefficient(access.position, LANE) != 1:
+                    continue
+                loops = _loops_around(access)
+                is_large = estimate(_bytes(access.buffer)) >= self.prefetch_from
+                if may_bypass and isinstance(access, StoreOp) and _fills_lines(access, loops):
+                    access.streaming = 1 if isinstance(excess, int) else excess
+                    if isinstance(excess, int):
+                        access.properties.pop("prefetch", None)
+                elif is_large and access.prefetch == 0 and _goes_row_by_row(access, loops):
+                    # Once for each row of a buffer is enough, however often the kernel goes over it.
+                    row = (access.buffer, access.position - symbol(loops[0].variable))
+                    if row not in asked:
+                        asked.add(row)
+                        access.prefetch = self.distance // access.moved.dtype.itemsize
+
+
+def _bytes(buffer: SSAValue) -> Size:
+    return product(type_of(buffer).shape) * type_of(buffer).dtype.itemsize
+
+
+def _loops_around(access: Access) -> list[Loop]:
+    """Innermost first."""
+    loops, op = [], access.parent_op()
+    while op is not None:
+        loops += [op] if isinstance(op, Loop) else []
+        op = op.parent_op()
+    return loops
+
+
+def _goes_row_by_row(access: Access, loops: list[Loop]) -> bool:
+    return (
+        len(loops) > 1
+        and coefficient(access.position, loops[0].variable) == 1
+        and loops[1].variable in symbols_of(access.position)
+    )
+
+
+def _fills_lines(store: StoreOp, loops: list[Loop]) -> bool:
+    """Whether the innermost loop writes one run of aligned vectors, and each of its runs starts on a cache line."""
+    if not loops or loops[0].start != 0 or loops[0].step != store.moved.lanes:
+        return False
+    start = store.position - symbol(LANE) - symbol(loops[0].variable)
+    is_aligned = exact_div(start * store.moved.dtype.itemsize, CACHE_LINE) is not None
+    has_no_fold = not any(isinstance(op, Loop) for op in loops[0].body.ops)
+    return is_aligned and has_no_fold and loops[0].variable not in symbols_of(start)
