@@ -89,7 +89,7 @@ def _fits(declared: Argument, value: Any, is_pointwise: bool) -> bool:
     if kind.base not in ("Tensor", "Scalar"):
         return all(isinstance(item, _KINDS.get(kind.base, str)) for item in items)
     if isinstance(value, int | float):
-        return is_pointwise
+        return is_pointwise or kind.base == "Scalar"
     return all(
         isinstance(item, SSAValue) and (is_pointwise or type_of(item).is_tensor == (kind.base == "Tensor"))
         for item in items

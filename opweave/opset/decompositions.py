@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opweave.opset import dtypes, indexing, prims
-from opweave.opset.builder import Builder, Value
+from opweave.opset.builder import Builder, Operand, Value
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Shape, Size, product
 
@@ -26,8 +26,14 @@ def copy(out: Out, x: Value, *options: object) -> Value:
     return x.to(out.dtype)
 
 
-def full(out: Out, size: Shape, fill_value: Value, *options: object) -> Value:
-    return prims.broadcast(prims.wrap(fill_value, out.dtype), out.shape)
+def _filled(out: Out, number: Operand, shape: Shape) -> Value:
+    if isinstance(number, Value):
+        return prims.broadcast(prims.wrap(number, out.dtype), shape)
+    return out.builder.constant(number, out.dtype, shape)
+
+
+def full(out: Out, size: Shape, fill_value: Operand, *options: object) -> Value:
+    return _filled(out, fill_value, out.shape)
 
 
 def iota(out: Out, size: Shape, device: None) -> Value:
@@ -80,15 +86,15 @@ def mean(out: Out, x: Value, dim: Axes, *options: object) -> Value:
     return prims.reshape(_mean(x.to(out.dtype), dim), out.shape)
 
 
-def var(out: Out, x: Value, dim: Axes, correction: Value | None, keepdim: bool) -> Value:
+def var(out: Out, x: Value, dim: Axes, correction: Operand | None, keepdim: bool) -> Value:
     x = x.to(out.dtype)
     deviation = x - prims.broadcast(_mean(x, dim), x.shape)
     squares = prims.reduce("add", deviation * deviation, dim)
-    lost = 1 if correction is None else prims.broadcast(prims.wrap(correction, out.dtype), squares.shape)
+    lost = _filled(out, 1 if correction is None else correction, squares.shape)
     return prims.reshape(squares / prims.maximum(_count(x, dim, squares) - lost, 0), out.shape)
 
 
-def std(out: Out, x: Value, dim: Axes, correction: Value | None, keepdim: bool) -> Value:
+def std(out: Out, x: Value, dim: Axes, correction: Operand | None, keepdim: bool) -> Value:
     return prims.sqrt(var(out, x, dim, correction, keepdim))
 
 

@@ -14,8 +14,8 @@ from opweave.opset.dtypes import DType
 from opweave.opset.expr import Shape, Size
 from opweave.opset.indexing import Index
 from opweave.opset.promotion import Promotable
-from opweave.opset.schema import Schema
-from opweave.opset.types import Inferred
+from opweave.opset.schema import Argument, Schema
+from opweave.opset.types import SCALAR_TYPES, Inferred
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,18 +76,27 @@ class Operator:
         if "pointwise" not in self.tags:
             return self.decomposition(out, *arguments)
 
-        values = [x for position in self.promoted_arguments if isinstance(x := arguments[position], Value)]
+        def rank(x: Value) -> int | None:
+            return None if is_scalar(x) else len(x.shape)
+
+        operands = [x for position in self.promoted_arguments if (x := arguments[position]) is not None]
         common = self.computes_in(
-            (Promotable(x.dtype, None if is_scalar(x) else len(x.shape)) for x in values), out.dtype
+            (
+                Promotable(x.dtype, rank(x)) if isinstance(x, Value) else Promotable(SCALAR_TYPES[type(x)].dtype, None)
+                for x in operands
+            ),
+            out.dtype,
         )
 
-        def prepared(name: str, x: Any) -> Any:
-            if not isinstance(x, Value):
-                return x
-            dtype = dtypes.bool_ if name == "condition" else common
-            return prims.broadcast(prims.wrap(x, dtype) if is_scalar(x) else x.to(dtype), out.shape)
+        def prepared(declared: Argument, x: Any) -> Any:
+            dtype = dtypes.bool_ if declared.name == "condition" else common
+            if isinstance(x, Value):
+                return prims.broadcast(prims.wrap(x, dtype) if is_scalar(x) else x.to(dtype), out.shape)
+            # A number that is written in the IR. The rule sees only those that it has code of its own for.
+            is_operand = declared.type.base == "Tensor" and x is not None and declared.name not in self.specialize
+            return out.builder.constant(x, dtype, out.shape) if is_operand else x
 
-        return self.decomposition(*map(prepared, self.argument_names, arguments))
+        return self.decomposition(*map(prepared, self.schema.arguments, arguments))
 
 
 def position_in_base(base: Shape, views: Sequence[tuple[Operator, Shape, Sequence[Any]]]) -> Size:

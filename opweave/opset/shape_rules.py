@@ -144,6 +144,7 @@ def full(
     pin_memory: bool | None,
 ) -> Inferred:
     _check_layout(layout, pin_memory)
+    fill_value = SCALAR_TYPES.get(type(fill_value), fill_value)
     dtype = dtype or (defaults.floating if fill_value.dtype.is_float else fill_value.dtype)
     return Inferred(tensor_type(dtype, size, device or defaults.device), {"device": None})
 

@@ -1,6 +1,7 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 IR = """// Written by hand.
@@ -21,6 +22,19 @@ def file(tmp_path):
 def test_passes_run_in_order_with_their_options(opweave, file):
     assert opweave("opt", file, "-p", "decompose,fuse", "--verify-each").out.count("fused.kernel") == 1
     assert opweave("opt", file, "-p", "decompose,fuse{max-cost=1}").out.count("fused.kernel") > 1
+
+
+def test_numbers_and_negative_axes_can_be_written_in_place(opweave, file, tmp_path):
+    file.write_text("""ow.func @main(%x: i32[2,3]) {
+      %a = aten.gt.Tensor %x (other = 1.5) : bool[2,3]
+      %b = aten.where.self %a, %x (other = 7) : i32[2,3]
+      %c = aten.slice.Tensor %b (dim = -1, start = -2) : i32[2,2]
+      %d = aten.amax %c (dim = [-1]) : i32[2]
+      ow.yield %d
+    }""")
+    np.save(tmp_path / "x.npy", np.array([[9, 1, 2], [0, 3, 4]], np.int32))
+    assert opweave("run", file, tmp_path / "x.npy", "--save", tmp_path, "--repeat", 1).code == 0
+    assert np.load(tmp_path / "result0.npy").tolist() == [7, 4]
 
 
 def test_timings_stay_out_of_the_ir(opweave, file):

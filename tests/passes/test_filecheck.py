@@ -11,22 +11,22 @@ from opweave.ir.stages import stage_of, verify
 from opweave.ir.text import parse_module, print_module
 from opweave.passes.pipeline import built_in_passes
 from opweave.passes.running import run_passes
+from opweave.tools.pipelines import parse_pipeline
 
 FILES = sorted((Path(__file__).parent / "filecheck").glob("*.mlir"))
-PASSES = {entry.module_pass.name: entry for entry in built_in_passes()}
 
 
 def passes_of(path):
-    command = re.match(r"// RUN: opweave opt -p '([a-z,-]+)' %s \| filecheck %s\n", path.read_text())
+    command = re.match(r"// RUN: opweave opt --target avx2 -p '(.+)' %s \| filecheck %s\n", path.read_text())
     assert command, f"{path.name} does not begin with a RUN line"
-    return command[1].split(",")
+    return parse_pipeline(command[1], [], "avx2")
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_file(path, tmp_path):
     module = parse_module(path.read_text(), path.name)
     verify(module, stage_of(module))
-    run_passes(module, [PASSES[name] for name in passes_of(path)], verify_each=True)
+    run_passes(module, passes_of(path), verify_each=True)
     text = print_module(module)
     assert print_module(parse_module(text)) == text
 
@@ -37,4 +37,5 @@ def test_file(path, tmp_path):
 
 
 def test_every_pass_has_a_file():
-    assert {name for path in FILES for name in passes_of(path)} == set(PASSES)
+    tested = {entry.module_pass.name for path in FILES for entry in passes_of(path)}
+    assert tested == {entry.module_pass.name for entry in built_in_passes()}

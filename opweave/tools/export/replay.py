@@ -69,8 +69,6 @@ class Instruction(NamedTuple):
 
 
 def _views_to_region(op: GraphOp) -> tuple[Instruction, ...]:
-    if len(op.operands) != 3 or not all(operand.type.is_tensor for operand in op.operands):  # type: ignore[attr-defined]
-        raise ValueError("takes three tensors: a base, a region and a value")
     base, region, _ = op.operands
     views = []
     while region is not base:

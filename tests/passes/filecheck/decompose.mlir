@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'decompose' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'decompose' %s | filecheck %s
 
 ow.func @main(%x: f32[4,8], %row: f32[8]) {
   %0 = aten.add.Tensor %x, %row : f32[4,8]

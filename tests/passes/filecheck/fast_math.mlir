@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'fast-math' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'fast-math' %s | filecheck %s
 
 loop.kernel @kernel(%in0: f32[8], %scale: f32, %out0: f32[8]) {
   loop.parallel i in range(8) {

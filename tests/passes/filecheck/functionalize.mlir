@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'functionalize' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'functionalize' %s | filecheck %s
 
 ow.func @main(%x: f32[4,8], %row: f32[8]) (symbols = [o0]) {
   %region = aten.select.int %x (dim = 0, index = o0) : f32[8]

@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'fuse' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'fuse' %s | filecheck %s
 
 ow.func @normalize(%x: f32[512,512]) {
   %0 = prims.reduce %x (kind = "add", axes = [1]) : f32[512,1]

@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'lower' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'lower' %s | filecheck %s
 
 ow.func @main(%x: f32[8,16], %y: f32[8,16]) {
   %0 = fused.kernel : f32[8,1] {

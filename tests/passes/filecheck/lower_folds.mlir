@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'lower-folds' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'lower-folds' %s | filecheck %s
 
 loop.kernel @largest(%in0: f32[1000], %out0: f32[1]) {
   %0 = loop.fold r in range(1000) (kinds = ["max"]) : f32 {

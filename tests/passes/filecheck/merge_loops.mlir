@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'merge-loops' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'merge-loops' %s | filecheck %s
 
 loop.kernel @adjacent(%in0: f32[100,3], %out0: f32[100,3]) {
   loop.parallel i in range(100) {

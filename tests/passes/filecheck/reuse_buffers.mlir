@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'reuse-buffers' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'reuse-buffers' %s | filecheck %s
 
 loop.kernel @add_reversed(%in0: f32[8], %in1: f32[8], %out0: f32[8]) {
   loop.parallel i in range(8) {

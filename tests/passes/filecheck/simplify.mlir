@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'simplify' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'simplify' %s | filecheck %s
 
 ow.func @main(%x: f32[4,8]) (symbols = [o0]) {
   %0 = prims.view %x (index = [d1, d0]) : f32[8,4]

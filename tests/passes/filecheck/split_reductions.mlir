@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'split-reductions' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'split-reductions' %s | filecheck %s
 
 ow.func @long(%x: f32[1000000]) {
   %0 = prims.reduce %x (kind = "add", axes = [0]) : f32[1]

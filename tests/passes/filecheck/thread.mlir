@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'thread' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'thread' %s | filecheck %s
 
 loop.kernel @long(%in0: f32[1000], %out0: f32[1000]) {
   loop.parallel i in range(1000) {

@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'tile-transposes' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'tile-transposes' %s | filecheck %s
 
 loop.kernel @kernel(%in0: f64[200,100], %out0: f64[100,200]) {
   loop.parallel i in range(100) {

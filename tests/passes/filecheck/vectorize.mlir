@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'vectorize' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'vectorize' %s | filecheck %s
 
 loop.kernel @with_tail(%in0: f32[100], %out0: f32[100]) {
   loop.parallel i in range(100) {

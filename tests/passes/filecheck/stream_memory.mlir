@@ -1,4 +1,4 @@
-// RUN: opweave opt -p 'stream-memory{prefetch-from=1024 bypass-from=60000}' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'stream-memory{prefetch-from=1024 bypass-from=60000}' %s | filecheck %s
 
 ow.func @main(%x: f32[64,128]) {
   %0 = loop.launch @aligned(%x) : f32[64,128]
