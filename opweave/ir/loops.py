@@ -267,6 +267,8 @@ class Access(Op):
 class LoadOp(Access):
     name = "loop.load"
     operand_count = 1
+    # A position outside the buffer gives 0.
+    padded = Property[bool](bool, False)
 
 
 class StoreOp(Access):

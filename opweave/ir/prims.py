@@ -97,6 +97,8 @@ class ViewOp(PrimOp):
     name = "prims.view"
     operand_count = 1
     index = Property[Index](tuple)
+    # The index may leave the source. It is flattened as it is, and a position outside the buffer gives 0.
+    padded = Property[bool](bool, False)
 
     def check(self) -> None:
         self.require_tensors()
@@ -154,6 +156,8 @@ class FusedKernelOp(Op):
         require(self.results and [value.type for value in self.yielded] == list(self.result_types), "wrong yield")
         require(all(value.owner.parent is self.body for value in self.yielded), "must yield values that it computes")
         for op in self.body.ops:
+            if isinstance(op, ViewOp) and op.padded:
+                require(op.operands[0].owner.parent is not self.body, "a padded view's source comes from outside")
             if isinstance(op, UpdateOp):
                 require(list(self.yielded) == [op.result] and op.result.has_one_use(), "an update is the only result")
                 require(op.operands[0].owner.parent is not self.body, "an update's base comes from outside")

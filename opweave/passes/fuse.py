@@ -181,7 +181,9 @@ class _Grouping:
             self._demand(operand, kernel, wanted)
         if isinstance(op, ViewOp):
             source = op.operands[0]
-            if _divides_innermost(op) and not self.traffic.is_flat(source):
+            if op.padded:
+                self._read_from_memory(source, kernel, "it is a piece of a concatenation, which reads past its ends")
+            elif _divides_innermost(op) and not self.traffic.is_flat(source):
                 self._read_from_memory(source, kernel, "a reshape of it could not be read in vectors otherwise")
             elif any(nesting(*at) > _MOST_NESTED_DIVISIONS for at in wanted):
                 self._read_from_memory(source, kernel, "the indexes through a chain of reshapes would grow too long")

@@ -182,6 +182,10 @@ class _Writer:
             return self.elements[op.result, index]
         if isinstance(op, IotaOp):
             return self._scalar(IndexOp, (), dtype, value=indexing.apply([op.value], index)[0])
+        if isinstance(op, ViewOp) and op.padded:
+            [source], [at] = op.operands, self.nest.operand_indexes(op, index)
+            position = indexing.flatten(at, type_of(source).shape)
+            return self._scalar(LoadOp, [self.arguments[source]], dtype, position=position, padded=True)
         operands = [self._element(x, at) for at in self.nest.operand_indexes(op, index) for x in op.operands]
         if isinstance(op, ReduceOp):
             total = operands[0]

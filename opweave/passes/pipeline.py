@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from xdsl.passes import ModulePass
 
+from opweave.passes.cpu.interleave_stores import InterleaveStores
 from opweave.passes.cpu.lower_folds import LowerFolds
 from opweave.passes.cpu.stream_memory import StreamMemory
 from opweave.passes.cpu.thread import Thread
@@ -16,6 +17,7 @@ from opweave.passes.expand_math import ExpandMath
 from opweave.passes.fast_math import FastMath
 from opweave.passes.functionalize import Functionalize
 from opweave.passes.fuse import Fuse
+from opweave.passes.inline_concats import InlineConcats
 from opweave.passes.lower import Lower
 from opweave.passes.merge_loops import MergeLoops
 from opweave.passes.reuse_buffers import ReuseBuffers
@@ -30,7 +32,7 @@ class Scheduled(NamedTuple):
 
 
 # A plugin that names a stage runs just before this pass.
-STAGE_HOOKS = {"graph": "functionalize", "prims": "split-reductions", "fused": "lower", "loops": "expand-math"}
+STAGE_HOOKS = {"graph": "functionalize", "prims": "inline-concats", "fused": "lower", "loops": "expand-math"}
 
 
 def decomposing_passes() -> list[Scheduled]:
@@ -42,6 +44,7 @@ def shared_passes(fast_math: bool = False) -> list[Scheduled]:
     return [
         *decomposing_passes(),
         Scheduled("prims", Simplify()),
+        Scheduled("prims", InlineConcats()),
         Scheduled("prims", SplitReductions()),
         Scheduled("fused", Fuse()),
         Scheduled("loops", Lower()),
@@ -56,6 +59,7 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
     return [
         Scheduled("loops", TileTransposes(vector_bits)),
         Scheduled("loops", Vectorize(vector_bits, registers)),
+        Scheduled("loops", InterleaveStores()),
         Scheduled("loops", StreamMemory()),
         Scheduled("loops", LowerFolds()),
         Scheduled("loops", Thread()),

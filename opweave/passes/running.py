@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 
-from opweave.ir.core import OWN_DIALECTS, walk
+from opweave.ir.core import OWN_DIALECTS, functions, type_of, walk
 from opweave.ir.stages import STAGES, InvalidIR, stage_of, verify
 from opweave.ir.text import new_context
 from opweave.opset.errors import PluginError, unknown
@@ -31,6 +31,10 @@ def with_plugins(passes: Sequence[Scheduled], plugins: Sequence[tuple[ModulePass
             absent.append(entry)
         place = _names(order).index(entry.module_pass.name) + 1
 
+    for module_pass, origin in plugins:
+        # Passes are placed, and stages are found, by name.
+        if any(entry.module_pass.name == module_pass.name and not entry.plugin for entry in order):
+            raise PluginError(f"{_label(module_pass, origin)} has the name of a built-in pass; give it another")
     waiting = list(plugins)
     while waiting:
         names = _names(order)
@@ -69,7 +73,13 @@ def _anchor(module_pass: ModulePass, origin: str) -> tuple[str, str]:
 
 
 def dialects_of(passes: Sequence[Scheduled]) -> list[Dialect]:
-    return [dialect for entry in passes for dialect in getattr(entry.module_pass, "dialects", ())]
+    dialects: list[Dialect] = []
+    for entry in passes:
+        own = getattr(entry.module_pass, "dialects", ())
+        if not isinstance(own, list | tuple) or not all(isinstance(dialect, Dialect) for dialect in own):
+            raise PluginError(f"{_label(entry.module_pass, entry.plugin)}: dialects must be a list of xDSL Dialects")
+        dialects += own
+    return dialects
 
 
 def run_passes(
@@ -85,9 +95,11 @@ def run_passes(
     had_foreign_ops = verify_each and any(op.dialect_name() not in OWN_DIALECTS for op in walk(module)[1:])
     for entry in passes:
         name = entry.module_pass.name
+        # The runtime calls what a pipeline gives. A pass that `opt -p` names has no stage, and no caller.
+        before = _signatures(module) if entry.plugin and entry.stage else None
         try:
             entry.module_pass.apply(context, module)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if entry.plugin:
                 raise PluginError(f"{_label(entry.module_pass, entry.plugin)} raised {_described(error)}") from error
             if plugins:
@@ -98,11 +110,20 @@ def run_passes(
             _verify_after(entry, module, foreign_ops=bool(plugins) or had_foreign_ops)
         if after_each:
             after_each(entry, module)
+        if before and before != (after := _signatures(module)):
+            raise PluginError(f"{_label(entry.module_pass, entry.plugin)} changed {before} to {after or 'nothing'}")
     if plugins and is_whole:
         try:
             verify(module, passes[-1].stage)
         except InvalidIR as error:
             raise PluginError(f"the IR is not fully lowered after {_suspects(plugins, error)}: {error}") from error
+
+
+def _signatures(module: ModuleOp) -> str:
+    def listed(values: Sequence[Any]) -> str:
+        return ", ".join(type_of(value).text for value in values)
+
+    return "; ".join(f"@{it.symbol}({listed(it.body.args)}) -> ({listed(it.yielded)})" for it in functions(module))
 
 
 def _verify_after(entry: Scheduled, module: ModuleOp, foreign_ops: bool) -> None:
@@ -115,14 +136,14 @@ def _verify_after(entry: Scheduled, module: ModuleOp, foreign_ops: bool) -> None
         raise
 
 
-def _suspects(plugins: Sequence[Scheduled], error: Exception) -> str:
+def _suspects(plugins: Sequence[Scheduled], error: BaseException) -> str:
     """The plugins that own the op at fault, or else all that have run."""
     op: Any = getattr(error, "op", None)
     owners = [entry for entry in plugins if any(type(op) in each.operations for each in dialects_of([entry]))]
     return " and ".join(_label(entry.module_pass, entry.plugin) for entry in owners or plugins)
 
 
-def _described(error: Exception) -> str:
+def _described(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)[1:]
     own = [frame for frame in frames if frame.filename == frames[0].filename]
     return f"{type(error).__name__}: {error}" + (f" (at {own[-1].filename}:{own[-1].lineno})" if own else "")

@@ -40,6 +40,8 @@ class Simplify(ModulePass):
 
 def _view(view: ViewOp, builder: IRBuilder) -> Value | None:
     source, shape = view.operands[0].owner, view.type.shape
+    if view.padded or (isinstance(source, ViewOp) and source.padded):
+        return None
     if isinstance(source, ConstantOp):
         return builder.constant(source.value, view.type.dtype, shape)
     if isinstance(source, IotaOp):

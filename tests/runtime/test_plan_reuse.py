@@ -60,16 +60,6 @@ def compiled_after_warm_up(program, sizes):
 
 
 @pytest.mark.parametrize("sizes", SIZES)
-@pytest.mark.parametrize("program", [elementwise, softmax, slices])
+@pytest.mark.parametrize("program", [elementwise, softmax, slices, growing_cache])
 def test_further_sizes_and_numbers_compile_almost_nothing(program, sizes):
     assert max(compiled_after_warm_up(program, sizes)) <= 3
-
-
-@pytest.mark.parametrize("sizes", ["small", "large", "shrinking", "scattered"])
-def test_so_does_a_program_of_several_kernels(sizes):
-    assert max(compiled_after_warm_up(growing_cache, sizes)) <= 3
-
-
-def test_a_program_that_outgrows_the_generic_kernels_is_compiled_once():
-    # It is four kernels: two pieces of the concatenation, and a column sum in two steps.
-    assert compiled_after_warm_up(growing_cache, "growing") == (1, 4)

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from opweave.backends.llvm.arithmetic import scalar_type
 from opweave.backends.llvm.builder import I32, I64, VOID, Function, Type, Value, constant, vector
 from opweave.backends.llvm.sizes import Sizes
-from opweave.ir.loops import LANE, Access, StoreOp
+from opweave.ir.core import type_of
+from opweave.ir.loops import LANE, Access, LoadOp, StoreOp
 from opweave.opset.dtypes import DType
-from opweave.opset.expr import Expr, coefficient, substitute
+from opweave.opset.expr import Expr, Size, coefficient, product, substitute
 from opweave.passes.cpu.costs import CACHE_LINE, SHUFFLED_STRIDE
 
 _NEVER_ACTIVE = 2**31 - 1
@@ -48,7 +49,9 @@ class Transfer:
             return f.choose(self._may_stream(), self._stream, self._cached)
         if stride == 1:
             self._prefetch()
-        if self.kind.lanes == 1 or (stride == 0 and not self.value):
+        if isinstance(self.access, LoadOp) and self.access.padded:
+            loaded = self._padded(stride)
+        elif self.kind.lanes == 1 or (stride == 0 and not self.value):
             loaded = self._single()
         elif isinstance(stride, int) and 0 < abs(stride) <= SHUFFLED_STRIDE:
             loaded = self._span(stride)
@@ -62,6 +65,19 @@ class Transfer:
         else:
             loaded = self._apart()
         return [f.compare("ne", value, 0) if self.dtype.is_bool else value for value in loaded]
+
+    def _padded(self, stride: Size | None) -> list[Value]:
+        f, lanes = self.f, self.kind.lanes
+        if stride == 0:
+            return f.choose(self._is_inside(self._position(0)), self._single, lambda: [constant(self.kind, 0)])
+        if not isinstance(stride, int) or abs(stride) > SHUFFLED_STRIDE:
+            return self._apart(is_padded=True)
+        is_whole = f.binary("and", *(self._is_inside(self._position(lane)) for lane in (0, lanes - 1)))
+        return f.choose(is_whole, lambda: self._span(stride), lambda: self._span(stride, is_padded=True))
+
+    def _is_inside(self, positions: Value) -> Value:
+        count = self.sizes.per_lane(product(type_of(self.access.buffer).shape), positions.type.lanes)
+        return self.f.compare("ult", positions, count)
 
     def _may_stream(self) -> Value:
         """Our buffers are aligned, but those of a C program that links an exported kernel need not be."""
@@ -88,9 +104,11 @@ class Transfer:
         for line in range(0, self.kind.lanes * self.dtype.itemsize, CACHE_LINE):
             f.call(VOID, "llvm.prefetch.p0", f.offset(ahead, "i8", line), is_write, into_all_levels, is_data)
 
+    def _position(self, lane: int) -> Value:
+        return self.sizes.scalar(substitute(self.access.position, {LANE: lane}))
+
     def _pointer(self, lane: int) -> Value:
-        position = self.sizes.scalar(substitute(self.access.position, {LANE: lane}))
-        return self.f.offset(self.buffer, self.kind.scalar, position)
+        return self.f.offset(self.buffer, self.kind.scalar, self._position(lane))
 
     def _mask(self, owners: Sequence[int]) -> Value:
         """Which elements to touch, given the lane that each belongs to."""
@@ -109,7 +127,7 @@ class Transfer:
             self.f.splat(self.f.load(Type(self.kind.scalar), self._pointer(0), self.dtype.itemsize), self.kind.lanes)
         ]
 
-    def _span(self, stride: int) -> list[Value]:
+    def _span(self, stride: int, is_padded: bool = False) -> list[Value]:
         """Move the whole run of memory that the lanes lie in, and shuffle."""
         f, lanes, step = self.f, self.kind.lanes, abs(stride)
         places = [step * (lane if stride > 0 else lanes - 1 - lane) for lane in range(lanes)]
@@ -126,19 +144,25 @@ class Transfer:
             else:
                 f.call(VOID, f"llvm.masked.store.{span.suffix}.p0", spread, pointer, mask)
             return []
+        if is_padded:
+            first = f.splat(self._position(places.index(0)), span.lanes)
+            inside = self._is_inside(f.binary("add", first, vector("i64", range(span.lanes))))
+            mask = f.binary("and", inside, mask) if mask else inside
+        elif mask and self.access.active is None:
+            # The gaps between lanes lie inside the buffer, and reading them spares all but the last mask.
+            mask = vector("i1", [int(place <= max(places)) for place in range(len(owners))])
         if mask is None:
             whole = f.load(span, pointer, self.dtype.itemsize)
         else:
-            if self.access.active is None:
-                # The gaps between lanes lie inside the buffer, and reading them spares all but the last mask.
-                mask = vector("i1", [int(place <= max(places)) for place in range(len(owners))])
             whole = f.call(span, f"llvm.masked.load.{span.suffix}.p0", pointer, mask, constant(span, 0))
         return [whole if stride == 1 else f.shuffle(whole, None, places)]
 
-    def _apart(self) -> list[Value]:
+    def _apart(self, is_padded: bool = False) -> list[Value]:
         f, lanes = self.f, self.kind.lanes
-        pointers = f.offset(self.buffer, self.kind.scalar, self.sizes.per_lane(self.access.position, lanes))
-        mask = self._mask(range(lanes))
+        positions = self.sizes.per_lane(self.access.position, lanes)
+        pointers, mask = f.offset(self.buffer, self.kind.scalar, positions), self._mask(range(lanes))
+        if is_padded:
+            mask = f.binary("and", self._is_inside(positions), mask)
         if not self.value:
             return [gather(f, pointers, self.kind, mask)]
         f.call(VOID, f"llvm.masked.scatter.{self.kind.suffix}.{pointers.type.suffix}", self.value, pointers, mask)

@@ -203,6 +203,10 @@ class _Call:
             is_active = np.arange(lanes) < _index(op, op.active, batch, lanes)
             positions, is_active, _ = np.broadcast_arrays(positions, is_active, starts)
         count = _element_count(scratch) if scratch else self.memory[op.buffer].size
+        if isinstance(op, loops.LoadOp) and op.padded:
+            is_inside = (positions >= 0) & (positions < count)
+            is_active = is_inside if is_active is None else is_active & is_inside
+            positions, is_active, _ = np.broadcast_arrays(positions, is_active, starts)
         try:
             checked(positions if is_active is None else positions[is_active], count, op)
         except InvalidIR as error:

@@ -83,6 +83,9 @@ class TensorInterpreter:
                 return operands[0]
             case prims.ViewOp():
                 positions = self.over(indexing.flatten(op.index, operands[0].shape), shape)
+                if op.padded:
+                    inside = (positions >= 0) & (positions < operands[0].size)
+                    return np.where(inside, operands[0].take(positions, mode="clip"), operands[0].dtype.type(0))
                 return operands[0].reshape(-1)[checked(positions, operands[0].size, op)]
             case prims.ReduceOp():
                 return _reduce(op, operands[0])

@@ -130,6 +130,7 @@ def _transposed_loads(outer: Loop, inner: Loop) -> list[LoadOp]:
         op
         for op in ops_of(inner.body)
         if isinstance(op, LoadOp)
+        and not op.padded
         and coefficient(op.position, outer.variable) == 1
         and abs(estimate(coefficient(op.position, inner.variable) or 0)) > SHUFFLED_STRIDE
     ][:_MOST_STAGED]
