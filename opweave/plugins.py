@@ -63,8 +63,8 @@ __all__ = [
 def find(module: ModuleOp, *names: str) -> Iterator[Any]:
     """The ops with any of these names, in order. The loop over them may replace each."""
     for name in names:
-        if name.partition(".")[0] in core.OWN_DIALECTS and name not in op_names():
-            raise ValueError(unknown("op", name, op_names()))
+        if ("." not in name or name.partition(".")[0] in core.OWN_DIALECTS) and name not in op_names():
+            raise ValueError(_unknown("op", name, op_names()))
     return (op for op in core.walk(module) if op.name in names and op.parent is not None)
 
 
@@ -83,7 +83,7 @@ def operands(op: Operation, at: Operation | None = None) -> list[Value]:
 def call(name: str, *arguments: Any, like: Operation) -> Value:
     """A new op of the graph stage, just before the op `like` and with its result type. Defaults may be left out."""
     if name not in OPERATORS:
-        raise ValueError(unknown("operator", name, OPERATORS))
+        raise ValueError(_unknown("operator", name, list(OPERATORS)))
     given = [_unwrapped(argument) for argument in arguments]
     given += [declared.default for declared in OPERATORS[name].schema.arguments[len(given) :]]
     builder = _builder(like)
@@ -95,10 +95,17 @@ def call(name: str, *arguments: Any, like: Operation) -> Value:
 def replace(op: Operation, *values: SSAValue | Value) -> None:
     """Use `values` in place of the results of `op`, and erase it."""
     handles = list(map(_unwrapped, values))
+    if not all(isinstance(handle, SSAValue) for handle in handles):
+        raise TypeError(f"{op.name} can be replaced only by values of the IR, not by {', '.join(map(repr, values))}")
     if [handle.type for handle in handles] != list(op.result_types):
         wanted, given = ([type_of(each).text for each in group] for group in (op.results, handles))
         raise TypeError(f"{op.name} gives {', '.join(wanted)}, and cannot be replaced by {', '.join(given)}")
     core.replace(op, *handles)
+
+
+def _unknown(what: str, name: str, known: list[str]) -> str:
+    """A name such as "sin" most likely lacks only its dialect."""
+    return unknown(what, name, [each for each in known if name in each.split(".")] or known)
 
 
 def _unwrapped(value: Any) -> Any:

@@ -265,3 +265,60 @@ def test_a_back_end_arrives_by_entry_point(tmp_path):
     """
     (tmp_path / "doubling.py").write_text(textwrap.dedent(source))
     assert python("import opweave as ow; print(float(ow.asarray(3.0, device='doubling') + 1))", tmp_path) == "8.0"
+
+
+def drop_results(module):
+    for op in find(module, "ow.yield"):
+        op.operands = []
+
+
+@pytest.mark.parametrize(
+    ("apply", "more", "message"),
+    [
+        (lambda module: sys.exit(), {}, "raised SystemExit"),
+        (drop_results, {}, r"changed @main.* to @main.* -> \(\)"),
+        (lambda module: module.ops.first.detach(), {}, "to nothing"),
+        (lambda module: find(module, "sin"), {}, "unknown op .*aten.sin"),
+        (lambda module: replace(next(find(module, "aten.sin")), 3), {}, "only by values of the IR"),
+        (id, {"dialects": ["mine"]}, "must be a list of xDSL Dialects"),
+        (id, {"name": "fuse"}, "the name of a built-in pass"),
+    ],
+)
+def test_a_slip_in_a_pass_names_the_pass(apply, more, message):
+    with ow.context(plugins=[make_pass(apply, stage="graph", **more)]):
+        y = ow.sin(ow.asarray(X))
+    with pytest.raises(PluginError, match=f"plugin pass .*{message}"):
+        ow.evaluate(y)
+
+
+def test_a_pass_without_apply_is_not_skipped(tmp_path):
+    (file := tmp_path / "slip.py").write_text("from xdsl.passes import ModulePass\nclass P(ModulePass): name = 'p'")
+    with pytest.raises(PluginError, match=r"abstract method.*apply"):
+        ow.context(plugins=[file])
+
+
+@pytest.mark.parametrize("package", ["", "mine"])
+def test_editing_what_a_pass_imports_as_it_runs_runs_no_stale_kernel(tmp_path, package):
+    (folder := tmp_path / package).mkdir(exist_ok=True)
+    prefix = package and f"{package}."
+    (folder / "swap.py").write_text(
+        textwrap.dedent(f"""
+            from xdsl.passes import ModulePass
+            from opweave.plugins import call, find, replace
+            class Swap(ModulePass):
+                name, stage = "swap", "graph"
+                def apply(self, ctx, module):
+                    from {prefix}choice import NAME
+                    for op in find(module, "aten.sin"):
+                        replace(op, call(NAME, op.operands[0], like=op))
+        """)
+    )
+    program = (
+        f"import opweave as ow, {prefix}swap as s\nwith ow.context(plugins=s.Swap): print(float(ow.sin(ow.zeros(()))))"
+    )
+    environment = os.environ | {"OPWEAVE_CACHE_DIR": str(tmp_path / "cache")}
+    for name, expected in (("aten.cos", 1), ("aten.tanh", 0)):
+        (folder / "choice.py").write_text(f"NAME = {name!r}")
+        assert (
+            float(subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment)) == expected
+        )

@@ -1,7 +1,7 @@
 """`opweave dump`."""
 
 from contextlib import nullcontext
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -30,29 +30,35 @@ def dump(
     from opweave.backends.cpu.target import target_named
     from opweave.ir.core import functions
     from opweave.tools.checking import checking
-    from opweave.tools.dump import Capture, Dumper, check_stage, render_snapshots
-    from opweave.tools.subjects import SubjectError, run_subject
+    from opweave.tools.dump import Capture, Captured, Dumper, check_stage, render_snapshots
+    from opweave.tools.subjects import SubjectError, try_subject
 
     stage = check_stage(stage or ("loops" if each_pass or diff else "fused"))
     target_named(target or "host")
     capture, dumper = Capture(), Dumper(target, generic, locations)
-    with options.with_plugin_files(plugin), capture.recording(), checking(target) if check else nullcontext():
-        run_subject(subject, args or (), script_arguments or ())
-    graphs = capture.finished()
-    if not graphs:
-        raise SubjectError(f"{subject} computed no tensor, so there is nothing to dump")
+
+    def described(graph: Captured) -> dict[str, Any]:
+        name, is_small = functions(graph.module)[0].symbol, graph.planned.origin == "generic"
+        entry = {"name": name, "stage": stage, "runs_unfused": is_small, "text": dumper.text([graph], stage)}
+        snapshots = dumper.each_pass(graph, stage) if each_pass or diff else []
+        return entry | ({"passes": [it._asdict() for it in snapshots]} if snapshots else {})
+
+    with options.with_plugin_files(plugin):
+        with capture.recording(), checking(target) if check else nullcontext():
+            failure = try_subject(subject, args or (), script_arguments or ())
+        graphs = capture.finished()
+        if not graphs:
+            raise failure or SubjectError(f"{subject} computed no tensor, so there is nothing to dump")
+        if as_json:
+            report = {"graphs": list(map(described, graphs))}
+        elif each_pass or diff:
+            text = "".join(line for it in graphs for line in render_snapshots(dumper.each_pass(it, stage), diff))
+        else:
+            text = dumper.text(graphs, stage)
 
     if as_json:
-        described = []
-        for graph in graphs:
-            name, is_small = functions(graph.module)[0].symbol, graph.planned.origin == "generic"
-            entry = {"name": name, "stage": stage, "runs_unfused": is_small, "text": dumper.text([graph], stage)}
-            snapshots = dumper.each_pass(graph, stage) if each_pass or diff else []
-            described.append(entry | ({"passes": [it._asdict() for it in snapshots]} if snapshots else {}))
-        print_json({"graphs": described}, output)
-    elif each_pass or diff:
-        print_code(
-            "".join(line for it in graphs for line in render_snapshots(dumper.each_pass(it, stage), diff)), output
-        )
+        print_json(report, output)
     else:
-        print_code(dumper.text(graphs, stage), output)
+        print_code(text, output)
+    if failure:
+        raise failure

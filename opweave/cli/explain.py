@@ -15,24 +15,27 @@ def explain(
     args: options.Arguments = None,
     repeat: Annotated[int, typer.Option(min=1, help="Run the code this many times; the fastest counts.")] = 1,
     html: Annotated[
-        Path | None, typer.Option("--html", help="Also write a page with the graph and its stages.")
+        Path | None,
+        typer.Option("--html", callback=options.destination, help="Also write a page with the graph and its stages."),
     ] = None,
-    trace: Annotated[Path | None, typer.Option("--trace", help="Also write a Chrome trace.")] = None,
+    trace: Annotated[
+        Path | None, typer.Option("--trace", callback=options.destination, help="Also write a Chrome trace.")
+    ] = None,
     plugin: options.Plugins = None,
     output: options.Output = None,
     as_json: options.Json = False,
 ) -> None:
     """Run some code, and say what its kernels cost, why they are apart, and why they were compiled."""
     from opweave.tools.explain.profile import Profile
-    from opweave.tools.subjects import SubjectError, run_subject
+    from opweave.tools.subjects import SubjectError, try_subject
 
-    # Now, and not after a long run that may also change the working directory.
-    html, trace, output = (path and _destination(path) for path in (html, trace, output))
-    with options.with_plugin_files(plugin), Profile() as profile:
-        for _ in range(repeat):
-            run_subject(subject, args or (), script_arguments or ())
-    if not profile.graphs:
-        raise SubjectError(f"{subject} computed no tensor, so there is nothing to explain")
+    with options.with_plugin_files(plugin):
+        with Profile() as profile:
+            for _ in range(repeat):
+                if failure := try_subject(subject, args or (), script_arguments or ()):
+                    break
+        if not profile.graphs:
+            raise failure or SubjectError(f"{subject} computed no tensor, so there is nothing to explain")
 
     if html:
         profile.export_html(html, subject)
@@ -42,11 +45,5 @@ def explain(
         print_json(profile.to_dict(), output)
     else:
         print_code(f"{profile}\n", output)
-
-
-def _destination(path: Path) -> Path:
-    if path.is_dir():
-        raise ValueError(f"cannot write {path}: it is a directory")
-    if not path.parent.is_dir():
-        raise ValueError(f"cannot write {path}: there is no directory {path.parent}")
-    return path.absolute()
+    if failure:
+        raise failure

@@ -10,7 +10,10 @@ from opweave.cli import options
 
 def export(
     subject: Annotated[str, typer.Argument(help="module:function, file.py:function, or an expression.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="f.ow for ow.load, or f.o for f.o and f.h.")],
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", callback=options.destination, help="f.ow for ow.load, or f.o for f.o and f.h."),
+    ],
     args: options.Arguments = None,
     name: Annotated[str | None, typer.Option(help="The exported function's name, a C identifier.")] = None,
     target: options.Target = None,

@@ -23,7 +23,8 @@ def ops(
     as_json: options.Json = False,
 ) -> None:
     """List the operators, with their schemas, rules and back ends."""
-    options.with_plugin_files(plugin)
+    with options.with_plugin_files(plugin):
+        pass  # importing a file registers its back ends
     wanted = pattern.replace("::", ".")
     chosen = [op for op in OPERATORS.values() if any(wanted in name for name in (op.name, *op.function))]
     if not chosen:

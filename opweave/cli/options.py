@@ -3,18 +3,32 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from opweave.runtime.settings import Override, active, context
+from opweave.cli.output import output_to_stderr
+from opweave.runtime.settings import active, context
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from opweave.passes.pipeline import Scheduled
+
+
+def destination(path: Path | None) -> Path | None:
+    """Checked now, and not after a long run that may also change the working directory."""
+    if path is None:
+        return None
+    if path.is_dir():
+        raise ValueError(f"cannot write {path}: it is a directory")
+    if not path.parent.is_dir():
+        raise ValueError(f"cannot write {path}: there is no directory {path.parent}")
+    return path.absolute()
+
 
 Subject = Annotated[
     str, typer.Argument(help="A script, module:function, file.py:function, or an expression such as 'exp(x) + y'.")
@@ -26,7 +40,7 @@ Arguments = Annotated[
 IRFile = Annotated[str, typer.Argument(help="An IR file, or - for standard input.")]
 Plugins = Annotated[list[Path] | None, typer.Option("--plugin", help="A Python file of passes. May be repeated.")]
 Target = Annotated[str | None, typer.Option(help="Compile for host, avx512, avx2, avx128 or neon.")]
-Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write to this file.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", callback=destination, help="Write to this file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Generic = Annotated[bool, typer.Option("--generic", help="Print MLIR's generic form.")]
 Check = Annotated[bool, typer.Option("--check", help="Name the first pass that changes a value on reference.")]
@@ -34,8 +48,11 @@ Symbols = Annotated[list[str] | None, typer.Option("--set", help="A symbol's val
 Locations = Annotated[bool, typer.Option("--locations", "-l", help="Print each op's source line.")]
 
 
-def with_plugin_files(paths: Sequence[Path] | None) -> Override:
-    return context(plugins=list(paths or ()))
+@contextmanager
+def with_plugin_files(paths: Sequence[Path] | None) -> Iterator[None]:
+    """The block in which the user's code runs. What a script, a pass or a back end prints stays out of our output."""
+    with output_to_stderr(), context(plugins=list(paths or ())):
+        yield
 
 
 def plugin_passes() -> list[Scheduled]:
@@ -53,4 +70,6 @@ def read_module(file: str) -> ModuleOp:
 
     name = "<stdin>" if file == "-" else file
     text = decoded(sys.stdin.buffer.read(), name) if file == "-" else read_text(Path(file))
+    if text.lstrip().startswith("// opweave export,"):
+        raise ValueError(f"{name} is an exported function; this prints its IR: opweave dump \"ow.load('{name}')(x)\"")
     return parse_module(text, name, dialects_of(plugin_passes()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 from xdsl.dialects.builtin import ModuleOp
@@ -13,9 +14,12 @@ from opweave.ir.core import OWN_DIALECTS, FuncOp, Function, Op, ValueType, Yield
 from opweave.ir.graph import GraphOp
 from opweave.ir.inference import Inference
 from opweave.opset import indexing
+from opweave.opset.expr import evaluate
 
 STAGES = ("graph", "prims", "fused", "loops")
 
+# Half of a thread's stack. Past its end a kernel would crash the process.
+_MOST_SCRATCH_BYTES = 4 << 20
 _SCALAR_PRIMS = (prims.ElementwiseOp, prims.ConstantOp, prims.LookupOp)
 _IN_KERNELS = tuple(op for op in loops.LOOP_OPS if op not in (loops.KernelOp, loops.LaunchOp))
 _IN_FUNCTIONS: dict[str, tuple[type[Op], ...]] = {
@@ -73,6 +77,7 @@ class _Verifier:
         self.check_symbols(function, (type_of(argument).shape for argument in function.body.args), symbols)
         if isinstance(function, loops.KernelOp):
             self.check_symbols(function, [function.work], symbols)
+            self.scratch_bytes = 0
             self.block(function.body, (*_IN_KERNELS, *_SCALAR_PRIMS), symbols | {loops.PART, loops.PARTS}, True)
         else:
             assert isinstance(function, FuncOp)
@@ -124,6 +129,13 @@ class _Verifier:
             symbols = symbols | {loops.LANE}
         elif isinstance(op, loops.LaunchOp):
             self.check_launch(op)
+        elif isinstance(op, loops.ScratchOp):
+            self.scratch_bytes += math.prod(evaluate(size, {}) for size in op.type.shape) * op.type.dtype.itemsize
+            if self.scratch_bytes > _MOST_SCRATCH_BYTES:
+                raise InvalidIR(
+                    op,
+                    f"a kernel's scratch buffers are on the stack, and may hold {_MOST_SCRATCH_BYTES >> 20} MiB in all",
+                )
         self.check_symbols(op, op.values.values(), symbols)
         if isinstance(op, GraphOp):
             try:

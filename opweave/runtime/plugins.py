@@ -7,6 +7,7 @@ import inspect
 import itertools
 import os
 import pickle
+import re
 import sys
 import time
 import types
@@ -47,7 +48,7 @@ class Plugin:
         if isinstance(found, types.ModuleType):
             classes = (value for value in vars(found).values() if inspect.isclass(value))
             own = (kind for kind in classes if kind.__module__.startswith(found.__name__))
-            found = [kind for kind in own if issubclass(kind, ModulePass) and not inspect.isabstract(kind)]
+            found = [kind for kind in own if issubclass(kind, ModulePass) and not _is_base_class(kind)]
         passes = []
         for item in found if isinstance(found, list | tuple) else [found]:
             try:
@@ -71,6 +72,11 @@ class Plugin:
         return digest.hexdigest()
 
 
+def _is_base_class(kind: type) -> bool:
+    """An abstract pass with a name and no subclass is a mistake, such as a misspelt `apply`, and must be reported."""
+    return inspect.isabstract(kind) and (bool(kind.__subclasses__()) or not hasattr(kind, "name"))
+
+
 def _is_fixed(base: type) -> bool:
     return base in (object, ABC) or base.__module__.partition(".")[0] in ("xdsl", "opweave")
 
@@ -83,7 +89,7 @@ def _options(module_pass: Any) -> object:
 
 
 def _sources(kind: type) -> list[bytes]:
-    """The text of the module that defines a pass, and of all that is loaded from beside it, which it may call."""
+    """The text of the module that defines a pass, and of all beside it that it may call, loaded yet or not."""
     home = sys.modules.get(kind.__module__)
     file = getattr(home, "__file__", None)
     # A class that a function or a script made can depend on variables that differ from run to run.
@@ -92,15 +98,31 @@ def _sources(kind: type) -> list[bytes]:
     depth = kind.__module__.count(".") + (Path(file).name == "__init__.py")
     folder = Path(file).absolute().parents[max(depth - 1, 0)]
     loaded = {vars(module).get("__file__") for module in list(sys.modules.values()) if inspect.ismodule(module)}
-    paths = sorted(Path(name).absolute() for name in loaded if isinstance(name, str))
-    # A lone module's neighbours are the files and packages in its folder; in site-packages that is everything loaded.
-    paths = [path for path in paths if path.is_relative_to(folder) and not path.is_relative_to(_OWN_PACKAGE)]
+    paths = [Path(name).absolute() for name in loaded if isinstance(name, str)]
     try:
+        paths += folder.rglob("*.py") if depth else _named_neighbours(Path(file).absolute())
+        # A lone module's neighbours are the files and packages in its folder; in site-packages that is all loaded.
+        paths = sorted(
+            {path for path in paths if path.is_relative_to(folder) and not path.is_relative_to(_OWN_PACKAGE)}
+        )
         if any(path.stat().st_mtime > _STARTED for path in paths):
             return []  # what is on disk may no longer be what was imported
         return [path.read_bytes() for path in paths if path.suffix == ".py"]
     except OSError:
         return []
+
+
+def _named_neighbours(file: Path) -> list[Path]:
+    """The modules in its folder that a file names, and those that they name. A pass may import one only as it runs."""
+    neighbours = {path.stem: [path] for path in file.parent.glob("*.py")}
+    if not file.parent.name.endswith("-packages"):  # other installed packages are not the plugin's, and are large
+        folders = {path.parent for path in file.parent.glob("*/__init__.py")} - {_OWN_PACKAGE}
+        neighbours |= {folder.name: list(folder.rglob("*.py")) for folder in folders}
+    found = [file]
+    for path in found:
+        for word in set(re.findall(r"\w+", path.read_text("utf-8", "replace"))):
+            found += neighbours.pop(word, ())
+    return found
 
 
 def from_file(path: str | os.PathLike[str]) -> Plugin:
@@ -121,6 +143,8 @@ def from_file(path: str | os.PathLike[str]) -> Plugin:
             raise PluginError(f"plugin {path} failed to import: {_described(error, path)}") from error
         finally:
             sys.path.remove(str(path.parent))
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # last, to hide nothing: a pass may import a neighbour as it runs
         _files[path, source] = Plugin(str(path), lambda: module, module.__name__)
     return _files[path, source]
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.arg_spec import ArgSpec
 from xdsl.utils.arg_spec import parse_pipeline as parse_specs
 from xdsl.utils.exceptions import ArgSpecParseError
 
@@ -43,7 +45,9 @@ def parse_pipeline(text: str, plugins: Sequence[Scheduled], target: str | None =
         specs = list(parse_specs(text))
     except ArgSpecParseError as error:
         place = str(error).partition("\n")[2].rstrip()
-        raise ValueError(f"cannot read the pipeline at {place}") from None
+        raise ValueError(
+            f"cannot read the pipeline at {place}\nWrite it like 'one,two{{size=3 text=\"a.b\"}}'"
+        ) from None
 
     passes = []
     for spec in specs:
@@ -56,14 +60,23 @@ def parse_pipeline(text: str, plugins: Sequence[Scheduled], target: str | None =
             if name not in fields:
                 spelled = [field.replace("_", "-") for field in fields]
                 raise ValueError(f"{spec.name}: {unknown('option', name, spelled) if fields else 'it has no options'}")
-        try:
-            parsed = type(usual).from_spec(spec)
-        except ValueError as error:
-            raise ValueError(f"{spec.name}: {error}") from None
-        for name in given:
-            if not plugin and getattr(parsed, name) <= 0 < getattr(usual, name):
+        values = {name: _option(usual, spec, name) for name in given}
+        for name, value in values.items():
+            if not plugin and value <= 0 < getattr(usual, name):
                 raise ValueError(f"{spec.name}: {name.replace('_', '-')} must be positive")
-        passes.append(
-            Scheduled("", dataclasses.replace(usual, **{name: getattr(parsed, name) for name in given}), plugin)
-        )
+        passes.append(Scheduled("", dataclasses.replace(usual, **values), plugin))
     return passes
+
+
+def _option(usual: Any, spec: ArgSpec, name: str) -> Any:
+    given, default = spec.normalize_parameter_names().parameters[name], getattr(usual, name)
+    if isinstance(default, float):
+        given = tuple(float(value) if type(value) is int else value for value in given)
+    try:
+        return getattr(type(usual).from_spec(ArgSpec(spec.name, {name: given})), name)
+    except (ValueError, TypeError, NameError) as error:
+        # Besides a wrong value: a type that xDSL cannot read, or whose name exists only for a type checker.
+        problem = f"expected a value like {default!r}" if str(error).startswith("Incompatible types") else error
+        raise ValueError(
+            f"{spec.name}: cannot set {name.replace('_', '-')} to {','.join(map(str, given))}: {problem}"
+        ) from None

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import contextvars
 import importlib
 import linecache
 import os
 import re
 import runpy
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
@@ -25,6 +27,7 @@ from opweave.opset import dtypes
 from opweave.opset.dtypes import DType
 from opweave.opset.errors import PluginError, unknown
 from opweave.runtime.nodes import is_pending, walk
+from opweave.runtime.settings import Scope, active
 from opweave.runtime.stats import counters
 
 _FUNCTION = re.compile(r"(.+\.py|[\w.]+):([\w.]+)")
@@ -95,7 +98,10 @@ def load_callable(subject: str, specs: Sequence[str]) -> tuple[Callable[..., Any
 
 def _imported(place: str, name: str) -> Callable[..., Any]:
     if place.endswith(".py"):
-        members = _run_file(place, run_name="__opweave__")
+        try:
+            members = _run_file(place, run_name="__opweave__")
+        except SystemExit:
+            raise SubjectError(f'{place} exits when imported; put that under if __name__ == "__main__"') from None
     else:
         sys.path.insert(0, os.getcwd())
         members = vars(importlib.import_module(place))
@@ -123,6 +129,9 @@ def _expression(text: str, positional: list[Any], named: dict[str, Any]) -> tupl
         known = ({*scope, *vars(builtins)} | bound) - set(named)
         free = list(dict.fromkeys(node.id for node in uses if node.id not in known))
         source = f"lambda {', '.join(free)}: ({text})"
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in free:
+                raise SubjectError(unknown("function", node.func.id, scope))
     unnamed = [name for name in free if name not in named]
     if not positional:
         positional = [value for _, value in parse_arguments([_DEFAULT_ARGUMENT] * len(unnamed))]
@@ -135,23 +144,59 @@ def _expression(text: str, positional: list[Any], named: dict[str, Any]) -> tupl
     return eval(compile(source, _EXPRESSION_FILE, "eval"), scope), [values[name] for name in free], {}
 
 
-def run_subject(subject: str, specs: Sequence[str] = (), argv: Sequence[str] = ()) -> None:
-    """Run it so that its work is evaluated. What it prints goes to standard error."""
-    with _output_to_stderr():
+def try_subject(subject: str, specs: Sequence[str] = (), argv: Sequence[str] = ()) -> SubjectError | None:
+    """Run it so that its work is evaluated. If it fails, that is its work so far, and this gives the error."""
+    if specs and is_script(subject):
+        raise SubjectError(f"--args is for a function; name one, as in {subject}:main")
+    # The settings in force become the process's own, so that its threads have them, and it may call `set_default`.
+    outside = contextvars.Context()
+    process = outside.run(active.get)
+    defaults = process.settings
+    Scope.__init__(process, active.get().settings)
+    try:
+        with contextlib.chdir(os.getcwd()), as_users_code():
+            outside.run(_run, subject, specs, argv)
+    except SubjectError as error:
+        return error
+    finally:
+        Scope.__init__(process, defaults)
+    return None
+
+
+def _run(subject: str, specs: Sequence[str], argv: Sequence[str]) -> None:
+    plans, threads = counters.plans_bound, set(threading.enumerate())
+    try:
         if not is_script(subject):
             function, args, kwargs = load_callable(subject, specs)
-            with as_users_code():
-                results = list(map(_with_work_behind, _tensors_in(function(*args, **kwargs))))
-                storage.evaluate(results, _tensors_in([args, kwargs]))
+            results = list(map(_with_work_behind, _tensors_in(function(*args, **kwargs))))
+            storage.evaluate(results, _tensors_in([args, kwargs]))
             return
-        if specs:
-            raise SubjectError(f"--args is for a function; name one, as in {subject}:main")
-        with as_users_code():
-            plans = counters.plans_bound
-            members = _run_file(subject, "__main__", argv)
-            if counters.plans_bound == plans:
-                # It read nothing, so what it was after is what its last ops gave.
-                storage.evaluate(_unused(_tensors_in([value for value in members.values() if type(value) is Tensor])))
+        variables = list(_run_file(subject, "__main__", argv).values())
+    except SystemExit as exit:
+        if exit.code not in (None, 0):
+            raise SubjectError(f"{subject} exited with {exit.code!r}") from None
+        variables = _variables_at(exit)
+    except Exception as error:
+        with contextlib.suppress(Exception):  # the first error is the one to report
+            _evaluate_last_ops(_variables_at(error))
+        raise
+    for thread in set(threading.enumerate()) - threads:
+        # As Python does at exit. Only then does an executor tell its idle workers to end.
+        if not thread.daemon and not (getattr(thread, "_target", None) or thread).__module__.startswith("concurrent."):
+            thread.join()
+    if counters.plans_bound == plans:
+        # It read nothing, so what it was after is what its last ops gave.
+        _evaluate_last_ops(variables)
+
+
+def _variables_at(error: BaseException) -> list[Any]:
+    """Of each frame of the user's that the exception left."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if _is_users(frame.f_code.co_filename)]
+    return [value for frame in frames for value in frame.f_locals.values()]
+
+
+def _evaluate_last_ops(variables: list[Any]) -> None:
+    storage.evaluate(_unused([value for value in variables if type(value) is Tensor]))
 
 
 def _run_file(path: str, run_name: str, argv: Sequence[str] = ()) -> dict[str, Any]:
@@ -161,10 +206,6 @@ def _run_file(path: str, run_name: str, argv: Sequence[str] = ()) -> dict[str, A
     outer, sys.argv = sys.argv, [path, *argv]
     try:
         return runpy.run_path(path, run_name=run_name)
-    except SystemExit as exit:
-        if exit.code not in (None, 0):
-            raise SubjectError(f"{path} exited with {exit.code!r}") from None
-        return {}
     finally:
         sys.argv = outer
 
@@ -196,28 +237,11 @@ def as_users_code() -> Iterator[None]:
     except (SubjectError, PluginError):
         raise
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [
-            it
-            for it in frames
-            if not it.filename.startswith((_PACKAGE, "<frozen", contextlib.__file__, importlib.__file__))
-        ]
+        theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
         place = f"{theirs[-1].filename}:{theirs[-1].lineno}: " if theirs else ""
         line = f"\n  {theirs[-1].line}" if theirs and theirs[-1].line else ""
         raise SubjectError(f"{place}{type(error).__name__}: {error}{line}") from error
 
 
-@contextlib.contextmanager
-def _output_to_stderr() -> Iterator[None]:
-    """At the level of the descriptor too, which child processes and C libraries write to."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    finally:
-        if sys.__stdout__:
-            sys.__stdout__.flush()
-        os.dup2(saved, 1)
-        os.close(saved)
+def _is_users(file: str) -> bool:
+    return not file.startswith((_PACKAGE, "<frozen", contextlib.__file__, importlib.__file__))

@@ -195,3 +195,10 @@ def test_check_names_the_plugin(command, arguments):
     assert (code, out) == (1, "")
     assert err.startswith("error: plugin pass 'subtract' (")
     assert "subtract.py) changed a value" in err
+
+
+def test_scratch_that_would_overflow_the_stack_is_refused(command):
+    buffers = "\n".join(f"%s{number} = loop.scratch : f64[300000]" for number in range(2))
+    Path("big.ir").write_text(f"loop.kernel @k(%out: f32[8]) {{\n{buffers}\n}}")
+    code, _, err = command("run", "big.ir")
+    assert code == 1 and "big.ir:3:1" in err and "4 MiB" in err

@@ -204,7 +204,7 @@ def test_the_command_writes_a_file_that_loads(tmp_path):
         (["x + 1", "-o", "f.txt"], "must end in .ow"),
         (["x + 1", "-o", "f.ow", "--target", "neon"], "a target is for an object file"),
         (["x + 1", "-o", "f.ow", "--name", "a b"], "not a C identifier"),
-        (["x + 1", "-o", "missing/f.o"], "No such file"),
+        (["x + 1", "-o", "missing/f.o"], "there is no directory"),
         (["script.py", "-o", "f.ow"], "only a function can be exported"),
         (
             ["x * float(x[0, 0])", "-o", "f.o"],
