@@ -18,7 +18,15 @@ LARGE_BYTES = 1 << 16
 # A value counts as small beside one that is this many times its size.
 SMALL_FRACTION = 8
 
-_left_pending: weakref.WeakSet[Node] = weakref.WeakSet()
+# A value that is much larger than its inputs is no longer cheap once it has this many ops in a row behind it, or once
+# this many evaluations have each left a part of it pending, as they do the state of a loop that began with `zeros`.
+_LONG_CHAIN = 32
+_MOST_GENERATIONS = 3
+# Past this, it may never have been meant to fit in memory.
+_HUGE_BYTES = 1 << 30
+
+# With the generation of each. Not a WeakKeyDictionary, whose callback is Python code that could swallow a Ctrl-C.
+_left_pending: dict[weakref.ref[Node], int] = {}
 
 
 class Retention(NamedTuple):
@@ -78,19 +86,25 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
     )
     is_repeatable |= all(layout.nbytes < LARGE_BYTES for layout in types)
     repeats = [False] * len(order)  # whether leaving the node pending would repeat work for a second time, or a write
+    generations, chains = [0] * len(order), [0] * len(order)
     for node in recording.pending:
+        left = _left_pending.get(weakref.ref(order[node]), 0)
+        generations[node] = max([left, *(generations[arg] for arg in args[node])])
+        chains[node] = max([0, *(chains[arg] for arg in args[node])]) + (not recording.is_view(node))
         is_write = "write" in recording.calls[node].op.tags
-        repeats[node] = is_write or order[node] in _left_pending or any(repeats[arg] for arg in args[node])
+        repeats[node] = is_write or left > 0 or any(repeats[arg] for arg in args[node])
         if held[node] and not recording.is_view(node):
             nbytes = types[node].nbytes
             is_small = nbytes < LARGE_BYTES or nbytes * SMALL_FRACTION <= largest
-            if is_small or (repeats[node] and nbytes <= largest * SMALL_FRACTION) or is_write:
+            is_costly = chains[node] >= _LONG_CHAIN or (not left and generations[node] >= _MOST_GENERATIONS)
+            fits = nbytes <= largest * SMALL_FRACTION or (is_costly and nbytes <= _HUGE_BYTES)
+            if is_small or (repeats[node] and fits) or is_write:
                 stored.add(node)
 
     for node in reversed(recording.pending):
         if held[node] and node not in stored:
             if not recording.is_view(node):
-                _left_pending.add(order[node])
+                _left_pending.setdefault(weakref.ref(order[node], _left_pending.pop), generations[node] + 1)
             for arg in args[node]:
                 held[arg] = True
     dead = (node for node in recording.leaves if not held[node] and types[node].nbytes >= LARGE_BYTES)
