@@ -9,11 +9,13 @@ from typing import Any
 
 from opweave.frontend import creation, data_types, functions, manipulation, methods
 from opweave.opset import dtypes
+from opweave.runtime import memory
 from opweave.runtime.stats import counters
 
 
 def stats() -> dict[str, int]:
     """Counters of what the runtime has done in this process, such as `kernels_launched` and `graphs_compiled`."""
+    memory.collect()
     return dataclasses.asdict(counters)
 
 

@@ -15,11 +15,14 @@ from opweave.frontend.writes import overwrite_shared
 from opweave.runtime import evaluation
 from opweave.runtime.memory import ForeignBuffer, as_array, copied_from
 from opweave.runtime.nodes import Node, Unavailable, is_pending, leaf, walk
-from opweave.runtime.recording import Recording
+from opweave.runtime.recording import Recording, Stage
 from opweave.runtime.retention import LARGE_BYTES, pending_slices
 from opweave.runtime.settings import Scope, active
 
-_PLACEHOLDER = Unavailable("this tensor was made inside ow.jit and not returned from it, so it has no value")
+_PLACEHOLDER = Unavailable(
+    "this tensor was made inside ow.jit and not returned from it, so it has no value; use what the function returns "
+    "(alone or in tuples, lists, dicts and dataclasses), or update state in place, as in `self.w -= step`"
+)
 
 
 class Inputs(NamedTuple):
@@ -168,12 +171,10 @@ class Trace:
         for at, slot in self.traced_numbers:
             numbers[at] = slots[slot]
         with evaluation.lock:
-            finals = self._run(bases, numbers)
-            for place, node in zip(self.written, finals):
-                if bases[place]._node is not None:
-                    bases[place]._node = node
-                elif node.buffer is not storage.real_version(bases[place]).buffer:
-                    overwrite_shared(bases[place], holding(node))
+            evaluation.evaluate([storage.real_version(bases[place]) for _, place in self.loads])
+            donated = tuple([at for at, place in self.overwritable if _can_overwrite(bases[place])])
+            work = (self.recording.stages(self.outputs, donated), donated, bases, numbers)
+            finals = evaluation.uninterrupted(self._run, *work) if donated else self._run(*work)
         bases += map(holding, finals[len(self.written) :])
         tensors = [self._rebuilt(returned, bases, inputs) for returned in self.returned]
         if type(self.result) is _Slot:
@@ -183,16 +184,15 @@ class Trace:
             self.result,
         )
 
-    def _run(self, bases: list[Tensor], numbers: list[Any]) -> list[Node]:
-        evaluation.evaluate([storage.real_version(bases[place]) for _, place in self.loads])
-        donated = tuple([at for at, place in self.overwritable if _can_overwrite(bases[place])])
+    def _run(
+        self, stages: list[Stage], donated: tuple[int, ...], bases: list[Tensor], numbers: list[Any]
+    ) -> list[Node]:
         nodes = {at: storage.real_version(bases[place]) for at, place in self.loads} | self.constants
         buffers = {at: node.buffer for at, node in nodes.items()}
         results = [(Node(), at) for at in self.outputs]
         for node, at in results:
             node.type = self.recording.types[at]
             nodes[at] = node
-        stages = self.recording.stages(self.outputs, donated)
         evaluation.run(stages, buffers, numbers, [nodes[at] for at in donated], results)
         finals = [nodes[at] for at in self.finals]
         for number, node in enumerate(finals):
@@ -201,6 +201,11 @@ class Trace:
                 if owner is None or storage.real_version(owner).buffer is not node.buffer:
                     # Foreign memory, as after `y[...] = shared`, would go on changing.
                     finals[number] = leaf(node.type, copied_from(as_array(node.buffer, node.type), node.type))
+        for place, node in zip(self.written, finals):
+            if bases[place]._node is not None:
+                bases[place]._node = node
+            elif node.buffer is not storage.real_version(bases[place]).buffer:
+                overwrite_shared(bases[place], holding(node))
         return finals
 
     def _rebuilt(self, returned: _Returned, bases: list[Tensor], inputs: Inputs) -> Tensor:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at ten times the cost
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from opweave.runtime import retention
@@ -58,8 +59,31 @@ def _evaluate(roots: list[Node]) -> list[Node]:
     stages = recording.stages(outputs, donated)
 
     buffers = {leaf: order[leaf].buffer for leaf in recording.leaves}
-    run(stages, buffers, numbers, [order[leaf] for leaf in donated], [(order[node], node) for node in outputs])
+    results = [(order[node], node) for node in outputs]
+    if donated:
+        uninterrupted(run, stages, buffers, numbers, [order[leaf] for leaf in donated], results)
+    else:
+        run(stages, buffers, numbers, (), results)
     return []
+
+
+def uninterrupted(function: Callable[..., Any], *args: Any) -> Any:
+    """Call the function, and deliver a Ctrl-C only after it. Work that overwrites its inputs cannot be done again."""
+    handler = _signal.getsignal(_signal.SIGINT)
+    if not callable(handler):
+        return function(*args)
+    held: list[tuple[Any, ...]] = []
+    try:
+        _signal.signal(_signal.SIGINT, lambda *details: held.append(details))
+    except ValueError:
+        handler = None  # Only the main thread sets handlers, and only it is interrupted.
+    try:
+        return function(*args)
+    finally:
+        if handler is not None:
+            _signal.signal(_signal.SIGINT, handler)
+            if held:
+                handler(*held.pop())
 
 
 def run(

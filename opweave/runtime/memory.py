@@ -5,6 +5,7 @@ Fresh memory costs a page fault for every page, which takes longer than most ker
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,14 @@ ALIGNMENT = 64
 CACHE_BYTES = 256 << 20
 _MOST_CACHED_OF_A_SIZE = 256
 
-_free: dict[int, list[tuple[np.ndarray, int]]] = {}
+# Buffers that may wait for `collect` when they die: how large each can be, and all of them together.
+_LARGEST_DEFERRED = 8 << 20
+_MOST_DEFERRED_BYTES = 64 << 20
+
+_Block = tuple[np.ndarray, int]
+_free: dict[int, list[_Block]] = {}
+_dead: list[tuple[int, _Block]] = []
+_deferred_bytes = 0
 
 
 def capacity_for(nbytes: int) -> int:
@@ -29,30 +37,52 @@ def capacity_for(nbytes: int) -> int:
 class Buffer:
     """Memory of ours, which returns to the cache when the last reference to this object dies."""
 
-    __slots__ = ("address", "capacity", "owner")
+    # Python drops a Ctrl-C that arrives in a finalizer's bytecode. So each buffer brings its own finalizer, and that
+    # of the small ones, which die all the time, has none.
+    __slots__ = ("__del__", "address", "capacity", "owner")
 
     def __init__(self, capacity: int) -> None:
-        self.capacity = 0
+        global _deferred_bytes
+        if _dead:
+            collect()
         try:
-            self.owner, self.address = _free[capacity].pop()
+            block = _free[capacity].pop()
             counters.bytes_cached -= capacity
         except (KeyError, IndexError):
-            self.owner, self.address = _fresh(capacity)
+            block = _fresh(capacity)
+        self.owner, self.address = block
         self.capacity = capacity
         counters.bytes_in_use += capacity
+        if capacity <= _LARGEST_DEFERRED and _deferred_bytes + capacity <= _MOST_DEFERRED_BYTES:
+            _deferred_bytes += capacity
+            self.__del__ = partial(_dead.append, (capacity, block))
+        else:
+            self.__del__ = partial(_recycle, capacity, block)
 
-    def __del__(self, counters: Any = counters) -> None:
-        # No lock: this can run in any thread, even in the middle of an allocation. Each list operation is atomic.
-        capacity = self.capacity
-        if not capacity or _free is None:
-            return
-        counters.bytes_in_use -= capacity
-        blocks = _free.setdefault(capacity, [])
-        if len(blocks) < _MOST_CACHED_OF_A_SIZE:
-            blocks.append((self.owner, self.address))
-            counters.bytes_cached += capacity
-        if counters.bytes_cached > CACHE_BYTES:
-            release_cache(max(CACHE_BYTES, counters.bytes_in_use), last=capacity)
+
+def collect() -> None:
+    """Take back the memory of the small buffers that have died."""
+    global _deferred_bytes
+    try:
+        while _dead:
+            capacity, block = _dead.pop()
+            _deferred_bytes -= capacity
+            _recycle(capacity, block)
+    except IndexError:
+        pass  # another thread took the last one
+
+
+def _recycle(capacity: int, block: _Block) -> None:
+    # No lock: this can run in any thread, even in the middle of an allocation. Each list operation is atomic.
+    if _free is None:
+        return
+    counters.bytes_in_use -= capacity
+    blocks = _free.setdefault(capacity, [])
+    if len(blocks) < _MOST_CACHED_OF_A_SIZE:
+        blocks.append(block)
+        counters.bytes_cached += capacity
+    if counters.bytes_cached > CACHE_BYTES:
+        _shrink(max(CACHE_BYTES, counters.bytes_in_use), last=capacity)
 
 
 class ForeignBuffer(Buffer):
@@ -67,7 +97,7 @@ class ForeignBuffer(Buffer):
         self.is_writable = is_writable
 
 
-def _fresh(capacity: int) -> tuple[np.ndarray, int]:
+def _fresh(capacity: int) -> _Block:
     try:
         owner = np.empty(capacity + ALIGNMENT, np.uint8)
     except MemoryError:
@@ -80,8 +110,14 @@ def _fresh(capacity: int) -> tuple[np.ndarray, int]:
     return owner, address + -address % ALIGNMENT
 
 
-def release_cache(limit: int, last: int = 0) -> None:
-    """Free cached memory down to `limit` bytes: the largest blocks first, but those of capacity `last` last."""
+def release_cache(limit: int) -> None:
+    """Free cached memory down to `limit` bytes."""
+    collect()
+    _shrink(limit)
+
+
+def _shrink(limit: int, last: int = 0) -> None:
+    """The largest blocks go first, but those of capacity `last` last."""
     for capacity in sorted(_free.copy(), key=lambda capacity: (capacity == last, -capacity)):
         try:
             while counters.bytes_cached > limit:
