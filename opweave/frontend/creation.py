@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.arguments import as_integer, as_number, as_tensor, public
+from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import call
+from opweave.frontend.manipulation import broadcast_shapes
 from opweave.frontend.tensor import Tensor
 from opweave.opset import dtypes, strides
 from opweave.runtime.settings import active
@@ -20,6 +22,12 @@ def _or_default_float(dtype: Any) -> Any:
 
 def full(shape: Any, fill_value: Any, *, dtype: Any = None, device: str | None = None) -> Tensor:
     """A tensor with one value in every element."""
+    if isinstance(fill_value, Tensor) and fill_value.ndim == 0:
+        # Recorded, so that the value is not read.
+        value = asarray(fill_value, dtype=dtype, device=device)
+        return call(
+            "aten.clone", call("aten.expand", value, broadcast_shapes(shape)), memory_format="contiguous_format"
+        )
     return call("aten.full", shape, fill_value, dtype=dtype, device=device)
 
 

@@ -77,7 +77,8 @@ def isdtype(dtype: DType, kind: Any) -> bool:
         return any(isdtype(dtype, each) for each in kind)
     if isinstance(kind, str) and kind not in _KINDS:
         raise ValueError(f"isdtype: unknown kind {kind!r}; the kinds are {', '.join(_KINDS)}")
-    return dtype.numpy.kind in _KINDS[kind] if isinstance(kind, str) else dtype is kind
+    dtype = as_dtype(dtype)
+    return dtype.numpy.kind in _KINDS[kind] if isinstance(kind, str) else dtype is as_dtype(kind)
 
 
 def finfo(type: Any, /) -> FloatInfo:

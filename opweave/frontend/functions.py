@@ -35,8 +35,16 @@ def function_for(op: Operator) -> Callable[..., Tensor]:
 def _reduction(op: Operator) -> Callable[..., Tensor]:
     takes_one_axis = not op.schema.arguments[1].type.is_list
 
-    def reduce(x: Tensor, /, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Tensor:
+    # PyTorch's `var` and `std` have `unbiased` in that place, so they must not take it for `keepdims`.
+    most_positional = int("correction" not in op.argument_names)
+
+    def reduce(x: Tensor, /, axis: Any = None, *positional: Any, keepdims: bool = False, **options: Any) -> Tensor:
         try:
+            if positional:
+                # NumPy has the dtype there.
+                if len(positional) > most_positional or not isinstance(positional[0], bool):
+                    raise TypeError(f"give the arguments after the axis by name, not as {positional}")
+                keepdims = positional[0]
             if axis is not None and "dim" in options:
                 raise TypeError("axis and dim are the same argument; give one of them")
             x, axis, keepdims = as_tensor(x), options.pop("dim", axis), options.pop("keepdim", keepdims)

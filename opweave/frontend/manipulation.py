@@ -98,7 +98,7 @@ def broadcast_arrays(*arrays: Tensor) -> tuple[Tensor, ...]:
 
 
 @public
-def flip(x: Tensor, /, *, axis: Any = None) -> Tensor:
+def flip(x: Tensor, /, axis: Any = None) -> Tensor:
     """A view with the given axes, or all of them, reversed."""
     x = as_tensor(x)
     for place in range(x.ndim) if axis is None else normal_axes(as_integers(axis), x.ndim):
@@ -107,13 +107,13 @@ def flip(x: Tensor, /, *, axis: Any = None) -> Tensor:
 
 
 @public
-def concat(arrays: Sequence[Tensor], /, *, axis: int | None = 0) -> Tensor:
+def concat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
     """The tensors joined along an axis that they have, or flattened and joined."""
     return call("aten.cat", [reshape(x, -1) for x in arrays]) if axis is None else call("aten.cat", arrays, axis)
 
 
 @public
-def stack(arrays: Sequence[Tensor], /, *, axis: int = 0) -> Tensor:
+def stack(arrays: Sequence[Tensor], /, axis: int = 0) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
     tensors = list(map(as_tensor, arrays))
     if len(shapes := dict.fromkeys(x.shape for x in tensors)) > 1:
@@ -130,7 +130,7 @@ def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
 
 
 @public
-def roll(x: Tensor, /, shift: Any, *, axis: Any = None) -> Tensor:
+def roll(x: Tensor, /, shift: Any, axis: Any = None) -> Tensor:
     """The elements moved along by `shift`, with those that fall off one end put back at the other."""
     x = as_tensor(x)
     if axis is None:

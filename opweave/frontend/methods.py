@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 
 from opweave.backends import check_device
 from opweave.frontend import conversion, data_types, fast_paths, functions, indexing, manipulation, writes
-from opweave.frontend.arguments import public
+from opweave.frontend.arguments import as_integer, as_integers, is_operand, public
 from opweave.frontend.conversion import snapshot
 from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.tensor import Tensor
@@ -20,6 +21,28 @@ from opweave.opset.shape_rules import normal_axis
 from opweave.runtime.settings import active
 
 _DLPACK_CPU = (1, 0)
+# What `array + tensor` and its kind arrive as, and the tensor's method for each.
+_REFLECTED = {
+    np.add: "__radd__",
+    np.subtract: "__rsub__",
+    np.multiply: "__rmul__",
+    np.divide: "__rtruediv__",
+    np.floor_divide: "__rfloordiv__",
+    np.remainder: "__rmod__",
+    np.divmod: "__rdivmod__",
+    np.power: "__rpow__",
+    np.bitwise_and: "__rand__",
+    np.bitwise_or: "__ror__",
+    np.bitwise_xor: "__rxor__",
+    np.left_shift: "__rlshift__",
+    np.right_shift: "__rrshift__",
+    np.equal: "__eq__",
+    np.not_equal: "__ne__",
+    np.less: "__gt__",
+    np.less_equal: "__ge__",
+    np.greater: "__lt__",
+    np.greater_equal: "__le__",
+}
 
 
 def _declared(op: Operator) -> Iterator[tuple[str, Callable[..., Any]]]:
@@ -68,6 +91,7 @@ class _Methods:
     clip = functions.clip
     squeeze = manipulation.squeeze
     unsqueeze = manipulation.expand_dims
+    flip = manipulation.flip
     mT = property(manipulation.matrix_transpose)
 
     @property
@@ -77,6 +101,29 @@ class _Methods:
 
     def reshape(self: Any, *shape: Any) -> Tensor:
         return manipulation.reshape(self, _unpacked(shape))
+
+    @public
+    def flatten(self: Any, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+        """A range of axes merged into one. As in PyTorch, and unlike in NumPy, it is a view where it can be."""
+        shape = self.shape or (1,)
+        first, last = (normal_axis(as_integer(axis), len(shape)) for axis in (start_dim, end_dim))
+        if first > last:
+            raise ValueError(f"axis {start_dim} comes after axis {end_dim}")
+        return self.reshape((*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]))
+
+    def ravel(self: Any) -> Tensor:
+        return self.contiguous().reshape(-1)
+
+    def view(self: Any, *shape: Any) -> Tensor:
+        return manipulation.reshape(self, _unpacked(shape), copy=False)
+
+    @public
+    def transpose(self: Any, *axes: Any) -> Tensor:
+        """Two separate axes are swapped, as in PyTorch. Anything else is an order of all axes, as in NumPy."""
+        if len(axes) == 2:
+            return self.swapaxes(*axes)
+        order = _unpacked(axes) if axes else None
+        return self.T if order is None else self.permute(as_integers(order))
 
     def permute(self: Any, *axes: Any) -> Tensor:
         return call("aten.permute", self, _unpacked(axes))
@@ -111,6 +158,15 @@ class _Methods:
 
     fill_ = copy_
 
+    def zero_(self: Any) -> Tensor:
+        return self.copy_(0)
+
+    def numel(self: Any) -> int:
+        return self.size
+
+    def numpy(self: Any) -> np.ndarray:
+        return snapshot(self)
+
     def to_device(self: Any, device: str, /, *, stream: None = None) -> Tensor:
         return self if check_device(device) == self.device else conversion.asarray(snapshot(self), device=device)
 
@@ -131,6 +187,23 @@ class _Methods:
 
     def __complex__(self: Any) -> complex:
         return complex(_element(self, "complex"))
+
+    def __round__(self: Any, digits: int | None = None) -> Any:
+        return round(_element(self, "a Python number"), digits)
+
+    def __floor__(self: Any) -> int:
+        return math.floor(_element(self, "int"))
+
+    def __ceil__(self: Any) -> int:
+        return math.ceil(_element(self, "int"))
+
+    __trunc__ = __int__
+
+    def __divmod__(self: Any, other: Any) -> Any:
+        return (self // other, self % other) if is_operand(other) else NotImplemented
+
+    def __rdivmod__(self: Any, other: Any) -> Any:
+        return (self.__rfloordiv__(other), self.__rmod__(other)) if is_operand(other) else NotImplemented
 
     def __index__(self: Any) -> int:
         if not self.dtype.is_integer or self.ndim:
@@ -158,11 +231,28 @@ class _Methods:
         return f"Tensor({values}{shape}, dtype={self.dtype}{device})"
 
     def __format__(self: Any, spec: str) -> str:
-        return format(self.item(), spec) if spec else repr(self)
+        if spec:
+            return format(self.item(), spec)
+        # So that f"{loss}" is the number, as it is in NumPy and PyTorch.
+        return repr(self) if self.ndim or active.get().tracer else str(snapshot(self))
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         array = snapshot(self)
         return array if dtype is None and not copy else np.array(array, dtype, copy=copy)
+
+    def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        """`array + tensor` is recorded, and NumPy computes the rest. Without this, `array += tensor` only rebinds."""
+        if method == "__call__" and not options and ufunc in _REFLECTED:
+            left = operands[0]
+            if isinstance(left, np.ndarray | np.generic):
+                # NumPy's scalars turn into arrays on their way into a comparison, and must still act as numbers.
+                is_number = left.ndim == 0 and not _REFLECTED[ufunc].startswith("__r")
+                return getattr(self, _REFLECTED[ufunc])(left.item() if is_number else left)
+        if any(isinstance(x, Tensor) for x in (*options.get("out", ()), *operands[: method == "at"])):
+            raise TypeError(f"numpy.{ufunc.__name__} cannot write to a tensor; assign its result with tensor[...] = ")
+        if isinstance(options.get("where"), Tensor):
+            options["where"] = snapshot(options["where"])
+        return getattr(ufunc, method)(*(snapshot(x) if isinstance(x, Tensor) else x for x in operands), **options)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         return sys.modules["opweave"]

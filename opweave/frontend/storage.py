@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
+from opweave.frontend import trees
 from opweave.frontend.tensor import Tensor, ViewStep, alias_of, holding
 from opweave.runtime import backlog, evaluation, retention
 from opweave.runtime.nodes import UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
@@ -69,7 +73,7 @@ def new_base(node: Node) -> Tensor:
 
 
 def evaluate(*tensors: Any) -> None:
-    """Run the pending work behind these tensors, or tuples, lists and dicts of them. Returns when it is done."""
+    """Run the pending work behind these tensors, or containers of them. Returns when it is done."""
     if active.get().tracer:
         return
     evaluation.evaluate(_versions(tensors))
@@ -81,5 +85,7 @@ def _versions(items: Iterable[Any]) -> Iterator[Node]:
             yield item._node or real_version(alias_of(item).base)
         elif isinstance(item, tuple | list | dict):
             yield from _versions(item.values() if isinstance(item, dict) else item)
-        elif not (item is None or isinstance(item, int | float | str)):
+        elif trees.is_dataclass(item):
+            yield from _versions(getattr(item, field.name) for field in dataclasses.fields(item))
+        elif not (item is None or isinstance(item, int | float | str | np.generic | np.ndarray)):
             raise TypeError(f"evaluate: expected tensors, not {type(item).__name__}")

@@ -42,7 +42,7 @@ class Tensor:
     _node: Node | None
     _link: Alias | Shared
 
-    # NumPy then leaves `array + tensor` to us.
+    # Subclasses of NumPy's array that have operators of their own then leave `array + tensor` to us.
     __array_priority__ = 1000
 
     if TYPE_CHECKING:
@@ -72,6 +72,10 @@ class Tensor:
     @property
     def size(self) -> int:
         return self._type.size
+
+    @property
+    def nbytes(self) -> int:
+        return self._type.nbytes
 
     def stride(self) -> tuple[int, ...]:
         """How many elements apart neighbours lie in storage, along each axis."""

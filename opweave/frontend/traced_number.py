@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_NUMBERS = (int, float, np.integer, np.floating)
+_NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
 class _Step(NamedTuple):
@@ -99,6 +99,16 @@ class TracedNumber:
         if name.startswith("__"):
             raise AttributeError(name)
         return getattr(_pinned(self), name)
+
+    def __copy__(self) -> TracedNumber:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> TracedNumber:
+        # A copy of the tape, as `dataclasses.asdict` would make, is never replayed.
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self.value), (_pinned(self),)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(_pinned(self), dtype)

@@ -17,7 +17,7 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
         mapped = copy.copy(tree)
         mapped.update({key: map_leaves(function, item) for key, item in tree.items()})
         return mapped
-    if _is_dataclass(tree):
+    if is_dataclass(tree):
         mapped = copy.copy(tree)
         for field in dataclasses.fields(tree):
             object.__setattr__(mapped, field.name, map_leaves(function, getattr(tree, field.name)))
@@ -30,12 +30,12 @@ def flatten(tree: Any, leaves: list[Any]) -> Any:
     if isinstance(tree, tuple | list):
         return type(tree), *[flatten(item, leaves) for item in tree]
     if isinstance(tree, dict):
-        return type(tree), *[(key, flatten(item, leaves)) for key, item in tree.items()]
-    if _is_dataclass(tree):
+        return type(tree), *[(type(key), key, flatten(item, leaves)) for key, item in tree.items()]
+    if is_dataclass(tree):
         return type(tree), *[flatten(getattr(tree, field.name), leaves) for field in dataclasses.fields(tree)]
     leaves.append(tree)
     return None
 
 
-def _is_dataclass(value: Any) -> bool:
+def is_dataclass(value: Any) -> bool:
     return hasattr(type(value), "__dataclass_fields__")

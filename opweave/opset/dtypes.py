@@ -25,6 +25,7 @@ class DType:
         self.name = name
         self.ir_name = ir_name
         self.numpy = np.dtype(name)
+        self.dtype = self.numpy  # what NumPy looks for, as in `np.zeros(n, x.dtype)`
         self.itemsize = self.numpy.itemsize
         self.bits = 8 * self.itemsize
         self.kind = {"b": Kind.BOOL, "f": Kind.FLOAT}.get(self.numpy.kind, Kind.INTEGER)
