@@ -4,11 +4,14 @@
 # tags           pointwise: broadcasts and promotes its operands, which also supplies its shape rule
 #                reduction: its function takes the Array API's `axis` and `keepdims`
 #                view: its result shares storage with its first argument
-#                write: it gives the next version of a storage
+#                write: it gives the next version of a storage, through a view of it
+#                overwrites: it gives its first argument with a part changed, in place if it can
+#                contraction: its work is its result's size times its first argument's last size
 # shape          the rule that checks a call and gives the result's type, as `module.function` in opset/
 # primitive      the elementwise primitive that it is, or else
 # decomposition  the rule that builds it from primitives, or for a view
 # index          the rule that maps its indexes to its source's
+# fault          for a check, the rule that words the IndexError to raise when its rank-0 result is not zero
 # promotion      common (default); float: integers become the default float; compare: gives bool;
 #                logical: works on bool
 # accepts        any (default), numbers, integers, or bits (bool and integers)
@@ -676,3 +679,45 @@
   tags: [write]
   shape: shape_rules.write
   decomposition: none
+
+# Scans and products
+
+- schema: aten::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  shape: shape_rules.scan
+  decomposition: decompositions.cumsum
+  method: cumsum
+
+- schema: aten::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  shape: shape_rules.scan
+  decomposition: decompositions.cumprod
+  method: cumprod
+
+- schema: aten::matmul(Tensor self, Tensor other) -> Tensor
+  tags: [contraction]
+  shape: shape_rules.matmul
+  decomposition: decompositions.matmul
+  function: matmul
+  method: matmul
+  operator: matmul
+
+# Indexing by arrays. Element d of the result is at `offsets[d] + start + stride . d` in the row-major `self`.
+
+- schema: opweave::gather(Tensor self, Tensor offsets, SymInt[] stride, SymInt start) -> Tensor
+  shape: data_movement.gather_shape
+  decomposition: data_movement.gather
+  offsets: [start]
+
+- schema: opweave::scatter(Tensor self, Tensor offsets, Tensor values, SymInt[] stride, SymInt start, bool accumulate=False) -> Tensor
+  tags: [overwrites]
+  shape: data_movement.scatter_shape
+  decomposition: data_movement.scatter
+  offsets: [start]
+
+- schema: opweave::index_fault(Tensor self, SymInt[1] size) -> Tensor
+  shape: data_movement.fault_shape
+  decomposition: data_movement.fault
+  fault: data_movement.fault_message
+
+- schema: opweave::wrap_index(Tensor self, Tensor checked, SymInt[1] size) -> Tensor
+  shape: data_movement.wrap_shape
+  decomposition: data_movement.wrap

@@ -113,7 +113,7 @@ def _float_for(op: Operator, value: int, dtype: DType) -> float:
 def _infer(op: Operator, described: tuple[Any, ...]) -> tuple[Call, tuple[int, ...], int]:
     settings = active.get().settings
     source = None
-    if settings.execution.observers:
+    if settings.execution.observers or op.fault:
         frame = backlog.user_frame()
         source = Source(frame.f_code.co_filename, frame.f_lineno)
     # The types too, because 2 and 2.0 are equal but do not promote alike.

@@ -1,42 +1,128 @@
-"""Basic indexing: integers, slices, None and an ellipsis. It always gives a view."""
+"""NumPy's indexing. Integers, slices, None and an ellipsis give a view; with an array in it, an index gives a copy."""
 
 from __future__ import annotations
 
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from opweave.frontend.array_indexing import Selection, as_index_array, is_mask, true_positions
+from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor, alias_of, linked
-from opweave.frontend.writes import write
+from opweave.frontend.writes import conformed, write
+from opweave.runtime.settings import active
+
+_BASIC = (int, slice, type(None), type(...))
+
+
+class _Applied(NamedTuple):
+    """An index whose basic entries have been applied."""
+
+    view: Tensor
+    arrays: dict[int, Any]  # the other entries, by the first axis of the view that each covers
+    place: int  # of the arrays' own axes, among those that they leave
+
+    def selection(self) -> Selection:
+        indexes: dict[int, Any] = {}
+        for axis, array in self.arrays.items():
+            indexes.update(enumerate(true_positions(array) if is_mask(array) else [array], axis))
+        return Selection.of(self.view, indexes, self.place)
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
-    keys = key if isinstance(key, tuple) else (key,)
-    ellipses = sum(entry is Ellipsis for entry in keys)
-    consumed = sum(entry is not None for entry in keys) - ellipses
-    if ellipses > 1:
+    entries = _entries(key)
+    applied = _apply(_at_known_offset(x, entries), entries)
+    if applied.arrays:
+        return applied.selection().read()
+    return linked(alias_of(x)) if applied.view is x else applied.view
+
+
+def index_put(x: Tensor, indices: Any, values: Any, accumulate: bool = False) -> Tensor:
+    """`x[indices] = values`. With `accumulate` they are added instead, each time that an element is named."""
+    set_item(x, tuple(indices), values, accumulate)
+    return x
+
+
+def set_item(x: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
+    entries = _entries(key)
+    target = _at_known_offset(x, entries)
+    view, arrays, _ = applied = _apply(target, entries)
+    if not arrays:
+        write(view, view + value if accumulate else value)
+    elif len(arrays) == 1 and is_mask(*arrays.values()) and _is_single(value) and not accumulate:
+        # One value for all that a mask chooses needs no count of them, so nothing is evaluated.
+        [(axis, mask)] = arrays.items()
+        mask = asarray(mask, device=view.device)[(..., *[None] * (view.ndim - axis - mask.ndim))]  # type: ignore[index]
+        write(view, call("aten.where.self", mask, conformed(value, view.dtype, (), view.device), view))
+    else:
+        applied.selection().write(value, accumulate)
+    if target is not x:
+        write(x, target)
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, int | float) or getattr(value, "ndim", None) == 0
+
+
+def _entries(key: Any) -> list[Any]:
+    return [
+        entry if type(entry) in _BASIC else _other_entry(entry) for entry in (key if isinstance(key, tuple) else (key,))
+    ]
+
+
+def _other_entry(entry: Any) -> Any:
+    is_integer = hasattr(entry, "__index__") and not isinstance(entry, Tensor | np.ndarray | bool | np.bool_)
+    return operator.index(entry) if is_integer else as_index_array(entry)
+
+
+def _at_known_offset(x: Tensor, entries: list[Any]) -> Tensor:
+    """A gather bakes in its view's offset, which for an argument of a jitted function changes from call to call."""
+    if active.get().tracer and alias_of(x).steps and not all(type(entry) in _BASIC for entry in entries):
+        return call("aten.clone", x, memory_format="contiguous_format")
+    return x
+
+
+def _axes_used(entry: Any) -> int:
+    if type(entry) in _BASIC:
+        return entry is not None and entry is not ...
+    return entry.ndim if is_mask(entry) else 1
+
+
+def _apply(x: Tensor, entries: list[Any]) -> _Applied:
+    spare = x.ndim - sum(map(_axes_used, entries))
+    if spare < 0:
+        raise IndexError(f"{x.ndim - spare} indexes are too many for a tensor of shape {x.shape}")
+    if sum(entry is ... for entry in entries) > 1:
         raise IndexError("an index can have only one ellipsis")
-    if consumed > x.ndim:
-        raise IndexError(f"{consumed} indexes are too many for a tensor of shape {x.shape}")
 
     view, axis, source_axis = x, 0, 0
-    for entry in keys:
+    arrays: dict[int, Any] = {}
+    choosers: list[tuple[int, int]] = []  # for each integer and array, its number in the index and its axis
+    for number, entry in enumerate(entries):
+        used = spare if entry is ... else _axes_used(entry)
         if entry is None:
             view, axis = call("aten.unsqueeze", view, axis), axis + 1
-        elif entry is Ellipsis:
-            axis, source_axis = axis + x.ndim - consumed, source_axis + x.ndim - consumed
-        elif isinstance(entry, slice):
-            view, axis, source_axis = _sliced(view, axis, entry), axis + 1, source_axis + 1
+        elif entry is ... or type(entry) is slice:
+            view, axis = view if entry is ... else _sliced(view, axis, entry), axis + used
+        elif type(entry) is int:
+            choosers.append((number, axis))
+            if not -x.shape[source_axis] <= entry < x.shape[source_axis]:
+                raise IndexError(f"index {entry} is out of range for axis {source_axis} of size {x.shape[source_axis]}")
+            view = call("aten.select.int", view, axis, entry)
         else:
-            view = call("aten.select.int", view, axis, _position(entry, source_axis, x.shape[source_axis]))
-            source_axis += 1
-    return linked(alias_of(x)) if view is x else view
-
-
-def set_item(x: Tensor, key: Any, value: Any) -> None:
-    write(get_item(x, key), value)
+            choosers.append((number, axis))
+            if not used:  # True or False: a mask for a new axis of size 1
+                view, entry = call("aten.unsqueeze", view, axis), entry[None]
+            elif is_mask(entry) and entry.shape != (covered := view.shape[axis : axis + used]):
+                raise IndexError(f"a mask of shape {entry.shape} does not match axes of shape {covered}")
+            arrays[axis] = entry
+            axis += max(used, 1)
+        source_axis += used
+    # NumPy's rule: the arrays' axes stay in their place if no slice parts them, and otherwise go first.
+    are_adjacent = arrays and choosers[-1][0] - choosers[0][0] < len(choosers)
+    return _Applied(view, arrays, choosers[0][1] if are_adjacent else 0)
 
 
 def _sliced(x: Tensor, axis: int, key: slice) -> Tensor:
@@ -47,13 +133,3 @@ def _sliced(x: Tensor, axis: int, key: slice) -> Tensor:
         return call("aten.slice.Tensor", x, axis, taken.start, taken.stop, taken.step)
     start, stop = (taken[-1], taken[0] + 1) if taken else (0, 0)
     return call("opweave.reverse", call("aten.slice.Tensor", x, axis, start, stop, -taken.step), axis)
-
-
-def _position(entry: Any, axis: int, extent: int) -> int:
-    is_mask = isinstance(entry, bool | np.bool_) or (isinstance(entry, Tensor) and entry.dtype.is_bool)
-    if is_mask or not hasattr(entry, "__index__") or getattr(entry, "ndim", 0) > 0:
-        raise IndexError(f"only integers, slices, None and ... can index a tensor, not {type(entry).__name__}")
-    position = operator.index(entry)
-    if not -extent <= position < extent:
-        raise IndexError(f"index {position} is out of range for axis {axis} of size {extent}")
-    return position

@@ -83,6 +83,7 @@ def _element(x: Tensor, conversion: str) -> Any:
 class _Methods:
     """What `Tensor` has besides its properties and the declared methods."""
 
+    index_put_ = indexing.index_put
     __getitem__ = indexing.get_item
     __setitem__ = indexing.set_item
     __pos__ = functions.positive

@@ -7,7 +7,7 @@ import inspect
 import math
 from typing import Any
 
-from opweave.frontend import creation, data_types, functions, manipulation, methods
+from opweave.frontend import creation, data_types, functions, manipulation, methods, selecting
 from opweave.opset import dtypes
 from opweave.runtime import memory
 from opweave.runtime.stats import counters
@@ -23,7 +23,7 @@ def array_api_names() -> dict[str, Any]:
     methods.install()
     written = {
         name: function
-        for module in (creation, data_types, manipulation)
+        for module in (creation, data_types, manipulation, selecting)
         for name, function in vars(module).items()
         if inspect.isfunction(function) and function.__module__ == module.__name__ and name[0] != "_"
     }

@@ -130,7 +130,7 @@ class Trace:
         position = {node: number for number, node in enumerate(order)}
         self.recording = Recording(order)
         self.finals = [position[node] for node in finals]
-        self.outputs = tuple(number for number, node in enumerate(roots) if is_pending(node))
+        self.outputs = (*(number for number, node in enumerate(roots) if is_pending(node)), *self.recording.checks)
         self.loads = [(position[node], place) for place, node in enumerate(placeholders) if node in position]
         # What the function made from Python data. Holding the nodes keeps anything from overwriting them.
         self.constants = {
@@ -193,7 +193,7 @@ class Trace:
         for node, at in results:
             node.type = self.recording.types[at]
             nodes[at] = node
-        evaluation.run(stages, buffers, numbers, [nodes[at] for at in donated], results)
+        evaluation.run(self.recording, stages, buffers, numbers, [nodes[at] for at in donated], results)
         finals = [nodes[at] for at in self.finals]
         for number, node in enumerate(finals):
             if type(node.buffer) is ForeignBuffer:

@@ -13,6 +13,7 @@ from opweave.frontend.conversion import asarray, shared_array, snapshot
 from opweave.frontend.dispatcher import call, record, report
 from opweave.frontend.tensor import Tensor, alias_of
 from opweave.opset import strides
+from opweave.opset.dtypes import DType
 from opweave.runtime import evaluation
 from opweave.runtime.nodes import Node
 
@@ -21,12 +22,9 @@ def write(target: Tensor, value: Any, region: Node | None = None) -> None:
     """Give the elements of `target` the value, broadcast and cast. `region` is `target` as it was just read."""
     if isinstance(value, Tensor) and alias_of(value)[1:] == alias_of(target)[1:] and _share_base(value, target):
         return  # as when Python stores the result of `x[i] += 1` back
+    refuse_overlap(target)
     base, steps, layout, _ = alias_of(target)
-    if not layout.is_contiguous and strides.may_overlap(layout.shape, layout.strides):
-        raise ValueError(
-            f"cannot write to a view whose elements overlap (shape {layout.shape}, strides {layout.strides})"
-        )
-    value = _conformed(value, target)
+    value = conformed(value, layout.dtype, layout.shape, layout.device)
     if storage.is_shared(target):
         overwrite_shared(target, value)
         return
@@ -60,15 +58,20 @@ def overwrite_shared(target: Tensor, value: Tensor) -> None:
     np.copyto(destination, snapshot(value))
 
 
-def _conformed(value: Any, target: Tensor) -> Tensor:
-    dtype, shape = target.dtype, target.shape
+def refuse_overlap(target: Tensor) -> None:
+    shape, steps = target.shape, target.stride()
+    if not target.is_contiguous() and strides.may_overlap(shape, steps):
+        raise ValueError(f"cannot write to a view whose elements overlap (shape {shape}, strides {steps})")
+
+
+def conformed(value: Any, dtype: DType, shape: tuple[int, ...], device: str) -> Tensor:
     if isinstance(value, list | tuple | np.ndarray):
-        value = asarray(value, dtype=dtype, device=target.device)
+        value = asarray(value, dtype=dtype, device=device)
     value = as_operand(value)
     if not isinstance(value, Tensor):
-        return call("aten.full", shape, value, dtype=dtype, device=target.device)
-    if value.device != target.device:
-        raise ValueError(f"cannot assign a tensor on {value.device} to one on {target.device}; use to_device")
+        return call("aten.full", shape, value, dtype=dtype, device=device)
+    if value.device != device:
+        raise ValueError(f"cannot assign a tensor on {value.device} to one on {device}; use to_device")
     if value.dtype is not dtype:
         value = call("aten._to_copy", value, dtype=dtype)
     if value.shape == shape:

@@ -379,9 +379,10 @@ def replace(op: Operation, *values: SSAValue) -> None:
 
 
 def remove_dead_ops(block: Block) -> None:
-    """Every op that has results is free of side effects, so it can go once they are unused."""
+    """An op that has results can go once they are unused, unless it is a loop that also stores."""
     for op in reversed(ops_of(block)):
-        if op.results and all(result.first_use is None for result in op.results):
+        is_unused = op.results and all(result.first_use is None for result in op.results)
+        if is_unused and not (op.regions and any(inner.name == "loop.store" for inner in walk(op))):
             erase(op)
         elif op.regions:
             remove_dead_ops(op.body)

@@ -22,6 +22,7 @@ from opweave.ir.core import (
     Op,
     Property,
     ValueType,
+    element,
     parse_argument,
     parse_operand,
     parse_operands,
@@ -235,6 +236,8 @@ class Access(Op):
 
     position = Property[Size](SIZE)
     active = Property[Any](SIZE, None)
+    # Outside the buffer, a load gives 0 and a store does nothing. An operand before the buffer adds to the position.
+    padded = Property[bool](bool, False)
     # A hint: the element this far past the position will be needed soon.
     prefetch = Property[Size](SIZE, 0)
 
@@ -243,10 +246,18 @@ class Access(Op):
         return self.operands[-1]
 
     @property
+    def offset(self) -> SSAValue | None:
+        return self.operands[-2] if len(self.operands) + len(self.results) == 3 else None
+
+    @property
     def moved(self) -> ValueType:
         return self.type if self.results else type_of(self.operands[0])
 
     def check(self) -> None:
+        require(len(self.operands) + len(self.results) in (2, 2 + self.padded), "has the wrong number of operands")
+        if self.offset:
+            fits = type_of(self.offset) in (element(dtypes.int64), element(dtypes.int64, self.moved.lanes))
+            require(fits, "the offset must be an i64, or one for each lane")
         require(type_of(self.buffer).is_tensor and not self.moved.is_tensor, "moves a scalar or vector of a buffer")
         require(type_of(self.buffer).dtype is self.moved.dtype, "the buffer has another dtype")
 
@@ -266,14 +277,10 @@ class Access(Op):
 
 class LoadOp(Access):
     name = "loop.load"
-    operand_count = 1
-    # A position outside the buffer gives 0.
-    padded = Property[bool](bool, False)
 
 
 class StoreOp(Access):
     name = "loop.store"
-    operand_count = 2
     result_count = 0
     # A hint: if this is positive, write past the caches. The position must then be a multiple of the lanes.
     streaming = Property[Size](SIZE, 0)

@@ -132,13 +132,50 @@ class ReduceOp(PrimOp):
 
 class UpdateOp(PrimOp):
     name = "prims.update"
+    operand_count: ClassVar[int | None] = 2
+    at = Property[Size](SIZE)
+
+    def check(self) -> None:
+        self.require_tensors()
+        base, value = map(type_of, self.operands[:2])
+        require(base == self.type and value.dtype is base.dtype, "base, value and result must agree")
+
+
+class ScatterOp(UpdateOp):
+    name = "prims.scatter"
+    operand_count = 3
+    accumulate = Property[bool](bool)
+
+    def check(self) -> None:
+        super().check()
+        _, value, offsets = map(type_of, self.operands)
+        require(offsets.dtype is dtypes.int64 and offsets.shape == value.shape, "needs an i64 offset for each element")
+
+
+class GatherOp(PrimOp):
+    name = "prims.gather"
     operand_count = 2
     at = Property[Size](SIZE)
 
     def check(self) -> None:
         self.require_tensors()
-        base, value = map(type_of, self.operands)
-        require(base == self.type and value.dtype is base.dtype, "base, value and result must agree")
+        source, offsets = map(type_of, self.operands)
+        require(offsets.dtype is dtypes.int64, "the offsets must be i64")
+        require((source.dtype, offsets.shape) == self.type.data[:2], "the result has the wrong type")
+
+
+class ScanOp(PrimOp):
+    name = "prims.scan"
+    operand_count = 1
+    kind = Property[str](str)
+    axis = Property[int](int)
+
+    def check(self) -> None:
+        self.require_tensors()
+        require(self.kind in REDUCTIONS, f"the kind must be one of {', '.join(REDUCTIONS)}")
+        require(self.type.dtype.kind in ELEMENTWISE[self.kind].kinds, f"not defined for {self.type.dtype}")
+        require(0 <= self.axis < len(self.type.shape) and self.type.shape[self.axis] != 1, "needs an axis to go along")
+        require(type_of(self.operands[0]) == self.type, "must keep the type")
 
 
 class FusedKernelOp(Op):
@@ -156,16 +193,15 @@ class FusedKernelOp(Op):
         require(self.results and [value.type for value in self.yielded] == list(self.result_types), "wrong yield")
         require(all(value.owner.parent is self.body for value in self.yielded), "must yield values that it computes")
         for op in self.body.ops:
-            if isinstance(op, ViewOp) and op.padded:
-                require(op.operands[0].owner.parent is not self.body, "a padded view's source comes from outside")
-            if isinstance(op, UpdateOp):
-                require(list(self.yielded) == [op.result] and op.result.has_one_use(), "an update is the only result")
-                require(op.operands[0].owner.parent is not self.body, "an update's base comes from outside")
+            if isinstance(op, UpdateOp | ScanOp):
+                require(list(self.yielded) == [op.result] and op.result.has_one_use(), f"{op.name} is the only result")
+            if isinstance(op, UpdateOp | GatherOp) or (isinstance(op, ViewOp) and op.padded):
+                require(op.operands[0].owner.parent is not self.body, f"the buffer of {op.name} comes from outside")
 
 
 PRIMS: dict[str, type[PrimOp]] = {
     op.name.removeprefix("prims."): op
-    for op in (ConstantOp, LookupOp, EmptyOp, IotaOp, WrapOp, ViewOp, ReduceOp, UpdateOp)
+    for op in (ConstantOp, LookupOp, EmptyOp, IotaOp, WrapOp, ViewOp, ReduceOp, UpdateOp, GatherOp, ScatterOp, ScanOp)
 } | {
     name: type(name, (ElementwiseOp,), {"name": f"prims.{name}", "rule": rule, "operand_count": rule.arity})
     for name, rule in ELEMENTWISE.items()

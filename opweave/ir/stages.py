@@ -122,7 +122,7 @@ class _Verifier:
         if not isinstance(op, loops.ScratchOp) and any(result.is_tensor == in_kernel for result in results):
             raise InvalidIR(op, "gives a tensor inside a kernel" if in_kernel else "must give a tensor here")
         self.check_symbols(op, (result.shape for result in results), symbols)
-        if isinstance(op, prims.ViewOp | prims.IotaOp | prims.UpdateOp):
+        if isinstance(op, prims.ViewOp | prims.IotaOp | prims.UpdateOp | prims.GatherOp):
             domain = type_of(op.operands[1]) if isinstance(op, prims.UpdateOp) else op.type
             symbols = symbols | set(indexing.dim_names(len(domain.shape)))
         elif isinstance(op, loops.Access | loops.IndexOp) and (op.type if results else op.moved).lanes > 1:  # type: ignore[union-attr]

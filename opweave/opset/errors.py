@@ -12,7 +12,12 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
     """A message for a name that does not exist, with the nearest that do."""
     choices = sorted(known)
     text = str(name)
-    near = difflib.get_close_matches(text, choices, 3) or [choice for choice in choices if text and text in choice][:3]
+    near = [choice for choice in choices if text in choice.split(".")][:3]
+    near = (
+        near
+        or difflib.get_close_matches(text, choices, 3)
+        or [choice for choice in choices if text and text in choice][:3]
+    )
     if len(choices) > 16 or near:
         near = near or difflib.get_close_matches(text, choices, 3, cutoff=0)
         return f"unknown {what} {name!r}; did you mean {' or '.join(near)}?"

@@ -27,6 +27,7 @@ class Operator:
     shape: Callable[..., Inferred]
     decomposition: Callable[..., Value] | None = None
     index: Callable[..., Index] | None = None
+    fault: Callable[..., str] | None = None
     promotion: str = "common"
     accepts: str = "any"
     offsets: Sequence[str] = ()
@@ -51,6 +52,10 @@ class Operator:
     @cached_property
     def is_view(self) -> bool:
         return self.index is not None
+
+    @cached_property
+    def overwrites(self) -> bool:
+        return not self.tags.isdisjoint(("write", "overwrites"))
 
     @cached_property
     def promoted_arguments(self) -> tuple[int, ...]:

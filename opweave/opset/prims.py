@@ -78,6 +78,27 @@ def update(base: Value, value: Value, at: Size) -> Value:
     return base.builder.make("update", (base, value), base.dtype, base.shape, at=_pin_unit_dims(at, value.shape))
 
 
+def gather(source: Value, offsets: Value, at: Size) -> Value:
+    """The element of `source` at the row-major position `offsets[d0, d1, ...] + at`, or 0 if that is outside it."""
+    if 0 in source.shape:
+        return source.builder.constant(0, source.dtype, offsets.shape)
+    at = _pin_unit_dims(at, offsets.shape)
+    return source.builder.make("gather", (source, offsets), source.dtype, offsets.shape, at=at)
+
+
+def scatter(base: Value, value: Value, offsets: Value, at: Size, accumulate: bool) -> Value:
+    """`update` at the positions of `gather`, in row-major order. What falls outside is dropped."""
+    if 0 in value.shape:
+        return base
+    at = _pin_unit_dims(at, value.shape)
+    return base.builder.make("scatter", (base, value, offsets), base.dtype, base.shape, at=at, accumulate=accumulate)
+
+
+def scan(kind: str, x: Value, axis: int) -> Value:
+    """The fold of each element with those before it along `axis`, in order."""
+    return x if x.shape[axis] == 1 else x.builder.make("scan", (x,), x.dtype, x.shape, kind=kind, axis=axis)
+
+
 def _pin_unit_dims(expression: Size, shape: Shape) -> Size:
     """Write 0 for a dimension of extent 1, so that equal maps look equal."""
     if 1 not in shape:

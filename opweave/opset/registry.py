@@ -17,7 +17,7 @@ from opweave.opset.primitives import ELEMENTWISE
 from opweave.opset.promotion import ACCEPTED_KINDS
 from opweave.opset.schema import parse_schema
 
-_TAGS = {"pointwise", "reduction", "view", "write"}
+_TAGS = {"pointwise", "reduction", "view", "write", "overwrites", "contraction"}
 _PROMOTIONS = {"common", "float", "compare", "logical"}
 _FIELDS = {field.name for field in dataclasses.fields(Operator)} | {"primitive"}
 
@@ -50,7 +50,7 @@ def _operator(entry: Mapping[str, Any]) -> Operator:
 
     if "pointwise" in tags:
         fields.setdefault("shape", "shape_rules.pointwise")
-    for rule in ("shape", "decomposition", "index"):
+    for rule in ("shape", "decomposition", "index", "fault"):
         if rule in fields:
             fields[rule] = _rule(fields[rule])
     if "primitive" in fields:

@@ -27,12 +27,23 @@ from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
 from opweave.ir.core import FuncOp, Op, YieldOp, erase, functions, ops_of, type_of
-from opweave.ir.prims import ElementwiseOp, EmptyOp, FusedKernelOp, PrimOp, ReduceOp, UpdateOp, ViewOp
+from opweave.ir.prims import (
+    ElementwiseOp,
+    EmptyOp,
+    FusedKernelOp,
+    GatherOp,
+    PrimOp,
+    ReduceOp,
+    ScanOp,
+    ScatterOp,
+    UpdateOp,
+    ViewOp,
+)
 from opweave.ir.stages import InvalidIR
 from opweave.opset import indexing
 from opweave.opset.expr import estimate, is_linear, nesting, product
 from opweave.opset.indexing import Index
-from opweave.passes.nest import Nest, folded_count, is_looped, reduction_levels, squeezed
+from opweave.passes.nest import Nest, folded_count, indexed_operands, is_looped, reduction_levels, squeezed
 from opweave.passes.recompute import STORE_AND_RELOAD, Recomputation, own_cost
 from opweave.passes.traffic import Traffic, elements
 
@@ -71,7 +82,7 @@ class _Kernel:
     loads: set[SSAValue] = field(default_factory=set)  # those of `needs` that it must not compute itself
     cost: int = 0
     sources: Streams = frozenset()
-    is_update: bool = False
+    is_closed: bool = False  # to any other result
 
 
 Demands = Mapping[_Kernel, Collection[Index]]
@@ -100,6 +111,9 @@ class _Grouping:
                 continue
             if isinstance(op, UpdateOp):
                 self._update(op)
+            elif isinstance(op, ScanOp):
+                self.must_store.setdefault(op.result, "it is a scan, which has a kernel of its own")
+                self._store_in(self._new_kernel(op.result, is_closed=True), op, {})
             elif self._would_read_stale(op, demands):
                 self.must_store[op.result] = "it is needed after an in-place write to the buffer that it is a part of"
                 self._store_in(self._new_kernel(op.result), op, {})
@@ -115,7 +129,7 @@ class _Grouping:
 
     def _obstacle(self, op: Op, demands: Demands) -> str | None:
         """Why `op` is not to be computed inside the kernels that need it, or None if that pays."""
-        if not isinstance(op, ElementwiseOp | ReduceOp):
+        if not isinstance(op, ElementwiseOp | ReduceOp | GatherOp):
             return None
         limits, size = self.limits, elements(op.result)
         if any(kernel.cost > limits.max_cost for kernel in demands):
@@ -151,7 +165,7 @@ class _Grouping:
         siblings = self.kernels[max(first_user, len(self.kernels) - _SIBLINGS_TRIED) :]
         for kernel in [self.kernels[first_user], *siblings] if demands else siblings:
             indexes = kernel.nest.store_indexes(op.type.shape)
-            if indexes is None or kernel.is_update or len(kernel.stored) >= self.limits.max_arguments:
+            if indexes is None or kernel.is_closed or len(kernel.stored) >= self.limits.max_arguments:
                 continue
             if kernel in demands:
                 fits = op.result not in kernel.loads and not self._obstacle(op, {kernel: {*indexes, *demands[kernel]}})
@@ -162,8 +176,8 @@ class _Grouping:
                 return kernel
         return None
 
-    def _new_kernel(self, value: SSAValue) -> _Kernel:
-        self.kernels.append(_Kernel(len(self.kernels), Nest(type_of(value).shape, self.levels)))
+    def _new_kernel(self, value: SSAValue, is_closed: bool = False) -> _Kernel:
+        self.kernels.append(_Kernel(len(self.kernels), Nest(type_of(value).shape, self.levels), is_closed=is_closed))
         return self.kernels[-1]
 
     def _store_in(self, kernel: _Kernel, op: Op, also_at: Collection[Index]) -> None:
@@ -177,9 +191,11 @@ class _Grouping:
         kernel.needs.discard(op.result)
         kernel.cost += own_cost(op) * len(indexes) * (not isinstance(op, ViewOp) or bool(op.index))
         wanted = [at for index in indexes for at in kernel.nest.operand_indexes(op, index)]
-        for operand in op.operands:
+        for operand in indexed_operands(op):
             self._demand(operand, kernel, wanted)
-        if isinstance(op, ViewOp):
+        if isinstance(op, GatherOp):
+            self._read_from_memory(op.operands[0], kernel, "a gather reads it at positions that depend on data")
+        elif isinstance(op, ViewOp):
             source = op.operands[0]
             if op.padded:
                 self._read_from_memory(source, kernel, "it is a piece of a concatenation, which reads past its ends")
@@ -199,16 +215,16 @@ class _Grouping:
             kernel.needs.add(value)
 
     def _update(self, update: UpdateOp) -> None:
-        base, value = update.operands
-        kernel = self.updater[base] = self._new_kernel(value)
-        kernel.is_update = True
+        base, *written = update.operands
+        kernel = self.updater[base] = self._new_kernel(written[0], is_closed=True)
         kernel.ops.append(update)
         kernel.stored.append(update.result)
         self.must_store.setdefault(update.result, "it is a write to a buffer, which has a kernel of its own")
         self._read_from_memory(base, kernel, "a later write changes a part of it in place")
-        self._demand(value, kernel, kernel.nest.store_indexes(type_of(value).shape) or ())
-        if _may_overlap(update):
-            self._read_from_memory(value, kernel, "it may overlap the in-place write that it is the value of")
+        for value in written:
+            self._demand(value, kernel, kernel.nest.store_indexes(type_of(value).shape) or ())
+            if _may_overlap(update, value):
+                self._read_from_memory(value, kernel, "it may overlap the in-place write that it is the value of")
 
     def _would_read_stale(self, op: Op, demands: Demands) -> bool:
         """Whether a part of a buffer is needed after the buffer's update, which could then not be done in place."""
@@ -251,10 +267,10 @@ def _divides_innermost(view: ViewOp) -> bool:
     return not all(is_linear(component, innermost) for component in view.index)
 
 
-def _may_overlap(update: UpdateOp) -> bool:
+def _may_overlap(update: UpdateOp, value: SSAValue) -> bool:
     """Whether the new value may read the base anywhere but at the very element that it replaces."""
-    base, value = update.operands
-    pending = [(value, True)]
+    base = update.operands[0]
+    pending = [(value, not isinstance(update, ScatterOp))]
     seen: set[tuple[SSAValue, bool]] = set()
     while pending:
         value, is_aligned = entry = pending.pop()

@@ -21,7 +21,7 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.builder import IRBuilder
 from opweave.ir.core import YieldOp, functions, ops_of, remove_dead_ops, replace, type_of
-from opweave.ir.prims import EmptyOp, UpdateOp, ViewOp
+from opweave.ir.prims import EmptyOp, ScatterOp, UpdateOp, ViewOp
 from opweave.opset import indexing, prims
 from opweave.opset.builder import Value
 from opweave.opset.expr import Shape, Size, is_linear
@@ -84,6 +84,8 @@ def _pieces(last: UpdateOp, most: int) -> tuple[int, list[_Piece]]:
     shape = last.type.shape
     shapes = [type_of(update.operands[1]).shape for update in chain]
     axes = {axis for given in shapes for axis, pair in enumerate(zip(given, shape)) if pair[0] != pair[1]}
+    if any(isinstance(update, ScatterOp) for update in chain):
+        return 0, []
     if len(chain) > most or len(axes) != 1 or not isinstance(chain[0].operands[0].owner, EmptyOp):
         return 0, []
     [axis], pieces = axes, []

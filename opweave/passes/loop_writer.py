@@ -12,25 +12,20 @@ from xdsl.ir import Block, SSAValue
 
 from opweave.ir.core import Op, YieldOp, element, ops_of, tensor, type_of
 from opweave.ir.loops import FoldOp, IndexOp, KernelOp, LoadOp, ParallelOp, ScratchOp, StoreOp
-from opweave.ir.prims import PRIMS, FusedKernelOp, IotaOp, ReduceOp, UpdateOp, ViewOp, WrapOp
+from opweave.ir.prims import PRIMS, FusedKernelOp, GatherOp, IotaOp, ReduceOp, ScanOp, UpdateOp, ViewOp, WrapOp
 from opweave.opset import indexing
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Size, coefficient, symbol
 from opweave.opset.indexing import Index
-from opweave.passes.nest import Nest, Scope, is_looped, reduction_levels
+from opweave.passes.nest import Nest, Scope, indexed_operands, is_looped, reduction_levels
 from opweave.passes.recompute import Recomputation
 
 # The order of ops that have the same level in one scope.
-_LOOP, _VALUE, _STORE = range(3)
+LOOP, VALUE, STORE = range(3)
 
 
-def write_loops(name: str, fused: FusedKernelOp, inputs: Sequence[SSAValue], symbols: Sequence[str]) -> KernelOp:
-    writer = _Writer(fused, unroll=True)
-    if writer.nest.is_unrolled and writer.nest.spine:
-        # Short rows need no unrolling if they follow each other in every buffer, as in a plain elementwise kernel.
-        rolled = _Writer(fused, unroll=False)
-        writer = rolled if rolled.rows_are_adjacent(len(writer.nest.spine) - 1) else writer
-
+def write_loops(name: str, writer: Writer, inputs: Sequence[SSAValue], symbols: Sequence[str]) -> KernelOp:
+    fused = writer.fused
     body = Block(arg_types=[value.type for value in (*inputs, *fused.results)])
     for number, argument in enumerate(body.args):
         argument.name_hint = f"in{number}" if number < len(inputs) else f"out{number - len(inputs)}"
@@ -44,13 +39,25 @@ def write_loops(name: str, fused: FusedKernelOp, inputs: Sequence[SSAValue], sym
     return KernelOp.make((), (), body, fused.location, symbol=name, **given)
 
 
-class _Writer:
+def writer_for(fused: FusedKernelOp) -> Writer:
+    writer = Writer(fused, unroll=True)
+    if writer.nest.is_unrolled and writer.nest.spine:
+        # Short rows need no unrolling if they follow each other in every buffer, as in a plain elementwise kernel.
+        rolled = Writer(fused, unroll=False)
+        return rolled if rolled.rows_are_adjacent(len(writer.nest.spine) - 1) else writer
+    return writer
+
+
+class Writer:
     def __init__(self, fused: FusedKernelOp, unroll: bool) -> None:
+        self.fused = fused
         self.ops = ops_of(fused.body)[:-1]
         self.stored = list(fused.yielded)
         self.update = self.ops.pop() if isinstance(self.ops[-1], UpdateOp) else None
         if self.update:
-            self.stored = [self.update.operands[1]]
+            self.stored = list(self.update.operands[1:])
+        elif isinstance(self.ops[-1], ScanOp):
+            self.stored = list(self.ops.pop().operands)
         shapes = (type_of(value).shape for value in self.stored)
         shape = max(shapes, key=lambda shape: len(shape) - shape.count(1))
         self.nest = Nest(shape, reduction_levels(self.ops), unroll)
@@ -90,7 +97,7 @@ class _Writer:
                 if isinstance(op, ReduceOp) and is_looped(op):
                     self.folded[tuple(self.nest.fold_loops(op, index))].append((op, index))
                 wanted = dict.fromkeys(self.nest.operand_indexes(op, index))
-                for operand in op.operands:
+                for operand in indexed_operands(op):
                     self.demands[operand].update(wanted)
 
     def rows_are_adjacent(self, first: int) -> bool:
@@ -100,6 +107,8 @@ class _Writer:
         for value, indexes in self.demands.items():
             if isinstance(value.owner, IotaOp):
                 positions += [indexing.apply([value.owner.value], index)[0] for index in indexes]
+            elif isinstance(value.owner, GatherOp):
+                positions += [indexing.apply([value.owner.at], index)[0] for index in indexes]
             elif value not in computed:
                 positions += [indexing.flatten(index, type_of(value).shape) for index in indexes]
         loops = self.nest.spine[first:]
@@ -112,8 +121,7 @@ class _Writer:
     def write(self, body: Block, inputs: Sequence[SSAValue]) -> None:
         self.arguments = dict(zip(inputs, body.args))
         self.bodies[self.nest.root] = body
-        for scope in self.nest.spine:
-            self._open(ParallelOp, scope)
+        self.bodies.update((scope, Block()) for scope in self.nest.spine)
         for loops, members in self.folded.items():
             self._open_folds(loops, members)
 
@@ -124,33 +132,46 @@ class _Writer:
             else:
                 for index in self.demands[op.result]:
                     self.elements[op.result, index] = self._compute(op, index)
-        for value, output in zip(self.stored, body.args[len(inputs) :]):
-            for index, position in self._store_positions(value).items():
-                self._store(self.nest.scope_of(index), self._element(value, index), output, position)
+        self.write_results(body.args[len(inputs) :])
         for loops, members in self.folded.items():
             terms = [self._element(op.operands[0], self.nest.operand_indexes(op, at)[0]) for op, at in members]
-            self._place(loops[-1], math.inf, _STORE + 1, YieldOp.make(terms))
+            self._place(loops[-1], math.inf, STORE + 1, YieldOp.make(terms))
 
         for scope, contents in self.contents.items():
             self.bodies[scope].add_ops(op for _, _, op in sorted(contents, key=lambda entry: entry[:2]))
+
+    def write_results(self, outputs: Sequence[SSAValue]) -> None:
+        """The loops over the results, and their stores."""
+        for scope in self.nest.spine:
+            self._open(ParallelOp, scope)
+        for value, output in zip(self.stored, outputs):
+            for index, position in self._store_positions(value).items():
+                self._store(self.nest.scope_of(index), self._element(value, index), output, position)
 
     def _place(self, scope: Scope, level: float, rank: int, op: Op) -> Op:
         self.contents[scope].append((level, rank, op))
         self.homes.update(dict.fromkeys(op.results, (scope, level)))
         return op
 
-    def _open(self, kind: type[Op], scope: Scope, types: Sequence[Any] = (), **properties: Any) -> Op:
+    def _open(
+        self,
+        kind: type[Op],
+        scope: Scope,
+        types: Sequence[Any] = (),
+        carried: Sequence[SSAValue] = (),
+        **properties: Any,
+    ) -> Op:
         assert scope.parent is not None
-        body = self.bodies[scope] = Block()
-        loop = kind.make((), types, body, self.location, variable=scope.variable, stop=scope.extent, **properties)
-        return self._place(scope.parent, scope.level, _LOOP, loop)
+        body = self.bodies.setdefault(scope, Block())
+        loop = kind.make(carried, types, body, self.location, variable=scope.variable, stop=scope.extent, **properties)
+        return self._place(scope.parent, scope.level, LOOP, loop)
 
     def _open_folds(self, loops: tuple[Scope, ...], members: list[tuple[ReduceOp, Index]]) -> None:
         self.location = members[0][0].location
         types, kinds = [element(op.type.dtype) for op, _ in members], tuple(op.kind for op, _ in members)
         folds = [self._open(FoldOp, scope, types, kinds=kinds) for scope in loops]
         for scope, inner in zip(loops, folds[1:]):
-            self._place(scope, math.inf, _STORE + 1, YieldOp.make(inner.results))
+            self._place(scope, math.inf, STORE + 1, YieldOp.make(inner.results))
         self.elements.update(zip(((op.result, index) for op, index in members), folds[0].results))
 
     def _scalar(self, kind: type[Op], operands: Sequence[SSAValue], dtype: DType, **properties: Any) -> SSAValue:
@@ -162,11 +183,11 @@ class _Writer:
             scopes.append(self.nest.scope_of(properties.values() if kind in (LoadOp, IndexOp) else ()))
             level = max((level for _, level in homes), default=0)
             op = kind.make(operands, [element(dtype)], None, self.location, **properties)
-            self.made[key] = self._place(max(scopes, key=lambda scope: scope.depth), level, _VALUE, op).result
+            self.made[key] = self._place(max(scopes, key=lambda scope: scope.depth), level, VALUE, op).result
         return self.made[key]
 
     def _store(self, scope: Scope, value: SSAValue, buffer: SSAValue, position: Size) -> None:
-        self._place(scope, math.inf, _STORE, StoreOp.make([value, buffer], (), None, self.location, position=position))
+        self._place(scope, math.inf, STORE, StoreOp.make([value, buffer], (), None, self.location, position=position))
 
     def _element(self, value: SSAValue, index: Index) -> SSAValue:
         if value not in self.arguments:
@@ -182,6 +203,11 @@ class _Writer:
             return self.elements[op.result, index]
         if isinstance(op, IotaOp):
             return self._scalar(IndexOp, (), dtype, value=indexing.apply([op.value], index)[0])
+        if isinstance(op, GatherOp):
+            source, offset = self.arguments[op.operands[0]], self._element(op.operands[1], index)
+            return self._scalar(
+                LoadOp, [offset, source], dtype, position=indexing.apply([op.at], index)[0], padded=True
+            )
         if isinstance(op, ViewOp) and op.padded:
             [source], [at] = op.operands, self.nest.operand_indexes(op, index)
             position = indexing.flatten(at, type_of(source).shape)
@@ -200,7 +226,7 @@ class _Writer:
     def _compute_and_keep(self, op: Op, first: Index) -> None:
         keeper = self.nest.scope_of(first)
         scratch = ScratchOp.make((), [tensor(op.type.dtype, (keeper.extent,))], None, self.location)
-        row = self._place(self.nest.root, 0, _VALUE, scratch).result
+        row = self._place(self.nest.root, 0, VALUE, scratch).result
         self.elements[op.result, first] = self._compute(op, first)
         self._store(keeper, self.elements[op.result, first], row, symbol(keeper.variable))
         for index in self.demands[op.result]:

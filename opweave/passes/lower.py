@@ -26,7 +26,8 @@ from opweave.ir.loops import KernelOp, LaunchOp, kernels
 from opweave.ir.prims import FusedKernelOp, UpdateOp
 from opweave.opset import indexing
 from opweave.opset.expr import Size, substitute, symbol
-from opweave.passes.loop_writer import write_loops
+from opweave.passes.loop_writer import write_loops, writer_for
+from opweave.passes.ordered_loops import ORDERED_WRITERS
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Lower(ModulePass):
                 inputs, names = _inputs(ops), _symbol_names(ops, function.symbol_names + list(passed))
                 signature = _signature(ops, inputs, names)
                 if signature not in known:
-                    known[signature] = write_loops(f"{prefix}kernel{first_number + len(known)}", fused, inputs, names)
+                    writer = ORDERED_WRITERS.get(type(ops[-2]), writer_for)(fused)
+                    known[signature] = write_loops(f"{prefix}kernel{first_number + len(known)}", writer, inputs, names)
                     op.body.block.add_op(known[signature])
                 sizes = {"sizes": tuple(passed.get(name, symbol(name)) for name in names)} if names else {}
                 launch = IRBuilder(fused).add(

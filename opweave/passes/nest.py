@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from xdsl.ir import SSAValue
 
 from opweave.ir.core import Op, type_of
-from opweave.ir.prims import ReduceOp, ViewOp
+from opweave.ir.prims import GatherOp, ReduceOp, ViewOp
 from opweave.opset import indexing
 from opweave.opset.expr import Shape, Size, estimate, minimum, product, substitute, symbol, symbols_of
 from opweave.opset.indexing import Index
@@ -59,6 +59,11 @@ def folded_count(reduction: ReduceOp) -> Size:
 def is_looped(op: Op) -> bool:
     """Whether `op` is a reduction that is too long to unroll."""
     return isinstance(op, ReduceOp) and (op.block > 0 or estimate(folded_count(op)) > UNROLL_LIMIT)
+
+
+def indexed_operands(op: Op) -> Sequence[SSAValue]:
+    """Those that `Nest.operand_indexes` speaks of. A gather's source is read wherever the data says."""
+    return op.operands[1:] if isinstance(op, GatherOp) else op.operands
 
 
 def reduction_levels(ops: Iterable[Op]) -> dict[SSAValue, int]:

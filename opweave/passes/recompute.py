@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from xdsl.ir import SSAValue
 
 from opweave.ir.core import Op
-from opweave.ir.prims import ConstantOp, ElementwiseOp, IotaOp, ReduceOp, ViewOp, WrapOp
+from opweave.ir.prims import ConstantOp, ElementwiseOp, GatherOp, IotaOp, ReduceOp, ViewOp, WrapOp
 from opweave.opset.expr import estimate
 from opweave.passes.nest import folded_count, is_looped
 from opweave.passes.traffic import elements
@@ -34,6 +34,8 @@ class Recomputation:
                 self._work[op.result] = {}
             elif isinstance(op, IotaOp):
                 self._work[op.result] = {op.result: 1}
+            elif isinstance(op, GatherOp):
+                self._work[op.result] = {op.result: STORE_AND_RELOAD + LOAD}
             elif isinstance(op, ViewOp):
                 self._work[op.result] = self._through_view(op)
             elif isinstance(op, ElementwiseOp | ReduceOp) and not is_looped(op):

@@ -40,6 +40,8 @@ def _safe_pairs(kernel: KernelOp) -> tuple[tuple[int, int], ...]:
         loads, stores = users[source], users[output]
         if not loads:
             return True
+        if any(isinstance(op, Access) and op.offset for op in loads + stores):
+            return False
         blocks = {op.parent for op in loads + stores}
         # Every thread runs what stands outside the loops.
         if len(blocks) > 1 or (has_loops and kernel.body in blocks) or not stores:

@@ -49,6 +49,8 @@ class SplitReductions(ModulePass):
         strides = [_stride(position, axis) for axis in range(len(x.shape))]
         walked = [axis for axis, stride in enumerate(strides) if stride and estimate(x.shape[axis]) > UNROLL_LIMIT]
         down_columns = bool(walked) and min(walked, key=strides.__getitem__) not in axes and strides[axes[0]]
+        # A broadcast operand is small and stays in cache, and the bands' results would dwarf it.
+        down_columns = down_columns and all(stride or extent == 1 for stride, extent in zip(strides, x.shape))
         x = _in_memory_order(x, axes, strides)
 
         count, results = product(x.shape[axis] for axis in axes), product(reduction.type.shape)

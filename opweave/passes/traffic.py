@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from xdsl.ir import SSAValue
 
 from opweave.ir.core import Op, type_of
-from opweave.ir.prims import ConstantOp, ElementwiseOp, IotaOp, ViewOp, WrapOp
+from opweave.ir.prims import ConstantOp, ElementwiseOp, GatherOp, IotaOp, ViewOp, WrapOp
 from opweave.opset import indexing
 from opweave.opset.expr import Size, estimate, is_linear, product, symbols_of
 
@@ -31,6 +31,8 @@ class Traffic:
                 self._positions[op.result] = max(map(self.position, op.operands), key=lambda at: len(dims_in(at)))
                 if not all(map(self.is_flat, op.operands)):
                     self._scattered.add(op.result)
+            elif isinstance(op, GatherOp):
+                self._scattered.add(op.result)
             elif isinstance(op, ViewOp):
                 self._add_view(op)
 

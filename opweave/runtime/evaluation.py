@@ -18,7 +18,8 @@ from opweave.runtime.recording import Recording, Stage, run_stages
 lock = threading.RLock()
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
 
-_SPOILED = Unavailable("this value was being overwritten in place when its evaluation was interrupted")
+_NO_FAILURES: dict[int, Unavailable] = {}
+_SPOILED = Unavailable("this value was being overwritten in place when its evaluation failed")
 
 
 class _Known:
@@ -45,7 +46,7 @@ def _evaluate(roots: list[Node]) -> list[Node]:
     known = _known.get(key) or _known.remember(key, _Known(order), len(order) + 16)
     recording = known.recording
     if recording.obstacle:
-        raise RuntimeError(recording.obstacle)
+        raise recording.obstacle.error(recording.obstacle.reason)
     counts = reference_counts(order)
     decided = known.decided.get(counts)
     if decided is None:
@@ -61,9 +62,9 @@ def _evaluate(roots: list[Node]) -> list[Node]:
     buffers = {leaf: order[leaf].buffer for leaf in recording.leaves}
     results = [(order[node], node) for node in outputs]
     if donated:
-        uninterrupted(run, stages, buffers, numbers, [order[leaf] for leaf in donated], results)
+        uninterrupted(run, recording, stages, buffers, numbers, [order[leaf] for leaf in donated], results)
     else:
-        run(stages, buffers, numbers, (), results)
+        run(recording, stages, buffers, numbers, (), results)
     return []
 
 
@@ -87,6 +88,7 @@ def uninterrupted(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def run(
+    recording: Recording,
     stages: Sequence[Stage],
     buffers: dict[int, Buffer],
     numbers: Sequence[Any],
@@ -96,8 +98,11 @@ def run(
     """Run the stages, and settle each of the nodes `results` with the buffer at its position."""
     try:
         run_stages(stages, buffers, numbers)
+        failed = recording.failures(buffers) if recording.checks else _NO_FAILURES
         for node, position in results:
-            settle(node, buffers[position])
+            settle(node, failed.get(position) or buffers[position])
+        for failure in failed.values():
+            raise failure.error(failure.reason)
     except BaseException as error:
         # A plan allocates before it writes. After anything else, what was donated may hold a result already.
         if not (isinstance(error, MemoryError) and len(stages) == 1):

@@ -21,7 +21,7 @@ _ANY_LENGTH = (symbol("length"),)
 
 
 class Generic(NamedTuple):
-    primitive: str  # or "copy", or for a reduction "reduce.add" and so on
+    primitive: str  # or "copy", or with its kind as in "reduce.add"
     operands: tuple[DType, ...]
     result: DType
     rank: int
@@ -35,7 +35,11 @@ class Generic(NamedTuple):
     @property
     def inputs(self) -> list[Input]:
         shape = (
-            self._shape if self.primitive.startswith("reduce.") else None if self.primitive == "wrap" else _ANY_LENGTH
+            self._shape
+            if self.primitive.startswith(("reduce.", "scan."))
+            else None
+            if self.primitive == "wrap"
+            else _ANY_LENGTH
         )
         return [Input(dtype, shape) for dtype in self.operands]
 
@@ -52,15 +56,19 @@ class Generic(NamedTuple):
         def strided(number: int) -> Value:
             return prims.view(buffers[number], self._shape, (self._position(OPERAND_NAMES[number]),))
 
+        name, _, kind = self.primitive.partition(".")
         special: dict[str, Callable[[], Value]] = {
             "copy": lambda: strided(0),
             "wrap": lambda: prims.wrap(buffers[0], self.result),
             "iota": lambda: prims.iota(builder, self._shape, self._position("a")),
             "constant": lambda: _from_bits(prims.iota(builder, (), self._position("a")), self.result),
             "update": lambda: prims.update(buffers[0], strided(1), self._position("a")),
-            "reduce": lambda: prims.reduce(self.primitive.removeprefix("reduce."), buffers[0], [1]),
+            "gather": lambda: prims.gather(buffers[0], strided(1), self._position("a")),
+            "scatter": lambda: prims.scatter(buffers[0], strided(1), strided(2), self._position("a"), kind == "add"),
+            "reduce": lambda: prims.reduce(kind, buffers[0], [1]),
+            "scan": lambda: prims.scan(kind, buffers[0], 1),
         }
-        if build := special.get(self.primitive.partition(".")[0]):
+        if build := special.get(name):
             return build()
         return builder.make(self.primitive, list(map(strided, range(len(buffers)))), self.result, self._shape)
 

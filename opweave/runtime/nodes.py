@@ -37,6 +37,7 @@ class Unavailable:
     """Stands for a value that cannot be had."""
 
     reason: str
+    error: type[Exception] = RuntimeError
 
 
 class Node:

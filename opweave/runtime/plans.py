@@ -76,8 +76,10 @@ def is_worth_fusing(graph: Graph) -> bool:
 def _elements_touched(graph: Graph, step: Step) -> Any:
     if step.op.is_view:
         return 0
-    if "write" in step.op.tags:
+    if step.op.overwrites:
         return product(graph.shape_of(step.arguments[2].number))
+    if "contraction" in step.op.tags:
+        return product(step.shape) * graph.shape_of(step.arguments[0].number)[-1]
     return product(graph.shape_of(step.arguments[0].number) if "reduction" in step.op.tags else step.shape)
 
 

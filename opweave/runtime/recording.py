@@ -10,7 +10,7 @@ from opweave.opset.expr import symbol
 from opweave.opset.graph import Graph, Input, Ref, Step
 from opweave.opset.types import ScalarType, TensorType
 from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.memory import Buffer
+from opweave.runtime.memory import Buffer, as_array
 from opweave.runtime.nodes import OFFSET, Call, Node, Unavailable
 from opweave.runtime.plans import Plan, make_plan
 
@@ -43,11 +43,26 @@ class Recording:
         self.leaves = [number for number, call in enumerate(self.calls) if type(call) is not Call]
         # In the order of the calls, so that what read an old version comes before the write.
         self.pending = sorted(set(range(len(order))).difference(self.leaves), key=lambda number: order[number].serial)
-        self.obstacle = next((call.reason for call in self.calls if isinstance(call, Unavailable)), None)
+        self.obstacle = next((call for call in self.calls if isinstance(call, Unavailable)), None)
+        # These are always among the outputs, so that `failures` can read them.
+        self.checks = [node for node in self.pending if self.calls[node].op.fault]
         self._stages: BoundedCache[Any, list[Stage]] = BoundedCache(32)
 
     def is_view(self, node: int) -> bool:
         return type(self.calls[node]) is Call and self.calls[node].op.is_view
+
+    def failures(self, buffers: dict[int, Buffer]) -> dict[int, Unavailable]:
+        """After a run, the checks that failed and all that depends on them."""
+        failed = {}
+        for node in self.checks:
+            call = self.calls[node]
+            if found := as_array(buffers[node], call.type).item():
+                place = f"{call.source.file}:{call.source.line}"
+                failed[node] = Unavailable(f"{call.op.fault(found, *call.arguments)}, at {place}", IndexError)
+        for node in self.pending if failed else ():
+            if cause := next((failed[arg] for arg in self.args[node] if arg in failed), None):
+                failed[node] = cause
+        return failed
 
     def stages(self, outputs: tuple[int, ...], donated: tuple[int, ...] = ()) -> list[Stage]:
         """What computes the pending nodes `outputs`, and may overwrite the leaves `donated`."""

@@ -54,7 +54,7 @@ def pending_slices(base: Node) -> list[Node]:
 
 
 def overwritten(recording: Recording) -> list[int]:
-    return [recording.args[node][0] for node in recording.pending if "write" in recording.calls[node].op.tags]
+    return [recording.args[node][0] for node in recording.pending if recording.calls[node].op.overwrites]
 
 
 def outside_slices(recording: Recording, order: list[Node]) -> list[Node]:
@@ -67,7 +67,7 @@ def outside_slices(recording: Recording, order: list[Node]) -> list[Node]:
 def decide(recording: Recording, order: list[Node], root_count: int, counts: tuple[int, ...]) -> Retention:
     types, args = recording.types, recording.args
     held = [count - UNREFERENCED > uses for count, uses in zip(counts, recording.uses)]
-    stored = set(range(root_count))
+    stored = {*range(root_count), *recording.checks}
     bases = set(overwritten(recording))
     for node in reversed(recording.pending):
         if held[node] and node not in stored and recording.is_view(node):
@@ -91,7 +91,7 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
         left = _left_pending.get(weakref.ref(order[node]), 0)
         generations[node] = max([left, *(generations[arg] for arg in args[node])])
         chains[node] = max([0, *(chains[arg] for arg in args[node])]) + (not recording.is_view(node))
-        is_write = "write" in recording.calls[node].op.tags
+        is_write = recording.calls[node].op.overwrites
         repeats[node] = is_write or left > 0 or any(repeats[arg] for arg in args[node])
         if held[node] and not recording.is_view(node):
             nbytes = types[node].nbytes

@@ -132,8 +132,13 @@ class _Launcher(Builder):
             buffer = self._strided("iota", (), dtype, shape, [_window(0, attributes["value"], len(shape))])
         elif primitive == "reduce":
             buffer = self._reduce(operands[0], attributes["kind"], attributes["axes"])
-        elif primitive == "update":
-            buffer = self._update(operands[0], operands[1], attributes["at"])
+        elif primitive == "scan":
+            axis, source = attributes["axis"], self.contiguous(operands[0])
+            buffer = self._along(f"scan.{attributes['kind']}", source, dtype, shape, axis, axis)
+        elif "at" in attributes:
+            buffer = self._at(
+                f"{primitive}.add" if attributes.get("accumulate") else primitive, attributes["at"], *operands
+            )
         else:
             buffer = self._strided(primitive, operands, dtype, shape, [x.handle for x in operands])
         return _Window(buffer, 0, strides.contiguous(shape))
@@ -162,18 +167,21 @@ class _Launcher(Builder):
             last = first = left.pop()
             while left and math.prod(shape[left[-1] + 1 : first]) == 1:
                 first = left.pop()
-            extents = [math.prod(shape[:first]), math.prod(shape[first : last + 1]), math.prod(shape[last + 1 :])]
-            generic = Generic(f"reduce.{kind}", (x.dtype,), x.dtype, 2 if extents[2] == 1 else 3)
-            buffer = self._launch(generic, [buffer], {f"s{axis}": extent for axis, extent in enumerate(extents)})
+            buffer = self._along(f"reduce.{kind}", buffer, x.dtype, shape, first, last)
             shape[first : last + 1] = [1] * (last + 1 - first)
         return buffer
 
-    def _update(self, base: Value, value: Value, at: Size) -> int:
-        buffer = self.contiguous(base)
-        if value.handle.buffer == buffer:
-            value = self.copy(value)
-        windows = [_window(buffer, at, len(value.shape)), value.handle]
-        return self._strided("update", [base, value], base.dtype, value.shape, windows)
+    def _along(self, primitive: str, buffer: int, dtype: DType, shape: Sequence[int], first: int, last: int) -> int:
+        extents = [math.prod(shape[:first]), math.prod(shape[first : last + 1]), math.prod(shape[last + 1 :])]
+        generic = Generic(primitive, (dtype,), dtype, 2 if extents[2] == 1 else 3)
+        return self._launch(generic, [buffer], {f"s{axis}": extent for axis, extent in enumerate(extents)})
+
+    def _at(self, primitive: str, at: Size, base: Value, *others: Value) -> int:
+        """An update, gather or scatter: it names positions in the whole of its first operand."""
+        buffer, shape = self.contiguous(base), others[0].shape
+        others = tuple(self.copy(x) if x.handle.buffer == buffer else x for x in others)
+        windows = [_window(buffer, at, len(shape)), *(x.handle for x in others)]
+        return self._strided(primitive, [base, *others], base.dtype, shape, windows)
 
     def _strided(
         self, primitive: str, operands: Sequence[Value], dtype: DType, shape: Any, windows: Sequence[Any]
@@ -184,7 +192,7 @@ class _Launcher(Builder):
             symbols[f"s{axis}"] = extent
             symbols.update((f"{name}_{axis}", step) for name, step in zip(OPERAND_NAMES, steps))
         buffers = [window.buffer for window in windows[: len(operands)]]
-        symbols["length"] = self.nbytes[buffers[0]] // dtype.itemsize if primitive == "update" else 0
+        symbols["length"] = self.nbytes[buffers[0]] // operands[0].dtype.itemsize if operands else 0
         return self._launch(Generic(primitive, tuple(x.dtype for x in operands), dtype, len(dims)), buffers, symbols)
 
     def _new_buffer(self, nbytes: int) -> int:

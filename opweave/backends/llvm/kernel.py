@@ -93,11 +93,8 @@ class _KernelWriter:
     def scratch(self, op: loops.ScratchOp) -> list[Value]:
         return [self.values[op.result]]
 
-    def load(self, op: loops.LoadOp, buffer: Value) -> list[Value]:
-        return Transfer(self.f, self.sizes, op, buffer, None).emit()
-
-    def store(self, op: loops.StoreOp, value: Value, buffer: Value) -> list[Value]:
-        return Transfer(self.f, self.sizes, op, buffer, value).emit()
+    def access(self, op: loops.Access, *operands: Value) -> list[Value]:
+        return Transfer(self.f, self.sizes, op, operands).emit()
 
     def splat(self, op: loops.SplatOp, value: Value) -> list[Value]:
         return [self.f.splat(value, op.type.lanes)]
@@ -130,8 +127,8 @@ _WRITERS: dict[type, Callable[..., Sequence[Any]]] = {
     loops.IndexOp: _KernelWriter.index,
     loops.LetOp: _KernelWriter.let,
     loops.ScratchOp: _KernelWriter.scratch,
-    loops.LoadOp: _KernelWriter.load,
-    loops.StoreOp: _KernelWriter.store,
+    loops.LoadOp: _KernelWriter.access,
+    loops.StoreOp: _KernelWriter.access,
     loops.SplatOp: _KernelWriter.splat,
     loops.ShuffleOp: _KernelWriter.shuffle,
     loops.ParallelOp: _KernelWriter.loop,

@@ -8,7 +8,7 @@ from opweave.backends.llvm.arithmetic import scalar_type
 from opweave.backends.llvm.builder import I32, I64, VOID, Function, Type, Value, constant, vector
 from opweave.backends.llvm.sizes import Sizes
 from opweave.ir.core import type_of
-from opweave.ir.loops import LANE, Access, LoadOp, StoreOp
+from opweave.ir.loops import LANE, Access, StoreOp
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Expr, Size, coefficient, product, substitute
 from opweave.passes.cpu.costs import CACHE_LINE, SHUFFLED_STRIDE
@@ -27,29 +27,38 @@ def gather(f: Function, pointers: Value, kind: Type, mask: Value) -> Value:
 
 def streams(f: Function, op: object) -> bool:
     """Whether `op` may store past the caches, which only x86 gains from."""
-    return isinstance(op, StoreOp) and op.streaming != 0 and op.active is None and f.module.triple.startswith("x86")
+    return (
+        isinstance(op, StoreOp)
+        and op.streaming != 0
+        and op.active is None
+        and not op.padded
+        and f.module.triple.startswith("x86")
+    )
 
 
 class Transfer:
     """One load, or with a value one store."""
 
-    def __init__(self, f: Function, sizes: Sizes, access: Access, buffer: Value, value: Value | None) -> None:
+    def __init__(self, f: Function, sizes: Sizes, access: Access, operands: Sequence[Value]) -> None:
         self.f = f
         self.sizes = sizes
         self.access = access
-        self.buffer = buffer
+        self.buffer = operands[-1]
+        self.offset = operands[-2] if access.offset else None
         self.dtype = access.moved.dtype
         self.kind = Type(stored_type(self.dtype), access.moved.lanes)
-        self.value = value and f.cast("zext", value, self.kind.scalar)
+        self.value = None if access.results else f.cast("zext", operands[0], self.kind.scalar)
 
     def emit(self) -> list[Value]:
         """Gives the loaded value, or nothing."""
         f, stride = self.f, coefficient(self.access.position, LANE)
+        if self.offset and self.offset.type.lanes > 1:
+            stride = None
         if stride == 1 and streams(f, self.access):
             return f.choose(self._may_stream(), self._stream, self._cached)
         if stride == 1:
             self._prefetch()
-        if isinstance(self.access, LoadOp) and self.access.padded:
+        if self.access.padded:
             loaded = self._padded(stride)
         elif self.kind.lanes == 1 or (stride == 0 and not self.value):
             loaded = self._single()
@@ -68,9 +77,10 @@ class Transfer:
 
     def _padded(self, stride: Size | None) -> list[Value]:
         f, lanes = self.f, self.kind.lanes
-        if stride == 0:
-            return f.choose(self._is_inside(self._position(0)), self._single, lambda: [constant(self.kind, 0)])
-        if not isinstance(stride, int) or abs(stride) > SHUFFLED_STRIDE:
+        if lanes == 1 or (stride == 0 and not self.value):
+            outside = [] if self.value else [constant(self.kind, 0)]
+            return f.choose(self._is_inside(self._position(0)), self._single, lambda: outside)
+        if not isinstance(stride, int) or stride == 0 or abs(stride) > SHUFFLED_STRIDE:
             return self._apart(is_padded=True)
         is_whole = f.binary("and", *(self._is_inside(self._position(lane)) for lane in (0, lanes - 1)))
         return f.choose(is_whole, lambda: self._span(stride), lambda: self._span(stride, is_padded=True))
@@ -105,7 +115,8 @@ class Transfer:
             f.call(VOID, "llvm.prefetch.p0", f.offset(ahead, "i8", line), is_write, into_all_levels, is_data)
 
     def _position(self, lane: int) -> Value:
-        return self.sizes.scalar(substitute(self.access.position, {LANE: lane}))
+        position = self.sizes.scalar(substitute(self.access.position, {LANE: lane}))
+        return self.f.binary("add", self.offset, position) if self.offset else position
 
     def _pointer(self, lane: int) -> Value:
         return self.f.offset(self.buffer, self.kind.scalar, self._position(lane))
@@ -137,6 +148,10 @@ class Transfer:
         span = Type(self.kind.scalar, len(owners))
         pointer = self._pointer(places.index(0))
         mask = None if step == 1 and self.access.active is None else self._mask(owners)
+        if is_padded:
+            first = f.splat(self._position(places.index(0)), span.lanes)
+            inside = self._is_inside(f.binary("add", first, vector("i64", range(span.lanes))))
+            mask = f.binary("and", inside, mask) if mask else inside
         if self.value:
             spread = self.value if stride == 1 else f.shuffle(self.value, None, [owner % lanes for owner in owners])
             if mask is None:
@@ -144,11 +159,7 @@ class Transfer:
             else:
                 f.call(VOID, f"llvm.masked.store.{span.suffix}.p0", spread, pointer, mask)
             return []
-        if is_padded:
-            first = f.splat(self._position(places.index(0)), span.lanes)
-            inside = self._is_inside(f.binary("add", first, vector("i64", range(span.lanes))))
-            mask = f.binary("and", inside, mask) if mask else inside
-        elif mask and self.access.active is None:
+        if mask and not is_padded and self.access.active is None:
             # The gaps between lanes lie inside the buffer, and reading them spares all but the last mask.
             mask = vector("i1", [int(place <= max(places)) for place in range(len(owners))])
         if mask is None:
@@ -160,6 +171,8 @@ class Transfer:
     def _apart(self, is_padded: bool = False) -> list[Value]:
         f, lanes = self.f, self.kind.lanes
         positions = self.sizes.per_lane(self.access.position, lanes)
+        if self.offset:
+            positions = f.binary("add", f.splat(self.offset, lanes), positions)
         pointers, mask = f.offset(self.buffer, self.kind.scalar, positions), self._mask(range(lanes))
         if is_padded:
             mask = f.binary("and", self._is_inside(positions), mask)

@@ -19,7 +19,7 @@ from opweave.backends.reference.tensors import checked, evaluate_over
 from opweave.ir import loops, prims
 from opweave.ir.core import Op, YieldOp, ops_of, type_of, walk
 from opweave.ir.stages import InvalidIR
-from opweave.opset.expr import Size, symbols_of
+from opweave.opset.expr import Size
 from opweave.opset.primitives import identity_of
 
 # Few sizes divide by this, so a threaded kernel's uneven shares are exercised.
@@ -197,13 +197,15 @@ class _Call:
         scratch = op.buffer.owner if isinstance(op.buffer.owner, loops.ScratchOp) else None
         lanes = op.moved.lanes
         positions, is_active = _index(op, op.position, batch, lanes), None
+        if op.offset:
+            positions = positions + batch[op.offset]
         starts = batch[op.buffer] if scratch else np.zeros((1, 1), np.int64)
         # Machine code makes no use of `active` for a scalar, nor for a load of one element into every lane.
-        if op.active is not None and lanes > 1 and (not op.results or loops.LANE in symbols_of(op.position)):
+        if op.active is not None and lanes > 1 and (not op.results or positions.shape[1] > 1):
             is_active = np.arange(lanes) < _index(op, op.active, batch, lanes)
             positions, is_active, _ = np.broadcast_arrays(positions, is_active, starts)
         count = _element_count(scratch) if scratch else self.memory[op.buffer].size
-        if isinstance(op, loops.LoadOp) and op.padded:
+        if op.padded:
             is_inside = (positions >= 0) & (positions < count)
             is_active = is_inside if is_active is None else is_active & is_inside
             positions, is_active, _ = np.broadcast_arrays(positions, is_active, starts)

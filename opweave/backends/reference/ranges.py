@@ -101,6 +101,13 @@ class _Ranges:
         lows, highs, are_open = zip(*operands)
         if isinstance(op, prims.LookupOp):
             return Range(compute(*lows), compute(*lows), operands[0].varies)
+        if isinstance(op, prims.GatherOp | prims.ScatterOp):
+            # The offsets choose elements, so if any of them is in doubt, anything may have been chosen.
+            is_open = compute(*are_open[:-1], lows[-1], dtype=bool) | operands[-1].varies.any()
+            return Range(compute(*lows), compute(*highs[:-1], lows[-1]), is_open)
+        if isinstance(op, prims.ScanOp):
+            is_open = np.logical_or.accumulate(operands[0].varies if op.kind == "mul" else are_open[0], op.axis)
+            return _hull([compute(*lows), compute(*highs)], is_open)
         return Range(compute(*lows), compute(*highs), compute(*are_open, dtype=bool))
 
 

@@ -84,16 +84,38 @@ class TensorInterpreter:
             case prims.ViewOp():
                 positions = self.over(indexing.flatten(op.index, operands[0].shape), shape)
                 if op.padded:
-                    inside = (positions >= 0) & (positions < operands[0].size)
-                    return np.where(inside, operands[0].take(positions, mode="clip"), operands[0].dtype.type(0))
+                    return _padded(operands[0], positions)
                 return operands[0].reshape(-1)[checked(positions, operands[0].size, op)]
             case prims.ReduceOp():
                 return _reduce(op, operands[0])
+            case prims.GatherOp():
+                return _padded(operands[0], operands[1] + self.over(op.at, shape))
+            case prims.ScanOp():
+                with np.errstate(all="ignore"):
+                    return elementwise.function(op.kind).accumulate(operands[0], op.axis, operands[0].dtype)
+            case prims.ScatterOp():
+                base, value, offsets = operands
+                return _scattered(base, value, offsets + self.over(op.at, value.shape), op.accumulate)
             case prims.UpdateOp():
                 base = operands[0].flatten()
                 base[checked(self.over(op.at, operands[1].shape), base.size, op)] = operands[1]
                 return base.reshape(shape)
         raise InvalidIR(op, "the reference back end cannot interpret it")
+
+
+def _padded(source: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    inside = (positions >= 0) & (positions < source.size)
+    return np.where(inside, source.take(positions, mode="clip"), source.dtype.type(0))
+
+
+def _scattered(base: np.ndarray, value: np.ndarray, positions: np.ndarray, accumulate: bool) -> np.ndarray:
+    flat, inside = base.flatten(), (positions >= 0) & (positions < base.size)
+    if accumulate:
+        with np.errstate(all="ignore"):
+            np.add.at(flat, positions[inside], value[inside])
+    else:
+        flat[positions[inside]] = value[inside]
+    return flat.reshape(base.shape)
 
 
 def _reduce(op: prims.ReduceOp, x: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ class InterleaveStores(ModulePass):
             loaded = {load.buffer for load in ops if isinstance(load, LoadOp)}
             groups: defaultdict[Any, list[StoreOp]] = defaultdict(list)
             for store in ops:
-                if isinstance(store, StoreOp) and store.buffer not in loaded:
+                if isinstance(store, StoreOp) and store.buffer not in loaded and not store.padded:
                     groups[store.parent, store.buffer].append(store)
             for stores in groups.values():
                 if 2 <= len(stores) <= UNROLL_LIMIT:

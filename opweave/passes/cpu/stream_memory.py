@@ -37,7 +37,7 @@ class StreamMemory(ModulePass):
             for access in walk(kernel):
                 if not isinstance(access, Access) or access.buffer not in kernel.body.args:
                     continue
-                if access.active is not None or coefficient(access.position, LANE) != 1:
+                if access.active is not None or access.offset or coefficient(access.position, LANE) != 1:
                     continue
                 loops = _loops_around(access)
                 is_large = estimate(_bytes(access.buffer)) >= self.prefetch_from
@@ -81,4 +81,5 @@ def _fills_lines(store: StoreOp, loops: list[Loop]) -> bool:
     start = store.position - symbol(LANE) - symbol(loops[0].variable)
     is_aligned = exact_div(start * store.moved.dtype.itemsize, CACHE_LINE) is not None
     has_no_fold = not any(isinstance(op, Loop) for op in loops[0].body.ops)
-    return is_aligned and has_no_fold and loops[0].variable not in symbols_of(start)
+    is_never_read = all(isinstance(use.operation, StoreOp) for use in store.buffer.uses)
+    return is_aligned and has_no_fold and is_never_read and loops[0].variable not in symbols_of(start)

@@ -21,7 +21,7 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import ops_of, type_of, walk
 from opweave.ir.loops import Access, FoldOp, ForOp, IndexOp, KernelOp, LetOp, Loop, ParallelOp, ScratchOp, kernels
-from opweave.opset.expr import coefficient, estimate, symbols_of, upper_bound
+from opweave.opset.expr import Size, coefficient, estimate, symbols_of, upper_bound
 from opweave.passes.cpu.costs import access_cost, check_vector_bits, op_cost
 from opweave.passes.cpu.widen import Splats, widen
 
@@ -65,7 +65,7 @@ class Vectorize(ModulePass):
             elif isinstance(op, Loop):
                 cost += _LOOP_OVERHEAD + estimate(op.extent) / op.step * self._cost(op.body, chosen, variable, lanes)
             elif isinstance(op, Access) and variable:
-                cost += access_cost(coefficient(op.position, variable), lanes)
+                cost += access_cost(_stride(op, variable), lanes)
             else:
                 cost += op_cost(op)
         return cost
@@ -85,7 +85,7 @@ class Vectorize(ModulePass):
         ops = walk(loop)
         cost = sum(map(op_cost, ops))
         accumulators = sum(len(op.results) for op in ops if isinstance(op, FoldOp))
-        if any(coefficient(op.position, loop.variable) not in (0, 1) for op in ops if isinstance(op, Access)):
+        if any(_stride(op, loop.variable) not in (0, 1) for op in ops if isinstance(op, Access)):
             return 1
         if accumulators:
             count = 4 if cost <= 2 * self.registers else 2 if cost <= 64 else 1
@@ -94,6 +94,16 @@ class Vectorize(ModulePass):
             count = self.registers // 8 if _LONG_CHAIN <= cost <= _HUGE_CHAIN else 1
         most = min(estimate(loop.extent) // native, _MOST_LANES // native, self.registers // (4 * accumulators or 1))
         return 1 << max(min(count, most), 1).bit_length() - 1
+
+
+def _stride(access: Access, variable: str) -> Size | None:
+    """None if the lanes of the loop over `variable` are not evenly spaced, as when their offsets come from data."""
+    around = access.offset.owner.parent_op() if access.offset else None
+    while around is not None:
+        if isinstance(around, Loop) and around.variable == variable:
+            return None
+        around = around.parent_op()
+    return coefficient(access.position, variable)
 
 
 def _loops_in(loop: Loop) -> list[Loop]:

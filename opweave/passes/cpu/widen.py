@@ -114,6 +114,9 @@ class _Widener:
             if varies and isinstance(op, Access) and self.active is not None:
                 properties["active"] = self.active
         if varies:
-            operands = [x if type_of(x).is_tensor else self._vector(x, block) for x in operands]
+            # A buffer stays as it is, and so does an offset that the lanes share, which keeps them side by side.
+            kept = 1 + bool(op.offset) if isinstance(op, Access) else 0
+            widened = len(operands) - kept
+            operands[:widened] = [x if type_of(x).is_tensor else self._vector(x, block) for x in operands[:widened]]
         types = self._widened_results(op) if varies else op.result_types
         return op.make(operands, types, self._body(op) if op.has_body else None, op.location, **properties)

@@ -1,0 +1,82 @@
+"""The kernels whose stores must happen in order: scans and scatters. Only the loops that need it lose their threads."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from opweave.ir.core import Op, YieldOp, element, type_of
+from opweave.ir.loops import ForOp, IndexOp, LoadOp, ParallelOp, StoreOp
+from opweave.ir.prims import PRIMS, ConstantOp, FusedKernelOp, ScanOp, ScatterOp
+from opweave.opset import dtypes
+from opweave.opset.expr import coefficient, minimum, substitute, symbol
+from opweave.opset.primitives import identity_of
+from opweave.passes.loop_writer import STORE, Writer
+
+
+class _OrderedWriter(Writer):
+    def __init__(self, fused: FusedKernelOp) -> None:
+        super().__init__(fused, unroll=False)
+        self.last: Any = fused.yielded[0].owner
+        self.innermost = self.nest.spine[-1] if self.nest.spine else self.nest.root
+        [(self.index, self.position)] = self._store_positions(self.stored[0]).items()
+
+    def step(self, kind: type[Op], operands: Sequence[SSAValue], gives_value: bool = True, **properties: Any) -> Op:
+        """An op of the innermost loop that is never hoisted, because it may see what an earlier iteration stored."""
+        types = [element(self.last.type.dtype)] if gives_value else []
+        return self._place(
+            self.innermost, math.inf, STORE, kind.make(operands, types, None, self.last.location, **properties)
+        )
+
+
+class _ScanWriter(_OrderedWriter):
+    def write_results(self, outputs: Sequence[SSAValue]) -> None:
+        scan, term = self.last, self._element(self.stored[0], self.index)
+        dtype, along = scan.type.dtype, self.nest.scope_of([self.index[scan.axis]])
+        # -0.0, because 0.0 would lose the sign of a first term of -0.0.
+        identity = -0.0 if dtype.is_float and scan.kind == "add" else identity_of(scan.kind, dtype)
+        first = self._scalar(ConstantOp, (), dtype, value=identity)
+        for scope in self.nest.spine:
+            is_carried = scope is along is self.innermost
+            self._open(ForOp if scope is along else ParallelOp, scope, [first.type] * is_carried, [first] * is_carried)
+
+        if along is self.innermost:
+            before: SSAValue = self.bodies[along].insert_arg(first.type, 0)
+        else:
+            # Whole rows at a time, in vectors, each from the row before it.
+            step = self._scalar(IndexOp, (), dtypes.int64, value=symbol(along.variable))
+            is_first = self._scalar(
+                PRIMS["eq"], [step, self._scalar(ConstantOp, (), dtypes.int64, value=0)], dtypes.bool_
+            )
+            behind = symbol(along.variable) - minimum(1, symbol(along.variable))
+            stored = self.step(LoadOp, outputs, position=substitute(self.position, {along.variable: behind}))
+            before = self.step(PRIMS["where"], [is_first, first, stored.result]).result
+        total = self.step(PRIMS[scan.kind], [before, term]).result
+        self.step(StoreOp, [total, *outputs], gives_value=False, position=self.position)
+        if along is self.innermost:
+            self.step(YieldOp, [total], gives_value=False)
+
+
+class _ScatterWriter(_OrderedWriter):
+    def write_results(self, outputs: Sequence[SSAValue]) -> None:
+        value, offset = (self._element(operand, self.index) for operand in self.stored)
+        # Two iterations can name one element only if the offset changes between them, or the position does not.
+        collides = [scope.depth for scope in self.nest.spine if not _moves(self.position, scope.variable)]
+        ordered = max([self.homes.get(offset, (self.nest.root,))[0].depth, *collides])
+        for scope in self.nest.spine:
+            self._open(ForOp if scope.depth <= ordered else ParallelOp, scope)
+        place = {"position": self.position, "padded": True}
+        if self.last.accumulate:
+            before = self.step(LoadOp, [offset, *outputs], True, **place).result
+            value = self.step(PRIMS["or" if type_of(value).dtype.is_bool else "add"], [before, value]).result
+        self.step(StoreOp, [value, offset, *outputs], False, **place)
+
+
+def _moves(position: Any, variable: str) -> bool:
+    return coefficient(position, variable) not in (0, None)
+
+
+ORDERED_WRITERS: dict[type, Callable[[FusedKernelOp], Writer]] = {ScanOp: _ScanWriter, ScatterOp: _ScatterWriter}
