@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import insort
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from opweave.backends.program import Launch, Program
 from opweave.runtime.memory import ALIGNMENT
+
+_GAPS_TRIED = 32
 
 
 @dataclass(eq=False)
@@ -95,23 +97,45 @@ class Placement:
 
 
 def _pack(temporaries: list[Storage]) -> int:
-    """Put each in the lowest gap that is free while it lives, and give the arena's size."""
-    live: list[tuple[int, int]] = []
+    """Give each a part of the arena that is free while it lives, and give the arena's size."""
+    arena = _Arena()
     ending: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    size = step = 0
+    step = 0
     for storage in temporaries:
         while step < storage.first:
             for extent in ending.pop(step, ()):
-                live.remove(extent)
+                arena.release(*extent)
             step += 1
-        length = storage.nbytes + -storage.nbytes % ALIGNMENT
-        start = 0
-        for taken_from, taken_to in live:
-            if start + length <= taken_from:
-                break
-            start = taken_to
-        storage.arena_offset = start
-        insort(live, extent := (start, start + length))
-        ending[storage.last].append(extent)
-        size = max(size, start + length)
-    return size
+        if length := storage.nbytes + -storage.nbytes % ALIGNMENT:
+            storage.arena_offset = arena.take(length)
+            ending[storage.last].append((storage.arena_offset, storage.arena_offset + length))
+    return arena.size
+
+
+class _Arena:
+    def __init__(self) -> None:
+        self.size = 0
+        # The gaps, by each of their ends.
+        self._stops: dict[int, int] = {}
+        self._starts: dict[int, int] = {}
+
+    def _claim(self, start: int) -> int:
+        del self._starts[stop := self._stops.pop(start)]
+        return stop
+
+    def release(self, start: int, stop: int) -> None:
+        if start in self._starts:
+            self._claim(start := self._starts[start])
+        if stop in self._stops:
+            stop = self._claim(stop)
+        self._stops[start], self._starts[stop] = stop, start
+
+    def take(self, length: int) -> int:
+        """The smallest of the latest gaps that fits, which is likely to be in cache, or else room at the end."""
+        latest = itertools.islice(reversed(self._stops.items()), _GAPS_TRIED)
+        fitting = [(stop - start, start) for start, stop in latest if stop - start >= length]
+        start = min(fitting)[1] if fitting else self._starts.get(self.size, self.size)
+        if start in self._stops and (stop := self._claim(start)) > start + length:
+            self.release(start + length, stop)
+        self.size = max(self.size, start + length)
+        return start

@@ -22,6 +22,7 @@ from opweave.runtime.unfused import unfused_program
 # A graph is fused if its steps touch this many elements in all, and one of them touches that many.
 FUSED_FROM_TOTAL = 1 << 17
 FUSED_FROM_LARGEST = 1 << 13
+_MANY_STEPS = 2048
 _BYTES_PER_UNIT_OF_WORK = 16
 
 
@@ -70,7 +71,9 @@ def make_plan(graph: Graph, device: str, execution: Execution, donated: Collecti
 
 def is_worth_fusing(graph: Graph) -> bool:
     touched = [_elements_touched(graph, step) for step in graph.steps]
-    return sum(touched) >= FUSED_FROM_TOTAL and max(touched) >= FUSED_FROM_LARGEST
+    # Compiling takes time for each step, so a very wide graph, such as a stack of thousands, must earn it for each.
+    least_total = FUSED_FROM_TOTAL if len(touched) <= _MANY_STEPS else FUSED_FROM_LARGEST * len(touched)
+    return sum(touched) >= least_total and max(touched) >= FUSED_FROM_LARGEST
 
 
 def _elements_touched(graph: Graph, step: Step) -> Any:
