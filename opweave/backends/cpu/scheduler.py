@@ -15,7 +15,7 @@ POOL_WORDS = 64
 
 EXPORTS = ("run", "work", "copy")
 
-# Roughly 0.2 ms: long enough to bridge the Python between two launches, short enough to leave an idle machine idle.
+# Roughly 0.3 ms: long enough to bridge the Python between two launches, short enough to leave an idle machine idle.
 _SPINS_BEFORE_SLEEP = 8192
 
 

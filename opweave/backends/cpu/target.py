@@ -24,7 +24,10 @@ class Target(NamedTuple):
         return Module(self.triple, " ".join(widths))
 
     def generate(self, text: str, assembly: bool = False, optimise: bool = True) -> bytes:
-        return machine.generate(text, machine.target_machine(self.triple, self.cpu, self.features, optimise), assembly)
+        # Trying each division in 32 bits first would put a branch around every one, which costs compile time.
+        tuning = ["-idivq-to-divl"] if self.triple.startswith("x86") else []
+        features = ",".join(filter(None, [self.features, *tuning]))
+        return machine.generate(text, machine.target_machine(self.triple, self.cpu, features, optimise), assembly)
 
 
 class _Named(NamedTuple):

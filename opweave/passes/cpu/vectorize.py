@@ -21,10 +21,11 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import ops_of, type_of, walk
 from opweave.ir.loops import Access, FoldOp, ForOp, IndexOp, KernelOp, LetOp, Loop, ParallelOp, ScratchOp, kernels
-from opweave.opset.expr import Size, coefficient, estimate, symbols_of, upper_bound
+from opweave.opset.expr import Expr, Size, coefficient, estimate, symbols_of, upper_bound
 from opweave.passes.cpu.costs import access_cost, check_vector_bits, op_cost
 from opweave.passes.cpu.widen import Splats, widen
 
+_MASK_REGISTERS_FROM = 512
 _LOOP_OVERHEAD = 4
 _HORIZONTAL_FOLD = 16
 _LONG_CHAIN, _HUGE_CHAIN = 24, 256
@@ -43,7 +44,13 @@ class Vectorize(ModulePass):
             splats: Splats = {}
             for loop in self._choose(kernel):
                 native = self._native_lanes(loop)
-                widen(loop, native * self._registers_per_value(loop, native), native, splats)
+                main = None if self._is_one_masked_loop(loop) else native * self._registers_per_value(loop, native)
+                widen(loop, main, native, splats)
+
+    def _is_one_masked_loop(self, loop: Loop) -> bool:
+        """A stride that is known only at run time makes a body large, and not worth two copies where masks are free."""
+        strides = (_stride(op, loop.variable) for op in walk(loop) if isinstance(op, Access))
+        return self.vector_bits >= _MASK_REGISTERS_FROM and any(isinstance(stride, Expr) for stride in strides)
 
     def _choose(self, kernel: KernelOp) -> list[Loop]:
         loops: list[Loop] = [op for op in walk(kernel) if isinstance(op, ParallelOp | FoldOp) and _is_scalar(op)]

@@ -17,21 +17,20 @@ from opweave.opset.primitives import identity_of
 Splats: TypeAlias = dict[tuple[SSAValue, int], SSAValue]
 
 
-def widen(loop: Loop, main_lanes: int, tail_lanes: int, splats: Splats) -> None:
+def widen(loop: Loop, main_lanes: int | None, tail_lanes: int, splats: Splats) -> None:
+    """Without `main_lanes`, the masked tail does the whole loop."""
     builder = LoopBuilder(loop)
-    boundary = loop.start + floor_div(loop.extent, main_lanes) * main_lanes
-    longest = upper_bound(loop.extent)
+    boundary, longest = loop.start, upper_bound(loop.extent)
     pieces = []
-    if longest is None or longest >= main_lanes:
+    if main_lanes and (longest is None or longest >= main_lanes):
+        boundary += floor_div(loop.extent, main_lanes) * main_lanes
         most = longest and longest // main_lanes
         pieces.append(_Widener(loop, main_lanes, None, splats).copy(builder, loop.start, boundary, most))
-    else:
-        boundary = loop.start
     if boundary != loop.stop:
         left = loop.stop - boundary
         active = None if isinstance(left, int) and left % tail_lanes == 0 else loop.stop - symbol(loop.variable)
         tail = _Widener(loop, tail_lanes, active, splats)
-        pieces.append(tail.copy(builder, boundary, loop.stop, main_lanes // tail_lanes))
+        pieces.append(tail.copy(builder, boundary, loop.stop, main_lanes and main_lanes // tail_lanes))
 
     totals = []
     for number, kind in enumerate(loop.kinds if isinstance(loop, FoldOp) else ()):
