@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from opweave.backends import register_backend
+from opweave.backends.host_program import read_program
 from opweave.backends.interface import Backend, Interpreter, KernelBackend, Options
 from opweave.backends.reference import ReferenceBackend
 from opweave.ir import core, loops
@@ -52,6 +53,7 @@ __all__ = [
     "prims",
     "print_module",
     "producer",
+    "read_program",
     "register_backend",
     "replace",
     "shared_passes",

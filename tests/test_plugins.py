@@ -1,3 +1,4 @@
+import ctypes
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, result_def
 from xdsl.passes import ModulePass
 
 import opweave as ow
-from opweave import plugins
+from opweave import backends, plugins
 from opweave.plugins import PluginError, find, operands, prims, replace
 
 X = np.arange(1, 7, dtype=np.float32)
@@ -252,6 +253,51 @@ def test_a_back_end_from_outside_runs_eager_code():
         x + ow.asarray(X)
     with pytest.raises(ValueError, match="already has a back end"):
         plugins.register_backend("cpu", TinyBackend)
+
+
+class NegatingKernels(plugins.KernelBackend):
+    """A kernel back end on public names alone. Its one kind of kernel negates float32, and its code is the count."""
+
+    def passes(self, options):
+        return plugins.shared_passes()
+
+    def identity(self, options):
+        return "negating 1"
+
+    def compile(self, module, options):
+        [kernel] = find(module, "loop.kernel")
+        [loop], [_] = find(module, "loop.parallel"), find(module, "prims.neg")
+        key = f"negate {loop.stop}"
+        return plugins.read_program(module, {kernel.symbol: key}), {key: lambda: str(loop.stop).encode()}
+
+    def load(self, code):
+        def negate(*addresses):
+            source, target = (np.ctypeslib.as_array((ctypes.c_float * int(code)).from_address(at)) for at in addresses)
+            np.negative(source, out=target)
+
+        return negate
+
+    def copy_kernel(self, cache):
+        return lambda source, target, count: ctypes.memmove(target, source, count)
+
+    def launcher(self, launches, threads, cache):
+        def run(frame):
+            words = memoryview(frame).cast("q")
+            for launch in launches:
+                launch.kernel(*(it.constant + sum(words[slot] * n for slot, n in it.terms) for it in launch.arguments))
+
+        return run
+
+
+def test_a_kernel_back_end_from_outside_gets_caches_and_memory_from_the_runtime(monkeypatch):
+    monkeypatch.setattr(backends, "_factories", dict(backends._factories))  # `doctor` would try it on other kernels
+    plugins.register_backend("negating", NegatingKernels)
+    with ow.context(fuse="always"):
+        x = ow.asarray(X, device="negating")
+        np.testing.assert_array_equal(-x, -X)
+        compiled = ow.stats()["kernels_compiled"]
+        np.testing.assert_array_equal(-x, -X)
+    assert ow.stats()["kernels_compiled"] == compiled
 
 
 def test_a_back_end_arrives_by_entry_point(tmp_path):
