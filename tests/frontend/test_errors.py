@@ -42,7 +42,7 @@ CASES = [
     (lambda x: ow.asarray([300], dtype=ow.int8), OverflowError, "asarray.*300"),
     (lambda x: x[0, 3], IndexError, "index 3.*axis 1.*size 3"),
     (lambda x: x[0, 0, 0], IndexError, r"3 indexes.*\(2, 3\)"),
-    (lambda x: x[[0]], IndexError, "list"),
+    (lambda x: x[[0.5]], IndexError, "list"),
     (lambda x: x.__setitem__(0, ow.ones(2)), ValueError, r"assign.*\(2,\).*\(3,\)"),
     (lambda x: x[0].add_(x), ValueError, r"add_.*\(2, 3\).*\(3,\)"),
     (lambda x: x.astype("int8").div_(2), TypeError, "div_.*float32.*int8"),

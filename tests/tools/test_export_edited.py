@@ -115,3 +115,14 @@ def test_an_edited_write_changes_only_its_own_value(load, each_path, ops, expect
     x = ow.asarray(X)
     assert load(text_of(*ops))(x, Y).tolist() == expected
     assert x.tolist() == X.tolist()
+
+
+@pytest.mark.parametrize(("stride", "start"), [(2**40, 7), (2**62, 7), (-3, 7), (1, -(2**62)), (0, 8)])
+def test_a_gather_or_scatter_outside_its_buffer_touches_nothing(load, each_path, stride, start):
+    offsets = "%o = aten.full (size = [4], fill_value = 0) : i64[4]"
+    place = f"(stride = [{stride}], start = {start})"
+    positions = [start + stride * number for number in range(4)]
+    gathered = load(text_of(offsets, f"%r = opweave.gather %x, %o {place} : f32[4]"))(X, Y)
+    assert gathered.tolist() == [X[at] if 0 <= at < 8 else 0 for at in positions]
+    scattered = load(text_of(offsets, f"%r = opweave.scatter %x, %o, %y {place} : f32[8]"))(X, Y)
+    assert scattered.tolist() == [Y[positions.index(at)] if at in positions else X[at] for at in range(8)]

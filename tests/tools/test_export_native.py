@@ -162,5 +162,16 @@ def test_an_unknown_target_gets_the_nearest_name(tmp_path):
 def test_an_op_without_a_kernel_is_refused_by_name(tmp_path, monkeypatch):
     monkeypatch.setitem(OPERATORS, "aten.erf", dataclasses.replace(OPERATORS["aten.erf"], decomposition=None))
     function = ow.export(lambda x: call("aten.erf", x), ow.ones(3))
-    with pytest.raises(ValueError, match=r"aten\.erf has no kernel, so it needs the host"):
+    with pytest.raises(ValueError, match=r"aten\.erf needs the host"):
         function.save(tmp_path / "f.o")
+
+
+def test_an_index_that_only_the_host_can_check_is_refused(tmp_path):
+    function = ow.export(lambda x, ids: x[ids], ow.ones(3), ow.asarray([0, 1]))
+    with pytest.raises(ValueError, match=r"opweave\.index_fault needs the host"):
+        function.save(tmp_path / "f.o")
+    function.save(tmp_path / "f.ow")
+    loaded = ow.load(tmp_path / "f.ow")
+    assert loaded(ow.arange(3.0), ow.asarray([2, -3])).tolist() == [2, 0]
+    with pytest.raises(IndexError, match="index 3"):
+        loaded(ow.arange(3.0), ow.asarray([2, 3])).tolist()
