@@ -7,6 +7,7 @@
 #                write: it gives the next version of a storage, through a view of it
 #                overwrites: it gives its first argument with a part changed, in place if it can
 #                contraction: its work is its result's size times its first argument's last size
+#                moves: its rule takes halves as they are; any other gets float32, and its result is rounded once
 # shape          the rule that checks a call and gives the result's type, as `module.function` in opset/
 # primitive      the elementwise primitive that it is, or else
 # decomposition  the rule that builds it from primitives, or for a view
@@ -518,7 +519,7 @@
   operator: rshift
 
 - schema: aten::where.self(Tensor condition, Tensor self, Tensor other) -> Tensor
-  tags: [pointwise]
+  tags: [pointwise, moves]
   primitive: where
   function: where
 
@@ -604,6 +605,7 @@
 # Creation and copies
 
 - schema: aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  tags: [moves]
   shape: shape_rules.full
   decomposition: decompositions.full
 
@@ -612,14 +614,17 @@
   decomposition: decompositions.iota
 
 - schema: aten::clone(Tensor self, *, MemoryFormat? memory_format=None) -> Tensor
+  tags: [moves]
   shape: shape_rules.clone
   decomposition: decompositions.copy
 
 - schema: aten::_to_copy(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, bool non_blocking=False, MemoryFormat? memory_format=None) -> Tensor
+  tags: [moves]
   shape: shape_rules.to_copy
   decomposition: decompositions.copy
 
 - schema: aten::cat(Tensor[] tensors, int dim=0) -> Tensor
+  tags: [moves]
   shape: shape_rules.cat
   decomposition: decompositions.cat
 
@@ -703,12 +708,13 @@
 # Indexing by arrays. Element d of the result is at `offsets[d] + start + stride . d` in the row-major `self`.
 
 - schema: opweave::gather(Tensor self, Tensor offsets, SymInt[] stride, SymInt start) -> Tensor
+  tags: [moves]
   shape: data_movement.gather_shape
   decomposition: data_movement.gather
   offsets: [start]
 
 - schema: opweave::scatter(Tensor self, Tensor offsets, Tensor values, SymInt[] stride, SymInt start, bool accumulate=False) -> Tensor
-  tags: [overwrites]
+  tags: [overwrites, moves]
   shape: data_movement.scatter_shape
   decomposition: data_movement.scatter
   offsets: [start]

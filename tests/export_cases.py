@@ -1,5 +1,6 @@
 """Functions for the tests of export. Each takes a namespace, so that NumPy can give the expected values."""
 
+import ml_dtypes
 import numpy as np
 
 import opweave as ow
@@ -54,6 +55,11 @@ def casts(xp, x, a):
     return [xp.astype(x * 20, xp.int16), xp.astype(x, xp.float64), xp.astype(a, xp.float32), a + (2**64 - 5)]
 
 
+def halves(xp, x, y):
+    brain = xp.astype(y, ml_dtypes.bfloat16)
+    return [x * x + 0.1, x.T, xp.astype(y, xp.float16), xp.astype(brain * brain, xp.float32)]
+
+
 def constants(xp, x, scale):
     return [x * xp.asarray(_WEIGHTS) * (1 - scale**2 / 3) + abs(-scale), xp.asarray(_WEIGHTS)[1]]
 
@@ -87,6 +93,7 @@ CASES = {
     "constants": (constants, [floats(5, 19), 0.3], 0),
     "writes": (writes, [floats(6, 9), floats(3, 5)], 0),
     "unchanged": (unchanged, [floats(5), floats(0, 3)], 0),
+    "halves": (halves, [floats(19, 35, dtype=np.float16), floats(37, dtype=np.float64)], 0),
 }
 
 

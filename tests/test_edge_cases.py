@@ -111,6 +111,10 @@ def test_a_narrowing_cast_is_not_dropped(rows):
     check(rows([1 / 7], "float64").astype(ow.float32).astype(ow.float64), 0.1428571492433548, "float64")
 
 
+def test_a_round_trip_through_float16_is_not_dropped(rows):
+    check(rows([1 / 7]).astype(ow.float16).astype(ow.float32), 0.142822265625)
+
+
 def test_a_recomputed_product_is_not_contracted(rows):
     x = rows([1.1, 2.3]) * 1e10
     e = ow.exp(x - ow.max(x, axis=1, keepdims=True))

@@ -44,7 +44,9 @@ def as_number(value: Any) -> Any:
     for kinds, plain in ((np.bool_, bool), (int | np.integer, int), (float | np.floating, float)):
         if isinstance(value, kinds):
             return plain(value)
-    if isinstance(value, Tensor | np.ndarray) and value.ndim == 0:
+    # A bfloat16 scalar is not one of NumPy's floats.
+    is_bfloat16 = isinstance(value, np.generic) and value.dtype.name == "bfloat16"
+    if is_bfloat16 or (isinstance(value, Tensor | np.ndarray) and value.ndim == 0):
         return value.item()
     raise TypeError(f"expected a real number, not {type(value).__name__}")
 

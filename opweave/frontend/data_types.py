@@ -68,6 +68,8 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 def can_cast(from_: Any, to: Any, /) -> bool:
     """Whether promotion within one kind leads from the first dtype to the second."""
     source, target = _dtype_of(from_), as_dtype(to)
+    if source.is_float and target.is_float:
+        return dtypes.promote(source, target) is target
     return source.kind is target.kind and np.can_cast(source.numpy, target.numpy)
 
 
@@ -78,7 +80,7 @@ def isdtype(dtype: DType, kind: Any) -> bool:
     if isinstance(kind, str) and kind not in _KINDS:
         raise ValueError(f"isdtype: unknown kind {kind!r}; the kinds are {', '.join(_KINDS)}")
     dtype = as_dtype(dtype)
-    return dtype.numpy.kind in _KINDS[kind] if isinstance(kind, str) else dtype is as_dtype(kind)
+    return dtype.letter in _KINDS[kind] if isinstance(kind, str) else dtype is as_dtype(kind)
 
 
 def finfo(type: Any, /) -> FloatInfo:
@@ -86,7 +88,7 @@ def finfo(type: Any, /) -> FloatInfo:
     dtype = _dtype_of(type)
     if not dtype.is_float:
         raise ValueError(f"finfo: {dtype} is not a float dtype")
-    info = np.finfo(dtype.numpy)
+    info = dtype.limits
     return FloatInfo(dtype.bits, float(info.eps), float(info.max), float(info.min), float(info.tiny), dtype)
 
 

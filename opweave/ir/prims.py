@@ -38,7 +38,7 @@ class ElementwiseOp(PrimOp):
             require(types.pop(0).dtype.is_bool, "the condition must be bool")
         dtype = types[0].dtype
         require(all(given.dtype is dtype for given in types), "the operands differ in dtype")
-        require(dtype.kind in self.rule.kinds, f"not defined for {dtype}")
+        require(self.rule.takes(dtype), f"not defined for {dtype}")
         if self.primitive == "bitcast":
             require(self.type.dtype.bits == dtype.bits and not self.type.dtype.is_bool, "must keep the width")
         elif self.primitive != "convert":
@@ -121,7 +121,7 @@ class ReduceOp(PrimOp):
         self.require_tensors()
         source = type_of(self.operands[0])
         require(self.kind in REDUCTIONS, f"the kind must be one of {', '.join(REDUCTIONS)}")
-        require(source.dtype.kind in ELEMENTWISE[self.kind].kinds, f"not defined for {source.dtype}")
+        require(ELEMENTWISE[self.kind].takes(source.dtype), f"not defined for {source.dtype}")
         in_order = tuple(axis for axis in range(len(source.shape)) if axis in self.axes)
         require(self.axes and self.axes == in_order and self.block >= 0, "the axes must be in range and in order")
         shape = [1 if axis in self.axes else extent for axis, extent in enumerate(source.shape)]
@@ -173,7 +173,7 @@ class ScanOp(PrimOp):
     def check(self) -> None:
         self.require_tensors()
         require(self.kind in REDUCTIONS, f"the kind must be one of {', '.join(REDUCTIONS)}")
-        require(self.type.dtype.kind in ELEMENTWISE[self.kind].kinds, f"not defined for {self.type.dtype}")
+        require(ELEMENTWISE[self.kind].takes(self.type.dtype), f"not defined for {self.type.dtype}")
         require(0 <= self.axis < len(self.type.shape) and self.type.shape[self.axis] != 1, "needs an axis to go along")
         require(type_of(self.operands[0]) == self.type, "must keep the type")
 

@@ -18,7 +18,7 @@ _END = r"(?![\w.])"
 _WORD = re.compile(rf"[a-z][a-z0-9]*{_END}")
 _FLOAT = re.compile(rf"-?(?:inf|nan|[0-9]+(?:\.[0-9]*(?:e[+-]?[0-9]+)?|e[+-]?[0-9]+)){_END}")
 _STRING = re.compile(r'"(?:[^"\\\n]|\\.)*"')
-_ELEMENT = re.compile(rf"(bool|[iuf][0-9]+)(?:x([0-9]{{1,4}}))?{_END}")
+_ELEMENT = re.compile(rf"(bool|bf16|[iuf][0-9]+)(?:x([0-9]{{1,4}}))?{_END}")
 _EXPRESSION_TEXT = re.compile(r"[\w +*,()-]*", re.ASCII)
 _MAX_NESTING = 16
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from enum import IntEnum
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -24,21 +24,50 @@ class DType:
     def __init__(self, name: str, ir_name: str) -> None:
         self.name = name
         self.ir_name = ir_name
-        self.numpy = np.dtype(name)
-        self.dtype = self.numpy  # what NumPy looks for, as in `np.zeros(n, x.dtype)`
-        self.itemsize = self.numpy.itemsize
-        self.bits = 8 * self.itemsize
-        self.kind = {"b": Kind.BOOL, "f": Kind.FLOAT}.get(self.numpy.kind, Kind.INTEGER)
+        family = name.rstrip("0123456789")
+        self.letter = {"bool": "b", "int": "i", "uint": "u"}.get(family, "f")  # as in NumPy's `dtype.kind`
+        self.bits = int(name.removeprefix(family) or 8)
+        self.itemsize = self.bits // 8
+        self.kind = {"b": Kind.BOOL, "f": Kind.FLOAT}.get(self.letter, Kind.INTEGER)
         self.is_bool = self.kind is Kind.BOOL
         self.is_integer = self.kind is Kind.INTEGER
         self.is_float = self.kind is Kind.FLOAT
-        self.is_signed = self.numpy.kind in "if"
+        self.is_half = self.is_float and self.bits == 16
+        self.is_signed = self.letter in "if"
         self.lowest: Any = False
         self.highest: Any = True
         if self.is_float:
             self.lowest, self.highest = -np.inf, np.inf
         elif self.is_integer:
             self.lowest, self.highest = int(np.iinfo(name).min), int(np.iinfo(name).max)
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self is not bfloat16:
+            return np.dtype(self.name)
+        # Late, because it can take longer to import than this whole package.
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """What NumPy looks for, as in `np.zeros(n, x.dtype)`."""
+        return self.numpy
+
+    @property
+    def limits(self) -> np.finfo[Any]:
+        """Those of a float dtype."""
+        if self is not bfloat16:
+            return np.finfo(self.numpy)
+        import ml_dtypes
+
+        return ml_dtypes.finfo(self.numpy)
+
+    @property
+    def working(self) -> DType:
+        """The dtype that arithmetic on this one is done in. Halves are only stored, moved and converted."""
+        return float32 if self.is_half else self
 
     def __repr__(self) -> str:
         return f"opweave.{self.name}"
@@ -58,6 +87,10 @@ class DType:
         with np.errstate(over="ignore"):
             return float(self.numpy.type(number))
 
+    def encode(self, number: float) -> int:
+        """The bits of the element that holds `number`, as a signed integer."""
+        return int(np.array(number, self.numpy).view(f"i{self.itemsize}"))
+
 
 bool_ = DType("bool", "bool")
 int8 = DType("int8", "i8")
@@ -68,24 +101,28 @@ uint8 = DType("uint8", "u8")
 uint16 = DType("uint16", "u16")
 uint32 = DType("uint32", "u32")
 uint64 = DType("uint64", "u64")
+float16 = DType("float16", "f16")
+bfloat16 = DType("bfloat16", "bf16")
 float32 = DType("float32", "f32")
 float64 = DType("float64", "f64")
 
-ALL = (bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float32, float64)
+ALL = (bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64)
 BY_NAME = {dtype.name: dtype for dtype in ALL}
 BY_IR_NAME = {dtype.ir_name: dtype for dtype in ALL}
-_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16}
 
 
 def as_dtype(spec: object) -> DType:
     """Accept one of our dtypes, or whatever NumPy accepts as one."""
     if isinstance(spec, DType):
         return spec
+    if isinstance(spec, str) and spec in BY_NAME:
+        return BY_NAME[spec]
     try:
         described = np.dtype(spec)  # type: ignore[call-overload]
     except TypeError:
         raise TypeError(f"{spec!r} is not a dtype") from None
-    dtype = _BY_NUMPY.get(described if described.isnative else described.newbyteorder())
+    dtype = _BY_NUMPY.get(described) or BY_NAME.get(described.name)
     if dtype is None:
         raise TypeError(f"dtype {described} is not supported; the dtypes are {', '.join(BY_NAME)}")
     return dtype
@@ -101,6 +138,8 @@ def promote(a: DType, b: DType) -> DType:
         return a
     if a.kind is not b.kind:
         return a if a.kind > b.kind else b
+    if a.is_half and b.is_half:
+        return float32
     if a.is_signed == b.is_signed:
         return a if a.bits > b.bits else b
     signed, unsigned = (a, b) if a.is_signed else (b, a)

@@ -78,8 +78,19 @@ class Operator:
             return prims.view(source, out.shape, self.index(source.shape, out.shape, *rest))
         if self.decomposition is None:
             raise ValueError(f"{self} has no decomposition; functionalize replaces it")
+
+        def working(dtype: DType) -> DType:
+            return dtype if "moves" in self.tags else dtype.working
+
+        def widened(x: Any) -> Any:
+            if not isinstance(x, Value) or is_scalar(x):
+                return x
+            # As in a sum with `dtype=`, which converts its terms first.
+            x = x.to(out.dtype) if working(out.dtype) is not out.dtype else x
+            return x.to(working(x.dtype))
+
         if "pointwise" not in self.tags:
-            return self.decomposition(out, *arguments)
+            return self.decomposition(out._replace(dtype=working(out.dtype)), *map(widened, arguments)).to(out.dtype)
 
         def rank(x: Value) -> int | None:
             return None if is_scalar(x) else len(x.shape)
@@ -96,12 +107,15 @@ class Operator:
         def prepared(declared: Argument, x: Any) -> Any:
             dtype = dtypes.bool_ if declared.name == "condition" else common
             if isinstance(x, Value):
-                return prims.broadcast(prims.wrap(x, dtype) if is_scalar(x) else x.to(dtype), out.shape)
+                promoted = prims.wrap(x, dtype) if is_scalar(x) else x.to(dtype)
+                return prims.broadcast(promoted.to(working(dtype)), out.shape)
+            if dtype.is_half and isinstance(x, int | float):
+                x = dtype.cast(x)
             # A number that is written in the IR. The rule sees only those that it has code of its own for.
             is_operand = declared.type.base == "Tensor" and x is not None and declared.name not in self.specialize
-            return out.builder.constant(x, dtype, out.shape) if is_operand else x
+            return out.builder.constant(x, working(dtype), out.shape) if is_operand else x
 
-        return self.decomposition(*map(prepared, self.schema.arguments, arguments))
+        return self.decomposition(*map(prepared, self.schema.arguments, arguments)).to(out.dtype)
 
 
 def position_in_base(base: Shape, views: Sequence[tuple[Operator, Shape, Sequence[Any]]]) -> Size:

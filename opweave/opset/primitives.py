@@ -1,7 +1,7 @@
 """The primitives: all that a back end implements. Every operator decomposes into these.
 
 An elementwise primitive takes operands of one shape, and of one dtype unless its entry says otherwise. It never
-broadcasts, never promotes and never traps.
+broadcasts, never promotes and never traps. Of these, only `where`, `convert` and `bitcast` take float16 and bfloat16.
 """
 
 from dataclasses import dataclass
@@ -21,6 +21,10 @@ class Elementwise:
     kinds: frozenset[Kind]
     cost: int = 1  # roughly, in vector additions
     compares: bool = False  # gives bool
+    moves: bool = False  # does no arithmetic, and so takes halves
+
+    def takes(self, dtype: DType) -> bool:
+        return dtype.kind in self.kinds and (self.moves or not dtype.is_half)
 
 
 # One or a few instructions on every target.
@@ -54,10 +58,10 @@ INSTRUCTIONS = {
     "ne": Elementwise(2, _ANY, compares=True),
     "lt": Elementwise(2, _ANY, compares=True),
     "le": Elementwise(2, _ANY, compares=True),
-    "where": Elementwise(3, _ANY),  # the first operand is bool
+    "where": Elementwise(3, _ANY, moves=True),  # the first operand is bool
     # These two take their dtype from the result.
-    "convert": Elementwise(1, _ANY),
-    "bitcast": Elementwise(1, _NUMBER),
+    "convert": Elementwise(1, _ANY, moves=True),
+    "bitcast": Elementwise(1, _NUMBER, moves=True),
 }
 
 # Kept whole through fusion, then expanded into instructions by the function of the same name in `opset.math`.

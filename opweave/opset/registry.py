@@ -17,7 +17,7 @@ from opweave.opset.primitives import ELEMENTWISE
 from opweave.opset.promotion import ACCEPTED_KINDS
 from opweave.opset.schema import parse_schema
 
-_TAGS = {"pointwise", "reduction", "view", "write", "overwrites", "contraction"}
+_TAGS = {"pointwise", "reduction", "view", "write", "overwrites", "contraction", "moves"}
 _PROMOTIONS = {"common", "float", "compare", "logical"}
 _FIELDS = {field.name for field in dataclasses.fields(Operator)} | {"primitive"}
 

@@ -1,9 +1,11 @@
-"""Replaces exp, log, sin and the other functions by the instructions that compute them.
+"""Replaces exp, log, sin and the other functions, and conversions of halves, by the instructions that compute them.
 
 It runs on scalars, before any target has its say, so that every target computes them the same way.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from xdsl.context import Context
@@ -12,13 +14,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from opweave.ir.builder import LoopBuilder
-from opweave.ir.core import replace, walk
+from opweave.ir.core import replace, type_of, walk
 from opweave.ir.loops import KernelOp, kernels
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset.builder import Value
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Shape
-from opweave.opset.math import EXPANSIONS
+from opweave.opset.math import EXPANSIONS, halves
 
 
 @dataclass(frozen=True)
@@ -29,9 +31,15 @@ class ExpandMath(ModulePass):
         for kernel in kernels(op):
             constants: dict[Any, SSAValue] = {}
             for call in walk(kernel):
-                if isinstance(call, ElementwiseOp) and call.primitive in EXPANSIONS:
+                if isinstance(call, ElementwiseOp) and (expand := _expansion(call)):
                     builder = _SharedConstants(call, kernel, constants)
-                    replace(call, EXPANSIONS[call.primitive](*map(builder.value, call.operands)).handle)
+                    replace(call, expand(*map(builder.value, call.operands)).handle)
+
+
+def _expansion(call: ElementwiseOp) -> Callable[..., Value] | None:
+    if call.primitive == "convert" and (call.type.dtype.is_half or type_of(call.operands[0]).dtype.is_half):
+        return partial(halves.convert, dtype=call.type.dtype)
+    return EXPANSIONS.get(call.primitive)
 
 
 class _SharedConstants(LoopBuilder):

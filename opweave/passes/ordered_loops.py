@@ -12,6 +12,7 @@ from opweave.ir.core import Op, YieldOp, element, type_of
 from opweave.ir.loops import ForOp, IndexOp, LoadOp, ParallelOp, StoreOp
 from opweave.ir.prims import PRIMS, ConstantOp, FusedKernelOp, ScanOp, ScatterOp
 from opweave.opset import dtypes
+from opweave.opset.dtypes import DType
 from opweave.opset.expr import coefficient, minimum, substitute, symbol
 from opweave.opset.primitives import identity_of
 from opweave.passes.loop_writer import STORE, Writer
@@ -24,9 +25,16 @@ class _OrderedWriter(Writer):
         self.innermost = self.nest.spine[-1] if self.nest.spine else self.nest.root
         [(self.index, self.position)] = self._store_positions(self.stored[0]).items()
 
-    def step(self, kind: type[Op], operands: Sequence[SSAValue], gives_value: bool = True, **properties: Any) -> Op:
+    def step(
+        self,
+        kind: type[Op],
+        operands: Sequence[SSAValue],
+        gives_value: bool = True,
+        dtype: DType | None = None,
+        **properties: Any,
+    ) -> Op:
         """An op of the innermost loop that is never hoisted, because it may see what an earlier iteration stored."""
-        types = [element(self.last.type.dtype)] if gives_value else []
+        types = [element(dtype or self.last.type.dtype)] if gives_value else []
         return self._place(
             self.innermost, math.inf, STORE, kind.make(operands, types, None, self.last.location, **properties)
         )
@@ -68,11 +76,20 @@ class _ScatterWriter(_OrderedWriter):
         ordered = max([self.homes.get(offset, (self.nest.root,))[0].depth, *collides])
         for scope in self.nest.spine:
             self._open(ForOp if scope.depth <= ordered else ParallelOp, scope)
-        place = {"position": self.position, "padded": True}
+        place: dict[str, Any] = {"position": self.position, "padded": True}
         if self.last.accumulate:
             before = self.step(LoadOp, [offset, *outputs], True, **place).result
-            value = self.step(PRIMS["or" if type_of(value).dtype.is_bool else "add"], [before, value]).result
+            value = self._sum(before, value)
         self.step(StoreOp, [value, offset, *outputs], False, **place)
+
+    def _sum(self, *terms: SSAValue) -> SSAValue:
+        dtype = self.last.type.dtype
+        widened = [self._converted(term, dtype.working) for term in terms]
+        total = self.step(PRIMS["or" if dtype.is_bool else "add"], widened, dtype=dtype.working)
+        return self._converted(total.result, dtype)
+
+    def _converted(self, value: SSAValue, dtype: DType) -> SSAValue:
+        return value if type_of(value).dtype is dtype else self.step(PRIMS["convert"], [value], dtype=dtype).result
 
 
 def _moves(position: Any, variable: str) -> bool:

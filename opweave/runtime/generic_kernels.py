@@ -74,9 +74,5 @@ class Generic(NamedTuple):
 
 
 def _from_bits(bits: Value, dtype: DType) -> Value:
+    """The "constant" kernel takes `dtype.encode(value)` as `a_start`."""
     return bits.to(dtypes.integer(dtype.bits, signed=True)).bitcast(dtype) if dtype.is_float else bits.to(dtype)
-
-
-def to_bits(value: float, dtype: DType) -> int:
-    """The number that the "constant" kernel takes as `a_start`."""
-    return int(dtype.numpy.type(value).view(f"i{dtype.itemsize}"))

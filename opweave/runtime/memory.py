@@ -146,7 +146,9 @@ def as_array(buffer: Buffer, layout: TensorType, offset: int = 0, writable: bool
         "data": (buffer.address + offset * itemsize * (layout.size > 0), not writable),
         "strides": None if layout.is_contiguous else tuple(stride * itemsize for stride in layout.strides),
     }
-    return np.asarray(_Window(buffer, interface))
+    array = np.asarray(_Window(buffer, interface))
+    # The interface has no name for bfloat16.
+    return array.view(layout.dtype.numpy) if array.dtype.kind == "V" else array
 
 
 def copied_from(array: np.ndarray, layout: TensorType) -> Buffer:

@@ -20,7 +20,7 @@ from opweave.opset.expr import Size, coefficient, estimate, evaluate, product, s
 from opweave.opset.graph import Graph, Step
 from opweave.opset.operator import position_in_base
 from opweave.opset.strides import Ints
-from opweave.runtime.generic_kernels import OPERAND_NAMES, Generic, to_bits
+from opweave.runtime.generic_kernels import OPERAND_NAMES, Generic
 from opweave.runtime.programs import Loaded, load_program
 from opweave.runtime.settings import Execution
 
@@ -123,7 +123,7 @@ class _Launcher(Builder):
         if primitive == "view":
             return self._view(operands[0], len(shape), attributes["index"])
         if primitive == "constant":
-            return _Window(self._constant(dtype, to_bits(attributes["value"], dtype)), 0, (0,) * len(shape))
+            return _Window(self._constant(dtype, dtype.encode(attributes["value"])), 0, (0,) * len(shape))
         if primitive == "empty":
             buffer = self._new_buffer(math.prod(shape) * dtype.itemsize)
         elif primitive == "wrap":

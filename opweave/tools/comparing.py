@@ -14,11 +14,14 @@ from opweave.backends.reference.ranges import Range, result_ranges
 from opweave.ir import loops, prims
 from opweave.ir.core import OWN_DIALECTS, Op, type_of, walk
 from opweave.ir.stages import stage_of
+from opweave.opset.dtypes import as_dtype
 from opweave.opset.primitives import FUNCTIONS
 from opweave.tools.inputs import Inputs
 
 # Loops no longer show how errors spread. They are allowed this much of a result's largest finite magnitude.
 LOOPS_EPSILONS = 1024
+# A half is computed in float32, whose errors can only tip its roundings. 1,024 of its own would allow anything.
+LOOPS_HALF_EPSILONS = 4
 
 
 class Mismatch(NamedTuple):
@@ -71,7 +74,9 @@ class Oracle:
         if stage_of(self.module) != "loops":
             return result_ranges(self.module, *self.inputs, self.fast_math)
         is_exact = not (self.fast_math or inexact_ops(self.module))
-        return [Range.exactly(it) if is_exact or it.dtype.kind != "f" else _around(it) for it in self.results]
+        return [
+            Range.exactly(it) if is_exact or not as_dtype(it.dtype).is_float else _around(it) for it in self.results
+        ]
 
     def mismatch(
         self, expected: Sequence[np.ndarray], found: Sequence[np.ndarray], exactly: bool = False
@@ -97,6 +102,8 @@ def types_text(results: Sequence[np.ndarray]) -> str:
 
 
 def _around(result: np.ndarray) -> Range:
-    margin = LOOPS_EPSILONS * np.finfo(result.dtype).eps * np.max(abs(result), initial=0, where=np.isfinite(result))
+    dtype = as_dtype(result.dtype)
+    epsilons = LOOPS_HALF_EPSILONS if dtype.is_half else LOOPS_EPSILONS
+    margin = epsilons * dtype.limits.eps * np.max(abs(result), initial=0, where=np.isfinite(result))
     with np.errstate(over="ignore"):
         return Range.exactly(result)._replace(low=result - margin, high=result + margin)

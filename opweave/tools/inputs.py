@@ -116,6 +116,9 @@ def _read(source: str, wanted: ValueType) -> np.ndarray:
             array = np.lib.format.read_array(file, allow_pickle=False)
         except Exception as error:  # NumPy has many ways to fail on a damaged header
             raise ValueError(f"{source} is not a .npy file of numbers: {error}") from None
+    # The format has no name for bfloat16, which NumPy saves as plain bytes.
+    if array.dtype == "V2" and wanted.dtype.name == "bfloat16":
+        array = array.view(wanted.dtype.numpy)
     return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
 
 

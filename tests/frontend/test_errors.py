@@ -33,7 +33,7 @@ CASES = [
     (lambda x: ow.concat([x, x.T]), ValueError, r"concat.*\(2, 3\) and \(3, 2\)"),
     (lambda x: ow.stack([x, x[0]]), ValueError, r"stack.*\(2, 3\) and \(3,\)"),
     (lambda x: ow.zeros((2, -1)), ValueError, r"full.*\(2, -1\)"),
-    (lambda x: ow.zeros(2, dtype="float16"), TypeError, "full.*float16"),
+    (lambda x: ow.zeros(2, dtype="complex64"), TypeError, "full.*complex64"),
     (lambda x: x.astype("text"), TypeError, "astype.*text"),
     (lambda x: ow.finfo(ow.int8), ValueError, "finfo.*int8"),
     (lambda x: ow.arange(0, 1, 0), ValueError, "arange.*zero"),

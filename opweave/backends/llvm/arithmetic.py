@@ -15,10 +15,14 @@ _FLOAT_PREDICATES = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
 
 
 def scalar_type(dtype: DType) -> str:
-    """In a register. In memory a bool is a byte."""
-    if dtype.is_float:
+    """In a register. In memory a bool is a byte. A half is its bits."""
+    if dtype.is_float and not dtype.is_half:
         return "float" if dtype.bits == 32 else "double"
     return "i1" if dtype.is_bool else f"i{dtype.bits}"
+
+
+def literal(dtype: DType, number: float, lanes: int = 1) -> Value:
+    return constant(Type(scalar_type(dtype), lanes), dtype.encode(number) if dtype.is_half else number)
 
 
 def elementwise(f: Function, name: str, operands: Sequence[Value], dtype: DType, result: DType) -> Value:
@@ -83,6 +87,8 @@ def _divide(f: Function, name: str, dtype: DType, x: Value, y: Value) -> Value:
 
 
 def _convert(f: Function, x: Value, source: DType, target: DType) -> Value:
+    if source.is_half or target.is_half:
+        raise ValueError(f"{source} to {target} is not an instruction; the pass expand-math must run first")
     scalar = scalar_type(target)
     if target.is_bool:
         return f.compare("une" if source.is_float else "ne", x, 0)

@@ -71,11 +71,11 @@ class _KernelWriter:
         return [arithmetic.elementwise(self.f, op.primitive, operands, type_of(op.operands[-1]).dtype, op.type.dtype)]
 
     def constant(self, op: prims.ConstantOp) -> list[Value]:
-        return [constant(_register_type(op.type), op.value)]
+        return [arithmetic.literal(op.type.dtype, op.value, op.type.lanes)]
 
     def lookup(self, op: prims.LookupOp, position: Value) -> list[Value]:
         f, kind = self.f, _register_type(op.type)
-        table = f.module.table([constant(Type(kind.scalar), entry) for entry in op.table])
+        table = f.module.table([arithmetic.literal(op.type.dtype, entry) for entry in op.table])
         position = arithmetic.elementwise(f, "convert", [position], type_of(op.operands[0]).dtype, dtypes.int64)
         position = f.intrinsic("smax", position, constant(position.type, 0))
         pointers = f.offset(

@@ -148,7 +148,7 @@ def _elementwise(op: prims.ElementwiseOp, operands: list[Range], compute: Callab
 
     # A function that is not monotonic in an operand turns at zero.
     points = [
-        (x.low, x.high, np.clip(np.zeros_like(x.low), x.low, x.high)) if each.any() else (x.low,)
+        (x.low, x.high, np.minimum(np.maximum(np.zeros_like(x.low), x.low), x.high)) if each.any() else (x.low,)
         for x, each in zip(operands, varying)
     ]
     candidates = [compute(*corner) for corner in itertools.product(*points)]

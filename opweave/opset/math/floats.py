@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opweave.opset.builder import Operand, Value
-from opweave.opset.dtypes import DType, float32, float64, uint32, uint64
+from opweave.opset.dtypes import DType, bfloat16, float16, float32, float64, uint16, uint32, uint64
 from opweave.opset.prims import fma, where
 
 
@@ -18,12 +18,21 @@ class Format:
         """The encoding of `2**exponent`."""
         return (exponent + self.bias) << self.fraction_bits
 
+    @property
+    def infinity(self) -> int:
+        return self.bits_of_power(self.bias + 1)
 
-_FORMATS = {float32: Format(uint32, 23, 127), float64: Format(uint64, 52, 1023)}
+
+FORMATS = {
+    float16: Format(uint16, 10, 15),
+    bfloat16: Format(uint16, 7, 127),
+    float32: Format(uint32, 23, 127),
+    float64: Format(uint64, 52, 1023),
+}
 
 
 def format_of(x: Value) -> Format:
-    return _FORMATS[x.dtype]
+    return FORMATS[x.dtype]
 
 
 def bits_of(x: Value) -> Value:
@@ -58,7 +67,7 @@ def round_product(x: Value, factor: Operand, offset: int = 0) -> tuple[Value, Va
 
 def power_of_two(biased_exponent: Value, dtype: DType) -> Value:
     """The float whose exponent field is the low bits of `biased_exponent`. A field of 0 gives 0."""
-    return (biased_exponent << _FORMATS[dtype].fraction_bits).bitcast(dtype)
+    return (biased_exponent << FORMATS[dtype].fraction_bits).bitcast(dtype)
 
 
 def negate_if_odd(x: Value, count: Value) -> Value:

@@ -22,6 +22,8 @@ _RESERVED = re.compile(
     r"|throw|true|try|typedef|typeid|typename|typeof|typeof_unqual|union|unsigned|using|virtual|void|volatile|while"
     r"|xor|xor_eq|main|linux|unix|_\w*|\w+_t|U?INT\w+_(MIN|MAX|C)|SIZE_MAX"
 )
+# C has no portable halves, so they pass as their bits.
+_C_TYPES = {"bool": "bool", "float16": "uint16_t", "bfloat16": "uint16_t", "float32": "float", "float64": "double"}
 
 
 class CParameter(NamedTuple):
@@ -33,7 +35,7 @@ class CParameter(NamedTuple):
     def __str__(self) -> str:
         if self.shape is None:
             return f"double {self.name}"
-        element = {"float32": "float", "float64": "double", "bool": "bool"}.get(self.dtype.name, f"{self.dtype}_t")
+        element = _C_TYPES.get(self.dtype.name, f"{self.dtype}_t")
         return f"{'const ' * self.is_const}{element} *{self.name}"
 
 
