@@ -1,6 +1,7 @@
 """Eager array code, run as fused, vectorised, threaded kernels. The namespace follows the Python Array API."""
 
 import os as _os
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 from opweave.frontend.conversion import asarray, from_dlpack
@@ -51,6 +52,9 @@ if _stages := _os.environ.get("OPWEAVE_DUMP"):
 
     _dump_to_stderr(_stages)
 
-if TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any: ...
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that programs without it start no slower.
+    if name == "nn":
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

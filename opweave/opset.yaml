@@ -602,6 +602,51 @@
   function: all
   method: all
 
+# Softmax and its kind, activations, neighbouring floats, and tiling
+
+- schema: aten::logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor
+  tags: [reduction]
+  shape: softmax.logsumexp_shape
+  decomposition: softmax.logsumexp
+  function: logsumexp
+  method: logsumexp
+
+- schema: aten::_softmax(Tensor self, int dim, bool half_to_float) -> Tensor
+  shape: softmax.softmax_shape
+  decomposition: softmax.softmax
+
+- schema: aten::_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor
+  shape: softmax.softmax_shape
+  decomposition: softmax.log_softmax
+
+- schema: aten::leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.leaky_relu
+  promotion: float
+
+- schema: aten::elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor
+  tags: [pointwise]
+  decomposition: pointwise.elu
+  promotion: float
+
+- schema: aten::nextafter(Tensor self, Tensor other) -> Tensor
+  tags: [pointwise, moves]
+  decomposition: pointwise.nextafter
+  promotion: float
+  function: nextafter
+  method: nextafter
+
+- schema: aten::repeat(Tensor self, SymInt[] repeats) -> Tensor
+  tags: [moves]
+  shape: tiling.repeat_shape
+  decomposition: tiling.repeat
+
+# As `index_fault`, for class numbers and the like, which do not count from the end when they are negative.
+- schema: opweave::label_fault(Tensor self, SymInt[1] size) -> Tensor
+  shape: data_movement.fault_shape
+  decomposition: data_movement.label_fault
+  fault: data_movement.fault_message
+
 # Creation and copies
 
 - schema: aten::full(SymInt[] size, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor

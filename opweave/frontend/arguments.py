@@ -38,6 +38,19 @@ def public(function: Function) -> Function:
     return named  # type: ignore[return-value]
 
 
+def names_errors(function: Function) -> Function:
+    """As `public`, for a function with PyTorch's signature, whose `dim` keeps its name."""
+
+    @wraps(function)
+    def named(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except ARGUMENT_ERRORS as error:
+            raise type(error)(f"{function.__name__}: {error}") from None
+
+    return named  # type: ignore[return-value]
+
+
 def as_number(value: Any) -> Any:
     if type(value) in (float, int, bool, TracedNumber):
         return value

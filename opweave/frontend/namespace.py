@@ -7,10 +7,26 @@ import inspect
 import math
 from typing import Any
 
-from opweave.frontend import creation, data_types, functions, manipulation, methods, selecting
+from opweave.frontend import (
+    complex_parts,
+    contractions,
+    creation,
+    data_types,
+    differences,
+    functions,
+    manipulation,
+    methods,
+    padding,
+    repeating,
+    searching,
+    selecting,
+)
+from opweave.frontend.inspection import NamespaceInfo
 from opweave.opset import dtypes
 from opweave.runtime import memory
 from opweave.runtime.stats import counters
+
+_COMPOSED = (complex_parts, contractions, differences, padding, repeating, searching)
 
 
 def stats() -> dict[str, int]:
@@ -23,10 +39,10 @@ def array_api_names() -> dict[str, Any]:
     methods.install()
     written = {
         name: function
-        for module in (creation, data_types, manipulation, selecting)
+        for module in (creation, data_types, manipulation, selecting, *_COMPOSED)
         for name, function in vars(module).items()
         if inspect.isfunction(function) and function.__module__ == module.__name__ and name[0] != "_"
     }
     constants = {"e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None, "pi": math.pi}
-    special = {"clip": functions.clip, "positive": functions.positive}
+    special = {"clip": functions.clip, "positive": functions.positive, "__array_namespace_info__": NamespaceInfo}
     return {**functions.declared_functions(), **written, **special, **constants, **dtypes.BY_NAME}

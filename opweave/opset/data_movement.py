@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from opweave.opset import dtypes, indexing, prims
-from opweave.opset.builder import Value
+from opweave.opset.builder import Operand, Value
 from opweave.opset.decompositions import Out
 from opweave.opset.expr import Shape, Size, total
 from opweave.opset.shape_rules import common_device
@@ -70,11 +70,19 @@ def fault_shape(op: Operator, defaults: Defaults, index: TensorType, size: Ints)
     return Inferred(tensor_type(dtypes.int64, (), index.device))
 
 
-def fault(out: Out, index: Value, size: Shape) -> Value:
+def _outside(index: Value, first: Operand, limit: Value) -> Value:
     """An index that is out of range, or 0 if there is none."""
-    limit = prims.iota(out.builder, (), size[0])
     lowest, highest = (prims.reshape(prims.reduce(kind, index, range(len(index.shape))), ()) for kind in ("min", "max"))
-    return prims.where(highest >= limit, highest, prims.where(lowest < -limit, lowest, 0))
+    return prims.where(highest >= limit, highest, prims.where(lowest < first, lowest, 0))
+
+
+def fault(out: Out, index: Value, size: Shape) -> Value:
+    limit = prims.iota(out.builder, (), size[0])
+    return _outside(index, -limit, limit)
+
+
+def label_fault(out: Out, index: Value, size: Shape) -> Value:
+    return _outside(index, 0, prims.iota(out.builder, (), size[0]))
 
 
 def fault_message(found: int, index: TensorType, size: Ints) -> str:

@@ -154,8 +154,25 @@ def logaddexp(x: Value, y: Value) -> Value:
     return prims.maximum(x, y) + prims.log1p(prims.exp(-gap))
 
 
+def nextafter(x: Value, y: Value) -> Value:
+    # Floats of one sign are ordered by size as their bits are. A half steps in its own bits, and compares widened.
+    a, b = x.to(x.dtype.working), y.to(x.dtype.working)
+    bits, target = (value.bitcast(dtypes.integer(x.dtype.bits, signed=False)) for value in (x, y))
+    smallest = (target & (1 << x.dtype.bits - 1)) | 1
+    moved = where(a == 0, smallest, where((a < b) ^ (a < 0), bits + 1, bits - 1)).bitcast(x.dtype)
+    return where((a != a) | (b != b), math.nan, where(a == b, y, moved))
+
+
 def relu(x: Value) -> Value:
     return where(x < 0, 0, x)
+
+
+def leaky_relu(x: Value, negative_slope: Operand) -> Value:
+    return where(x > 0, x, x * negative_slope)
+
+
+def elu(x: Value, alpha: Operand, scale: Operand, input_scale: Operand) -> Value:
+    return _scaled(where(x > 0, x, _scaled(elementwise("expm1", _scaled(x, input_scale)), alpha)), scale)
 
 
 def sigmoid(x: Value) -> Value:

@@ -176,3 +176,11 @@ assert "ml_dtypes" not in sys.modules
 assert (ow.ones(2, dtype="bfloat16") + 1).tolist() == [2, 2]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_nextafter_steps_in_the_halfs_own_spacing(half, each_path):
+    every = np.arange(1 << 16, dtype=np.uint16).view(half)
+    for target in np.array([-np.inf, 1.5, np.inf], half):
+        towards = np.full_like(every, target)
+        result = np.asarray(ow.nextafter(ow.asarray(every), ow.asarray(towards)))
+        np.testing.assert_array_equal(result.astype(np.float32), np.nextafter(every, towards).astype(np.float32))

@@ -1,0 +1,121 @@
+"""Loss functions. `size_average` and `reduce` are PyTorch's older way to spell `reduction`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opweave.frontend.arguments import as_integer, as_tensor, names_errors
+from opweave.frontend.dispatcher import call
+from opweave.frontend.manipulation import expand_dims, reshape, squeeze
+from opweave.frontend.selecting import take, take_along_axis
+from opweave.frontend.tensor import Tensor
+from opweave.nn._operands import as_floats, as_labels, checked_below
+
+
+def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    if size_average is not None or reduce is not None:
+        return "none" if reduce not in (None, True) else "mean" if size_average in (None, True) else "sum"
+    if reduction not in ("none", "mean", "sum"):
+        raise ValueError(f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
+    return reduction
+
+
+def _reduced(losses: Any, reduction: str, weights: Any = None) -> Tensor:
+    """A mean divides by the sum of the weights, which the losses already include."""
+    if reduction == "mean":
+        return losses.mean() if weights is None else losses.sum() / weights.sum()
+    return losses.sum() if reduction == "sum" else losses
+
+
+@names_errors
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The squares of the differences."""
+    squares = (as_floats(input) - as_tensor(target)).square()
+    if weight is not None:
+        weight = as_tensor(weight)
+        if weight.shape != squares.shape:
+            raise ValueError(f"the weight must have the shape {squares.shape}, not {weight.shape}")
+        squares = squares * weight
+    return _reduced(squares, _reduction(size_average, reduce, reduction), weight)
+
+
+def _class_axis(x: Tensor) -> int:
+    if not x.ndim:
+        raise ValueError("the input needs an axis of classes")
+    return min(x.ndim - 1, 1)
+
+
+def _weighted(scores: Any, weight: Tensor | None) -> Any:
+    if weight is None:
+        return scores
+    weight, axis = as_tensor(weight), _class_axis(scores)
+    if weight.shape != (scores.shape[axis],):
+        raise ValueError(f"needs a weight for each of {scores.shape[axis]} classes, not the shape {weight.shape}")
+    return scores * reshape(weight, weight.shape + (1,) * (scores.ndim - axis - 1))
+
+
+def _label_loss(
+    scores: Any, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float = 0.0
+) -> Tensor:
+    labels, axis = as_labels(target), _class_axis(scores)
+    classes, shape = scores.shape[axis], scores.shape[:axis] + scores.shape[axis + 1 :]
+    if labels.shape != shape:
+        raise ValueError(f"the input of shape {scores.shape} needs a target of shape {shape}, not {labels.shape}")
+    counts = labels != as_integer(ignore_index)
+    labels = checked_below(call("aten.where.self", counts, labels, 0), classes)
+    scores = _weighted(scores, weight)
+    losses = squeeze(take_along_axis(scores, expand_dims(labels, axis), axis=axis), axis).neg()
+    if smoothing:
+        losses = losses * (1 - smoothing) - scores.mean(axis) * smoothing
+    weights = counts if weight is None else call("aten.where.self", counts, take(weight, labels), 0)
+    return _reduced(call("aten.where.self", counts, losses, 0), reduction, weights)
+
+
+@names_errors
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The negated log-probability of each target class. The classes lie along axis 1, or along the only axis."""
+    return _label_loss(as_floats(input), target, weight, ignore_index, _reduction(size_average, reduce, reduction))
+
+
+@names_errors
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """`nll_loss` of the `log_softmax` of the input. The target is class numbers, or a probability for each class."""
+    x, reduction = as_floats(input), _reduction(size_average, reduce, reduction)
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
+    axis = _class_axis(x)
+    scores = call("aten._log_softmax", x, axis, False)
+    wanted: Any = as_tensor(target)
+    if not wanted.dtype.is_float:
+        return _label_loss(scores, wanted, weight, ignore_index, reduction, label_smoothing)
+    if wanted.shape != x.shape:
+        raise ValueError(f"a target of probabilities must have the shape {x.shape}, not {wanted.shape}")
+    if ignore_index >= 0:
+        raise ValueError("ignore_index does not apply to a target of probabilities")
+    if label_smoothing:
+        wanted = wanted * (1 - label_smoothing) + label_smoothing / max(x.shape[axis], 1)
+    return _reduced(-(_weighted(scores, weight) * wanted).sum(axis), reduction)
