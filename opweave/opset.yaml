@@ -21,6 +21,8 @@
 # function       its names in the `opweave` namespace
 # method         its names on Tensor; a pointwise method also has an in-place form, such as `add_`
 # operator       its Python operator, such as `add` for `+`, `+=` and the reflected `+`
+# out            ATen's name for the overload that takes `out`, or none; by default its own overload with `_out`
+# in_place       the same for the in-place form, such as `add_`; by default a pointwise operator's own overload
 
 # Arithmetic
 
@@ -30,6 +32,7 @@
   function: add
   method: add
   operator: add
+  out: out
 
 - schema: aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
   tags: [pointwise]
@@ -38,6 +41,7 @@
   function: subtract
   method: sub
   operator: sub
+  out: out
 
 - schema: aten::mul.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
@@ -45,6 +49,7 @@
   function: multiply
   method: mul
   operator: mul
+  out: out
 
 - schema: aten::div.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
@@ -53,12 +58,14 @@
   function: divide
   method: div
   operator: truediv
+  out: out
 
 - schema: aten::div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
   tags: [pointwise]
   shape: shape_rules.divide_rounding
   decomposition: pointwise.divide_rounding
   accepts: numbers
+  out: out_mode
 
 - schema: aten::floor_divide(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
@@ -67,6 +74,7 @@
   function: floor_divide
   method: floor_divide
   operator: floordiv
+  in_place: Tensor
 
 - schema: aten::remainder.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
@@ -91,6 +99,7 @@
   function: pow
   method: pow
   operator: pow
+  in_place: Tensor
 
 - schema: aten::neg(Tensor self) -> Tensor
   tags: [pointwise]
@@ -147,12 +156,14 @@
   primitive: max
   function: maximum
   method: maximum
+  in_place: none
 
 - schema: aten::minimum(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: min
   function: minimum
   method: minimum
+  in_place: none
 
 - schema: aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
   tags: [pointwise]
@@ -165,6 +176,7 @@
   promotion: float
   function: copysign
   method: copysign
+  out: out
 
 - schema: aten::floor(Tensor self) -> Tensor
   tags: [pointwise]
@@ -345,6 +357,7 @@
   promotion: float
   function: logaddexp
   method: logaddexp
+  in_place: none
 
 - schema: aten::sigmoid(Tensor self) -> Tensor
   tags: [pointwise]
@@ -420,6 +433,7 @@
   promotion: compare
   function: isnan
   method: isnan
+  in_place: none
 
 - schema: aten::isinf(Tensor self) -> Tensor
   tags: [pointwise]
@@ -427,6 +441,7 @@
   promotion: compare
   function: isinf
   method: isinf
+  in_place: none
 
 - schema: aten::isfinite(Tensor self) -> Tensor
   tags: [pointwise]
@@ -434,6 +449,8 @@
   promotion: compare
   function: isfinite
   method: isfinite
+  out: none
+  in_place: none
 
 - schema: aten::signbit(Tensor self) -> Tensor
   tags: [pointwise]
@@ -441,6 +458,7 @@
   promotion: compare
   function: signbit
   method: signbit
+  in_place: none
 
 - schema: aten::logical_and(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
@@ -522,6 +540,7 @@
   tags: [pointwise, moves]
   primitive: where
   function: where
+  in_place: none
 
 # Reductions
 
@@ -531,6 +550,7 @@
   decomposition: decompositions.total
   function: sum
   method: sum
+  out: IntList_out
 
 - schema: opweave::prod(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
   tags: [reduction]
@@ -545,6 +565,7 @@
   decomposition: decompositions.mean
   function: mean
   method: mean
+  out: out
 
 - schema: aten::var.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
   tags: [reduction]
@@ -653,6 +674,7 @@
   tags: [moves]
   shape: shape_rules.full
   decomposition: decompositions.full
+  out: none
 
 - schema: opweave::iota(SymInt[] size, *, Device? device=None) -> Tensor
   shape: shape_rules.iota
@@ -667,6 +689,7 @@
   tags: [moves]
   shape: shape_rules.to_copy
   decomposition: decompositions.copy
+  out: none
 
 - schema: aten::cat(Tensor[] tensors, int dim=0) -> Tensor
   tags: [moves]
@@ -736,11 +759,13 @@
   shape: shape_rules.scan
   decomposition: decompositions.cumsum
   method: cumsum
+  in_place: default
 
 - schema: aten::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
   shape: shape_rules.scan
   decomposition: decompositions.cumprod
   method: cumprod
+  in_place: default
 
 - schema: aten::matmul(Tensor self, Tensor other) -> Tensor
   tags: [contraction]

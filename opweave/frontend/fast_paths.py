@@ -11,6 +11,7 @@ from typing import Any
 from opweave.frontend.arguments import is_operand
 from opweave.frontend.dispatcher import call, dispatch, integer_range
 from opweave.frontend.tensor import Tensor
+from opweave.frontend.writes import into
 from opweave.opset import dtypes
 from opweave.opset.operator import Operator
 from opweave.runtime.backlog import report
@@ -45,10 +46,19 @@ def _repeatable(result: Tensor, args: tuple[Node, ...], numbers: tuple[Any, ...]
     return made if node.args == args and same_numbers and type(made) is Call else None
 
 
-def unary(op: Operator) -> Callable[[Any], Tensor]:
+def _with_out(op: Operator, result: Tensor, surplus: Any, out: Any) -> Tensor:
+    """A keyword-only `out` would slow every call by a tenth, so a spare parameter catches what is given by position."""
+    if surplus is not None:
+        raise TypeError(f"{op}: too many positional arguments; give out by name")
+    return into(out, result, op.name)
+
+
+def unary(op: Operator) -> Callable[..., Tensor]:
     memo: BoundedCache[tuple[Any, ...], Call] = BoundedCache(_MOST_REMEMBERED)
 
-    def apply(x: Any, /) -> Tensor:
+    def apply(x: Any, _: Any = None, /, out: Any = None) -> Tensor:
+        if out is not None or _ is not None:
+            return _with_out(op, apply(x), _, out)
         a = x._node if type(x) is Tensor else None
         if a is None:
             return dispatch(op, (x,), {})
@@ -73,7 +83,7 @@ def unary(op: Operator) -> Callable[[Any], Tensor]:
     return apply
 
 
-def binary(op: Operator, reflected: bool = False, declines: bool = False) -> Callable[[Any, Any], Any]:
+def binary(op: Operator, reflected: bool = False, declines: bool = False) -> Callable[..., Any]:
     """`reflected` swaps the operands. With `declines`, a foreign operand gives NotImplemented, as operators must."""
     memo: BoundedCache[tuple[Any, ...], Call] = BoundedCache(_MOST_REMEMBERED)
     ranges: BoundedCache[Call, tuple[int, int]] = BoundedCache(_MOST_REMEMBERED)
@@ -83,7 +93,9 @@ def binary(op: Operator, reflected: bool = False, declines: bool = False) -> Cal
             return NotImplemented
         return call_as_standard(op, y, x) if reflected else call_as_standard(op, x, y)
 
-    def apply(x: Any, y: Any, /) -> Any:
+    def apply(x: Any, y: Any, _: Any = None, /, out: Any = None) -> Any:
+        if out is not None or _ is not None:
+            return _with_out(op, apply(x, y), _, out)
         a = x._node if type(x) is Tensor else None
         if a is None:
             return general(x, y)

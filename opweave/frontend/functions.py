@@ -9,12 +9,11 @@ from opweave.frontend import fast_paths
 from opweave.frontend.arguments import ARGUMENT_ERRORS, as_integers, as_tensor
 from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.tensor import Tensor
+from opweave.frontend.writes import into
 from opweave.opset import dtypes
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.opset.shape_rules import normal_axes
-
-_NUMPY_PASSES = ("dtype", "out")
 
 
 def named(function: Callable[..., Any], name: str, op: Operator) -> Callable[..., Any]:
@@ -29,7 +28,11 @@ def function_for(op: Operator) -> Callable[..., Tensor]:
         return _reduction(op)
     if op.schema.positional_count <= 2:
         return fast_paths.unary(op) if op.schema.positional_count == 1 else fast_paths.binary(op)
-    return lambda *operands: fast_paths.call_as_standard(op, *operands)
+    return lambda *operands, out=None: _delivered(fast_paths.call_as_standard(op, *operands), out, op.name)
+
+
+def _delivered(result: Tensor, out: Any, name: str) -> Tensor:
+    return result if out is None else into(out, result, name)
 
 
 def _reduction(op: Operator) -> Callable[..., Tensor]:
@@ -51,9 +54,10 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
             axes = None if axis is None else normal_axes(as_integers(axis), x.ndim)
         except ARGUMENT_ERRORS as error:
             raise type(error)(f"{op}: {error}") from None
-        if options:
-            # `np.sum(x)` and its kind call the method with these.
-            options = {name: value for name, value in options.items() if value is not None or name not in _NUMPY_PASSES}
+        out = options.pop("out", None)
+        if options.get("dtype") is None:
+            # Code for NumPy passes this even to reductions that have no dtype.
+            options.pop("dtype", None)
         if "correction" in op.argument_names and "correction" not in options:
             options["correction"] = options.pop("ddof", 0)
         if op.shape.__name__ == "accumulate" and x.dtype.is_integer and not x.dtype.is_signed:
@@ -63,12 +67,12 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
         elif not takes_one_axis and not axes:
             # To ATen no axes means all of them, so give it an axis that changes nothing.
             x, axis, keepdims = call("aten.unsqueeze", x, 0), 0, False
-        return dispatch(op, (x, axis), {"keepdim": keepdims, **options})
+        return _delivered(dispatch(op, (x, axis), {"keepdim": keepdims, **options}), out, op.name)
 
     return reduce
 
 
-def clip(x: Tensor, /, min: Any = None, max: Any = None) -> Tensor:
+def clip(x: Tensor, /, min: Any = None, max: Any = None, *, out: Any = None) -> Tensor:
     """`x` held between two bounds, in its own dtype unless a bound is of a higher kind."""
     x = as_tensor(x)
 
@@ -78,12 +82,12 @@ def clip(x: Tensor, /, min: Any = None, max: Any = None) -> Tensor:
         return value
 
     result = fast_paths.call_as_standard(OPERATORS["aten.clamp.Tensor"], x, bound(min), bound(max))
-    return result.astype(x.dtype, copy=False) if result.dtype.kind is x.dtype.kind else result
+    return _delivered(result.astype(x.dtype, copy=False) if result.dtype.kind is x.dtype.kind else result, out, "clip")
 
 
-def positive(x: Tensor, /) -> Tensor:
+def positive(x: Tensor, /, *, out: Any = None) -> Tensor:
     """A copy of `x`."""
-    return call("aten.clone", x)
+    return _delivered(call("aten.clone", x), out, "positive")
 
 
 def declared_functions() -> dict[str, Callable[..., Tensor]]:

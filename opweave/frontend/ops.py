@@ -2,27 +2,58 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+from opweave.frontend import writes
 from opweave.frontend.dispatcher import dispatch
 from opweave.frontend.tensor import Tensor
+from opweave.opset import forms
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
+from opweave.opset.schema import Schema
 
 
-def _path(op: Operator) -> tuple[str, ...]:
-    return op.schema.namespace, op.schema.name, op.schema.overload or "default"
+class _Overload(NamedTuple):
+    schema: Schema
+    function: Callable[..., Tensor]
+    has_out: bool = False
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return self.schema.namespace, self.schema.name, self.schema.overload or "default"
+
+
+def _overloads(op: Operator) -> Iterator[_Overload]:
+    def functional(*args: Any, **kwargs: Any) -> Tensor:
+        return dispatch(op, args, kwargs)
+
+    def with_out(*args: Any, out: Any = None, **kwargs: Any) -> Tensor:
+        return writes.into(out, dispatch(op, args, kwargs), op.name)
+
+    def in_place(self: Any, *args: Any, **kwargs: Any) -> Tensor:
+        if not isinstance(self, Tensor):
+            raise TypeError(f"{op}: only a tensor can be written in place, not {type(self).__name__}")
+        return writes.in_place(op.name, functional)(self, *args, **kwargs)
+
+    yield _Overload(op.schema, functional)
+    if schema := forms.out_schema(op):
+        yield _Overload(schema, with_out, has_out=True)
+    if schema := forms.in_place_schema(op):
+        yield _Overload(schema, in_place)
 
 
 class OpNamespace:
-    """A part of an operator's name. One that leads to a single overload can be called."""
+    """A part of an operator's name. One that leads to a single overload, and its `out` form, can be called."""
 
     def __init__(self, path: tuple[str, ...] = ()) -> None:
         self._path = path
-        self._matches = [op for op in OPERATORS.values() if _path(op)[: len(path)] == path]
+        # An in-place form's name has an underscore more. Passing over the other entries keeps imports quick.
+        entries = [op for op in OPERATORS.values() if path[1:2] in ((), (op.schema.name,), (f"{op.schema.name}_",))]
+        self._matches = [it for op in entries for it in _overloads(op) if it.path[: len(path)] == path]
 
     def __dir__(self) -> list[str]:
-        return sorted({name for op in self._matches for name in _path(op)[len(self._path) :][:1]})
+        return sorted({name for it in self._matches for name in it.path[len(self._path) :][:1]})
 
     def __getattr__(self, name: str) -> OpNamespace:
         if name.startswith("__") or name not in dir(self):
@@ -31,9 +62,12 @@ class OpNamespace:
         return found
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor:
-        if len(self._path) < 2 or len(self._matches) > 1:
+        matches = self._matches
+        if len(matches) > 1:
+            matches = [it for it in matches if it.has_out == ("out" in kwargs)]
+        if len(self._path) < 2 or len(matches) != 1:
             raise TypeError(f"{self!r} is not one overload; choose among {', '.join(dir(self))}")
-        return dispatch(self._matches[0], args, kwargs)
+        return matches[0].function(*args, **kwargs)
 
     def __repr__(self) -> str:
         return str(self._matches[0].schema) if len(self._path) == 3 else ".".join(("opweave.ops", *self._path))

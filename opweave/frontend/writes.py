@@ -82,10 +82,24 @@ def conformed(value: Any, dtype: DType, shape: tuple[int, ...], device: str) -> 
     return call("aten.expand", call("aten.squeeze.dims", value, range(extra)) if extra else value, shape)
 
 
+def into(out: Any, result: Tensor, name: str) -> Tensor:
+    """Store the result of the function `name` in its argument `out`."""
+    if not isinstance(out, Tensor):
+        raise TypeError(f"{name}: out must be a tensor, not {type(out).__name__}")
+    if result.shape != out.shape:
+        raise ValueError(f"{name}: the result has the shape {result.shape}, and out has {out.shape}")
+    if result.dtype.kind > out.dtype.kind:
+        raise TypeError(f"{name}: the result is {result.dtype}, which cannot be stored in out as {out.dtype}")
+    write(out, result)
+    return out
+
+
 def in_place(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The form of `function` that stores its result in its first argument."""
 
     def apply(self: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+        if "out" in kwargs:
+            raise TypeError(f"{name}: an in-place form takes no out")
         with evaluation.lock:
             # Read and written through one node, a view is known to be the same elements, and needs no temporary.
             region = storage.read_region(self) if alias_of(self).steps and not storage.is_shared(self) else None

@@ -35,6 +35,8 @@ class Operator:
     function: Sequence[str] = ()
     method: Sequence[str] = ()
     operator: str | None = None
+    out: str | None = None
+    in_place: str | None = None
     doc: str = ""
 
     @cached_property
