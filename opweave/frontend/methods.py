@@ -14,6 +14,7 @@ from opweave.frontend import conversion, data_types, fast_paths, functions, inde
 from opweave.frontend.arguments import as_integer, as_integers, is_operand, public
 from opweave.frontend.conversion import snapshot
 from opweave.frontend.dispatcher import call, dispatch
+from opweave.frontend.numpy_protocols import array_function, array_ufunc
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
@@ -21,28 +22,6 @@ from opweave.opset.shape_rules import normal_axis
 from opweave.runtime.settings import active
 
 _DLPACK_CPU = (1, 0)
-# What `array + tensor` and its kind arrive as, and the tensor's method for each.
-_REFLECTED = {
-    np.add: "__radd__",
-    np.subtract: "__rsub__",
-    np.multiply: "__rmul__",
-    np.divide: "__rtruediv__",
-    np.floor_divide: "__rfloordiv__",
-    np.remainder: "__rmod__",
-    np.divmod: "__rdivmod__",
-    np.power: "__rpow__",
-    np.bitwise_and: "__rand__",
-    np.bitwise_or: "__ror__",
-    np.bitwise_xor: "__rxor__",
-    np.left_shift: "__rlshift__",
-    np.right_shift: "__rrshift__",
-    np.equal: "__eq__",
-    np.not_equal: "__ne__",
-    np.less: "__gt__",
-    np.less_equal: "__ge__",
-    np.greater: "__lt__",
-    np.greater_equal: "__le__",
-}
 
 
 def _declared(op: Operator) -> Iterator[tuple[str, Callable[..., Any]]]:
@@ -241,19 +220,8 @@ class _Methods:
         array = snapshot(self)
         return array if dtype is None and not copy else np.array(array, dtype, copy=copy)
 
-    def __array_ufunc__(self: Any, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-        """`array + tensor` is recorded, and NumPy computes the rest. Without this, `array += tensor` only rebinds."""
-        if method == "__call__" and not options and ufunc in _REFLECTED:
-            left = operands[0]
-            if isinstance(left, np.ndarray | np.generic):
-                # NumPy's scalars turn into arrays on their way into a comparison, and must still act as numbers.
-                is_number = left.ndim == 0 and not _REFLECTED[ufunc].startswith("__r")
-                return getattr(self, _REFLECTED[ufunc])(left.item() if is_number else left)
-        if any(isinstance(x, Tensor) for x in (*options.get("out", ()), *operands[: method == "at"])):
-            raise TypeError(f"numpy.{ufunc.__name__} cannot write to a tensor; assign its result with tensor[...] = ")
-        if isinstance(options.get("where"), Tensor):
-            options["where"] = snapshot(options["where"])
-        return getattr(ufunc, method)(*(snapshot(x) if isinstance(x, Tensor) else x for x in operands), **options)
+    __array_ufunc__ = array_ufunc
+    __array_function__ = array_function
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         return sys.modules["opweave"]

@@ -85,13 +85,6 @@ def test_an_array_on_the_left_is_recorded(name):
         assert_same(result, function(left, b))
 
 
-def test_numpy_does_not_write_to_a_tensor():
-    x = ow.ones(2)
-    for write in (lambda: np.exp(x, out=x), lambda: np.add.at(x, [0], 1)):
-        with pytest.raises(TypeError, match="cannot write to a tensor"):
-            write()
-
-
 def test_evaluate_looks_into_dataclasses():
     state = dataclasses.make_dataclass("State", ["x", "data"])(ow.ones(2) + 1, np.ones(2))
     ow.evaluate(state)

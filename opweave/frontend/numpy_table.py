@@ -1,0 +1,129 @@
+"""The functions of NumPy that are recorded. Each takes NumPy's arguments, and raises for any that it lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend import creation, functions, manipulation, selecting, trees
+from opweave.frontend.arguments import as_tensor
+from opweave.frontend.tensor import Tensor
+
+_OURS = functions.declared_functions()
+
+
+def operand(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+        raise TypeError(f"{type(value).__name__} has rules of its own")
+    if isinstance(value, list | tuple):
+        leaves: list[Any] = []
+        trees.flatten(value, leaves)
+        # To NumPy a list of floats is float64, and it must not be rounded on its way in.
+        return value if Tensor in map(type, leaves) else np.asarray(value)
+    return value
+
+
+def _dtype(dtype: Any) -> Any:
+    """NumPy's reading, in which `float` is float64."""
+    return None if dtype is None else np.dtype(dtype)
+
+
+def _total(name: str) -> Callable[..., Tensor]:
+    return lambda a, axis=None, dtype=None, keepdims=False: _OURS[name](
+        operand(a), axis, dtype=_dtype(dtype), keepdims=keepdims
+    )
+
+
+def _search(name: str) -> Callable[..., Tensor]:
+    return lambda a, axis=None, keepdims=False: _OURS[name](operand(a), axis, keepdims=keepdims)
+
+
+def _spread(name: str) -> Callable[..., Tensor]:
+    def spread(a: Any, axis: Any = None, dtype: Any = None, ddof: Any = 0, keepdims: bool = False) -> Tensor:
+        x = as_tensor(operand(a))
+        if dtype is not None and _dtype(dtype) != x.dtype.numpy:
+            raise TypeError(f"{name} takes no dtype")
+        return _OURS[name](x, axis, correction=ddof, keepdims=keepdims)
+
+    return spread
+
+
+def _running(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda a, axis=None, dtype=None: function(
+        manipulation.reshape(operand(a), -1) if axis is None else operand(a), axis=axis, dtype=_dtype(dtype)
+    )
+
+
+def _like(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda a, dtype=None: function(a, dtype=_dtype(dtype))
+
+
+def _joining(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda arrays, axis=0: function(list(map(operand, arrays)), axis)
+
+
+def _elementwise(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda *operands: function(*map(operand, operands))
+
+
+def _from_first_axis(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda array, axis=0, **options: function(array, axis, **options)
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Tensor:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise TypeError("the bounds are given twice")
+    return functions.clip(*map(operand, (a, min if a_min is None else a_min, max if a_max is None else a_max)))
+
+
+# None of these takes `out`, which the caller removes.
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    **{getattr(np, name): _total(name) for name in ("sum", "prod", "mean")},
+    **{getattr(np, name): _search(name) for name in ("max", "min", "argmax", "argmin", "any", "all")},
+    **{getattr(np, name): _spread(name) for name in ("var", "std")},
+    **{getattr(np, name): _like(getattr(creation, name)) for name in ("zeros_like", "ones_like", "empty_like")},
+    np.amax: _search("max"),
+    np.amin: _search("min"),
+    np.cumsum: _running(selecting.cumulative_sum),
+    np.cumprod: _running(selecting.cumulative_prod),
+    np.full_like: lambda a, fill_value, dtype=None: creation.full_like(a, fill_value, dtype=_dtype(dtype)),
+    np.where: _elementwise(_OURS["where"]),
+    np.clip: _clip,
+    np.round: lambda a: _OURS["round"](a),
+    np.concatenate: _joining(manipulation.concat),
+    np.stack: _joining(manipulation.stack),
+    np.reshape: lambda a, shape, *, copy=None: manipulation.reshape(a, shape, copy=copy),
+    np.ravel: lambda a: a.ravel(),
+    np.transpose: lambda a, axes=None: a.T if axes is None else manipulation.permute_dims(a, axes),
+    np.swapaxes: lambda a, axis1, axis2: a.swapaxes(axis1, axis2),
+    np.moveaxis: lambda a, source, destination: manipulation.moveaxis(a, source, destination),
+    np.squeeze: manipulation.squeeze,
+    np.expand_dims: manipulation.expand_dims,
+    np.broadcast_to: manipulation.broadcast_to,
+    np.flip: manipulation.flip,
+    np.roll: manipulation.roll,
+    np.tril: lambda m, k=0: creation.tril(m, k=k),
+    np.triu: lambda m, k=0: creation.triu(m, k=k),
+}
+
+# NumPy's own code for these only looks at a tensor's type, or slices it.
+DUCK_TYPED = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj, np.split, np.array_split}
+
+# By ufunc and method. NumPy knows its ufuncs by the Array API's names too.
+UFUNCS: dict[tuple[Any, str], Callable[..., Tensor]] = {
+    **{
+        (getattr(np, name), "__call__"): _elementwise(function)
+        for name, function in (_OURS | {"positive": functions.positive}).items()
+        if isinstance(getattr(np, name, None), np.ufunc)
+    },
+    (np.add, "reduce"): _from_first_axis(FUNCTIONS[np.sum]),
+    (np.multiply, "reduce"): _from_first_axis(FUNCTIONS[np.prod]),
+    (np.maximum, "reduce"): _from_first_axis(FUNCTIONS[np.max]),
+    (np.minimum, "reduce"): _from_first_axis(FUNCTIONS[np.min]),
+    (np.logical_and, "reduce"): _from_first_axis(FUNCTIONS[np.all]),
+    (np.logical_or, "reduce"): _from_first_axis(FUNCTIONS[np.any]),
+    (np.add, "accumulate"): _from_first_axis(FUNCTIONS[np.cumsum]),
+    (np.multiply, "accumulate"): _from_first_axis(FUNCTIONS[np.cumprod]),
+}
