@@ -34,4 +34,5 @@ class NamespaceInfo:
 
     def dtypes(self, *, device: str | None = None, kind: str | tuple[str, ...] | None = None) -> dict[str, DType]:
         _check_device(device)
-        return {name: dtype for name, dtype in BY_NAME.items() if kind is None or isdtype(dtype, kind)}
+        standard = {name: dtype for name, dtype in BY_NAME.items() if not dtype.is_half}
+        return {name: dtype for name, dtype in standard.items() if kind is None or isdtype(dtype, kind)}

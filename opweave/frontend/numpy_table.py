@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opweave.frontend import creation, functions, manipulation, selecting, trees
+from opweave.frontend import contractions, creation, differences, functions, manipulation, padding, selecting, trees
 from opweave.frontend.arguments import as_tensor
 from opweave.frontend.tensor import Tensor
 
@@ -104,6 +104,9 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.broadcast_to: manipulation.broadcast_to,
     np.flip: manipulation.flip,
     np.roll: manipulation.roll,
+    np.diff: lambda a, n=1, axis=-1: differences.diff(a, n, axis=axis),
+    np.pad: padding.pad,
+    np.einsum: lambda subscripts, *operands: contractions.einsum(subscripts, *map(operand, operands)),
     np.tril: lambda m, k=0: creation.tril(m, k=k),
     np.triu: lambda m, k=0: creation.triu(m, k=k),
 }

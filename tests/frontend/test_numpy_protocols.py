@@ -25,6 +25,7 @@ RECORDED = [
     lambda x: np.stack((x, np.flip(x), np.roll(x, 1), np.tril(x, 1), np.round(x / 3)), axis=-1),
     lambda x: np.transpose(np.reshape(x, (2, 1, 4)), (2, 0, 1)),
     lambda x: np.squeeze(np.moveaxis(np.expand_dims(x, 0), 0, 2)),
+    lambda x: np.einsum("ij,kj->ik", np.diff(np.pad(x, 1, mode="edge")), np.pad(x, (1, 0))),
     lambda x: np.cumsum(x) + np.ravel(np.cumprod(x, axis=1)),
     lambda x: np.zeros_like(x, dtype=int) + np.full_like(x, 2, "int8"),
     lambda x: np.split(x, 2, axis=1)[1] * np.shape(x)[0] * np.ndim(x) * np.size(x),
