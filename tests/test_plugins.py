@@ -291,9 +291,9 @@ class NegatingKernels(plugins.KernelBackend):
 
 def test_a_kernel_back_end_from_outside_gets_caches_and_memory_from_the_runtime(monkeypatch):
     monkeypatch.setattr(backends, "_factories", dict(backends._factories))  # `doctor` would try it on other kernels
-    plugins.register_backend("negating", NegatingKernels)
+    plugins.register_backend("negating_kernels", NegatingKernels)
     with ow.context(fuse="always"):
-        x = ow.asarray(X, device="negating")
+        x = ow.asarray(X, device="negating_kernels")
         np.testing.assert_array_equal(-x, -X)
         compiled = ow.stats()["kernels_compiled"]
         np.testing.assert_array_equal(-x, -X)
