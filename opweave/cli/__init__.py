@@ -11,6 +11,7 @@ import typer
 from opweave.cli import dump, explain, export, listings, maintenance, opt, run
 from opweave.cli.output import report_error
 from opweave.opset.errors import PluginError
+from opweave.runtime.settings import check_environment
 
 app = typer.Typer(
     name="opweave",
@@ -47,6 +48,7 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0, with 1 if the input or a check failed, or with 2 for a wrong command line."""
     try:
+        check_environment()
         app(arguments, prog_name="opweave")
     except (ValueError, OSError, MemoryError, PluginError) as error:
         if os.environ.get("OPWEAVE_TRACEBACK") == "1":

@@ -37,7 +37,6 @@ class Operator:
     operator: str | None = None
     out: str | None = None
     in_place: str | None = None
-    doc: str = ""
 
     @cached_property
     def name(self) -> str:

@@ -15,7 +15,7 @@ from opweave.runtime import families
 from opweave.runtime.memory import Buffer, as_array, capacity_for, copied_from
 from opweave.runtime.placement import Copy, Placement, Storage
 from opweave.runtime.programs import Loaded, cached_code, load_program
-from opweave.runtime.settings import Execution
+from opweave.runtime.settings import Execution, check_environment
 from opweave.runtime.stats import counters
 from opweave.runtime.unfused import unfused_program
 
@@ -52,6 +52,7 @@ Observer = Callable[[Planned, Plan], Plan]
 
 
 def make_plan(graph: Graph, device: str, execution: Execution, donated: Collection[int]) -> Plan:
+    check_environment()
     backend = backend_for(device)
     counters.plans_bound += 1
     plan: Plan

@@ -115,13 +115,25 @@ def _checked(name: str, value: Any, origin: str) -> Any:
         raise ValueError(f"{origin}: {error}") from None
 
 
+# Raised by the first work and not by the import, where the command line could only show a traceback.
+environment_errors: list[str] = []
+
+
+def check_environment() -> None:
+    if environment_errors:
+        raise ValueError("; ".join(environment_errors))
+
+
 def _initial() -> Settings:
     values: dict[str, Any] = {"default_dtype": dtypes.float32, "device": "cpu", "fuse": "auto", "target": "host"}
     values |= dict.fromkeys(("deterministic", "fast_math", "verify"), False)
     values |= {"threads": None, "plugins": installed_plugins(), "observers": ()}
     for variable, (name, read) in _ENVIRONMENT.items():
         if text := os.environ.get(variable, "").strip():
-            values[name] = _checked(name, read(text), variable)
+            try:
+                values[name] = _checked(name, read(text), variable)
+            except ValueError as error:
+                environment_errors.append(str(error))
     return _interned(tuple(values.items()))
 
 

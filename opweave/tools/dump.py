@@ -20,7 +20,7 @@ from opweave.opset.errors import unknown
 from opweave.passes.pipeline import STAGE_HOOKS, Scheduled
 from opweave.passes.running import run_passes
 from opweave.runtime.plans import Planned
-from opweave.runtime.settings import Override
+from opweave.runtime.settings import Override, environment_errors
 from opweave.tools.observing import Run, on_first_run, pipeline_of
 
 STAGES = (*stages.STAGES, "llvm", "asm")
@@ -152,7 +152,8 @@ def dump_to_stderr(setting: str) -> None:
     wanted = [name.strip() for name in setting.split(",") if name.strip()]
     for name in wanted:
         if name not in (known := (*STAGES, "passes", "locations")):
-            raise ValueError(f"OPWEAVE_DUMP: {unknown('stage', name, known)}")
+            environment_errors.append(f"OPWEAVE_DUMP: {unknown('stage', name, known)}")
+            return
     capture, dumper = Capture(), Dumper(locations="locations" in wanted)
 
     def show(run: Run) -> None:

@@ -159,3 +159,14 @@ def test_colour_only_on_a_terminal():
     ours, theirs = pty.openpty()
     subprocess.run(command, stdout=theirs, env=environment, check=True)
     assert b"\x1b[" in os.read(ours, 4096)
+
+
+@pytest.mark.parametrize(("variable", "value"), [("OPWEAVE_DUMP", "fusd"), ("OPWEAVE_NUM_THREADS", "many")])
+def test_a_bad_environment_variable_is_named_and_stops_the_work(script, variable, value):
+    def run(*arguments):
+        environment = os.environ | {variable: value}
+        return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+
+    command, program = run("-m", "opweave", "doctor"), run(script)
+    assert command.returncode == 1 and command.stderr.startswith(f"error: {variable}: ") and value in command.stderr
+    assert program.returncode == 1 and f"ValueError: {variable}: " in program.stderr

@@ -31,7 +31,7 @@ class Type(NamedTuple):
         return Type(scalar, self.lanes)
 
 
-VOID, I1, I8, I32, I64, POINTER = map(Type, ("void", "i1", "i8", "i32", "i64", "ptr"))
+VOID, I1, I32, I64, POINTER = map(Type, ("void", "i1", "i32", "i64", "ptr"))
 
 
 class Value(NamedTuple):
