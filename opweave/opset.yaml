@@ -8,14 +8,20 @@
 #                overwrites: it gives its first argument with a part changed, in place if it can
 #                contraction: its work is its result's size times its first argument's last size
 #                moves: its rule takes halves as they are; any other gets float32, and its result is rounded once
+#                random: it draws from a generator
+#                data_dependent: it reads its operands' values when it is called, to learn its result's shape
 # shape          the rule that checks a call and gives the result's type, as `module.function` in opset/
 # primitive      the elementwise primitive that it is, or else
 # decomposition  the rule that builds it from primitives, or for a view
-# index          the rule that maps its indexes to its source's
+# index          the rule that maps its indexes to its source's, or else
+# external       the function that computes it on NumPy arrays, or else
+# composite      the function in frontend/composites/ that makes it of other calls; it then needs no shape rule
+# dissolves      true for a composite that modes, transforms, dumps and exports never see
+# dispatch       kernels by dispatch key or kind of device, in frontend/; `plain` runs below every key
 # fault          for a check, the rule that words the IndexError to raise when its rank-0 result is not zero
 # promotion      common (default); float: integers become the default float; compare: gives bool;
 #                logical: works on bool
-# accepts        any (default), numbers, integers, or bits (bool and integers)
+# accepts        the dtypes of its first operand: any (default), numbers, floats, integers, or bits (bool and integers)
 # offsets        integer arguments that reach kernels at run time, so that a new value compiles nothing
 # specialize     values of a number that are worth their own code
 # function       its names in the `opweave` namespace
@@ -23,6 +29,10 @@
 # operator       its Python operator, such as `add` for `+`, `+=` and the reflected `+`
 # out            ATen's name for the overload that takes `out`, or none; by default its own overload with `_out`
 # in_place       the same for the in-place form, such as `add_`; by default a pointwise operator's own overload
+# samples        calls for the generic tests, as arguments by name; the tags pointwise and reduction supply some.
+#                A tensor is its shape, or a mapping: shape, and any of dtype, low, high, below (integers from 0), values
+# errors         calls that must fail: a sample with `raises`, the name of the exception
+# oracle         what it is compared with, as `module.function`; by default PyTorch's overload of the same name
 
 # Arithmetic
 
@@ -698,6 +708,13 @@
 
 # Views
 
+- schema: aten::alias(Tensor(a) self) -> Tensor(a)
+  tags: [view]
+  shape: views.alias_shape
+  index: views.alias_index
+  samples:
+    - {self: [3, 4]}
+
 - schema: aten::slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)
   tags: [view]
   shape: views.slice_shape
@@ -753,6 +770,12 @@
   shape: shape_rules.write
   decomposition: none
 
+# What dispatch keys see of any write.
+- schema: aten::copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)
+  dispatch: {plain: writes.copy_}
+  samples:
+    - {self: [3, 4], src: [4]}
+
 # Scans and products
 
 - schema: aten::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
@@ -775,7 +798,43 @@
   method: matmul
   operator: matmul
 
-# Indexing by arrays. Element d of the result is at `offsets[d] + start + stride . d` in the row-major `self`.
+- schema: aten::mm(Tensor self, Tensor mat2) -> Tensor
+  composite: products.mm
+  accepts: numbers
+  samples:
+    - {self: [3, 4], mat2: [4, 5]}
+  errors:
+    - {self: [3, 4], mat2: [4], raises: ValueError}
+
+- schema: aten::bmm(Tensor self, Tensor mat2) -> Tensor
+  composite: products.bmm
+  accepts: numbers
+  samples:
+    - {self: [2, 3, 4], mat2: [2, 4, 5]}
+
+- schema: aten::addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor
+  composite: products.addmm
+  accepts: numbers
+  in_place: default
+  samples:
+    - {self: [5], mat1: [3, 4], mat2: [4, 5]}
+    - {self: [3, 5], mat1: [3, 4], mat2: [4, 5], beta: 2, alpha: 3}
+
+# Indexing by arrays, as dispatch keys see it
+
+- schema: aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor
+  dispatch: {plain: indexing.index}
+  samples:
+    - {self: [4, 5], indices: [{shape: [3], below: 4}]}
+    - {self: [4, 5, 2], indices: [null, {shape: [2, 3], below: 5}, {shape: [3], below: 2}]}
+
+- schema: aten::index_put_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor(a!)
+  dispatch: {plain: indexing.index_put_}
+  samples:
+    - {self: [4, 5], indices: [{values: [2, 0], dtype: int64}], values: [2, 5]}
+    - {self: [4, 5], indices: [null, {shape: [7], below: 5}], values: [4, 7], accumulate: true}
+
+# Element d of the result is at `offsets[d] + start + stride . d` in the row-major `self`.
 
 - schema: opweave::gather(Tensor self, Tensor offsets, SymInt[] stride, SymInt start) -> Tensor
   tags: [moves]

@@ -8,6 +8,7 @@ from importlib import import_module
 
 from opweave.backends import entry_points
 from opweave.backends.interface import Backend
+from opweave.backends.meta import META, MetaBackend
 from opweave.opset.errors import PluginError, unknown
 
 _factories: dict[str, Callable[[], Backend]] = {}
@@ -22,7 +23,8 @@ def register_backend(device: str, factory: Callable[[], Backend]) -> None:
 
 
 def devices() -> list[str]:
-    return list(_factories)
+    """Those whose tensors have values."""
+    return [device for device in _factories if device != META]
 
 
 def check_device(device: object) -> str:
@@ -41,6 +43,7 @@ def backend_for(device: str) -> Backend:
 
 register_backend("cpu", lambda: import_module("opweave.backends.cpu").CpuBackend())
 register_backend("reference", lambda: import_module("opweave.backends.reference").ReferenceBackend())
+register_backend(META, MetaBackend)
 for _entry in entry_points.installed("opweave.backends"):
     if _entry.name not in _factories:
         register_backend(_entry.name, partial(lambda entry: entry_points.load(entry)(), _entry))

@@ -12,6 +12,7 @@ import typer
 from opweave.backends import devices
 from opweave.cli import options
 from opweave.cli.output import print_json, print_table
+from opweave.opset.entries import Deferred
 from opweave.opset.errors import unknown
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
@@ -49,9 +50,11 @@ def ops(
 
 def _described(op: Operator) -> dict[str, Any]:
     rules = {}
-    for kind in ("shape", "decomposition", "index"):
-        rule = getattr(op, kind)
-        if isinstance(rule, partial):
+    named = {kind: getattr(op, kind) for kind in ("shape", "decomposition", "index", "external", "composite")}
+    for kind, rule in (named | op.kernels).items():
+        if isinstance(rule, Deferred):
+            rules[kind] = rule.path
+        elif isinstance(rule, partial):
             rules["primitive"] = rule.args[0]
         elif rule:
             rules[kind] = f"{rule.__module__.removeprefix('opweave.opset.')}.{rule.__name__}"

@@ -89,6 +89,10 @@ def as_integers(value: Any) -> tuple[int, ...]:
     return (as_integer(value),) if is_one else tuple(map(as_integer, value))
 
 
+def _as_float(value: Any) -> Any:
+    return number if type(number := as_number(value)) is TracedNumber else float(number)
+
+
 def _as_string(value: Any) -> str:
     if not isinstance(value, str):
         raise TypeError(f"expected a string, not {value!r}")
@@ -98,6 +102,9 @@ def _as_string(value: Any) -> str:
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "Tensor": as_tensor,
     "Scalar": as_number,
+    "float": _as_float,
+    "Generator": lambda generator: generator,
+    "SymBool": bool,
     "int": as_integer,
     "SymInt": as_integer,
     "bool": bool,
@@ -108,8 +115,13 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
 
 def _converter(op: Operator, declared: Argument) -> Callable[[Any], Any]:
     convert = _CONVERTERS.get(declared.type.base, _as_string)
+    if declared.type.is_list and convert is as_integer:
+        # One integer stands for all those of an `int[2]`.
+        length = declared.type.length
+        return (lambda it: as_integers((it,) * length if type(it) is int else it)) if length > 1 else as_integers
     if declared.type.is_list:
-        return as_integers if convert is as_integer else lambda values: tuple(map(convert, values))
+        has_gaps = declared.type.suffixes[0] == "?"
+        return lambda values: tuple(None if has_gaps and value is None else convert(value) for value in values)
     return as_operand if convert is as_tensor and "pointwise" in op.tags else convert
 
 

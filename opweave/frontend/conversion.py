@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from opweave.backends import check_device
+from opweave.backends.meta import META
 from opweave.frontend import storage
-from opweave.frontend.tensor import Shared, Tensor, alias_of, linked
+from opweave.frontend.tensor import Shared, Tensor, Wrapped, alias_of, linked
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import strides
 from opweave.opset.dtypes import DType, as_dtype, float64
@@ -130,6 +131,8 @@ def _stored_version(base: Tensor) -> Node:
         raise ReadWhileTracing(
             "a tensor's value cannot be read inside ow.jit, because later calls do not run the Python"
         )
+    if base.device == META:
+        raise ValueError("a tensor on the meta device has a shape and a dtype, but no values to read")
     node = storage.real_version(base)
     if node.call is not node.type:
         evaluation.evaluate((node,))
@@ -138,6 +141,8 @@ def _stored_version(base: Tensor) -> Node:
 
 def snapshot(tensor: Tensor) -> np.ndarray:
     """A read-only array that later writes do not change."""
+    if tensor._node is None and type(tensor._link) is Wrapped:
+        return tensor._link.key.snapshot(tensor)
     base, _, layout, offset = alias_of(tensor)
     node = _stored_version(base)
     array = memory.as_array(node.buffer, layout, offset)

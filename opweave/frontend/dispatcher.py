@@ -1,165 +1,99 @@
-"""The general path of a call: check it, and record it. `fast_paths` repeats what this path has done before."""
+"""The way of a call: through its dispatch keys, to a kernel or the recorder. `fast_paths` repeats plain calls."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from opweave.frontend import storage
+from opweave.frontend import recorder
 from opweave.frontend.arguments import ARGUMENT_ERRORS, bind
-from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, linked
-from opweave.frontend.traced_number import TracedNumber
-from opweave.opset import dtypes, strides
-from opweave.opset.dtypes import DType
-from opweave.opset.graph import Source
+from opweave.frontend.keys import PLAIN, Key, fallthrough, keys_of, only
+from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
+from opweave.opset.promotion import ACCEPTED_KINDS
 from opweave.opset.registry import OPERATORS
-from opweave.opset.shape_rules import promotable
-from opweave.opset.types import SCALAR_TYPES, TensorType
-from opweave.runtime import backlog
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.nodes import OFFSET, Call, Node, pending
-from opweave.runtime.settings import Settings, active
-
-_MOST_VIEW_STEPS = 12
-
-_calls: BoundedCache[tuple[Any, ...], Call] = BoundedCache(1 << 15)
-_inferred: BoundedCache[tuple[Any, ...], tuple[Call, tuple[int, ...], int]] = BoundedCache(1 << 15)
+from opweave.runtime.settings import active
 
 
-def call(name: str, /, *args: Any, **kwargs: Any) -> Tensor:
+def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
     return dispatch(OPERATORS[name], args, kwargs)
 
 
-def dispatch(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tensor:
+def dispatch(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     try:
         arguments = bind(op, args, kwargs)
-        tensors, numbers, recorded, offset = _check(op, arguments)
     except ARGUMENT_ERRORS as error:
         raise type(error)(f"{op}: {error}") from None
-    if op.is_view:
-        return _view(alias_of(tensors[0]), ViewStep(recorded, numbers), offset)
-    node = pending(recorded, tuple(map(storage.read, tensors)), numbers)
-    result = storage.new_base(node) if node.type.is_contiguous else _view_of_row_major(node)
-    if any(map(storage.is_shared, tensors)):
-        storage.evaluate(result)
-    else:
-        report(node)
-    return result
+    keys = keys_of(arguments)
+    return _route(op, arguments, keys) if keys else _run(op, arguments)
 
 
-def record(name: str, *operands: Node) -> Node:
-    """A call on nodes alone."""
-    return pending(_infer(OPERATORS[name], tuple(node.type for node in operands))[0], operands, ())
+def redispatch(key: Key, op: Operator, arguments: Sequence[Any]) -> Any:
+    """Hand a call on to the keys below `key`. Until it returns, `key` and those above it are switched off."""
+    keys = keys_of(arguments)
+    below = keys[keys.index(key) + 1 :] if key in keys else tuple(it for it in keys if it.priority < key.priority)
+    with only(tuple(it for it in active.get().keys if it in below)):
+        return _route(op, list(arguments), below)
 
 
-def report(node: Node) -> None:
-    if node.depth and node.depth > node.call.depth_limit and not active.get().tracer:
-        backlog.report(node)
+def decompose(op: Operator, arguments: Sequence[Any]) -> Any:
+    """Make the calls that a composite operator consists of."""
+    assert op.composite is not None
+    return _named(op, op.composite, arguments)
 
 
-def _check(op: Operator, arguments: list[Any]) -> tuple[list[Tensor], tuple[Any, ...], Call, int]:
-    """The call's tensors, its run-time numbers, what it shares with calls like it, and for a view its offset."""
-    tensors: list[Tensor] = []
-    positions = []  # of the run-time numbers
-    described = list(arguments)
-    for position, (declared, value) in enumerate(zip(op.schema.arguments, arguments)):
-        if type(value) is Tensor:
-            tensors.append(value)
-            described[position] = value._type
-        elif value is None or declared.type.base not in ("Tensor", "Scalar"):
-            continue
-        elif declared.type.is_list:
-            tensors += value
-            described[position] = tuple(tensor._type for tensor in value)
-        elif not (declared.default_text and value is declared.default):
-            constant = next((it for it in op.specialize.get(declared.name, ()) if value == it), None)
-            kind = float if type(value) is TracedNumber else type(value)
-            described[position] = SCALAR_TYPES[kind] if constant is None else kind(constant)
-            positions += [position] * (constant is None)
-
-    recorded, offsets, offset = _infer(op, tuple(described))
-    numbers = [arguments[position] for position in positions]
-    for place, (position, value) in enumerate(zip(positions, numbers)):
-        if type(value) is not int:
-            _check_fits(value, recorded)
-            continue
-        dtype = _number_dtype(recorded)
-        if dtype.is_integer and dtype.lowest <= value <= dtype.highest:
-            numbers[place] = dtypes.int64.cast(value)
-        elif dtype.is_integer or not dtypes.int64.lowest <= value <= dtypes.int64.highest:
-            arguments[position] = _float_for(op, value, dtype)
-            return _check(op, arguments)
-    return tensors, (*numbers, *offsets), recorded, offset
+def _route(op: Operator, arguments: list[Any], keys: Sequence[Key]) -> Any:
+    for key in keys:
+        if kernel := op.kernels.get(key.name):
+            if kernel is not fallthrough:
+                return _named(op, kernel, arguments)
+        elif op.composite and (op.dissolves or key.fallback is None):
+            return decompose(op, arguments)
+        elif key.fallback is None:
+            raise key.refusal(op)
+        elif key.fallback is not fallthrough:
+            return key.fallback(op, arguments)
+    return _run(op, arguments)
 
 
-def _check_fits(value: Any, recorded: Call) -> None:
-    """A float that fills an integer tensor is truncated, and must then be in range."""
-    dtype = recorded.type.dtype
-    if dtype.is_integer and not dtype.lowest - 1 < value < dtype.highest + 1:
-        raise OverflowError(f"{value} is out of range for {dtype}")
+def _run(op: Operator, arguments: list[Any]) -> Any:
+    """Below every key."""
+    if op.accepts != "any" and not (op.is_recorded and "pointwise" in op.tags):
+        _check_dtype(op, arguments)
+    if op.kernels:
+        if kernel := op.kernels.get(_device_of(arguments)):
+            return _named(op, kernel, arguments)
+        if kernel := op.kernels.get(PLAIN):
+            with only(()):
+                return _named(op, kernel, arguments)
+    if op.is_recorded:
+        return recorder.record_call(op, arguments)
+    if op.external:
+        return recorder.record_external(op, arguments)
+    if op.composite is None:
+        raise NotImplementedError(f"{op} has no kernel for the device {_device_of(arguments)!r}")
+    results = decompose(op, arguments)
+    return recorder.labelled(op, arguments, results) if op.is_shown and active.get().shows_composites else results
 
 
-def _float_for(op: Operator, value: int, dtype: DType) -> float:
-    """What stands in for an integer that is out of range."""
-    if not dtype.is_integer:
-        return float(value)
-    if op.promotion != "compare":
-        raise OverflowError(f"the Python integer {value} is out of range for {dtype}")
-    return math.inf if value > 0 else -math.inf
+def _check_dtype(op: Operator, arguments: Sequence[Any]) -> None:
+    first = next((value for value in arguments if type(value) is Tensor), None)
+    if first is not None and first.dtype.kind not in ACCEPTED_KINDS[op.accepts]:
+        raise TypeError(f"{op}: not defined for {first.dtype}")
 
 
-def _infer(op: Operator, described: tuple[Any, ...]) -> tuple[Call, tuple[int, ...], int]:
-    settings = active.get().settings
-    source = None
-    if settings.execution.observers or op.fault:
-        frame = backlog.user_frame()
-        source = Source(frame.f_code.co_filename, frame.f_lineno)
-    # The types too, because 2 and 2.0 are equal but do not promote alike.
-    key = (op, described, settings, source, tuple(map(type, described)) if op.specialize else ())
-    return _inferred.get(key) or _inferred.remember(key, _run_shape_rule(op, described, settings, source))
+def _named(op: Operator, kernel: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    """Put the operator's name before an error about its arguments, and keep the traceback into a user's kernel."""
+    try:
+        return kernel(*arguments)
+    except ARGUMENT_ERRORS as error:
+        if error.args == (str(error),) and not str(error).startswith(f"{op}: "):
+            error.args = (f"{op}: {error}",)
+        raise
 
 
-def _run_shape_rule(
-    op: Operator, described: tuple[Any, ...], settings: Settings, source: Source | None
-) -> tuple[Call, tuple[int, ...], int]:
-    inferred = op.shape(op, settings.defaults, *described)
-    named = dict(zip(op.argument_names, described)) | inferred.normalised
-    offsets = tuple(named[name] for name in op.offsets)
-    arguments = tuple((named | dict.fromkeys(op.offsets, OFFSET)).values())
-    key = (op, arguments, inferred.type, settings.execution, source)
-    operands = [given for argument in arguments for given in (argument if type(argument) is tuple else [argument])]
-    limit = backlog.depth_limit(given.nbytes for given in operands if isinstance(given, TensorType))
-    return _calls.get(key) or _calls.remember(key, Call(*key, limit)), offsets, inferred.offset
-
-
-def _number_dtype(recorded: Call) -> DType:
-    """The dtype that the call's numbers are converted to."""
-    op = recorded.op
-    if "pointwise" not in op.tags:
-        return recorded.type.dtype
-    return op.computes_in(promotable(recorded.arguments[at] for at in op.promoted_arguments), recorded.type.dtype)
-
-
-def integer_range(recorded: Call) -> tuple[int, int]:
-    """The Python integers that the call takes as they are."""
-    dtype = _number_dtype(recorded)
-    dtype = dtype if dtype.is_integer else dtypes.int64
-    return dtype.lowest, min(dtype.highest, dtypes.int64.highest)
-
-
-def _view(source: Alias, step: ViewStep, offset: int) -> Tensor:
-    layout, offset = step.call.type, source.offset + offset
-    if len(source.steps) >= _MOST_VIEW_STEPS and not active.get().tracer:
-        # Each read applies every step, so a loop such as `x = x[1:]` would take quadratic time.
-        return call("opweave.strided", source.base, layout.shape, layout.strides, offset)
-    return linked(Alias(source.base, (*source.steps, step), layout, offset))
-
-
-def _view_of_row_major(node: Node) -> Tensor:
-    """A result whose axes lie in another order in memory, as a permutation of a base that is row-major."""
-    order = strides.memory_order(node.type.strides)
-    permute, _, _ = _infer(OPERATORS["aten.permute"], (node.type, order))
-    base = storage.new_base(pending(permute, (node,), ()))
-    return call("aten.permute", base, [order.index(axis) for axis in range(len(order))])
+def _device_of(arguments: Sequence[Any]) -> str:
+    """The kind of device, which for "cuda:1" is "cuda"."""
+    items = (item for value in arguments for item in (value if type(value) is tuple else (value,)))
+    device = next((item.device for item in items if type(item) is Tensor), active.get().settings.defaults.device)
+    return device.partition(":")[0]

@@ -9,7 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from opweave.frontend.arguments import is_operand
-from opweave.frontend.dispatcher import call, dispatch, integer_range
+from opweave.frontend.dispatcher import call, dispatch
+from opweave.frontend.recorder import integer_range
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.writes import into
 from opweave.opset import dtypes
@@ -36,14 +37,14 @@ def call_as_standard(op: Operator, *operands: Any) -> Tensor:
     return dispatch(op, operands, {})
 
 
-def _repeatable(result: Tensor, args: tuple[Node, ...], numbers: tuple[Any, ...]) -> Call | None:
+def _repeatable(op: Operator, result: Any, args: tuple[Node, ...], numbers: tuple[Any, ...]) -> Call | None:
     """The call that made `result`, if it took the operands just as they were."""
-    node = result._node
+    node = result._node if type(result) is Tensor and not op.kernels else None
     if node is None or _scope().key is None:
         return None
     made = node.call
     same_numbers = list(map(type, node.numbers)) == list(map(type, numbers))
-    return made if node.args == args and same_numbers and type(made) is Call else None
+    return made if node.args == args and same_numbers and type(made) is Call and made.op is op else None
 
 
 def _with_out(op: Operator, result: Tensor, surplus: Any, out: Any) -> Tensor:
@@ -65,7 +66,7 @@ def unary(op: Operator) -> Callable[..., Tensor]:
         known = memo.get(key := (a.type, _scope().key))
         if known is None:
             result = dispatch(op, (x,), {})
-            if made := _repeatable(result, (a,), ()):
+            if made := _repeatable(op, result, (a,), ()):
                 memo.remember(key, made)
             return result
         result = Tensor()
@@ -119,7 +120,7 @@ def binary(op: Operator, reflected: bool = False, declines: bool = False) -> Cal
             return general(x, y)
         if known is None:
             result = general(x, y)
-            if made := _repeatable(result, args, numbers):
+            if made := _repeatable(op, result, args, numbers):
                 memo.remember(key, made)
             return result
         result = Tensor()

@@ -13,7 +13,7 @@ from opweave.frontend.writes import into
 from opweave.opset import dtypes
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
-from opweave.opset.shape_rules import normal_axes
+from opweave.opset.shape_rules import accumulate, normal_axes
 
 
 def named(function: Callable[..., Any], name: str, op: Operator) -> Callable[..., Any]:
@@ -60,7 +60,7 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
             options.pop("dtype", None)
         if "correction" in op.argument_names and "correction" not in options:
             options["correction"] = options.pop("ddof", 0)
-        if op.shape.__name__ == "accumulate" and x.dtype.is_integer and not x.dtype.is_signed:
+        if op.shape is accumulate and x.dtype.is_integer and not x.dtype.is_signed:
             options["dtype"] = options.get("dtype") or dtypes.uint64
         if axis is None:
             axis = None if takes_one_axis else range(x.ndim)
@@ -91,4 +91,4 @@ def positive(x: Tensor, /, *, out: Any = None) -> Tensor:
 
 
 def declared_functions() -> dict[str, Callable[..., Tensor]]:
-    return {name: named(function_for(op), name, op) for op in OPERATORS.values() for name in op.function}
+    return {name: named(function_for(op), name, op) for op in OPERATORS.with_public_names() for name in op.function}

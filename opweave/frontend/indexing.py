@@ -10,6 +10,7 @@ import numpy as np
 from opweave.frontend.array_indexing import Selection, as_index_array, is_mask, true_positions
 from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import call
+from opweave.frontend.keys import is_keyed
 from opweave.frontend.tensor import Tensor, alias_of, linked
 from opweave.frontend.writes import conformed, write
 from opweave.runtime.settings import active
@@ -24,19 +25,48 @@ class _Applied(NamedTuple):
     arrays: dict[int, Any]  # the other entries, by the first axis of the view that each covers
     place: int  # of the arrays' own axes, among those that they leave
 
-    def selection(self) -> Selection:
+    def indexes(self) -> dict[int, Any]:
         indexes: dict[int, Any] = {}
         for axis, array in self.arrays.items():
             indexes.update(enumerate(true_positions(array) if is_mask(array) else [array], axis))
-        return Selection.of(self.view, indexes, self.place)
+        return indexes
+
+    def selection(self) -> Selection:
+        return Selection.of(self.view, self.indexes(), self.place)
+
+    def as_aten(self) -> tuple[Tensor, list[Tensor | None]]:
+        """The first two arguments of `aten.index` and `aten.index_put_`, with the arrays side by side."""
+        view, indexes = self.view, self.indexes()
+        if list(indexes) != list(range(self.place, self.place + len(indexes))):
+            view = call("aten.permute", view, [*indexes, *(axis for axis in range(view.ndim) if axis not in indexes)])
+        return view, [None] * self.place + [asarray(array, device=view.device) for array in indexes.values()]
 
 
 def get_item(x: Tensor, key: Any) -> Tensor:
     entries = _entries(key)
+    if is_keyed(x, *entries):
+        applied = _apply(x, entries)
+        if applied.arrays:
+            return call("aten.index.Tensor", *applied.as_aten())
+        return call("aten.alias", x) if applied.view is x else applied.view
     applied = _apply(_at_known_offset(x, entries), entries)
     if applied.arrays:
         return applied.selection().read()
     return linked(alias_of(x)) if applied.view is x else applied.view
+
+
+def index(x: Tensor, indices: tuple[Tensor | None, ...]) -> Tensor:
+    return get_item(x, _from_aten(indices))
+
+
+def index_put_(x: Tensor, indices: tuple[Tensor | None, ...], values: Tensor, accumulate: bool) -> Tensor:
+    return index_put(x, _from_aten(indices), values, accumulate)
+
+
+def _from_aten(indices: tuple[Tensor | None, ...]) -> tuple[Any, ...]:
+    if all(entry is None for entry in indices):
+        raise IndexError("needs at least one index")
+    return tuple(slice(None) if entry is None else entry for entry in indices)
 
 
 def index_put(x: Tensor, indices: Any, values: Any, accumulate: bool = False) -> Tensor:
@@ -47,15 +77,19 @@ def index_put(x: Tensor, indices: Any, values: Any, accumulate: bool = False) ->
 
 def set_item(x: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
     entries = _entries(key)
-    target = _at_known_offset(x, entries)
+    keyed = is_keyed(x, value, *entries)
+    target = x if keyed else _at_known_offset(x, entries)
     view, arrays, _ = applied = _apply(target, entries)
     if not arrays:
         write(view, view + value if accumulate else value)
     elif len(arrays) == 1 and is_mask(*arrays.values()) and _is_single(value) and not accumulate:
         # One value for all that a mask chooses needs no count of them, so nothing is evaluated.
         [(axis, mask)] = arrays.items()
-        mask = asarray(mask, device=view.device)[(..., *[None] * (view.ndim - axis - mask.ndim))]  # type: ignore[index]
+        mask = asarray(mask, device=view.device)[(..., *[None] * (view.ndim - axis - mask.ndim))]
         write(view, call("aten.where.self", mask, conformed(value, view.dtype, (), view.device), view))
+    elif keyed:
+        values = value if isinstance(value, Tensor) else asarray(value, dtype=x.dtype, device=x.device)
+        call("aten.index_put_", *applied.as_aten(), values, accumulate)
     else:
         applied.selection().write(value, accumulate)
     if target is not x:

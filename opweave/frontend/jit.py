@@ -10,7 +10,7 @@ import numpy as np
 
 from opweave.frontend import trees
 from opweave.frontend.conversion import asarray
-from opweave.frontend.tensor import Tensor, alias_of
+from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
 from opweave.frontend.trace import Inputs, Trace
 from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.settings import active
@@ -36,7 +36,8 @@ def jit(function: Function) -> Function:
     @functools.wraps(function)
     def jitted(*args: Any, **kwargs: Any) -> Any:
         scope = active.get()
-        if scope.tracer:
+        # A key that is switched on must see each call, which a replay would skip.
+        if scope.tracer or scope.keys:
             return function(*args, **kwargs)
         signature, inputs = _describe(args, kwargs)
         signature.append(scope.settings)
@@ -58,11 +59,11 @@ def jit(function: Function) -> Function:
     return jitted  # type: ignore[return-value]
 
 
-def _describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any], Inputs]:
+def _describe(args: tuple[Any, ...], kwargs: dict[str, Any], nested: bool = False) -> tuple[list[Any], Inputs]:
     leaves: list[Any] = []
     signature: list[Any] = []
-    if kwargs or not _PLAIN.issuperset(map(type, args)):
-        signature.append(trees.flatten((args, kwargs), leaves))
+    if nested or kwargs or not _PLAIN.issuperset(map(type, args)):
+        signature.append(trees.flatten_parts((args, kwargs), leaves))
     inputs = Inputs([], [], [])
     places: dict[int, int] = {}
     for value in leaves if signature else args:
@@ -70,6 +71,8 @@ def _describe(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Any],
             value = asarray(value)
         if type(value) is Tensor:
             node = value._node
+            if node is None and is_wrapped(value):
+                return _describe(args, kwargs, nested=True)
             base, steps = (value, ()) if node else alias_of(value)[:2]
             place = places.setdefault(id(base), len(places))
             if place == len(inputs.bases):

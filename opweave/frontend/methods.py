@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from opweave.backends import check_device
+from opweave.backends.meta import META
 from opweave.frontend import conversion, data_types, fast_paths, functions, indexing, manipulation, writes
 from opweave.frontend.arguments import as_integer, as_integers, is_operand, public
 from opweave.frontend.conversion import snapshot
@@ -148,6 +149,8 @@ class _Methods:
         return snapshot(self)
 
     def to_device(self: Any, device: str, /, *, stream: None = None) -> Tensor:
+        if device == META != self.device:
+            return call("aten.full", self.shape, 0, dtype=self.dtype, device=META)
         return self if check_device(device) == self.device else conversion.asarray(snapshot(self), device=device)
 
     def item(self: Any) -> Any:
@@ -204,8 +207,9 @@ class _Methods:
 
     def __repr__(self: Any) -> str:
         device = "" if self.device == "cpu" else f", device={self.device!r}"
-        if active.get().tracer:
-            return f"Tensor(<traced>, shape={self.shape}, dtype={self.dtype}{device})"
+        if active.get().tracer or self.device == META:
+            values = "..." if self.device == META else "<traced>"
+            return f"Tensor({values}, shape={self.shape}, dtype={self.dtype}{device})"
         values = np.array2string(snapshot(self), separator=", ", prefix="Tensor(")
         shape = f", shape={self.shape}" if not 0 < self.size <= np.get_printoptions()["threshold"] else ""
         return f"Tensor({values}{shape}, dtype={self.dtype}{device})"
@@ -235,7 +239,7 @@ class _Methods:
 
 
 def install() -> None:
-    for op in OPERATORS.values():
+    for op in OPERATORS.with_public_names():
         for name, method in _declared(op):
             setattr(Tensor, name, functions.named(method, name, op))
     for name, member in vars(_Methods).items():

@@ -49,16 +49,20 @@ class OpNamespace:
     def __init__(self, path: tuple[str, ...] = ()) -> None:
         self._path = path
         # An in-place form's name has an underscore more. Passing over the other entries keeps imports quick.
-        entries = [op for op in OPERATORS.values() if path[1:2] in ((), (op.schema.name,), (f"{op.schema.name}_",))]
+        names = [name for name in OPERATORS if len(path) > 1 and name.split(".")[1] in (path[1], path[1][:-1])]
+        entries = map(OPERATORS.__getitem__, names)
         self._matches = [it for op in entries for it in _overloads(op) if it.path[: len(path)] == path]
 
     def __dir__(self) -> list[str]:
-        return sorted({name for it in self._matches for name in it.path[len(self._path) :][:1]})
+        path = self._path
+        known = self._matches if len(path) > 1 else (it for op in OPERATORS.values() for it in _overloads(op))
+        return sorted({name for it in known if it.path[: len(path)] == path for name in it.path[len(path) :][:1]})
 
     def __getattr__(self, name: str) -> OpNamespace:
-        if name.startswith("__") or name not in dir(self):
+        found = None if name.startswith("__") else OpNamespace((*self._path, name))
+        if not (found and (found._matches if self._path else any(it.startswith(f"{name}.") for it in OPERATORS))):
             raise AttributeError(f"there is no operator {'.'.join((*self._path, name))}")
-        setattr(self, name, found := OpNamespace((*self._path, name)))
+        setattr(self, name, found)
         return found
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Tensor:

@@ -12,6 +12,9 @@ from opweave.opset.dtypes import DType
 from opweave.opset.types import TensorType
 from opweave.runtime.nodes import Call, Node
 
+if TYPE_CHECKING:
+    from opweave.frontend.keys import Key
+
 
 class ViewStep(NamedTuple):
     call: Call
@@ -34,13 +37,22 @@ class Shared(NamedTuple):
     type: TensorType
 
 
+class Wrapped(NamedTuple):
+    """A tensor of another kind, which has no storage of its own. Its key computes with its parts."""
+
+    key: Key
+    type: TensorType
+    parts: tuple[Tensor, ...]
+    details: Any = None  # hashable, since `jit` keys on it
+
+
 class Tensor:
     """An array whose operations are recorded, and run as compiled kernels when a value is needed."""
 
     # `_node` is None where the fast paths must not tread. Only then is `_link` set.
     __slots__ = ("__weakref__", "_link", "_node")
     _node: Node | None
-    _link: Alias | Shared
+    _link: Alias | Shared | Wrapped
 
     # Subclasses of NumPy's array that have operators of their own then leave `array + tensor` to us.
     __array_priority__ = 1000
@@ -48,6 +60,18 @@ class Tensor:
     if TYPE_CHECKING:
         # `methods` adds the rest, most of them from opset.yaml.
         def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, key: Any) -> Any: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __getitem__
+        __floordiv__ = __rfloordiv__ = __mod__ = __pow__ = __rpow__ = __matmul__ = __and__ = __or__ = __getitem__
+        __xor__ = __lshift__ = __rshift__ = __lt__ = __le__ = __gt__ = __ge__ = __getitem__
+
+        def __eq__(self, other: object) -> Any: ...
+        def __ne__(self, other: object) -> Any: ...
+        def __neg__(self) -> Any: ...
+        def __invert__(self) -> Any: ...
+        def __abs__(self) -> Any: ...
+        def __setitem__(self, key: Any, value: Any) -> None: ...
 
     @property
     def _type(self) -> TensorType:
@@ -94,15 +118,22 @@ def holding(node: Node) -> Tensor:
     return tensor
 
 
-def linked(link: Alias | Shared) -> Tensor:
+def linked(link: Alias | Shared | Wrapped) -> Tensor:
     tensor = Tensor()
     tensor._node = None
     tensor._link = link
     return tensor
 
 
+def is_wrapped(value: object) -> bool:
+    return type(value) is Tensor and value._node is None and type(value._link) is Wrapped
+
+
 def alias_of(tensor: Tensor) -> Alias:
     """Any tensor as a view. A base is a view of itself, with no steps."""
-    if tensor._node is None and type(tensor._link) is Alias:
-        return tensor._link
+    if tensor._node is None:
+        if type(link := tensor._link) is Alias:
+            return link
+        if type(link) is Wrapped:
+            raise TypeError(f"a {link.key.name} tensor has no storage of its own")
     return Alias(tensor, (), tensor._type, 0)

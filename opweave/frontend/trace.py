@@ -34,6 +34,8 @@ class Inputs(NamedTuple):
 class _Tracer:
     """Stands between the function and the storage outside it, so that recording changes nothing."""
 
+    shows_composites = False
+
     def __init__(self, arguments: list[Tensor]) -> None:
         # Outside storage: the arguments' bases, then those that the function reaches by itself.
         self.outside = list(arguments)
@@ -91,7 +93,7 @@ class Trace:
         self.tape = NumberTape(inputs.numbers)
         tracer = _Tracer(inputs.bases)
         passed: list[Tensor] = []
-        args, kwargs = trees.map_leaves(_substitutor(inputs, tracer, self.tape, passed), (args, kwargs))
+        args, kwargs = trees.map_parts(_substitutor(inputs, tracer, self.tape, passed), (args, kwargs))
         token = active.set(Scope(active.get().settings, tracer))
         try:
             result = function(*args, **kwargs)
@@ -103,7 +105,7 @@ class Trace:
         new_bases: dict[int, Tensor] = {}
         slots: dict[int, _Slot] = {}
         leaves: list[Any] = []
-        trees.flatten(result, leaves)
+        trees.flatten_parts(result, leaves)
         tensors = list({id(x): x for x in leaves if type(x) is Tensor}.values())
         for tensor in tensors:
             base = alias_of(tensor).base
@@ -112,7 +114,7 @@ class Trace:
         for tensor in tensors:
             slots[id(tensor)] = _Slot(len(self.returned))
             self.returned.append(_returned(tensor, numbering, passed))
-        self.result = trees.map_leaves(lambda x: slots.get(id(x), x), result)
+        self.result = trees.map_parts(lambda x: slots.get(id(x), x), result)
         self.argument_offsets = [alias_of(x).offset for x in passed]
 
         self.argument_count = len(inputs.bases)
@@ -144,6 +146,7 @@ class Trace:
             (at, place)
             for at, place in self.loads
             if place in self.written and at not in self.finals and placeholders[place].type.nbytes >= LARGE_BYTES
+            if not self.recording.has_externals
         ]
 
     def accepts(self, inputs: Inputs) -> list[Any] | None:
@@ -179,7 +182,7 @@ class Trace:
         tensors = [self._rebuilt(returned, bases, inputs) for returned in self.returned]
         if type(self.result) is _Slot:
             return tensors[0]
-        return trees.map_leaves(
+        return trees.map_parts(
             lambda x: tensors[x.number] if type(x) is _Slot else slots[x.slot] if self.tape.owns(x) else x,
             self.result,
         )

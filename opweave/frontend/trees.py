@@ -7,6 +7,8 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from opweave.frontend.tensor import is_wrapped, linked
+
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """A tree of the same structure, with `function` applied to its leaves in order."""
@@ -35,6 +37,31 @@ def flatten(tree: Any, leaves: list[Any]) -> Any:
         return type(tree), *[flatten(getattr(tree, field.name), leaves) for field in dataclasses.fields(tree)]
     leaves.append(tree)
     return None
+
+
+def map_parts(function: Callable[[Any], Any], tree: Any) -> Any:
+    """As `map_leaves`, where a wrapped tensor is a container of its parts."""
+
+    def visit(leaf: Any) -> Any:
+        if is_wrapped(leaf):
+            return linked(leaf._link._replace(parts=tuple(map(visit, leaf._link.parts))))
+        return function(leaf)
+
+    return map_leaves(visit, tree)
+
+
+def flatten_parts(tree: Any, leaves: list[Any]) -> Any:
+    """As `flatten`, in the order of `map_parts`."""
+
+    def visit(leaf: Any) -> Any:
+        if is_wrapped(leaf):
+            key, layout, parts, details = leaf._link
+            return key, layout, details, *map(visit, parts)
+        leaves.append(leaf)
+        return None
+
+    whole: list[Any] = []
+    return flatten(tree, whole), *map(visit, whole)
 
 
 def is_dataclass(value: Any) -> bool:

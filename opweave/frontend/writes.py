@@ -10,7 +10,9 @@ import numpy as np
 from opweave.frontend import storage
 from opweave.frontend.arguments import as_operand
 from opweave.frontend.conversion import asarray, shared_array, snapshot
-from opweave.frontend.dispatcher import call, record, report
+from opweave.frontend.dispatcher import call
+from opweave.frontend.keys import is_keyed
+from opweave.frontend.recorder import record, report
 from opweave.frontend.tensor import Tensor, alias_of
 from opweave.opset import strides
 from opweave.opset.dtypes import DType
@@ -20,6 +22,10 @@ from opweave.runtime.nodes import Node
 
 def write(target: Tensor, value: Any, region: Node | None = None) -> None:
     """Give the elements of `target` the value, broadcast and cast. `region` is `target` as it was just read."""
+    if is_keyed(target, value):
+        source = value if isinstance(value, Tensor) else conformed(value, target.dtype, target.shape, target.device)
+        call("aten.copy_", target, source)
+        return
     if isinstance(value, Tensor) and alias_of(value)[1:] == alias_of(target)[1:] and _share_base(value, target):
         return  # as when Python stores the result of `x[i] += 1` back
     refuse_overlap(target)
@@ -45,6 +51,11 @@ def write(target: Tensor, value: Any, region: Node | None = None) -> None:
         elif steps:
             del value
             report(node)
+
+
+def copy_(target: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
+    write(target, source)
+    return target
 
 
 def _share_base(a: Tensor, b: Tensor) -> bool:
@@ -102,7 +113,8 @@ def in_place(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor
             raise TypeError(f"{name}: an in-place form takes no out")
         with evaluation.lock:
             # Read and written through one node, a view is known to be the same elements, and needs no temporary.
-            region = storage.read_region(self) if alias_of(self).steps and not storage.is_shared(self) else None
+            is_view = self._node is None and not is_keyed(self, *args) and alias_of(self).steps
+            region = storage.read_region(self) if is_view and not storage.is_shared(self) else None
             result = function(self if region is None else storage.new_base(region), *args, **kwargs)
             if result is NotImplemented:
                 return result

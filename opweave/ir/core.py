@@ -143,6 +143,7 @@ class Op(Operation):
     operand_count: ClassVar[int | None] = None
     result_count: ClassVar[int | None] = 1
     has_body: ClassVar[bool] = False
+    may_have_body: ClassVar[bool] = False
 
     @classmethod
     def make(
@@ -195,9 +196,10 @@ class Op(Operation):
         count = self.operand_count
         require(count in (None, len(self.operands)), f"expected {count} operands, found {len(self.operands)}")
         require(self.result_count in (None, len(self.results)), f"expected {self.result_count} results")
+        needs_body = self.has_body or (self.may_have_body and bool(self.regions))
         require(
-            [len(region.blocks) for region in self.regions] == [1] * self.has_body,
-            "expected one region of one block" if self.has_body else "expected no region",
+            [len(region.blocks) for region in self.regions] == [1] * needs_body,
+            "expected one region of one block" if needs_body else "expected no region",
         )
         for value in (*self.operands, *self.results, *(self.body.args if self.has_body else ())):
             require(isinstance(value.type, ValueType), f"{value.type} is not a type of this dialect")
@@ -224,7 +226,7 @@ class Op(Operation):
             printer.print_string(f" ({', '.join(rest)})")
         if self.results:
             printer.print_string(" : " + ", ".join(type_of(result).text for result in self.results))
-        if self.has_body:
+        if self.regions:
             printer.print_string(" ")
             printer.print_region(self.regions[0], print_entry_block_args=False, print_empty_block=False)
 
@@ -248,6 +250,8 @@ class Op(Operation):
         op = cls.make(operands, types, **(shown | rest))
         if cls.has_body:
             op.add_region(parser.parse_region(arguments))
+        elif cls.may_have_body and (region := parser.parse_optional_region(arguments)):
+            op.add_region(region)
         return op
 
 

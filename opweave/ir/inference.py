@@ -10,15 +10,16 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from opweave.ir.core import FuncOp, sizes_in, type_of
+from opweave.ir.core import FuncOp, ValueType, sizes_in, type_of
 from opweave.ir.graph import GraphOp
 from opweave.opset import dtypes
 from opweave.opset.expr import Expr, evaluate
 from opweave.opset.schema import Argument
-from opweave.opset.types import Defaults, Inferred, ScalarType, tensor_type
+from opweave.opset.types import Defaults, Inferred, ScalarType, TensorType, tensor_type
 
 _FIRST_STAND_IN = 3
 _KINDS: dict[str, Any] = {"int": int, "SymInt": (int, Expr), "bool": bool, "ScalarType": dtypes.DType}
+_KINDS |= {"float": (int, float), "Scalar": (int, float), "SymBool": bool}
 
 
 class Inference:
@@ -33,12 +34,15 @@ class Inference:
             if not _fits(declared, value, "pointwise" in op.operator.tags):
                 raise TypeError(f"the argument '{declared.name}' must be {declared.type}")
         if self._is_checkable(op):
-            found = self._infer(op).type
-            shape = tuple(evaluate(size, self.symbols) for size in op.type.shape)
-            if (found.dtype, found.shape) != (op.type.dtype, shape):
-                names = {value: name for name, value in self.symbols.items() if not self.is_exact}
-                sizes = ",".join(names.get(size, str(size)) for size in found.shape)
-                raise ValueError(f"the result is {found.dtype.ir_name}[{sizes}], not {op.type.text}")
+            inferred = self._infer(op)
+            for number, result in zip(op.picked, op.results):
+                self._compare((inferred.type, *inferred.others)[number], type_of(result))
+
+    def _compare(self, found: TensorType, written: ValueType) -> None:
+        if (found.dtype, found.shape) != (written.dtype, self._concrete(written.shape)):
+            names = {value: name for name, value in self.symbols.items() if not self.is_exact}
+            sizes = ",".join(names.get(size, str(size)) for size in found.shape)
+            raise ValueError(f"the result is {found.dtype.ir_name}[{sizes}], not {written.text}")
 
     def arguments(self, op: GraphOp) -> list[Any]:
         """As rules expect them: IR that was written by hand may count axes from the end, or leave a slice open."""
@@ -55,10 +59,11 @@ class Inference:
     def _is_checkable(self, op: GraphOp) -> bool:
         """Stand-ins do not keep the relations between symbols, such as that of a slice's length to its bounds."""
         relates = any(it.type.base == "SymInt" or it.name == "tensors" for it in op.operator.schema.arguments)
-        return self.is_exact or not (relates and _has_symbols(op))
+        return op.operator.shape is not None and (self.is_exact or not (relates and _has_symbols(op)))
 
     def _infer(self, op: GraphOp) -> Inferred:
         floating = op.type.dtype if op.type.dtype.is_float else dtypes.float32
+        assert op.operator.shape is not None
         return op.operator.shape(op.operator, Defaults(floating, "cpu"), *map(self._concrete, op.arguments))
 
     def _concrete(self, value: Any) -> Any:
@@ -84,12 +89,12 @@ def _fits(declared: Argument, value: Any, is_pointwise: bool) -> bool:
     if value is None:
         return kind.is_optional
     if kind.is_list != isinstance(value, tuple):
-        return False
-    items = value if kind.is_list else (value,)
-    if kind.base not in ("Tensor", "Scalar"):
+        return kind.is_list and value == declared.default
+    items = [item for item in value if item is not None or kind.suffixes[0] != "?"] if kind.is_list else [value]
+    if not kind.is_operand:
         return all(isinstance(item, _KINDS.get(kind.base, str)) for item in items)
     if isinstance(value, int | float):
-        return is_pointwise or kind.base == "Scalar"
+        return is_pointwise or kind.base != "Tensor"
     return all(
         isinstance(item, SSAValue) and (is_pointwise or type_of(item).is_tensor == (kind.base == "Tensor"))
         for item in items

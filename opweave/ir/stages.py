@@ -95,6 +95,8 @@ class _Verifier:
                 self.check_in_place(op, symbols, in_kernel)
                 if isinstance(op, loops.LetOp):
                     symbols = self.bind(op, op.variable, symbols)
+                elif isinstance(op, GraphOp) and op.regions:
+                    self.block(op.body, allowed, symbols, False)
                 elif op.has_body:
                     inner = self.bind(op, op.variable, symbols) if isinstance(op, loops.Loop) else symbols
                     self.block(op.body, allowed if in_kernel else (prims.PrimOp,), inner, in_kernel)

@@ -11,7 +11,7 @@ _WRITTEN = Type("Tensor", ("(a!)",))
 
 
 def out_schema(op: Operator) -> Schema | None:
-    if op.schema.namespace != "aten" or op.is_view or op.out == "none":
+    if op.schema.namespace != "aten" or op.out == "none" or [str(it.type) for it in op.schema.returns] != ["Tensor"]:
         return None
     return replace(
         op.schema,

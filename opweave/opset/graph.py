@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -37,6 +37,10 @@ class Step(NamedTuple):
     dtype: DType
     shape: Shape
     source: Source | None = None
+    # An operator with several results has a step for each that is needed, one after another.
+    result: int = 0
+    # For a composite: the value that its parts have computed. The step only puts the operator's name to it.
+    parts: Ref | None = None
 
     def resolved(self, value_of: Callable[[int], Any]) -> list[Any]:
         """The arguments, with `value_of(number)` in place of each reference."""
@@ -59,6 +63,17 @@ class Graph(NamedTuple):
         count = len(self.inputs)
         return (self.inputs[number].shape or ()) if number < count else self.steps[number - count].shape
 
+    def calls(self) -> Iterator[list[Step]]:
+        """The steps, with those that are results of one call together."""
+        steps: list[Step] = []
+        for step in self.steps:
+            if steps and not (step.result > steps[-1].result and step[:2] == steps[-1][:2]):
+                yield steps
+                steps = []
+            steps.append(step)
+        if steps:
+            yield steps
+
     def with_sources(self, model: Graph | None) -> Graph:
         """The graph with the source lines of another that has the same steps, or with none."""
         if not any(step.source for step in (model or self).steps):
@@ -70,10 +85,10 @@ class Graph(NamedTuple):
         """The graph with `change` applied to every size in it, in a fixed order."""
         inputs = tuple(Input(dtype, shape and tuple(map(change, shape))) for dtype, shape in self.inputs)
         steps = []
-        for op, arguments, dtype, shape, source in self.steps:
+        for op, arguments, dtype, shape, *rest in self.steps:
             changed = tuple(
-                tuple(map(change, value)) if declared.type.base == "SymInt" and declared.type.is_list else value
+                tuple(map(change, value)) if declared.type.base == "SymInt" and type(value) is tuple else value
                 for declared, value in zip(op.schema.arguments, arguments)
             )
-            steps.append(Step(op, changed, dtype, tuple(map(change, shape)), source))
+            steps.append(Step(op, changed, dtype, tuple(map(change, shape)), *rest))  # type: ignore[arg-type]
         return Graph(inputs, self.offsets, tuple(steps), self.outputs)

@@ -18,15 +18,19 @@ from opweave.opset.schema import Argument, Schema
 from opweave.opset.types import SCALAR_TYPES, Inferred
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Operator:
     """The fields are described at the top of opset.yaml."""
 
     schema: Schema
     tags: frozenset[str]
-    shape: Callable[..., Inferred]
+    shape: Callable[..., Inferred] | None = None
     decomposition: Callable[..., Value] | None = None
     index: Callable[..., Index] | None = None
+    composite: Callable[..., Any] | None = None
+    dissolves: bool = False
+    external: Callable[..., Any] | None = None
+    kernels: dict[str, Callable[..., Any]] = field(default_factory=dict)  # the entry's `dispatch`
     fault: Callable[..., str] | None = None
     promotion: str = "common"
     accepts: str = "any"
@@ -37,6 +41,9 @@ class Operator:
     operator: str | None = None
     out: str | None = None
     in_place: str | None = None
+    samples: Sequence[Mapping[str, Any]] = ()
+    errors: Sequence[Mapping[str, Any]] = ()
+    oracle: str | Callable[..., Any] | None = None
 
     @cached_property
     def name(self) -> str:
@@ -53,6 +60,18 @@ class Operator:
     @cached_property
     def is_view(self) -> bool:
         return self.index is not None
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether a call becomes one node, which the compiler can take apart."""
+        return self.decomposition is not None or self.is_view or "write" in self.tags
+
+    @cached_property
+    def is_shown(self) -> bool:
+        """Whether a composite keeps its name in dumps and exports. It must give new tensors and do nothing else."""
+        gives_tensors = all(str(result.type) == "Tensor" for result in self.schema.returns)
+        writes = any(argument.type.is_written for argument in self.schema.arguments)
+        return gives_tensors and not (writes or self.dissolves or self.tags & {"random", "data_dependent"})
 
     @cached_property
     def overwrites(self) -> bool:
@@ -78,7 +97,7 @@ class Operator:
             source, *rest = arguments
             return prims.view(source, out.shape, self.index(source.shape, out.shape, *rest))
         if self.decomposition is None:
-            raise ValueError(f"{self} has no decomposition; functionalize replaces it")
+            raise ValueError(f"{self} has no decomposition; an earlier pass replaces it")
 
         def working(dtype: DType) -> DType:
             return dtype if "moves" in self.tags else dtype.working

@@ -30,6 +30,7 @@ def comparison_dtype(operands: Iterable[Promotable]) -> DType:
 ACCEPTED_KINDS = {
     "any": (Kind.BOOL, Kind.INTEGER, Kind.FLOAT),
     "numbers": (Kind.INTEGER, Kind.FLOAT),
+    "floats": (Kind.FLOAT,),
     "integers": (Kind.INTEGER,),
     "bits": (Kind.BOOL, Kind.INTEGER),
 }

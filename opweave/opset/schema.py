@@ -39,6 +39,16 @@ class Type:
         return [suffix for suffix in self.suffixes if suffix[0] != "("][-1:] == ["?"]
 
     @cached_property
+    def is_operand(self) -> bool:
+        """Whether its value arrives at run time, and is an operand in the IR."""
+        return self.base == "Tensor" or (self.base in ("Scalar", "float") and not self.is_list)
+
+    @cached_property
+    def length(self) -> int:
+        """The 2 of `int[2]`, or else 0."""
+        return next((int(suffix[1:-1] or 0) for suffix in self.suffixes if suffix[0] == "["), 0)
+
+    @cached_property
     def is_list(self) -> bool:
         return any(suffix[0] == "[" for suffix in self.suffixes)
 

@@ -94,3 +94,5 @@ class Inferred:
     normalised: dict[str, Any] = field(default_factory=dict)
     # For a view: how many elements its start lies past its source's.
     offset: int = 0
+    # The types of an external kernel's results after the first.
+    others: tuple[TensorType, ...] = ()

@@ -24,6 +24,14 @@ def _with(values: tuple[Any, ...], axis: int, *replacement: Any) -> tuple[Any, .
     return (*values[:axis], *replacement, *values[axis + 1 :])
 
 
+def alias_shape(op: Operator, defaults: Defaults, x: TensorType) -> Inferred:
+    return Inferred(x)
+
+
+def alias_index(source: Shape, shape: Shape) -> Index:
+    return indexing.identity(shape)
+
+
 def slice_shape(
     op: Operator, defaults: Defaults, x: TensorType, dim: int, start: int | None, end: int | None, step: int
 ) -> Inferred:

@@ -17,6 +17,7 @@ from opweave.passes.expand_math import ExpandMath
 from opweave.passes.fast_math import FastMath
 from opweave.passes.functionalize import Functionalize
 from opweave.passes.fuse import Fuse
+from opweave.passes.inline_composites import InlineComposites
 from opweave.passes.inline_concats import InlineConcats
 from opweave.passes.lower import Lower
 from opweave.passes.merge_loops import MergeLoops
@@ -32,11 +33,15 @@ class Scheduled(NamedTuple):
 
 
 # A plugin that names a stage runs just before this pass.
-STAGE_HOOKS = {"graph": "functionalize", "prims": "inline-concats", "fused": "lower", "loops": "expand-math"}
+STAGE_HOOKS = {"graph": "inline-composites", "prims": "inline-concats", "fused": "lower", "loops": "expand-math"}
 
 
 def decomposing_passes() -> list[Scheduled]:
-    return [Scheduled("graph", Functionalize()), Scheduled("prims", Decompose())]
+    return [
+        Scheduled("graph", InlineComposites()),
+        Scheduled("graph", Functionalize()),
+        Scheduled("prims", Decompose()),
+    ]
 
 
 def shared_passes(fast_math: bool = False) -> list[Scheduled]:

@@ -56,7 +56,7 @@ def _evaluate(roots: list[Node]) -> list[Node]:
         if decided.is_repeatable:
             known.decided.remember(counts, decided)
     outputs, dead, _ = decided
-    donated = dead and tuple([leaf for leaf in dead if owns_its_buffer(order[leaf])])
+    donated = dead and tuple([leaf for leaf in dead if owns_its_buffer(order[leaf]) and not recording.has_externals])
     stages = recording.stages(outputs, donated)
 
     buffers = {leaf: order[leaf].buffer for leaf in recording.leaves}

@@ -28,8 +28,11 @@ class Call:
     type: TensorType
     execution: Execution
     source: Source | None
+    # An operator with several results has a call and a node for each.
+    result: int
     # A node deeper than this is reported to the backlog.
     depth_limit: int
+    others: tuple[Call, ...] = ()  # the calls for the later results
 
 
 @dataclass(eq=False)
@@ -90,6 +93,11 @@ def settle(node: Node, content: Buffer | Unavailable) -> None:
 
 def is_pending(node: Node) -> bool:
     return type(node.call) is Call
+
+
+def is_later_result(node: Node, before: Node) -> bool:
+    """Whether two pending nodes are results of one call. Those are recorded in a row."""
+    return node.call.op is before.call.op and node.serial - before.serial == node.call.result - before.call.result
 
 
 def is_region(node: Node) -> bool:

@@ -6,12 +6,17 @@ import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from opweave.backends import backend_for
 from opweave.backends.interface import BoundLaunch, Interpreter, KernelBackend, Word
+from opweave.backends.meta import MetaBackend
+from opweave.opset.dtypes import int64
 from opweave.opset.expr import Size, evaluate, product, substitute, terms_of
 from opweave.opset.graph import Graph, Step
 from opweave.opset.types import tensor_type
 from opweave.runtime import families
+from opweave.runtime.external import ExternalPlan
 from opweave.runtime.memory import Buffer, as_array, capacity_for, copied_from
 from opweave.runtime.placement import Copy, Placement, Storage
 from opweave.runtime.programs import Loaded, cached_code, load_program
@@ -37,7 +42,7 @@ class Planned(NamedTuple):
     graph: Graph
     device: str
     execution: Execution
-    # "generic" (a small graph, on generic kernels), "memory", "disk", "compiled" or "interpreted".
+    # "generic" (a small graph, on generic kernels), "memory", "disk", "compiled", "interpreted" or "external".
     origin: str
     # The graph as it was compiled, and the values of the symbols that stand for its sizes there.
     compiled: Graph
@@ -56,7 +61,12 @@ def make_plan(graph: Graph, device: str, execution: Execution, donated: Collecti
     backend = backend_for(device)
     counters.plans_bound += 1
     plan: Plan
-    if isinstance(backend, Interpreter):
+    if isinstance(backend, MetaBackend):
+        return _MetaPlan(graph)
+    if graph.steps[-1].op.external:
+        planned = Planned(graph, device, execution, "external", graph, {})
+        plan = ExternalPlan(graph, device)
+    elif isinstance(backend, Interpreter):
         planned = Planned(graph, device, execution, "interpreted", graph, {})
         plan = _InterpretedPlan(graph, device, backend, execution)
     else:
@@ -78,7 +88,7 @@ def is_worth_fusing(graph: Graph) -> bool:
 
 
 def _elements_touched(graph: Graph, step: Step) -> Any:
-    if step.op.is_view:
+    if step.op.is_view or step.parts:
         return 0
     if step.op.overwrites:
         return product(graph.shape_of(step.arguments[2].number))
@@ -94,7 +104,7 @@ def _find_program(graph: Graph, device: str, backend: KernelBackend, execution: 
 
     if execution.fuse == "never" and not execution.plugins:
         return generic()
-    # Being observed changes neither what is compiled nor what is found in a cache.
+    # Source lines change neither what is compiled nor what is found in a cache.
     member = families.Member(graph.with_sources(None), device, execution._replace(observers=()))
     family, sizes = member.family, member.sizes
     family.meet(sizes)
@@ -175,6 +185,16 @@ class KernelPlan:
         self.launch(self.pack(*[buffer.address for buffer in buffers], *numbers, *[buffer.address for buffer in fresh]))
         counters.kernels_launched += len(self.launches)
         return list(map((buffers + fresh).__getitem__, self.results))
+
+
+class _MetaPlan:
+    """Computes nothing. Each result is one word of zeros, which is all that is read of a check."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.outputs = graph.outputs
+
+    def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        return [copied_from(np.zeros(()), tensor_type(int64, (), "cpu")) for _ in self.outputs]
 
 
 class _InterpretedPlan:

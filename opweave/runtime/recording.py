@@ -11,8 +11,9 @@ from opweave.opset.graph import Graph, Input, Ref, Step
 from opweave.opset.types import ScalarType, TensorType
 from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.memory import Buffer, as_array
-from opweave.runtime.nodes import OFFSET, Call, Node, Unavailable
+from opweave.runtime.nodes import OFFSET, Call, Node, Unavailable, is_later_result
 from opweave.runtime.plans import Plan, make_plan
+from opweave.runtime.settings import Execution
 
 
 class Stage(NamedTuple):
@@ -43,9 +44,16 @@ class Recording:
         self.leaves = [number for number, call in enumerate(self.calls) if type(call) is not Call]
         # In the order of the calls, so that what read an old version comes before the write.
         self.pending = sorted(set(range(len(order))).difference(self.leaves), key=lambda number: order[number].serial)
+        self.siblings = {
+            node: before
+            for before, node in itertools.pairwise(self.pending)
+            if self.calls[node].result and is_later_result(order[node], order[before])
+        }
         self.obstacle = next((call for call in self.calls if isinstance(call, Unavailable)), None)
         # These are always among the outputs, so that `failures` can read them.
         self.checks = [node for node in self.pending if self.calls[node].op.fault]
+        # Such a kernel may raise, so no input may have been overwritten before it runs.
+        self.has_externals = any(self.calls[node].op.external for node in self.pending)
         self._stages: BoundedCache[Any, list[Stage]] = BoundedCache(32)
 
     def is_view(self, node: int) -> bool:
@@ -73,16 +81,19 @@ class Recording:
         needed = set(outputs)
         # A view costs nothing, so every stage that reads one makes it for itself.
         computed = [node for node in self.pending if node in needed or not self.is_view(node)]
-        runs = itertools.groupby(computed, lambda node: (self.types[node].device, self.calls[node].execution))
+        runs = itertools.groupby(computed, self._stage_key)
         stages = []
         kept = set(self.leaves).difference(donated)
-        for (device, execution), run in reversed([(settings, list(run)) for settings, run in runs]):
+        for (device, execution, _), run in reversed([(settings, list(run)) for settings, run in runs]):
             if results := [node for node in run if node in needed]:
                 graph, inputs, numbers = self._graph(set(run), results)
                 given = [number for number, node in enumerate(inputs) if node not in needed and node not in kept]
                 stages.append(Stage(make_plan(graph, device, execution, given), inputs, numbers, results))
                 needed.update(inputs)
         return stages[::-1]
+
+    def _stage_key(self, node: int) -> tuple[str, Execution, bool]:
+        return self.types[node].device, self.calls[node].execution, self.calls[node].op.external is not None
 
     def _graph(self, run: set[int], results: list[int]) -> tuple[Graph, list[int], list[int]]:
         reached, members = set(results), []
@@ -95,7 +106,9 @@ class Recording:
         tensors = list(dict.fromkeys(arg for node in members for arg in self.args[node] if arg not in inside))
 
         inputs = [Input(self.types[node].dtype, self.types[node].shape) for node in tensors]
-        scalar_count = sum(isinstance(given, ScalarType) for node in members for given in self.calls[node].arguments)
+        repeats = {node for node in members if self.siblings.get(node) in inside}
+        calls = (self.calls[node] for node in members if node not in repeats)
+        scalar_count = sum(isinstance(given, ScalarType) for call in calls for given in call.arguments)
         refs = {node: Ref(number) for number, node in enumerate(tensors)}
         refs |= {node: Ref(number) for number, node in enumerate(members, len(tensors) + scalar_count)}
         scalars: list[int] = []
@@ -116,11 +129,13 @@ class Recording:
         def resolve_all(arguments: Iterable[Any], args: Iterator[int], numbers: Iterator[int]) -> tuple[Any, ...]:
             return tuple(resolve(given, args, numbers) for given in arguments)
 
-        steps = []
+        steps: list[Step] = []
         for node in members:
             call = self.calls[node]
-            arguments = resolve_all(call.arguments, iter(self.args[node]), itertools.count(self.first_number[node]))
-            steps.append(Step(call.op, arguments, call.type.dtype, call.type.shape, call.source))
+            if node not in repeats:
+                arguments = resolve_all(call.arguments, iter(self.args[node]), itertools.count(self.first_number[node]))
+            parts = refs[self.args[node][-1]] if call.op.composite else None
+            steps.append(Step(call.op, arguments, call.type.dtype, call.type.shape, call.source, call.result, parts))
         names = tuple(f"o{number}" for number in range(len(offsets)))
         graph = Graph(tuple(inputs), names, tuple(steps), tuple(refs[node].number for node in results))
         return graph, tensors, scalars + offsets

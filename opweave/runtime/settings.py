@@ -140,13 +140,17 @@ def _initial() -> Settings:
 class Scope:
     """What is in force in one thread or task."""
 
-    __slots__ = ("key", "settings", "tracer")
+    __slots__ = ("key", "keys", "settings", "shows_composites", "tracer")
 
-    def __init__(self, settings: Settings, tracer: Any = None) -> None:
+    def __init__(self, settings: Settings, tracer: Any = None, keys: tuple[Any, ...] = ()) -> None:
+        execution = settings.execution
         self.settings = settings
         self.tracer = tracer
+        self.keys = keys  # the dispatch keys that are switched on, highest first
+        # A composite's name costs a node, so it is recorded only for those who look at the graph.
+        self.shows_composites = bool(execution.observers or execution.plugins or (tracer and tracer.shows_composites))
         # What the dispatcher's fast paths key on. It is None where every call must take the general path.
-        self.key = None if tracer or settings.execution.observers else settings
+        self.key = None if tracer or keys or execution.observers else settings
 
 
 _process = Scope(_initial())
@@ -162,7 +166,7 @@ class Override:
 
     def __enter__(self) -> None:
         outer = active.get()
-        token = active.set(Scope(settings_with(outer.settings, self._changes), outer.tracer))
+        token = active.set(Scope(settings_with(outer.settings, self._changes), outer.tracer, outer.keys))
         _entered.set((*_entered.get(), token))
 
     def __exit__(self, *exception: object) -> None:

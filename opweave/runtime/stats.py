@@ -6,6 +6,7 @@ from dataclasses import dataclass
 @dataclass(slots=True)
 class Counters:
     kernels_launched: int = 0
+    external_calls: int = 0
     kernels_compiled: int = 0
     graphs_compiled: int = 0
     plans_bound: int = 0

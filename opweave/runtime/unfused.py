@@ -43,7 +43,9 @@ def unfused_program(graph: Graph, backend: KernelBackend, execution: Execution) 
     windows: dict[int, list[int]] = {}  # the steps' values, by the buffer that they look into
     for at, step in enumerate(graph.steps):
         arguments = step.resolved(values.__getitem__)
-        if "write" in step.op.tags:
+        if step.parts:
+            values.append(values[step.parts.number])
+        elif "write" in step.op.tags:
             # Saving the small parts that are still to be read lets the write happen in place.
             for number in windows.pop(arguments[0].handle.buffer, ()):
                 is_small = _SMALL_FRACTION * estimate(product(values[number].shape)) <= estimate(product(step.shape))
@@ -64,7 +66,7 @@ def _last_uses(graph: Graph) -> dict[int, int]:
     """The last step that reads each value. Outputs are read after them all."""
     last: dict[int, int] = {}
     for at, step in enumerate(graph.steps):
-        read: list[int] = []
+        read = [step.parts.number] if step.parts else []
         step.resolved(read.append)
         last.update(dict.fromkeys(read, at))
     return last | dict.fromkeys(graph.outputs, len(graph.steps))

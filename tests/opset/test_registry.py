@@ -2,7 +2,8 @@ import pytest
 import yaml
 
 import opweave as ow
-from opweave.opset.registry import OPERATORS, OpsetError, load_entries, register
+from opweave.opset.entries import Deferred, OpsetError, load_entries
+from opweave.opset.registry import OPERATORS
 
 ENTRY = {"schema": "my::f(Tensor self) -> Tensor", "tags": ["pointwise"], "primitive": "neg", "function": "f"}
 
@@ -42,7 +43,7 @@ def test_a_bad_entry_fails_to_load_by_name(changes, message):
 
 def test_an_operator_is_declared_once():
     with pytest.raises(OpsetError, match=r"aten\.neg is declared twice"):
-        register(load(schema="aten::neg(Tensor self) -> Tensor"))
+        OPERATORS.register(load(schema="aten::neg(Tensor self) -> Tensor"))
 
 
 def test_every_entry_is_reachable_in_each_form_that_it_declares():
@@ -50,6 +51,11 @@ def test_every_entry_is_reachable_in_each_form_that_it_declares():
         overloads = getattr(getattr(ow.ops, op.schema.namespace), op.schema.name)
         assert repr(getattr(overloads, op.schema.overload or "default")) == str(op.schema)
         assert set(op.function) <= set(ow.__all__) and set(op.method) <= set(dir(ow.Tensor))
+
+
+def test_every_rule_that_an_entry_names_exists():
+    rules = [rule for op in OPERATORS.values() for rule in (*vars(op).values(), *op.kernels.values())]
+    assert {callable(rule.function) for rule in rules if isinstance(rule, Deferred)} == {True}
 
 
 def test_aten_schemas_are_torchs():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,13 +12,13 @@ import numpy as np
 
 from opweave.frontend import storage, trees
 from opweave.frontend.conversion import ReadWhileTracing, snapshot
-from opweave.frontend.dispatcher import integer_range
+from opweave.frontend.recorder import integer_range
 from opweave.frontend.tensor import Tensor, holding
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import dtypes
 from opweave.opset.graph import Graph, Input, Ref, Step
 from opweave.opset.types import ScalarType, TensorType
-from opweave.runtime.nodes import OFFSET, Node, is_pending, walk
+from opweave.runtime.nodes import OFFSET, Node, is_later_result, is_pending, walk
 from opweave.runtime.settings import active
 from opweave.tools.export.signature import Parameter, nesting_of
 from opweave.tools.export.tracing import Formula, FormulaTape, Tracer, stand_in
@@ -117,7 +118,9 @@ def _graph(outputs: list[Node], feed_of: Callable[[Node], Feed], tape: FormulaTa
     leaves = [node for node in order if not is_pending(node)]
     inputs = [Input(node.type.dtype, node.type.shape) for node in leaves]
     feeds = list(map(feed_of, leaves))
-    number_count = sum(isinstance(given, ScalarType) for node in calls for given in node.call.arguments)
+    repeats = {node for before, node in itertools.pairwise(calls) if is_later_result(node, before)}
+    arguments_of = (node.call.arguments for node in calls if node not in repeats)
+    number_count = sum(isinstance(given, ScalarType) for arguments in arguments_of for given in arguments)
     refs = {node: Ref(number) for number, node in enumerate(leaves)}
     refs |= {node: Ref(number) for number, node in enumerate(calls, len(leaves) + number_count)}
 
@@ -126,7 +129,7 @@ def _graph(outputs: list[Node], feed_of: Callable[[Node], Feed], tape: FormulaTa
             return refs[next(args)]
         if isinstance(given, ScalarType):
             number = next(numbers)
-            if type(number) is int and integer_range(node.call)[0] == 0:
+            if type(number) is int and node.call.op.is_recorded and integer_range(node.call)[0] == 0:
                 number = dtypes.uint64.cast(number)  # a large one was recorded as the int64 with its bits
             feeds.append(tape.meaning(number) if type(number) is TracedNumber else number)
             inputs.append(Input(given.dtype, None))
@@ -135,11 +138,13 @@ def _graph(outputs: list[Node], feed_of: Callable[[Node], Feed], tape: FormulaTa
             return tuple(resolve(item, node, args, numbers) for item in given)
         return next(numbers) if given is OFFSET else given
 
-    steps = []
+    steps: list[Step] = []
     for node in calls:
         op = node.call.op
-        arguments = resolve(node.call.arguments, node, iter(node.args), iter(node.numbers))
+        if node not in repeats:
+            arguments = resolve(node.call.arguments, node, iter(node.args), iter(node.numbers))
         # The function runs wherever its arguments are.
         arguments = tuple(None if name == "device" else value for name, value in zip(op.argument_names, arguments))
-        steps.append(Step(op, arguments, node.type.dtype, node.type.shape))
+        parts = refs[node.args[-1]] if op.composite else None
+        steps.append(Step(op, arguments, node.type.dtype, node.type.shape, None, node.call.result, parts))
     return Graph(tuple(inputs), (), tuple(steps), tuple(refs[node].number for node in outputs)), feeds

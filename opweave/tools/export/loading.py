@@ -68,8 +68,7 @@ class LoadedFunction:
             values: dict[SSAValue, Any] = dict(zip(self._arguments, examples))
             for op in ops[:-1]:
                 with _blaming(op):
-                    value = self._read_op(op, values)
-                    values[op.result] = value
+                    values.update(zip(op.results, self._read_op(op, values)))
 
     def _read_signature(self, function: FuncOp, signature: SignatureOp) -> None:
         self.__name__, self._arguments, self._nesting = function.symbol, function.body.args, signature.returns
@@ -90,20 +89,20 @@ class LoadedFunction:
             raise ValueError("the last values yielded must have the types of the parameters in 'writes'")
         nested(self._nesting, range(self._result_count))
 
-    def _read_op(self, op: Op, values: Mapping[SSAValue, Any]) -> Any:
+    def _read_op(self, op: Op, values: Mapping[SSAValue, Any]) -> list[Any]:
         if isinstance(op, GraphOp):
             self._instructions.append(Instruction.of(op))
             return self._instructions[-1].run(values)
         if isinstance(op, TensorOp):
             self._arrays[op.result] = array = op.decoded()
-            return stand_in(Parameter("", op.type.dtype, array.shape))
+            return [stand_in(Parameter("", op.type.dtype, array.shape))]
         if isinstance(op, FloatOp):
             self._floats[op.result] = op.value
         elif isinstance(op, ArithmeticOp):
             self._arithmetic.append(op)
         else:
             raise ValueError("does not belong in an exported function, which holds only the ops of `opweave ops`")
-        return 1.0
+        return [1.0]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -120,7 +119,7 @@ class LoadedFunction:
             for op in self._arithmetic:
                 values[op.result] = ARITHMETIC[op.operation][0](*(values[operand] for operand in op.operands))
             for instruction in self._instructions:
-                values[instruction.op.result] = instruction.run(values)
+                values.update(zip(instruction.op.results, instruction.run(values)))
             outputs = [detached(values[value]) for value in self._yielded]
             for name, value in zip(self._written, outputs[self._result_count :]):
                 write(tensors[name], value)

@@ -11,6 +11,7 @@ from opweave.frontend import storage
 from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.tensor import Tensor, alias_of
 from opweave.frontend.writes import write
+from opweave.ir.core import type_of
 from opweave.ir.graph import GraphOp
 from opweave.opset.operator import Operator
 from opweave.runtime.settings import active, context
@@ -33,19 +34,23 @@ class Instruction(NamedTuple):
     @classmethod
     def of(cls, op: GraphOp) -> Instruction:
         arguments = dict(zip(op.operator.argument_names, op.arguments))
+        if not (op.operator.is_recorded or op.operator.is_shown) or op.regions:
+            raise ValueError("an exported function holds only calls that give new tensors, and no regions")
         if arguments.get("device") is not None:
             raise ValueError("an exported function names no device; it runs where its arguments are")
         return cls(op, arguments, _views_to_region(op) if "write" in op.operator.tags else ())
 
-    def run(self, values: Mapping[SSAValue, Any]) -> Tensor:
+    def run(self, values: Mapping[SSAValue, Any]) -> list[Tensor]:
         arguments = {name: _resolved(given, values) for name, given in self.arguments.items()}
         if "write" in self.op.operator.tags:
             result = self._write(**arguments)
         else:
             result = self._dispatch(self.op.operator, arguments)
-        if (result.dtype, result.shape) != (self.op.type.dtype, self.op.type.shape):
-            raise ValueError(f"the result is {result._type}, not {self.op.type.text}")
-        return result
+        results = [result[number] for number in self.op.picked] if isinstance(result, tuple) else [result]
+        for result, written in zip(results, map(type_of, self.op.results)):
+            if (result.dtype, result.shape) != (written.dtype, written.shape):
+                raise ValueError(f"the result is {result._type}, not {written.text}")
+        return results
 
     def _dispatch(self, operator: Operator, arguments: dict[str, Any]) -> Tensor:
         dtype = self.op.type.dtype
@@ -63,7 +68,7 @@ class Instruction(NamedTuple):
         # A value of the file never changes, so the write goes to a new name for the base.
         target = result = detached(base)
         for view in self.region:
-            target = view.run({view.op.operands[0]: target})
+            [target] = view.run({view.op.operands[0]: target})
         write(target, value)
         return result
 

@@ -10,8 +10,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
 from opweave.ir.builder import IRBuilder
-from opweave.ir.core import FuncOp, YieldOp, tensor
-from opweave.ir.graph import input_type, op_class
+from opweave.ir.core import FuncOp, YieldOp, remove_dead_ops
+from opweave.ir.graph import GraphOp, input_type
 from opweave.ir.syntax import literal_text
 from opweave.ir.text import print_module
 from opweave.opset.graph import Input
@@ -44,10 +44,11 @@ def file_text(captured: Captured, name: str) -> str:
         return known[feed] if isinstance(feed, Parameter | Formula) else _exact(feed)
 
     values = list(map(value_of, captured.feeds, captured.graph.inputs))
-    for step in captured.graph.steps:
-        call = op_class(step.op).call(step.resolved(values.__getitem__), tensor(step.dtype, step.shape))
-        values.append(builder.insert(call).result)
+    for steps in captured.graph.calls():
+        values += builder.insert(GraphOp.of(steps, values.__getitem__)).results
     builder.add(YieldOp, [values[number] for number in captured.graph.outputs])
+    # A composite is stored by name, without its parts.
+    remove_dead_ops(body)
     return f"{VERSION_LINE}{VERSION}\n" + print_module(ModuleOp([FuncOp.make((), (), body, symbol=name)]))
 
 

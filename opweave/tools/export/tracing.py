@@ -33,6 +33,8 @@ def stand_in(parameter: Parameter) -> Tensor:
 class Tracer:
     """Gives a placeholder for each tensor that the function reaches by itself, whatever work is pending behind it."""
 
+    shows_composites = True
+
     def __init__(self) -> None:
         self.captured: dict[Node, Tensor] = {}
         self._placeholders: dict[int, Node] = {}

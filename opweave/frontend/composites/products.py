@@ -1,0 +1,34 @@
+"""Matrix products of fixed ranks."""
+
+from __future__ import annotations
+
+from opweave.frontend.dispatcher import call
+from opweave.frontend.tensor import Tensor
+
+
+def _product(a: Tensor, b: Tensor, rank: int) -> Tensor:
+    if a.ndim != rank or b.ndim != rank or a.shape[:-2] != b.shape[:-2]:
+        wanted = "two matrices" if rank == 2 else "two equally long batches of matrices"
+        raise ValueError(f"expected {wanted}, not the shapes {a.shape} and {b.shape}")
+    if a.dtype is not b.dtype:
+        raise TypeError(f"the operands must have one dtype, not {a.dtype} and {b.dtype}")
+    return call("aten.matmul", a, b)
+
+
+def mm(a: Tensor, b: Tensor) -> Tensor:
+    return _product(a, b, 2)
+
+
+def bmm(a: Tensor, b: Tensor) -> Tensor:
+    return _product(a, b, 3)
+
+
+def addmm(bias: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
+    dtype = a.dtype
+    if dtype.is_half and b.dtype is dtype:
+        return addmm(*(x.astype(dtype.working) for x in (bias, a, b)), beta, alpha).astype(dtype)
+    product = _product(a, b, 2)
+    bias = call("aten.expand", bias, product.shape)
+    product = product if alpha == 1 else product * alpha
+    # With a beta of zero, not even a NaN in the bias is seen.
+    return product if beta == 0 else product + (bias if beta == 1 else bias * beta)

@@ -1,0 +1,84 @@
+"""Dispatch keys: the layers that a call passes through before it is recorded.
+
+A key takes part in a call if it is switched on in the thread, or if an argument is a tensor of its kind.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend.tensor import Tensor, Wrapped, is_wrapped
+from opweave.opset.operator import Operator
+from opweave.runtime.settings import Scope, active
+
+# The name in `Operator.kernels` of a kernel that works on storage itself, below every key.
+PLAIN = "plain"
+
+Fallback = Callable[[Operator, Sequence[Any]], Any]
+
+
+def fallthrough(*arguments: Any) -> Any:
+    """As a kernel or a fallback: the call goes on to the next key, as if this one were off."""
+    raise TypeError("fallthrough is to be registered, not called")
+
+
+class Key:
+    """Its kernel for an operator is `op.kernels[name]`, and `fallback` serves the operators that have none."""
+
+    def __init__(self, name: str, priority: float, fallback: Fallback | None = None) -> None:
+        self.name = name
+        self.priority = priority
+        self.fallback = fallback
+
+    def __repr__(self) -> str:
+        return f"Key({self.name!r}, priority={self.priority})"
+
+    def refusal(self, op: Operator) -> Exception:
+        return NotImplementedError(f"{op} has no kernel for the dispatch key {self.name!r}, which has no fallback")
+
+    def snapshot(self, tensor: Tensor) -> np.ndarray:
+        """The values of a tensor that this key wraps."""
+        raise TypeError(f"a {self.name} tensor cannot be read as a NumPy array")
+
+
+def by_priority(keys: Iterable[Key]) -> tuple[Key, ...]:
+    """The highest first. Among equals the order stays."""
+    return tuple(sorted(dict.fromkeys(keys), key=lambda key: -key.priority))
+
+
+def keys_of(arguments: Iterable[Any]) -> tuple[Key, ...]:
+    """The keys of a call with these bound arguments, in the order in which they get it."""
+    switched_on, carried = active.get().keys, _carried(arguments)
+    return by_priority((*switched_on, *carried)) if carried else switched_on
+
+
+def is_keyed(*operands: Any) -> bool:
+    """Whether a key must see what is done with these operands, so that it has to go through the dispatcher."""
+    return bool(active.get().keys) or any(map(is_wrapped, operands))
+
+
+def _carried(arguments: Iterable[Any]) -> tuple[Key, ...]:
+    keys: tuple[Key, ...] = ()
+    for value in arguments:
+        kind = type(value)
+        if kind is Tensor:
+            if value._node is None and type(value._link) is Wrapped:
+                keys += (value._link.key,)
+        elif kind is tuple and value and type(value[0]) is not int:
+            keys += _carried(value)
+    return keys
+
+
+@contextmanager
+def only(keys: tuple[Key, ...]) -> Iterator[None]:
+    """Switch these keys on in this thread, and all others off."""
+    outer = active.get()
+    token = active.set(Scope(outer.settings, outer.tracer, keys))
+    try:
+        yield
+    finally:
+        active.reset(token)

@@ -1,0 +1,231 @@
+"""Checks a call that is below every dispatch key, and records it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from opweave.frontend import storage
+from opweave.frontend.arguments import ARGUMENT_ERRORS
+from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped, linked
+from opweave.frontend.traced_number import TracedNumber
+from opweave.opset import dtypes, strides
+from opweave.opset.dtypes import DType
+from opweave.opset.graph import Source
+from opweave.opset.operator import Operator
+from opweave.opset.registry import OPERATORS
+from opweave.opset.shape_rules import promotable
+from opweave.opset.types import SCALAR_TYPES, Inferred, TensorType, tensor_type
+from opweave.runtime import backlog
+from opweave.runtime.bounded import BoundedCache
+from opweave.runtime.nodes import OFFSET, Call, Node, is_pending, pending
+from opweave.runtime.settings import Execution, Settings, active
+
+_MOST_VIEW_STEPS = 12
+
+_calls: BoundedCache[tuple[Any, ...], Call] = BoundedCache(1 << 15)
+_inferred: BoundedCache[tuple[Any, ...], tuple[Call, tuple[int, ...], int]] = BoundedCache(1 << 15)
+
+
+def record_call(op: Operator, arguments: list[Any]) -> Tensor:
+    try:
+        tensors, numbers, recorded, offset = _check(op, arguments)
+    except ARGUMENT_ERRORS as error:
+        raise type(error)(f"{op}: {error}") from None
+    if op.is_view:
+        return _view(alias_of(tensors[0]), ViewStep(recorded, numbers), offset)
+    return _holding(pending(recorded, tuple(map(storage.read, tensors)), numbers), tensors)
+
+
+def _holding(node: Node, operands: Sequence[Tensor]) -> Tensor:
+    result = storage.new_base(node) if node.type.is_contiguous else _view_of_row_major(node)
+    if any(map(storage.is_shared, operands)):
+        storage.evaluate(result)
+    else:
+        report(node)
+    return result
+
+
+def record_external(op: Operator, arguments: list[Any]) -> Any:
+    """Outside `jit` it runs at once. Nothing could fuse with it, and its errors then come from the call."""
+    tensors, positions, described = _described(op, arguments)
+    try:
+        first, _, _ = _infer(op, tuple(described))
+    except ARGUMENT_ERRORS as error:
+        raise type(error)(f"{op}: {error}") from None
+    operands, numbers = tuple(map(_stored_whole, tensors)), tuple(arguments[position] for position in positions)
+    # On their own, so that no input has been overwritten if the kernel raises.
+    storage.evaluate(*map(holding, operands))
+    results = tuple(storage.new_base(pending(call, operands, numbers)) for call in (first, *first.others))
+    storage.evaluate(*results)
+    return results if first.others else results[0]
+
+
+def _stored_whole(x: Tensor) -> Node:
+    """`x` as a node that is no view, so that it has a row-major buffer when the work before it is done."""
+    node = storage.read(x)
+    if is_pending(node) and node.call.op.is_view:
+        return storage.read(record_call(OPERATORS["aten.clone"], [x, "contiguous_format"]))
+    return node
+
+
+def labelled(op: Operator, arguments: list[Any], results: Any) -> Any:
+    """The results of a composite, each as a node that names the call and has the value as its last operand."""
+    tensors, positions, described = _described(op, arguments)
+    operands, numbers = tuple(map(storage.read, tensors)), tuple(arguments[position] for position in positions)
+    execution = active.get().settings.execution
+    source = _user_line() if execution.observers else None
+
+    def label(number: int, result: Any) -> Any:
+        if type(result) is not Tensor or is_wrapped(result):
+            return result
+        layout = result._type
+        if not layout.is_contiguous:
+            steps = strides.like_operands(layout.shape, [layout.strides])
+            layout = tensor_type(layout.dtype, layout.shape, layout.device, steps)
+        call = _interned(op, tuple(described), layout, execution, source, number)
+        return _holding(pending(call, (*operands, storage.read(result)), numbers), [*tensors, result])
+
+    return tuple(map(label, range(len(results)), results)) if isinstance(results, tuple) else label(0, results)
+
+
+def record(name: str, *operands: Node) -> Node:
+    """A call on nodes alone."""
+    return pending(_infer(OPERATORS[name], tuple(node.type for node in operands))[0], operands, ())
+
+
+def report(node: Node) -> None:
+    if node.depth and node.depth > node.call.depth_limit and not active.get().tracer:
+        backlog.report(node)
+
+
+def _described(op: Operator, arguments: list[Any]) -> tuple[list[Tensor], list[int], list[Any]]:
+    """The call's tensors, the positions of its run-time numbers, and its arguments with types in place of both."""
+    tensors: list[Tensor] = []
+    positions = []
+    described = list(arguments)
+    for position, (declared, value) in enumerate(zip(op.schema.arguments, arguments)):
+        if type(value) is Tensor:
+            tensors.append(value)
+            described[position] = value._type
+        elif value is None or not declared.type.is_operand:
+            continue
+        elif declared.type.is_list:
+            tensors += [tensor for tensor in value if tensor is not None]
+            described[position] = tuple(None if tensor is None else tensor._type for tensor in value)
+        elif not (declared.default_text and value is declared.default):
+            constant = next((it for it in op.specialize.get(declared.name, ()) if value == it), None)
+            kind = float if type(value) is TracedNumber else type(value)
+            described[position] = SCALAR_TYPES[kind] if constant is None else kind(constant)
+            positions += [position] * (constant is None)
+    return tensors, positions, described
+
+
+def _check(op: Operator, arguments: list[Any]) -> tuple[list[Tensor], tuple[Any, ...], Call, int]:
+    """The call's tensors, its run-time numbers, what it shares with calls like it, and for a view its offset."""
+    tensors, positions, described = _described(op, arguments)
+    recorded, offsets, offset = _infer(op, tuple(described))
+    numbers = [arguments[position] for position in positions]
+    for place, (position, value) in enumerate(zip(positions, numbers)):
+        if type(value) is not int:
+            _check_fits(value, recorded)
+            continue
+        dtype = _number_dtype(recorded)
+        if dtype.is_integer and dtype.lowest <= value <= dtype.highest:
+            numbers[place] = dtypes.int64.cast(value)
+        elif dtype.is_integer or not dtypes.int64.lowest <= value <= dtypes.int64.highest:
+            arguments[position] = _float_for(op, value, dtype)
+            return _check(op, arguments)
+    return tensors, (*numbers, *offsets), recorded, offset
+
+
+def _check_fits(value: Any, recorded: Call) -> None:
+    """A float that fills an integer tensor is truncated, and must then be in range."""
+    dtype = recorded.type.dtype
+    if dtype.is_integer and not dtype.lowest - 1 < value < dtype.highest + 1:
+        raise OverflowError(f"{value} is out of range for {dtype}")
+
+
+def _float_for(op: Operator, value: int, dtype: DType) -> float:
+    """What stands in for an integer that is out of range."""
+    if not dtype.is_integer:
+        return float(value)
+    if op.promotion != "compare":
+        raise OverflowError(f"the Python integer {value} is out of range for {dtype}")
+    return math.inf if value > 0 else -math.inf
+
+
+def _user_line() -> Source:
+    frame = backlog.user_frame()
+    return Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _infer(op: Operator, described: tuple[Any, ...]) -> tuple[Call, tuple[int, ...], int]:
+    settings = active.get().settings
+    source = _user_line() if settings.execution.observers or op.fault else None
+    # The types too, because 2 and 2.0 are equal but do not promote alike.
+    key = (op, described, settings, source, tuple(map(type, described)) if op.specialize else ())
+    return _inferred.get(key) or _inferred.remember(key, _run_shape_rule(op, described, settings, source))
+
+
+def _run_shape_rule(
+    op: Operator, described: tuple[Any, ...], settings: Settings, source: Source | None
+) -> tuple[Call, tuple[int, ...], int]:
+    if op.shape is None:
+        raise NotImplementedError(f"{op} has no shape rule")
+    inferred: Inferred = op.shape(op, settings.defaults, *described)
+    named = dict(zip(op.argument_names, described)) | inferred.normalised
+    offsets = tuple(named[name] for name in op.offsets)
+    arguments = tuple((named | dict.fromkeys(op.offsets, OFFSET)).values())
+    first = _interned(op, arguments, inferred.type, settings.execution, source, 0)
+    first.others = tuple(
+        _interned(op, arguments, layout, settings.execution, source, number)
+        for number, layout in enumerate(inferred.others, 1)
+    )
+    return first, offsets, inferred.offset
+
+
+def _interned(
+    op: Operator,
+    arguments: tuple[Any, ...],
+    layout: TensorType,
+    execution: Execution,
+    source: Source | None,
+    result: int,
+) -> Call:
+    key = (op, arguments, layout, execution, source, result)
+    operands = [given for argument in arguments for given in (argument if type(argument) is tuple else [argument])]
+    limit = backlog.depth_limit(given.nbytes for given in operands if isinstance(given, TensorType))
+    return _calls.get(key) or _calls.remember(key, Call(*key, limit))
+
+
+def _number_dtype(recorded: Call) -> DType:
+    """The dtype that the call's numbers are converted to."""
+    op = recorded.op
+    if "pointwise" not in op.tags:
+        return recorded.type.dtype
+    return op.computes_in(promotable(recorded.arguments[at] for at in op.promoted_arguments), recorded.type.dtype)
+
+
+def integer_range(recorded: Call) -> tuple[int, int]:
+    """The Python integers that the call takes as they are."""
+    dtype = _number_dtype(recorded)
+    dtype = dtype if dtype.is_integer else dtypes.int64
+    return dtype.lowest, min(dtype.highest, dtypes.int64.highest)
+
+
+def _view(source: Alias, step: ViewStep, offset: int) -> Tensor:
+    layout, offset = step.call.type, source.offset + offset
+    if len(source.steps) >= _MOST_VIEW_STEPS and not active.get().tracer:
+        # Each read applies every step, so a loop such as `x = x[1:]` would take quadratic time.
+        return record_call(OPERATORS["opweave.strided"], [source.base, layout.shape, layout.strides, offset])
+    return linked(Alias(source.base, (*source.steps, step), layout, offset))
+
+
+def _view_of_row_major(node: Node) -> Tensor:
+    """A result whose axes lie in another order in memory, as a permutation of a base that is row-major."""
+    order = strides.memory_order(node.type.strides)
+    permute, _, _ = _infer(OPERATORS["aten.permute"], (node.type, order))
+    base = storage.new_base(pending(permute, (node,), ()))
+    return record_call(OPERATORS["aten.permute"], [base, tuple(map(order.index, range(len(order))))])

@@ -1,0 +1,129 @@
+"""Checks one entry of an opset, and makes its operator. The fields are described at the top of opset.yaml."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from importlib import import_module
+from typing import Any
+
+import yaml
+
+from opweave.opset.builder import elementwise
+from opweave.opset.operator import Operator
+from opweave.opset.primitives import ELEMENTWISE
+from opweave.opset.promotion import ACCEPTED_KINDS
+from opweave.opset.schema import parse_schema
+
+Rule = Callable[..., Any]
+# Given a field and what an entry says there, gives the function.
+FindRule = Callable[[str, str], Rule]
+
+_TAGS = {"pointwise", "reduction", "view", "write", "overwrites", "contraction", "moves", "random", "data_dependent"}
+_PROMOTIONS = {"common", "float", "compare", "logical"}
+_FIELDS = {field.name for field in dataclasses.fields(Operator)} - {"kernels"} | {"primitive", "dispatch"}
+
+# The fields that name a function, and the package that holds ours.
+RULE_PACKAGES = {
+    "shape": "opweave.opset",
+    "decomposition": "opweave.opset",
+    "index": "opweave.opset",
+    "fault": "opweave.opset",
+    "external": "opweave.opset",
+    "composite": "opweave.frontend.composites",
+    "dispatch": "opweave.frontend",
+}
+
+
+class OpsetError(ValueError):
+    pass
+
+
+class Deferred:
+    """A rule whose module is imported when it is first called. Rules that call operators import this package."""
+
+    def __init__(self, package: str, path: str) -> None:
+        self.package = package
+        self.path = path
+
+    @cached_property
+    def function(self) -> Rule:
+        module, _, name = f"{self.package}.{self.path}".rpartition(".")
+        try:
+            return getattr(import_module(module), name)
+        except (ModuleNotFoundError, AttributeError) as error:
+            raise OpsetError(f"there is no rule {self.path}") from error
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
+def built_in_rule(field: str, path: str) -> Rule:
+    rule = Deferred(RULE_PACKAGES[field], path)
+    return rule.function if rule.package == "opweave.opset" else rule
+
+
+def load_entries(text: str, find_rule: FindRule = built_in_rule) -> Iterator[Operator]:
+    for entry in yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        yield operator_from(entry, find_rule)
+
+
+def operator_from(entry: Mapping[str, Any], find_rule: FindRule = built_in_rule) -> Operator:
+    try:
+        return _operator(dict(entry), find_rule)
+    except ValueError as error:
+        raise OpsetError(f"in the entry for {entry.get('schema', entry)}: {error}") from None
+
+
+def _operator(fields: dict[str, Any], find_rule: FindRule) -> Operator:
+    def rule(field: str, given: Any) -> Rule | None:
+        return given if callable(given) else None if given == "none" else find_rule(field, str(given))
+
+    _check_known("field", fields, _FIELDS)
+    schema = fields["schema"] = parse_schema(fields.get("schema", ""))
+    tags = fields["tags"] = frozenset(fields.get("tags", ()))
+    _check_known("tag", tags, _TAGS)
+    _check_known("promotion", [fields.get("promotion", "common")], _PROMOTIONS)
+    _check_known("value of accepts", [fields.get("accepts", "any")], set(ACCEPTED_KINDS))
+    names = {argument.name for argument in schema.arguments}
+    _check_known("argument", [*fields.get("offsets", ()), *fields.get("specialize", ())], names)
+
+    fields["kernels"] = {key: rule("dispatch", given) for key, given in fields.pop("dispatch", {}).items()}
+    fields |= {field: rule(field, fields[field]) for field in RULE_PACKAGES if field in fields}
+    if "primitive" in fields:
+        if "decomposition" in fields:
+            raise ValueError("it has both a primitive and a decomposition")
+        _check_known("primitive", [fields["primitive"]], set(ELEMENTWISE))
+        fields["decomposition"] = partial(elementwise, fields.pop("primitive"))
+    _check_rules(fields, tags)
+    for variant in ("function", "method"):
+        if isinstance(fields.get(variant), str):
+            fields[variant] = [fields[variant]]
+    return Operator(**fields)
+
+
+def _check_rules(fields: dict[str, Any], tags: frozenset[str]) -> None:
+    ways = [way for way in ("index", "decomposition", "composite", "external") if way in fields]
+    if len(ways) > 1:
+        raise ValueError(f"it has both {ways[0]} and {ways[1]} rules")
+    if ways == ["composite"] or (fields["kernels"] and not ways):
+        return
+    returns = fields["schema"].returns
+    if ("view" in tags) != any(result.type.alias for result in returns):
+        raise ValueError("the tag 'view' and an alias annotation on the result go together")
+    if "pointwise" in tags:
+        fields.setdefault("shape", built_in_rule("shape", "shape_rules.pointwise"))
+    for rule in ("shape", "index" if "view" in tags else "external" if "external" in ways else "decomposition"):
+        if rule not in fields:
+            raise ValueError(f"it has no {rule} rule")
+    if any(result.type.base != "Tensor" or result.type.is_list for result in returns):
+        raise ValueError("only a composite can give anything but tensors")
+    if len(returns) != 1 and "external" not in ways:
+        raise ValueError("only a composite or an external kernel can give several tensors")
+
+
+def _check_known(what: str, given: Any, known: set[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise ValueError(f"unknown {what} {name!r}; expected one of {', '.join(sorted(known))}")
