@@ -4,7 +4,8 @@ import os as _os
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from opweave.frontend.conversion import asarray, from_dlpack
+from opweave.frontend.conversion import asarray
+from opweave.frontend.dlpack import from_dlpack
 from opweave.frontend.jit import jit
 from opweave.frontend.namespace import array_api_names, stats
 from opweave.frontend.ops import ops

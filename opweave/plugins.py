@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 
 from opweave.backends import register_backend
 from opweave.backends.host_program import read_program
-from opweave.backends.interface import Backend, Interpreter, KernelBackend, Options
+from opweave.backends.interface import Backend, DeviceMemory, Interpreter, KernelBackend, Options
 from opweave.backends.reference import ReferenceBackend
 from opweave.ir import core, loops
 from opweave.ir.builder import IRBuilder, LoopBuilder
@@ -32,6 +32,7 @@ from opweave.tools.checking import ValueChanged, checking
 __all__ = [
     "PRIMS",
     "Backend",
+    "DeviceMemory",
     "Interpreter",
     "KernelBackend",
     "Op",

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
+from typing import Any
 
 from opweave.backends import entry_points
-from opweave.backends.interface import Backend
+from opweave.backends.interface import Backend, DeviceMemory
 from opweave.backends.meta import META, MetaBackend
 from opweave.opset.errors import PluginError, unknown
 
 _factories: dict[str, Callable[[], Backend]] = {}
+# Kinds of which a machine has any number: "cuda", "cuda:1", ... Each is a class with `count()`, made from a number.
+_numbered: dict[str, Callable[[], Any]] = {}
 
 
 def register_backend(device: str, factory: Callable[[], Backend]) -> None:
@@ -22,26 +25,57 @@ def register_backend(device: str, factory: Callable[[], Backend]) -> None:
         raise ValueError(f"the device {device!r} already has a back end")
 
 
-def devices() -> list[str]:
+def device_kinds() -> list[str]:
     """Those whose tensors have values."""
-    return [device for device in _factories if device != META]
+    return [kind for kind in _factories if kind != META]
+
+
+def devices() -> list[str]:
+    """The devices that this machine has. Finding out starts their drivers."""
+    counts = {kind: _numbered[kind]().count() if kind in _numbered else 1 for kind in device_kinds()}
+    return [device_name(kind, number) for kind, count in counts.items() for number in range(count)]
+
+
+def device_name(kind: str, number: int) -> str:
+    return f"{kind}:{number}" if number else kind
+
+
+def kind_and_number(device: str) -> tuple[str, int]:
+    kind, _, number = device.partition(":")
+    return kind, int(number or 0)
 
 
 def check_device(device: object) -> str:
-    if not isinstance(device, str) or device not in _factories:
-        raise ValueError(unknown("device", device, _factories))
-    return device
+    """The device's one name: "cuda:0" is "cuda"."""
+    if isinstance(device, str):
+        if device in _factories:
+            return device
+        kind, _, number = device.partition(":")
+        if kind in _numbered and number.isdecimal():
+            return device_name(kind, int(number))
+    raise ValueError(unknown("device", device, _factories))
+
+
+@cache
+def memory_of(device: str) -> DeviceMemory | None:
+    # Making a tensor on the CPU should not load LLVM.
+    return None if device == "cpu" else backend_for(device).memory
 
 
 @cache
 def backend_for(device: str) -> Backend:
-    backend = _factories[check_device(device)]()
+    if (name := check_device(device)) != device:
+        return backend_for(name)
+    kind, number = kind_and_number(device)
+    backend = _numbered[kind]()(number) if number else _factories[kind]()
     if not isinstance(backend, Backend):
         raise PluginError(f"the back end of the device {device!r} is a {type(backend).__name__}, not a Backend")
     return backend
 
 
 register_backend("cpu", lambda: import_module("opweave.backends.cpu").CpuBackend())
+_numbered["cuda"] = lambda: import_module("opweave.backends.cuda").CudaBackend
+register_backend("cuda", lambda: _numbered["cuda"]()(0))
 register_backend("reference", lambda: import_module("opweave.backends.reference").ReferenceBackend())
 register_backend(META, MetaBackend)
 for _entry in entry_points.installed("opweave.backends"):

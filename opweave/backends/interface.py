@@ -23,7 +23,51 @@ class Options(NamedTuple):
     fast_math: bool = False
 
 
+class DeviceMemory(ABC):
+    """Memory that the host cannot address, and the queue of work on it. Copies and launches run in the order given."""
+
+    # Every buffer that a kernel is given starts on a multiple of this, which divides 64.
+    alignment = 16
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> int:
+        """The address of new memory, or else MemoryError. It may be slow, since the runtime keeps what it frees."""
+
+    @abstractmethod
+    def free(self, addresses: Sequence[int]) -> None:
+        """Give memory back. Work that is still in the queue may be using it."""
+
+    @abstractmethod
+    def upload(self, target: int, source: int, nbytes: int) -> None:
+        """Copy from an address on the host. Returns when that memory is no longer needed."""
+
+    @abstractmethod
+    def download(self, target: int, source: int, nbytes: int) -> None:
+        """Copy to an address on the host. Returns when the bytes are there."""
+
+    @abstractmethod
+    def copy(self, target: int, source: int, nbytes: int) -> None:
+        """Queue a copy between two ranges of this memory that do not overlap."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Return when the queue is empty."""
+
+    @property
+    def stream(self) -> int | None:
+        """The queue, as DLPack's `stream` names it."""
+        return None
+
+    def lend(self, stream: int | None) -> Callable[[], None]:
+        """Make DLPack's `stream` wait for the queue. Gives what to call before lent memory is put to another use."""
+        self.synchronize()
+        return self.synchronize
+
+
 class Backend(ABC):
+    # None if its buffers are in the host's memory, and its launches are done when they return.
+    memory: DeviceMemory | None = None
+
     @abstractmethod
     def passes(self, options: Options) -> list[Scheduled]:
         """The pipeline from the graph stage to the IR that `compile` takes."""

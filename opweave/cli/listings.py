@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from opweave.backends import devices
+from opweave.backends import device_kinds
 from opweave.cli import options
 from opweave.cli.output import print_json, print_table
 from opweave.opset.entries import Deferred
@@ -61,7 +61,7 @@ def _described(op: Operator) -> dict[str, Any]:
     functions = [f"ow.{name}" for name in op.function]
     names = {"name": op.name, "schema": str(op.schema), "tags": sorted(op.tags), "functions": functions}
     # A back end implements the primitives, and so every operator.
-    return names | {"methods": list(op.method), "rules": rules, "backends": devices()}
+    return names | {"methods": list(op.method), "rules": rules, "backends": device_kinds()}
 
 
 def passes(

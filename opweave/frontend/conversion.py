@@ -1,4 +1,4 @@
-"""Between tensors and the world: NumPy arrays, Python data and DLPack."""
+"""Between tensors and the world: NumPy arrays and Python data."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from opweave.backends import check_device
+from opweave.backends import check_device, memory_of
 from opweave.backends.meta import META
 from opweave.frontend import storage
+from opweave.frontend.capsules import Carrier
 from opweave.frontend.tensor import Shared, Tensor, Wrapped, alias_of, linked
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import strides
@@ -30,27 +31,35 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: 
     Foreign memory is copied, unless `copy=False` asks to share it. A tensor is returned as it is where possible.
     """
     wanted = None if dtype is None else as_dtype(dtype)
+    device = None if device is None else check_device(device)
     if isinstance(obj, Tensor):
         if copy is False and (wanted not in (None, obj.dtype) or device not in (None, obj.device)):
             raise ValueError("asarray: changing the dtype or the device needs a copy, and copy=False forbids it")
-        return obj.to_device(device or obj.device).astype(wanted or obj.dtype, copy=bool(copy))
+        moved = obj.to_device(device or obj.device)
+        return moved.astype(wanted or obj.dtype, copy=bool(copy) and moved is obj)
     if type(obj) is TracedNumber or _holds_tensors(obj):
         return _assembled(obj, wanted, device)
-    device = check_device(device or active.get().settings.defaults.device)
+    if type(obj) is not np.ndarray and hasattr(obj, "__dlpack_device__"):
+        from opweave.frontend import dlpack
+
+        if dlpack.is_on_a_device(obj):
+            return asarray(dlpack.from_dlpack(obj), dtype=wanted, device=device, copy=copy is not False)
+    device = device or active.get().settings.defaults.device
     array, natural = _as_numpy(obj, wanted)
     if copy is False:
         if _is_python_data(obj) or wanted not in (None, natural):
             raise ValueError("asarray: Python data or another dtype needs a copy, and copy=False forbids it")
-        return _sharing(array, natural, device)
+        if memory_of(device) is not None:
+            raise ValueError(f"asarray: moving to {device} needs a copy, and copy=False forbids it")
+        return sharing(Carrier(array, natural), device)
     layout = tensor_type(wanted or natural, array.shape, device)
     return storage.new_base(leaf(layout, memory.copied_from(array, layout)))
 
 
-def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
-    """A tensor that shares the memory of any array with `__dlpack__`, or with `copy=True` a copy of it."""
-    if not hasattr(x, "__dlpack__"):
-        raise TypeError(f"from_dlpack: {type(x).__name__} has no __dlpack__")
-    return asarray(x if isinstance(x, Tensor) else np.from_dlpack(x), device=device, copy=bool(copy))
+def host_device() -> str:
+    """The default device, if its memory is the host's."""
+    device = active.get().settings.defaults.device
+    return device if memory_of(device) is None else "cpu"
 
 
 def _is_python_data(obj: Any) -> bool:
@@ -110,15 +119,20 @@ def _starts_with_numpy(obj: Any) -> bool:
     return isinstance(obj, np.ndarray | np.generic)
 
 
-def _sharing(array: np.ndarray, dtype: DType, device: str) -> Tensor:
+def sharing(carrier: Carrier, device: str) -> Tensor:
+    array, dtype, heap = carrier.array, carrier.dtype, memory.heap_of(device)
     if not (array.dtype.isnative and array.flags.aligned) or any(step % dtype.itemsize for step in array.strides):
         raise ValueError("asarray: an unaligned or byte-swapped array needs a copy, and copy=False forbids it")
     steps = tuple(step // dtype.itemsize for step in array.strides)
-    is_row_major = strides.is_contiguous(array.shape, steps)
+    start = array.__array_interface__["data"][0]
+    alignment = heap.memory.alignment if heap and array.size else dtype.itemsize
+    is_row_major = strides.is_contiguous(array.shape, steps) and start % alignment == 0
     lowest, highest = (0, 0) if is_row_major else strides.span(array.shape, steps)
+    # Storage starts where kernels expect it to, which may be a few elements before the first one of the array.
+    lowest -= (start + lowest * dtype.itemsize) % alignment // dtype.itemsize
     layout = tensor_type(dtype, array.shape if is_row_major else (highest - lowest + 1,), device)
-    address = array.__array_interface__["data"][0] + lowest * dtype.itemsize
-    base = linked(Shared(leaf(layout, memory.ForeignBuffer(array, address, array.flags.writeable)), layout))
+    buffer = memory.ForeignBuffer(carrier, start + lowest * dtype.itemsize, array.flags.writeable, heap)
+    base = linked(Shared(leaf(layout, buffer), layout))
     if is_row_major:
         return base
     from opweave.frontend.dispatcher import call
@@ -148,23 +162,34 @@ def snapshot(tensor: Tensor) -> np.ndarray:
     array = memory.as_array(node.buffer, layout, offset)
     # While an array sees the buffer, a write must copy all of it. For a small part that would be a poor trade.
     is_small_part = node.type.nbytes >= LARGE_BYTES and layout.size * SMALL_FRACTION**2 <= node.type.size
-    if base._node is None or is_small_part:
+    if (base._node is None or is_small_part) and node.buffer.heap is None:
         array = array.copy()
         array.flags.writeable = False
     return array
 
 
-def shared_array(tensor: Tensor) -> np.ndarray:
-    """An array on the tensor's own memory. From now on its storage is shared."""
-    base, _, layout, offset = alias_of(tensor)
+def shared_buffer(tensor: Tensor) -> memory.ForeignBuffer:
+    """The memory of the tensor's storage, which from now on is shared."""
+    base = alias_of(tensor).base
     with evaluation.lock:
         _stored_version(base)
         # Pending readers and snapshots keep the old value, so memory that they can see cannot be handed out.
         is_alone = storage.is_only_holder(base)
         node = storage.real_version(base)
         if base._node is not None:
-            buffer = node.buffer if is_alone else memory.copied_from(memory.as_array(node.buffer, node.type), node.type)
-            node = leaf(node.type, memory.ForeignBuffer(buffer, buffer.address, is_writable=True))
+            buffer = node.buffer if is_alone else memory.cloned(node.buffer, node.type)
+            node = leaf(node.type, memory.ForeignBuffer(buffer, buffer.address, is_writable=True, heap=buffer.heap))
             base._link, base._node = Shared(node, node.type), None
     assert isinstance(node.buffer, memory.ForeignBuffer)
-    return memory.as_array(node.buffer, layout, offset, node.buffer.is_writable)
+    return node.buffer
+
+
+def may_share_memory(a: Tensor, b: Tensor) -> bool:
+    """Of two tensors whose storage is shared."""
+
+    def addresses(tensor: Tensor) -> list[int]:
+        _, _, layout, offset = alias_of(tensor)
+        return [shared_buffer(tensor).address + end for end in memory.reach(layout, offset)]
+
+    starts, stops = zip(addresses(a), addresses(b))
+    return memory_of(a.device) is memory_of(b.device) and max(starts) < min(stops)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opweave.backends import check_device
 from opweave.backends.meta import META
-from opweave.frontend import conversion, data_types, fast_paths, functions, indexing, manipulation, writes
+from opweave.frontend import conversion, data_types, dlpack, fast_paths, functions, indexing, manipulation, writes
 from opweave.frontend.arguments import as_integer, as_integers, is_operand, public
 from opweave.frontend.conversion import snapshot
 from opweave.frontend.dispatcher import call, dispatch
@@ -21,8 +22,6 @@ from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.opset.shape_rules import normal_axis
 from opweave.runtime.settings import active
-
-_DLPACK_CPU = (1, 0)
 
 
 def _declared(op: Operator) -> Iterator[tuple[str, Callable[..., Any]]]:
@@ -128,7 +127,7 @@ class _Methods:
         return self.clone()
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
-        return conversion.asarray, (snapshot(self),)
+        return partial(conversion.asarray, device=self.device), (snapshot(self),)
 
     def contiguous(self: Any) -> Tensor:
         return self if self.is_contiguous() else call("aten.clone", self, memory_format="contiguous_format")
@@ -230,12 +229,8 @@ class _Methods:
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         return sys.modules["opweave"]
 
-    def __dlpack__(self: Any, /, *, copy: bool | None = None, **options: Any) -> Any:
-        array = np.array(self) if copy else conversion.shared_array(self)
-        return array.__dlpack__(**options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+    __dlpack__ = dlpack.to_capsule
+    __dlpack_device__ = dlpack.device_of
 
 
 def install() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from opweave.frontend import trees
 from opweave.frontend.tensor import Tensor, ViewStep, Wrapped, alias_of, holding
-from opweave.runtime import backlog, evaluation, retention
+from opweave.runtime import backlog, evaluation, memory, retention
 from opweave.runtime.nodes import UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
 from opweave.runtime.settings import active
 
@@ -77,6 +77,9 @@ def evaluate(*tensors: Any) -> None:
     if active.get().tracer:
         return
     evaluation.evaluate(_versions(tensors))
+    if memory.heaps:
+        for device in {node.type.device for node in _versions(tensors)}:
+            memory.wait_for(device)
 
 
 def _versions(items: Iterable[Any]) -> Iterator[Node]:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend import storage, trees
-from opweave.frontend.conversion import shared_array
+from opweave.frontend.conversion import may_share_memory, shared_buffer
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, linked
 from opweave.frontend.traced_number import NumberTape
 from opweave.frontend.writes import overwrite_shared
 from opweave.runtime import evaluation
-from opweave.runtime.memory import ForeignBuffer, as_array, copied_from
+from opweave.runtime.memory import ForeignBuffer, cloned, heaps, wait_for
 from opweave.runtime.nodes import Node, Unavailable, is_pending, leaf, walk
 from opweave.runtime.recording import Recording, Stage
 from opweave.runtime.retention import LARGE_BYTES, pending_slices
@@ -162,7 +162,7 @@ class Trace:
         bases = inputs.bases + self.captured
         shared = {place: base for place, base in enumerate(bases) if base._node is None}
         return any(
-            place != other and np.may_share_memory(shared_array(shared[place]), shared_array(shared[other]))
+            place != other and may_share_memory(shared[place], shared[other])
             for place in self.written
             if place in shared
             for other in shared
@@ -178,6 +178,9 @@ class Trace:
             donated = tuple([at for at, place in self.overwritable if _can_overwrite(bases[place])])
             work = (self.recording.stages(self.outputs, donated), donated, bases, numbers)
             finals = evaluation.uninterrupted(self._run, *work) if donated else self._run(*work)
+        if heaps:
+            for device in {base.device for base in bases if base._node is None}:
+                wait_for(device)
         bases += map(holding, finals[len(self.written) :])
         tensors = [self._rebuilt(returned, bases, inputs) for returned in self.returned]
         if type(self.result) is _Slot:
@@ -203,7 +206,7 @@ class Trace:
                 owner = bases[self.written[number]] if number < len(self.written) else None
                 if owner is None or storage.real_version(owner).buffer is not node.buffer:
                     # Foreign memory, as after `y[...] = shared`, would go on changing.
-                    finals[number] = leaf(node.type, copied_from(as_array(node.buffer, node.type), node.type))
+                    finals[number] = leaf(node.type, cloned(node.buffer, node.type))
         for place, node in zip(self.written, finals):
             if bases[place]._node is not None:
                 bases[place]._node = node
@@ -256,7 +259,7 @@ def _returned(tensor: Tensor, numbering: dict[int, int], passed: list[Tensor]) -
 
 def _can_overwrite(base: Tensor) -> bool:
     if base._node is None:
-        return shared_array(base).flags.writeable
+        return shared_buffer(base).is_writable
     # Saving the small slices that are still to be read costs less than a copy of the whole.
     evaluation.evaluate(pending_slices(base._node))
     return storage.is_only_holder(base)

@@ -9,15 +9,16 @@ import numpy as np
 
 from opweave.frontend import storage
 from opweave.frontend.arguments import as_operand
-from opweave.frontend.conversion import asarray, shared_array, snapshot
+from opweave.frontend.conversion import asarray, shared_buffer, snapshot
 from opweave.frontend.dispatcher import call
 from opweave.frontend.keys import is_keyed
 from opweave.frontend.recorder import record, report
 from opweave.frontend.tensor import Tensor, alias_of
 from opweave.opset import strides
 from opweave.opset.dtypes import DType
-from opweave.runtime import evaluation
-from opweave.runtime.nodes import Node
+from opweave.runtime import evaluation, memory
+from opweave.runtime.device_heap import DeviceHeap
+from opweave.runtime.nodes import Node, leaf
 
 
 def write(target: Tensor, value: Any, region: Node | None = None) -> None:
@@ -63,10 +64,35 @@ def _share_base(a: Tensor, b: Tensor) -> bool:
 
 
 def overwrite_shared(target: Tensor, value: Tensor) -> None:
-    destination = shared_array(target)
-    if not destination.flags.writeable:
+    _, _, layout, offset = alias_of(target)
+    buffer = shared_buffer(target)
+    if not buffer.is_writable:
         raise ValueError("cannot write to a tensor that shares the memory of a read-only array")
-    np.copyto(destination, snapshot(value))
+    if buffer.heap is None:
+        np.copyto(memory.window(buffer, layout, offset, writable=True), snapshot(value))
+    else:
+        with evaluation.lock:
+            _overwrite_on_device(target, value, buffer.heap, buffer.address)
+
+
+def _overwrite_on_device(target: Tensor, value: Tensor, heap: DeviceHeap, address: int) -> None:
+    base, steps, layout, offset = alias_of(target)
+    # Row-major, and in memory that the write cannot reach.
+    source = storage.read(value if value._node else call("aten.clone", value, memory_format="contiguous_format"))
+    evaluation.evaluate([source])
+    if layout.is_contiguous:
+        heap.memory.copy(address + offset * layout.dtype.itemsize, source.buffer.address, layout.nbytes)
+    else:
+        # Nothing else holds this version, so a plan may write it in place.
+        current = leaf(base._type, memory.DeviceBuffer(heap, base.nbytes, address))
+        region = storage.through(current, steps)
+        region.is_region = True
+        written = record("opweave.write", current, region, source)
+        del current, region
+        evaluation.evaluate([written])
+        if written.buffer.address != address:
+            heap.memory.copy(address, written.buffer.address, base.nbytes)
+    heap.memory.synchronize()
 
 
 def refuse_overlap(target: Tensor) -> None:

@@ -5,12 +5,16 @@ Fresh memory costs a page fault for every page, which takes longer than most ker
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from opweave.backends import memory_of
+from opweave.opset import strides
 from opweave.opset.types import TensorType
+from opweave.runtime.device_heap import DeviceHeap
 from opweave.runtime.stats import counters
 
 ALIGNMENT = 64
@@ -27,6 +31,9 @@ _free: dict[int, list[_Block]] = {}
 _dead: list[tuple[int, _Block]] = []
 _deferred_bytes = 0
 
+# Of the devices in use that have memory of their own.
+heaps: dict[str, DeviceHeap] = {}
+
 
 def capacity_for(nbytes: int) -> int:
     """Sizes are rounded up to one of eight steps between powers of two, so that near sizes share memory."""
@@ -40,11 +47,12 @@ class Buffer:
     # Python drops a Ctrl-C that arrives in a finalizer's bytecode. So each buffer brings its own finalizer, and that
     # of the small ones, which die all the time, has none.
     __slots__ = ("__del__", "address", "capacity", "owner")
+    heap: DeviceHeap | None = None  # where it is, if not on the host
 
     def __init__(self, capacity: int) -> None:
         global _deferred_bytes
         if _dead:
-            collect()
+            _collect_on_host()
         try:
             block = _free[capacity].pop()
             counters.bytes_cached -= capacity
@@ -61,7 +69,13 @@ class Buffer:
 
 
 def collect() -> None:
-    """Take back the memory of the small buffers that have died."""
+    """Take back the memory of the buffers that have died."""
+    _collect_on_host()
+    for heap in list(heaps.values()):
+        heap.collect()
+
+
+def _collect_on_host() -> None:
     global _deferred_bytes
     try:
         while _dead:
@@ -88,13 +102,44 @@ def _recycle(capacity: int, block: _Block) -> None:
 class ForeignBuffer(Buffer):
     """Memory that another library can read and write at any time."""
 
-    __slots__ = ("is_writable",)
+    __slots__ = ("heap", "is_writable")
 
-    def __init__(self, owner: Any, address: int, is_writable: bool) -> None:
+    def __init__(self, owner: Any, address: int, is_writable: bool, heap: DeviceHeap | None = None) -> None:
+        self.heap = heap
         self.capacity = 0
         self.owner = owner
         self.address = address
         self.is_writable = is_writable
+
+
+class DeviceBuffer(Buffer):
+    """A device's memory. Given an address, it stands for memory that something else keeps alive."""
+
+    __slots__ = ("heap",)
+
+    def __init__(self, heap: DeviceHeap, capacity: int, address: int | None = None) -> None:
+        self.heap = heap
+        self.capacity = capacity
+        self.address = heap.take(capacity) if address is None else address
+        if address is None:
+            self.__del__ = partial(heap.dead.append, (capacity, self.address))
+
+
+def heap_of(device: str) -> DeviceHeap | None:
+    if (own := memory_of(device)) is None:
+        return None
+    return heaps.get(device) or heaps.setdefault(device, DeviceHeap(own))
+
+
+def allocator(device: str) -> Callable[[int], Buffer]:
+    """What makes a buffer of a given capacity."""
+    return Buffer if (heap := heap_of(device)) is None else partial(DeviceBuffer, heap)
+
+
+def wait_for(device: str) -> None:
+    """Return when the device has done all that it was given."""
+    if heap := heaps.get(device):
+        heap.memory.synchronize()
 
 
 def _fresh(capacity: int) -> _Block:
@@ -111,7 +156,7 @@ def _fresh(capacity: int) -> _Block:
 
 
 def release_cache(limit: int) -> None:
-    """Free cached memory down to `limit` bytes."""
+    """Free the host's cached memory down to `limit` bytes."""
     collect()
     _shrink(limit)
 
@@ -137,7 +182,27 @@ class _Window:
         self.__array_interface__ = interface
 
 
-def as_array(buffer: Buffer, layout: TensorType, offset: int = 0, writable: bool = False) -> np.ndarray:
+def as_array(buffer: Buffer, layout: TensorType, offset: int = 0) -> np.ndarray:
+    """A read-only array on the host's memory, or a copy of a device's."""
+    if buffer.heap is None:
+        return window(buffer, layout, offset)
+    start, stop = reach(layout, offset)
+    copy = Buffer(capacity_for(stop - start))
+    buffer.heap.memory.download(copy.address, buffer.address + start, stop - start)
+    counters.bytes_from_device += stop - start
+    return window(copy, layout, offset - start // layout.dtype.itemsize)
+
+
+def reach(layout: TensorType, offset: int) -> tuple[int, int]:
+    """The range of bytes that a view's elements lie in."""
+    if not layout.size:
+        return 0, 0
+    lowest, highest = strides.span(layout.shape, layout.strides)
+    return (offset + lowest) * layout.dtype.itemsize, (offset + highest + 1) * layout.dtype.itemsize
+
+
+def window(buffer: Buffer, layout: TensorType, offset: int = 0, writable: bool = False) -> np.ndarray:
+    """An array on the buffer's own addresses, whether or not the host can reach them."""
     itemsize = layout.dtype.itemsize
     interface = {
         "version": 3,
@@ -152,7 +217,26 @@ def as_array(buffer: Buffer, layout: TensorType, offset: int = 0, writable: bool
 
 
 def copied_from(array: np.ndarray, layout: TensorType) -> Buffer:
+    if heap := heap_of(layout.device):
+        return _uploaded(array, layout, heap)
     buffer = Buffer(capacity_for(layout.nbytes))
     with np.errstate(all="ignore"):
-        np.copyto(as_array(buffer, layout, writable=True), array, casting="unsafe")
+        np.copyto(window(buffer, layout, writable=True), array, casting="unsafe")
     return buffer
+
+
+def _uploaded(array: np.ndarray, layout: TensorType, heap: DeviceHeap) -> Buffer:
+    buffer = DeviceBuffer(heap, capacity_for(layout.nbytes))
+    with np.errstate(all="ignore"):
+        source = np.ascontiguousarray(np.broadcast_to(array, layout.shape), layout.dtype.numpy)
+    heap.memory.upload(buffer.address, source.ctypes.data, layout.nbytes)
+    counters.bytes_to_device += layout.nbytes
+    return buffer
+
+
+def cloned(buffer: Buffer, layout: TensorType) -> Buffer:
+    if buffer.heap is None:
+        return copied_from(window(buffer, layout), layout)
+    clone = DeviceBuffer(buffer.heap, capacity_for(layout.nbytes))
+    buffer.heap.memory.copy(clone.address, buffer.address, layout.nbytes)
+    return clone

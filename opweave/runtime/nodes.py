@@ -11,7 +11,7 @@ from typing import Any
 from opweave.opset.graph import Source
 from opweave.opset.operator import Operator
 from opweave.opset.types import TensorType
-from opweave.runtime.memory import Buffer
+from opweave.runtime.memory import Buffer, ForeignBuffer
 from opweave.runtime.settings import Execution
 
 # In a call's arguments, an integer whose value is among the node's numbers.
@@ -133,4 +133,4 @@ def reference_counts(items: list[Any]) -> tuple[int, ...]:
 
 def owns_its_buffer(node: Node) -> bool:
     """Whether nothing but this stored node, such as a NumPy snapshot or another library, can see its memory."""
-    return type(node.buffer) is Buffer and reference_counts([node.buffer])[0] == UNREFERENCED + 1
+    return type(node.buffer) is not ForeignBuffer and reference_counts([node.buffer])[0] == UNREFERENCED + 1

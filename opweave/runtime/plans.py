@@ -17,7 +17,7 @@ from opweave.opset.graph import Graph, Step
 from opweave.opset.types import tensor_type
 from opweave.runtime import families
 from opweave.runtime.external import ExternalPlan
-from opweave.runtime.memory import Buffer, as_array, capacity_for, copied_from
+from opweave.runtime.memory import Buffer, allocator, as_array, capacity_for, copied_from
 from opweave.runtime.placement import Copy, Placement, Storage
 from opweave.runtime.programs import Loaded, cached_code, load_program
 from opweave.runtime.settings import Execution, check_environment
@@ -73,7 +73,7 @@ def make_plan(graph: Graph, device: str, execution: Execution, donated: Collecti
         assert isinstance(backend, KernelBackend)
         planned = _find_program(graph, device, backend, execution)
         assert planned.loaded is not None
-        plan = KernelPlan(graph, planned.loaded, planned.sizes, backend, execution.threads, donated)
+        plan = KernelPlan(graph, planned.loaded, planned.sizes, device, execution.threads, donated)
         planned = planned._replace(bound=plan)
     for observer in execution.observers:
         plan = observer(planned, plan)
@@ -133,10 +133,13 @@ class KernelPlan:
         graph: Graph,
         loaded: Loaded,
         sizes: Mapping[str, int],
-        backend: KernelBackend,
+        device: str,
         threads: int | None,
         donated: Collection[int],
     ) -> None:
+        backend = backend_for(device)
+        assert isinstance(backend, KernelBackend)
+        self.allocate = allocator(device)
         nbytes = [evaluate(product(shape or ()), {}) * dtype.itemsize for dtype, shape in graph.inputs]
         nbytes += [evaluate(size, sizes) for size in loaded.program.buffer_bytes]
         placement = Placement(loaded.program, nbytes, donated)
@@ -181,7 +184,7 @@ class KernelPlan:
         ]
 
     def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
-        fresh = list(map(Buffer, self.capacities))
+        fresh = list(map(self.allocate, self.capacities))
         self.launch(self.pack(*[buffer.address for buffer in buffers], *numbers, *[buffer.address for buffer in fresh]))
         counters.kernels_launched += len(self.launches)
         return list(map((buffers + fresh).__getitem__, self.results))

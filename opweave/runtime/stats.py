@@ -15,6 +15,9 @@ class Counters:
     bytes_allocated: int = 0
     bytes_in_use: int = 0
     bytes_cached: int = 0
+    device_bytes_cached: int = 0
+    bytes_to_device: int = 0
+    bytes_from_device: int = 0
 
 
 counters = Counters()

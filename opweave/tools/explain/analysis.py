@@ -47,7 +47,7 @@ def _at(places: list[Source]) -> str:
 
 def _whole(timed: Timed) -> KernelReport:
     steps = timed.planned.graph.steps
-    name = timed.planned.origin if timed.planned.origin in ("generic", "interpreted") else "all"
+    name = timed.planned.origin if timed.planned.origin in ("generic", "interpreted", "external") else "all"
     lines, ops = _lines(step.source for step in steps), [step.op.schema.name for step in steps]
     fastest, total = sum(timed.fastest) * _NANOSECOND, sum(timed.totals) * _NANOSECOND
     return KernelReport(timed.name, name, "whole", lines, ops, [], None, None, timed.runs, fastest, total, None)

@@ -8,10 +8,12 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import FileLineColLoc, ModuleOp
 from xdsl.ir import Operation
 
+from opweave.backends import memory_of
 from opweave.ir.core import Op, functions, ops_of
 from opweave.ir.loops import KernelOp, LaunchOp, kernels
 from opweave.ir.prims import FusedKernelOp, ReduceOp
-from opweave.opset.graph import Source
+from opweave.opset.expr import product
+from opweave.opset.graph import Graph, Source
 from opweave.passes.expand_math import ExpandMath
 from opweave.passes.fuse import Fuse
 from opweave.passes.pipeline import Scheduled, decomposing_passes
@@ -25,6 +27,8 @@ _SMALL = (
 )
 _NEVER = "The setting fuse is 'never', so this graph runs on generic kernels (launches: {})."
 _INTERPRETED = "The device '{}' interprets this graph, so it has no kernels."
+_EXTERNAL = "These are external kernels, which run on NumPy arrays."
+_THROUGH_THE_HOST = " Each run copies {:,} bytes from {} to the host, and {:,} bytes back."
 _REARRANGED = "A plugin or the back end changed the launches after fusion, so they are reported together."
 
 
@@ -43,6 +47,8 @@ class Compilation(NamedTuple):
 
 def compile_again(captured: Captured) -> Compilation:
     planned, module = captured.planned, captured.module.clone()
+    if planned.origin == "external":
+        return Compilation(module, [], _EXTERNAL + _copies(planned.graph, planned.device))
     if planned.loaded is None:
         run_passes(module, pipeline_of(planned))
         return Compilation(module, [], _INTERPRETED.format(planned.device))
@@ -65,6 +71,17 @@ def compile_again(captured: Captured) -> Compilation:
     by_symbol = {kernel.symbol: kernel for kernel in kernels(loops)}
     names = _distinct([launch.kernel for launch in launches])
     return Compilation(module, [Kernel(*each, by_symbol[each[2].kernel]) for each in zip(names, groups, launches)])
+
+
+def _copies(graph: Graph, device: str) -> str:
+    if memory_of(device) is None:
+        return ""
+    results = [graph.steps[number - len(graph.inputs)] for number in graph.outputs]
+    there, back = (
+        sum(product(value.shape) * value.dtype.itemsize for value in values if value.shape is not None)
+        for values in (graph.inputs, results)
+    )
+    return _THROUGH_THE_HOST.format(there, device, back)
 
 
 def _explaining(entry: Scheduled) -> Scheduled:

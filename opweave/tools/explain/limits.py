@@ -8,6 +8,8 @@ from functools import cache, reduce
 from operator import add
 from time import perf_counter
 
+import numpy as np
+
 from opweave.backends import backend_for
 from opweave.backends.interface import KernelBackend, Options
 from opweave.opset import prims
@@ -17,7 +19,7 @@ from opweave.opset.expr import symbol
 from opweave.opset.graph import Graph, Input
 from opweave.opset.types import tensor_type
 from opweave.runtime import evaluation
-from opweave.runtime.memory import Buffer, as_array, capacity_for
+from opweave.runtime.memory import copied_from, wait_for
 from opweave.runtime.plans import KernelPlan, Planned
 from opweave.runtime.programs import load_program
 from opweave.runtime.settings import Execution
@@ -82,10 +84,9 @@ def _fastest(
             lambda compiler: compiler.module_of_rule([Input(float32, (symbol("s0"),))], ["s0"], rule),
         )
         graph = Graph((Input(float32, (elements,)),), (), (), ())
-        plan = KernelPlan(graph, loaded, {"s0": elements}, backend, execution.threads, donated)
+        plan = KernelPlan(graph, loaded, {"s0": elements}, device, execution.threads, donated)
         layout = tensor_type(float32, (elements,), device)
-        buffers = [Buffer(capacity) for capacity in (capacity_for(layout.nbytes), *plan.capacities)]
-        as_array(buffers[0], layout, writable=True).fill(0.5)
+        buffers = [copied_from(np.array(0.5), layout), *map(plan.allocate, plan.capacities)]
         frame = plan.pack(*(buffer.address for buffer in buffers))
 
         times: list[float] = []
@@ -93,5 +94,6 @@ def _fastest(
         while len(times) < _LEAST_RUNS or perf_counter() < deadline:
             start = perf_counter()
             plan.launch(frame)
+            wait_for(device)
             times.append(perf_counter() - start)
     return min(times)

@@ -17,6 +17,7 @@ _MOST_SHOWN = 3
 _WITHOUT_A_MISS = {
     "memory": "hit in memory",
     "generic": "not needed, as generic kernels serve every graph",
+    "external": "not needed, as external kernels are not compiled",
     "interpreted": "not used, as this device interprets its graphs",
 }
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from opweave.backends import backend_for
 from opweave.backends.interface import KernelBackend
 from opweave.opset.graph import Source
-from opweave.runtime.memory import Buffer
+from opweave.runtime.memory import Buffer, wait_for
 from opweave.runtime.plans import KernelPlan, Plan, Planned
 from opweave.runtime.programs import cached_code
 from opweave.tools.dump import Captured
@@ -84,14 +84,17 @@ class Timeline:
 class _Stopwatch:
     """Takes the place of a plan's one native call, and makes the same launches in several."""
 
-    def __init__(self, launchers: Sequence[Callable[[bytes], Any]]) -> None:
+    def __init__(self, launchers: Sequence[Callable[[bytes], Any]], device: str) -> None:
         self.launchers = launchers
+        self.device = device
         self.ticks: list[int] = []
 
     def __call__(self, frame: bytes) -> None:
+        wait_for(self.device)
         self.ticks = ticks = [perf_counter_ns()]
         for launch in self.launchers:
             launch(frame)
+            wait_for(self.device)
             ticks.append(perf_counter_ns())
 
 
@@ -106,14 +109,15 @@ def _stopwatch_in(plan: KernelPlan, planned: Planned) -> _Stopwatch:
         launchers = [plan.launch]
     else:
         launchers = [backend.launcher([each], planned.execution.threads, cached_code) for each in plan.launches]
-    plan.launch = stopwatch = _Stopwatch(launchers)
+    plan.launch = stopwatch = _Stopwatch(launchers, planned.device)
     return stopwatch
 
 
 def _touch_memory_for(plan: KernelPlan) -> None:
     """Leave the allocator with pages that are mapped, or a first run would mostly time its page faults."""
-    for buffer in list(map(Buffer, plan.capacities)):
-        ctypes.memset(buffer.address, 0, buffer.capacity)
+    for buffer in list(map(plan.allocate, plan.capacities)):
+        if buffer.heap is None:
+            ctypes.memset(buffer.address, 0, buffer.capacity)
 
 
 class _TimedPlan:

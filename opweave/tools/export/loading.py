@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 
 from opweave.frontend import storage
 from opweave.frontend.arguments import ARGUMENT_ERRORS
-from opweave.frontend.conversion import asarray, shared_array
+from opweave.frontend.conversion import asarray, may_share_memory
 from opweave.frontend.tensor import Tensor, alias_of
 from opweave.frontend.traced_number import TracedNumber
 from opweave.frontend.writes import write
@@ -158,7 +158,7 @@ class LoadedFunction:
 
 def _share_storage(a: Tensor, b: Tensor) -> bool:
     if storage.is_shared(a) and storage.is_shared(b):
-        return bool(np.may_share_memory(shared_array(a), shared_array(b)))
+        return may_share_memory(a, b)
     return alias_of(a).base is alias_of(b).base
 
 

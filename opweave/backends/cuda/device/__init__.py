@@ -1,0 +1,1 @@
+"""The runtime side of CUDA: contexts, memory, modules and launches, through the driver API."""

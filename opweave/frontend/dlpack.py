@@ -1,0 +1,84 @@
+"""Shares memory with other libraries through DLPack, on the host or on a device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opweave.backends import check_device, device_name, kind_and_number, memory_of
+from opweave.frontend import capsules, conversion
+from opweave.frontend.capsules import HOST, Carrier
+from opweave.frontend.tensor import Tensor, alias_of
+from opweave.runtime import memory
+
+# DLPack's device types. The host can address the first two, the second of which is pinned memory.
+_KINDS = {1: "cpu", 3: "cpu", 2: "cuda", 13: "cuda"}
+
+
+def _named(device: tuple[int, int]) -> str:
+    code, number = map(int, device)
+    if code not in _KINDS:
+        raise BufferError(f"opweave has no device of DLPack's type {code}")
+    return "cpu" if _KINDS[code] == "cpu" else device_name(_KINDS[code], number)
+
+
+def device_of(tensor: Tensor) -> tuple[int, int]:
+    if memory_of(tensor.device) is None:
+        return HOST
+    kind, number = kind_and_number(tensor.device)
+    if (code := next((code for code, known in _KINDS.items() if known == kind), None)) is None:
+        raise BufferError(f"DLPack has no name for the device {tensor.device!r}")
+    return code, number
+
+
+def to_capsule(
+    tensor: Tensor,
+    /,
+    *,
+    stream: int | None = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    moves = dl_device is not None and tuple(dl_device) != device_of(tensor)
+    if dl_device is not None and moves:
+        if copy is False:
+            raise BufferError(f"__dlpack__: moving from {tensor.device} needs a copy, and copy=False forbids it")
+        tensor = tensor.to_device(_named(dl_device))
+    elif copy:
+        tensor = tensor.clone()
+    _, _, layout, offset = alias_of(tensor)
+    buffer = conversion.shared_buffer(tensor)
+    if buffer.heap is not None:
+        wait = buffer.heap.memory.lend(stream)
+        if isinstance(buffer.owner, memory.DeviceBuffer):
+            buffer.heap.note_loan(buffer.address, wait)
+    elif stream not in (None, -1):
+        raise ValueError(f"__dlpack__: a tensor on {tensor.device} has no streams, so stream must be None")
+    carrier = Carrier(memory.window(buffer, layout, offset, buffer.is_writable), layout.dtype)
+    return carrier.packed(device_of(tensor), max_version, is_copy=moves or bool(copy))
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """A tensor that shares the memory of any array with `__dlpack__`, or with `copy=True` a copy of it."""
+    if not hasattr(x, "__dlpack__"):
+        raise TypeError(f"from_dlpack: {type(x).__name__} has no __dlpack__")
+    if isinstance(x, Tensor):
+        return conversion.asarray(x, device=device, copy=copy)
+    origin = _named(x.__dlpack_device__()) if hasattr(x, "__dlpack_device__") else "cpu"
+    source = memory_of(origin)
+    # The producer makes our stream wait for its own.
+    stream = {} if source is None else {"stream": source.stream}
+    try:
+        capsule = x.__dlpack__(max_version=(1, 0), **stream)
+    except TypeError:
+        capsule = x.__dlpack__(**stream)  # It is older than DLPack 1.0.
+    carrier = capsules.unpacked(capsule)
+    if source is None:
+        device = conversion.host_device() if device is None else check_device(device)
+        copy = False if copy is None and memory_of(device) is None else copy
+        return conversion.asarray(carrier.array.view(carrier.dtype.numpy), device=device, copy=copy)
+    return conversion.asarray(conversion.sharing(carrier, origin), device=device, copy=copy)
+
+
+def is_on_a_device(obj: Any) -> bool:
+    return hasattr(obj, "__dlpack_device__") and _KINDS.get(int(obj.__dlpack_device__()[0])) != "cpu"
