@@ -842,7 +842,7 @@
   decomposition: data_movement.gather
   offsets: [start]
 
-- schema: opweave::scatter(Tensor self, Tensor offsets, Tensor values, SymInt[] stride, SymInt start, bool accumulate=False) -> Tensor
+- schema: opweave::scatter(Tensor self, Tensor offsets, Tensor values, SymInt[] stride, SymInt start, bool accumulate=False, str fold="add") -> Tensor
   tags: [overwrites, moves]
   shape: data_movement.scatter_shape
   decomposition: data_movement.scatter

@@ -144,10 +144,11 @@ class UpdateOp(PrimOp):
 class ScatterOp(UpdateOp):
     name = "prims.scatter"
     operand_count = 3
-    accumulate = Property[bool](bool)
+    kind = Property[str](str)
 
     def check(self) -> None:
         super().check()
+        require(self.kind in ("set", *REDUCTIONS), f"the kind must be set or one of {', '.join(REDUCTIONS)}")
         _, value, offsets = map(type_of, self.operands)
         require(offsets.dtype is dtypes.int64 and offsets.shape == value.shape, "needs an i64 offset for each element")
 

@@ -12,7 +12,8 @@ from opweave.opset import dtypes, indexing, prims
 from opweave.opset.builder import Operand, Value
 from opweave.opset.decompositions import Out
 from opweave.opset.expr import Shape, Size, total
-from opweave.opset.shape_rules import common_device
+from opweave.opset.primitives import REDUCTIONS
+from opweave.opset.shape_rules import check_choice, common_device
 from opweave.opset.strides import Ints
 from opweave.opset.types import Defaults, Inferred, TensorType, tensor_type
 
@@ -49,15 +50,19 @@ def scatter_shape(
     stride: Ints,
     start: int,
     accumulate: bool,
+    fold: str,
 ) -> Inferred:
+    check_choice("fold", fold, REDUCTIONS)
     _check_offsets(offsets, stride)
     if (values.dtype, values.shape) != (x.dtype, offsets.shape):
         raise ValueError(f"cannot put {values} into {x} at {offsets}")
     return Inferred(tensor_type(x.dtype, x.shape, common_device((x, offsets, values), defaults)))
 
 
-def scatter(out: Out, x: Value, offsets: Value, values: Value, stride: Shape, start: Size, accumulate: bool) -> Value:
-    return prims.scatter(x, values, offsets, _position(values.shape, stride, start), accumulate)
+def scatter(
+    out: Out, x: Value, offsets: Value, values: Value, stride: Shape, start: Size, accumulate: bool, fold: str
+) -> Value:
+    return prims.scatter(x, values, offsets, _position(values.shape, stride, start), fold if accumulate else "set")
 
 
 def _check_index(index: TensorType, size: Ints) -> None:

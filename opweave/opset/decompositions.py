@@ -12,6 +12,7 @@ from opweave.opset import dtypes, indexing, pointwise, prims
 from opweave.opset.builder import Builder, Operand, Value
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Shape, Size, product
+from opweave.opset.primitives import reduction_for
 
 Axes = Sequence[int]
 
@@ -52,9 +53,7 @@ def cat(out: Out, tensors: Sequence[Value], dim: int) -> Value:
 
 
 def _fold(out: Out, kind: str, x: Value, axes: Axes) -> Value:
-    if out.dtype.is_bool:
-        kind = {"add": "max", "mul": "min"}.get(kind, kind)
-    return prims.reshape(prims.reduce(kind, x.to(out.dtype), axes), out.shape)
+    return prims.reshape(prims.reduce(reduction_for(kind, out.dtype), x.to(out.dtype), axes), out.shape)
 
 
 def total(out: Out, x: Value, dim: Axes, *options: object) -> Value:
@@ -118,11 +117,11 @@ def argmin(out: Out, x: Value, dim: int | None, keepdim: bool) -> Value:
 
 
 def cumsum(out: Out, x: Value, dim: int, dtype: object) -> Value:
-    return prims.scan("max" if out.dtype.is_bool else "add", x.to(out.dtype), dim) if x.shape else x.to(out.dtype)
+    return prims.scan(reduction_for("add", out.dtype), x.to(out.dtype), dim) if x.shape else x.to(out.dtype)
 
 
 def cumprod(out: Out, x: Value, dim: int, dtype: object) -> Value:
-    return prims.scan("min" if out.dtype.is_bool else "mul", x.to(out.dtype), dim) if x.shape else x.to(out.dtype)
+    return prims.scan(reduction_for("mul", out.dtype), x.to(out.dtype), dim) if x.shape else x.to(out.dtype)
 
 
 def matmul(out: Out, a: Value, b: Value) -> Value:

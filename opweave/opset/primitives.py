@@ -98,3 +98,8 @@ REDUCTIONS = ("add", "mul", "max", "min")
 def identity_of(reduction: str, dtype: DType) -> float:
     """The value that leaves a reduction's accumulator as it is."""
     return dtype.cast({"add": 0, "mul": 1, "max": dtype.lowest, "min": dtype.highest}[reduction])
+
+
+def reduction_for(reduction: str, dtype: DType) -> str:
+    """Bools have no arithmetic: their sum is their maximum, and their product their minimum."""
+    return {"add": "max", "mul": "min"}.get(reduction, reduction) if dtype.is_bool else reduction

@@ -86,12 +86,15 @@ def gather(source: Value, offsets: Value, at: Size) -> Value:
     return source.builder.make("gather", (source, offsets), source.dtype, offsets.shape, at=at)
 
 
-def scatter(base: Value, value: Value, offsets: Value, at: Size, accumulate: bool) -> Value:
-    """`update` at the positions of `gather`, in row-major order. What falls outside is dropped."""
+def scatter(base: Value, value: Value, offsets: Value, at: Size, kind: str) -> Value:
+    """`update` at the positions of `gather`, in row-major order. What falls outside is dropped.
+
+    `kind` is "set", or the reduction that combines each value with the element that is there.
+    """
     if 0 in value.shape:
         return base
     at = _pin_unit_dims(at, value.shape)
-    return base.builder.make("scatter", (base, value, offsets), base.dtype, base.shape, at=at, accumulate=accumulate)
+    return base.builder.make("scatter", (base, value, offsets), base.dtype, base.shape, at=at, kind=kind)
 
 
 def scan(kind: str, x: Value, axis: int) -> Value:

@@ -88,25 +88,25 @@ def _laid_out_like(tensors: Sequence[TensorType], dtype: DType, device: str) -> 
 
 
 def divide_rounding(op: Operator, defaults: Defaults, x: Any, y: Any, rounding_mode: str | None) -> Inferred:
-    _check_choice("rounding_mode", rounding_mode, (None, "trunc", "floor"))
+    check_choice("rounding_mode", rounding_mode, (None, "trunc", "floor"))
     result = pointwise(op, defaults, x, y, rounding_mode).type
     dtype = defaults.floating if rounding_mode is None and not result.dtype.is_float else result.dtype
     return Inferred(tensor_type(dtype, result.shape, result.device, result.strides))
 
 
 def gelu(op: Operator, defaults: Defaults, x: TensorType, approximate: str) -> Inferred:
-    _check_choice("approximate", approximate, ("none", "tanh"))
+    check_choice("approximate", approximate, ("none", "tanh"))
     return pointwise(op, defaults, x, approximate)
 
 
-def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
+def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def _check_layout(layout: str | None, pin_memory: bool | None = None) -> None:
-    _check_choice("layout", layout, (None, "strided"))
-    _check_choice("pin_memory", pin_memory, (None, False))
+    check_choice("layout", layout, (None, "strided"))
+    check_choice("pin_memory", pin_memory, (None, False))
 
 
 def clone(op: Operator, defaults: Defaults, x: TensorType, memory_format: str | None) -> Inferred:
@@ -125,7 +125,7 @@ def to_copy(
     memory_format: str | None,
 ) -> Inferred:
     _check_layout(layout, pin_memory)
-    _check_choice("memory_format", memory_format, (None, "preserve_format", "contiguous_format"))
+    check_choice("memory_format", memory_format, (None, "preserve_format", "contiguous_format"))
     if device not in (None, x.device):
         raise ValueError(f"cannot copy from {x.device} to {device}; use to_device")
     if memory_format == "contiguous_format":

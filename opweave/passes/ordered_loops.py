@@ -14,7 +14,7 @@ from opweave.ir.prims import PRIMS, ConstantOp, FusedKernelOp, ScanOp, ScatterOp
 from opweave.opset import dtypes
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import coefficient, minimum, substitute, symbol
-from opweave.opset.primitives import identity_of
+from opweave.opset.primitives import identity_of, reduction_for
 from opweave.passes.loop_writer import STORE, Writer
 
 
@@ -77,15 +77,15 @@ class _ScatterWriter(_OrderedWriter):
         for scope in self.nest.spine:
             self._open(ForOp if scope.depth <= ordered else ParallelOp, scope)
         place: dict[str, Any] = {"position": self.position, "padded": True}
-        if self.last.accumulate:
+        if self.last.kind != "set":
             before = self.step(LoadOp, [offset, *outputs], True, **place).result
-            value = self._sum(before, value)
+            value = self._combined(before, value)
         self.step(StoreOp, [value, offset, *outputs], False, **place)
 
-    def _sum(self, *terms: SSAValue) -> SSAValue:
+    def _combined(self, *terms: SSAValue) -> SSAValue:
         dtype = self.last.type.dtype
         widened = [self._converted(term, dtype.working) for term in terms]
-        total = self.step(PRIMS["or" if dtype.is_bool else "add"], widened, dtype=dtype.working)
+        total = self.step(PRIMS[reduction_for(self.last.kind, dtype)], widened, dtype=dtype.working)
         return self._converted(total.result, dtype)
 
     def _converted(self, value: SSAValue, dtype: DType) -> SSAValue:

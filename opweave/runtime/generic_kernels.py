@@ -64,7 +64,7 @@ class Generic(NamedTuple):
             "constant": lambda: _from_bits(prims.iota(builder, (), self._position("a")), self.result),
             "update": lambda: prims.update(buffers[0], strided(1), self._position("a")),
             "gather": lambda: prims.gather(buffers[0], strided(1), self._position("a")),
-            "scatter": lambda: prims.scatter(buffers[0], strided(1), strided(2), self._position("a"), kind == "add"),
+            "scatter": lambda: prims.scatter(buffers[0], strided(1), strided(2), self._position("a"), kind),
             "reduce": lambda: prims.reduce(kind, buffers[0], [1]),
             "scan": lambda: prims.scan(kind, buffers[0], 1),
         }

@@ -139,7 +139,7 @@ class _Launcher(Builder):
             buffer = self._along(f"scan.{attributes['kind']}", source, dtype, shape, axis, axis)
         elif "at" in attributes:
             buffer = self._at(
-                f"{primitive}.add" if attributes.get("accumulate") else primitive, attributes["at"], *operands
+                f"scatter.{attributes['kind']}" if primitive == "scatter" else primitive, attributes["at"], *operands
             )
         else:
             buffer = self._strided(primitive, operands, dtype, shape, [x.handle for x in operands])

@@ -95,7 +95,7 @@ class TensorInterpreter:
                     return elementwise.function(op.kind).accumulate(operands[0], op.axis, operands[0].dtype)
             case prims.ScatterOp():
                 base, value, offsets = operands
-                return _scattered(base, value, offsets + self.over(op.at, value.shape), op.accumulate)
+                return _scattered(base, value, offsets + self.over(op.at, value.shape), op.kind)
             case prims.UpdateOp():
                 base = operands[0].flatten()
                 base[checked(self.over(op.at, operands[1].shape), base.size, op)] = operands[1]
@@ -108,11 +108,11 @@ def _padded(source: np.ndarray, positions: np.ndarray) -> np.ndarray:
     return np.where(inside, source.take(positions, mode="clip"), source.dtype.type(0))
 
 
-def _scattered(base: np.ndarray, value: np.ndarray, positions: np.ndarray, accumulate: bool) -> np.ndarray:
+def _scattered(base: np.ndarray, value: np.ndarray, positions: np.ndarray, kind: str) -> np.ndarray:
     flat, inside = base.flatten(), (positions >= 0) & (positions < base.size)
-    if accumulate:
+    if kind != "set":
         with np.errstate(all="ignore"):
-            np.add.at(flat, positions[inside], value[inside])
+            elementwise.function(kind).at(flat, positions[inside], value[inside])
     else:
         flat[positions[inside]] = value[inside]
     return flat.reshape(base.shape)
