@@ -12,7 +12,17 @@ import numpy as np
 
 from opweave.backends import check_device
 from opweave.backends.meta import META
-from opweave.frontend import conversion, data_types, dlpack, fast_paths, functions, indexing, manipulation, writes
+from opweave.frontend import (
+    conversion,
+    data_types,
+    dlpack,
+    fast_paths,
+    functions,
+    indexing,
+    manipulation,
+    sorting,
+    writes,
+)
 from opweave.frontend.arguments import as_integer, as_integers, is_operand, public
 from opweave.frontend.conversion import snapshot
 from opweave.frontend.dispatcher import call, dispatch
@@ -72,6 +82,9 @@ class _Methods:
     squeeze = manipulation.squeeze
     unsqueeze = manipulation.expand_dims
     flip = manipulation.flip
+    argsort = sorting.argsort
+    median = sorting.median
+    topk = sorting.topk
     mT = property(manipulation.matrix_transpose)
 
     @property
@@ -117,6 +130,11 @@ class _Methods:
         first, second = normal_axis(first, self.ndim), normal_axis(second, self.ndim)
         order[first], order[second] = second, first
         return call("aten.permute", self, order)
+
+    @public
+    def sort(self: Any, axis: int = -1, descending: bool = False, *, stable: bool = True) -> sorting.Ranked:
+        """The values in order and their positions, as in PyTorch. Unlike NumPy's method it changes nothing."""
+        return sorting.Ranked(*call("aten.sort", self, axis, descending))
 
     def clone(self: Any) -> Tensor:
         return call("aten.clone", self)

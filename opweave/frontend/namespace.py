@@ -20,13 +20,15 @@ from opweave.frontend import (
     repeating,
     searching,
     selecting,
+    sets,
+    sorting,
 )
 from opweave.frontend.inspection import NamespaceInfo
 from opweave.opset import dtypes
 from opweave.runtime import memory
 from opweave.runtime.stats import counters
 
-_COMPOSED = (complex_parts, contractions, differences, padding, repeating, searching)
+_COMPOSED = (complex_parts, contractions, differences, padding, repeating, searching, sets, sorting)
 
 
 def stats() -> dict[str, int]:

@@ -1,0 +1,1 @@
+"""External kernels and their shape rules: the operators that NumPy computes on the host, as ATen calls LAPACK."""
