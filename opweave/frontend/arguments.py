@@ -21,6 +21,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 ARGUMENT_ERRORS = (TypeError, ValueError, IndexError, OverflowError)
 _REQUIRED: Any = object()
+_PLAIN_NUMBERS: tuple[tuple[Any, type], ...] = (
+    (np.bool_, bool),
+    (int | np.integer, int),
+    (float | np.floating, float),
+    (complex | np.complexfloating, complex),
+)
 
 
 def public(function: Function) -> Function:
@@ -52,29 +58,29 @@ def names_errors(function: Function) -> Function:
 
 
 def as_number(value: Any) -> Any:
-    if type(value) in (float, int, bool, TracedNumber):
+    if type(value) in (float, int, bool, TracedNumber, complex):
         return value
-    for kinds, plain in ((np.bool_, bool), (int | np.integer, int), (float | np.floating, float)):
+    for kinds, plain in _PLAIN_NUMBERS:
         if isinstance(value, kinds):
             return plain(value)
     # A bfloat16 scalar is not one of NumPy's floats.
     is_bfloat16 = isinstance(value, np.generic) and value.dtype.name == "bfloat16"
     if is_bfloat16 or (isinstance(value, Tensor | np.ndarray) and value.ndim == 0):
         return value.item()
-    raise TypeError(f"expected a real number, not {type(value).__name__}")
+    raise TypeError(f"expected a number, not {type(value).__name__}")
 
 
 def as_tensor(value: Any) -> Tensor:
     if isinstance(value, Tensor):
         return value
-    if isinstance(value, np.ndarray | np.generic | list | tuple | int | float):
+    if isinstance(value, np.ndarray | np.generic | list | tuple | int | float | complex):
         return asarray(value)
     raise TypeError(f"expected a tensor, not {type(value).__name__}")
 
 
 def as_operand(value: Any) -> Any:
     """A tensor, or a number that yields to the dtype of the tensors beside it."""
-    return as_number(value) if isinstance(value, int | float | np.generic) else as_tensor(value)
+    return as_number(value) if isinstance(value, int | float | complex | np.generic) else as_tensor(value)
 
 
 def as_integer(value: Any) -> int:

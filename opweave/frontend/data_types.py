@@ -68,7 +68,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
 def can_cast(from_: Any, to: Any, /) -> bool:
     """Whether promotion within one kind leads from the first dtype to the second."""
     source, target = _dtype_of(from_), as_dtype(to)
-    if source.is_float and target.is_float:
+    if source.is_inexact and target.is_inexact:
         return dtypes.promote(source, target) is target
     return source.kind is target.kind and np.can_cast(source.numpy, target.numpy)
 
@@ -84,8 +84,8 @@ def isdtype(dtype: DType, kind: Any) -> bool:
 
 
 def finfo(type: Any, /) -> FloatInfo:
-    """The limits of a float dtype."""
-    dtype = _dtype_of(type)
+    """The limits of a float dtype, or of the parts of a complex one."""
+    dtype = _dtype_of(type).real
     if not dtype.is_float:
         raise ValueError(f"finfo: {dtype} is not a float dtype")
     info = dtype.limits

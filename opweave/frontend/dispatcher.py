@@ -39,14 +39,14 @@ def redispatch(key: Key, op: Operator, arguments: Sequence[Any]) -> Any:
 def decompose(op: Operator, arguments: Sequence[Any]) -> Any:
     """Make the calls that a composite operator consists of."""
     assert op.composite is not None
-    return _named(op, op.composite, arguments)
+    return run_kernel(op, op.composite, arguments)
 
 
 def _route(op: Operator, arguments: list[Any], keys: Sequence[Key]) -> Any:
     for key in keys:
         if kernel := op.kernels.get(key.name):
             if kernel is not fallthrough:
-                return _named(op, kernel, arguments)
+                return run_kernel(op, kernel, arguments)
         elif op.composite and (op.dissolves or key.fallback is None):
             return decompose(op, arguments)
         elif key.fallback is None:
@@ -59,13 +59,13 @@ def _route(op: Operator, arguments: list[Any], keys: Sequence[Key]) -> Any:
 def _run(op: Operator, arguments: list[Any]) -> Any:
     """Below every key."""
     if op.accepts != "any" and not (op.is_recorded and "pointwise" in op.tags):
-        _check_dtype(op, arguments)
+        check_dtype(op, arguments)
     if op.kernels:
         if kernel := op.kernels.get(_device_of(arguments)):
-            return _named(op, kernel, arguments)
+            return run_kernel(op, kernel, arguments)
         if kernel := op.kernels.get(PLAIN):
             with only(()):
-                return _named(op, kernel, arguments)
+                return run_kernel(op, kernel, arguments)
     if op.is_recorded:
         return recorder.record_call(op, arguments)
     if op.external:
@@ -76,13 +76,13 @@ def _run(op: Operator, arguments: list[Any]) -> Any:
     return recorder.labelled(op, arguments, results) if op.is_shown and active.get().shows_composites else results
 
 
-def _check_dtype(op: Operator, arguments: Sequence[Any]) -> None:
+def check_dtype(op: Operator, arguments: Sequence[Any]) -> None:
     first = next((value for value in arguments if type(value) is Tensor), None)
     if first is not None and first.dtype.kind not in ACCEPTED_KINDS[op.accepts]:
         raise TypeError(f"{op}: not defined for {first.dtype}")
 
 
-def _named(op: Operator, kernel: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+def run_kernel(op: Operator, kernel: Callable[..., Any], arguments: Sequence[Any]) -> Any:
     """Put the operator's name before an error about its arguments, and keep the traceback into a user's kernel."""
     try:
         return kernel(*arguments)

@@ -27,7 +27,8 @@ class NamespaceInfo:
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
         _check_device(device)
-        return {"real floating": active.get().settings.defaults.floating, "integral": int64, "indexing": int64}
+        floating = active.get().settings.defaults.floating
+        return {"real floating": floating, "complex floating": floating.complex, "integral": int64, "indexing": int64}
 
     def devices(self) -> tuple[str, ...]:
         return tuple(backends.devices())

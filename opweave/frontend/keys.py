@@ -1,6 +1,7 @@
 """Dispatch keys: the layers that a call passes through before it is recorded.
 
-A key takes part in a call if it is switched on in the thread, or if an argument is a tensor of its kind.
+A key takes part in a call if it is switched on in the thread, or if an argument is a tensor of its kind. A complex
+number or dtype among the arguments brings the complex key too.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.tensor import Tensor, Wrapped, is_wrapped
+from opweave.opset.dtypes import DType
+from opweave.opset.entries import Deferred
 from opweave.opset.operator import Operator
 from opweave.runtime.settings import Scope, active
 
@@ -45,6 +48,17 @@ class Key:
         raise TypeError(f"a {self.name} tensor cannot be read as a NumPy array")
 
 
+class _ComplexKey(Key):
+    def snapshot(self, tensor: Tensor) -> np.ndarray:
+        from opweave.frontend.complex import arrays
+
+        return arrays.snapshot(tensor)
+
+
+# Low, so that other keys see complex operators and not the real ones that they turn into.
+COMPLEX = _ComplexKey("complex", -100, Deferred("opweave.frontend.complex", "routing.fallback"))
+
+
 def by_priority(keys: Iterable[Key]) -> tuple[Key, ...]:
     """The highest first. Among equals the order stays."""
     return tuple(sorted(dict.fromkeys(keys), key=lambda key: -key.priority))
@@ -70,6 +84,8 @@ def _carried(arguments: Iterable[Any]) -> tuple[Key, ...]:
                 keys += (value._link.key,)
         elif kind is tuple and value and type(value[0]) is not int:
             keys += _carried(value)
+        elif kind is complex or (kind is DType and value.is_complex):
+            keys += (COMPLEX,)
     return keys
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from opweave.frontend import storage
 from opweave.frontend.arguments import ARGUMENT_ERRORS
+from opweave.frontend.keys import COMPLEX
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped, linked
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import dtypes, strides
@@ -54,12 +55,21 @@ def record_external(op: Operator, arguments: list[Any]) -> Any:
         first, _, _ = _infer(op, tuple(described))
     except ARGUMENT_ERRORS as error:
         raise type(error)(f"{op}: {error}") from None
+    if any(call.type.dtype.is_complex for call in (first, *first.others)):
+        assert COMPLEX.fallback is not None
+        return COMPLEX.fallback(op, arguments)
     operands, numbers = tuple(map(_stored_whole, tensors)), tuple(arguments[position] for position in positions)
     # On their own, so that no input has been overwritten if the kernel raises.
     storage.evaluate(*map(holding, operands))
     results = tuple(storage.new_base(pending(call, operands, numbers)) for call in (first, *first.others))
     storage.evaluate(*results)
     return results if first.others else results[0]
+
+
+def result_types(op: Operator, arguments: Sequence[Any]) -> list[TensorType]:
+    """What the shape rule says of a call, which is not recorded."""
+    first, _, _ = _infer(op, tuple(_described(op, list(arguments))[2]))
+    return [call.type for call in (first, *first.others)]
 
 
 def _stored_whole(x: Tensor) -> Node:

@@ -16,6 +16,7 @@ class Kind(IntEnum):
     BOOL = 0
     INTEGER = 1
     FLOAT = 2
+    COMPLEX = 3
 
 
 class DType:
@@ -25,15 +26,17 @@ class DType:
         self.name = name
         self.ir_name = ir_name
         family = name.rstrip("0123456789")
-        self.letter = {"bool": "b", "int": "i", "uint": "u"}.get(family, "f")  # as in NumPy's `dtype.kind`
+        self.letter = {"bool": "b", "int": "i", "uint": "u", "complex": "c"}.get(family, "f")  # NumPy's `dtype.kind`
         self.bits = int(name.removeprefix(family) or 8)
         self.itemsize = self.bits // 8
-        self.kind = {"b": Kind.BOOL, "f": Kind.FLOAT}.get(self.letter, Kind.INTEGER)
+        self.kind = {"b": Kind.BOOL, "f": Kind.FLOAT, "c": Kind.COMPLEX}.get(self.letter, Kind.INTEGER)
         self.is_bool = self.kind is Kind.BOOL
         self.is_integer = self.kind is Kind.INTEGER
         self.is_float = self.kind is Kind.FLOAT
+        self.is_complex = self.kind is Kind.COMPLEX
+        self.is_inexact = self.is_float or self.is_complex
         self.is_half = self.is_float and self.bits == 16
-        self.is_signed = self.letter in "if"
+        self.is_signed = self.letter in "ifc"
         self.lowest: Any = False
         self.highest: Any = True
         if self.is_float:
@@ -69,6 +72,16 @@ class DType:
         """The dtype that arithmetic on this one is done in. Halves are only stored, moved and converted."""
         return float32 if self.is_half else self
 
+    @property
+    def real(self) -> DType:
+        """The dtype of a complex number's parts. Any other dtype is its own."""
+        return BY_NAME[f"float{self.bits // 2}"] if self.is_complex else self
+
+    @property
+    def complex(self) -> DType:
+        """The smallest complex dtype whose parts hold this float dtype."""
+        return complex128 if self.real is float64 else complex64
+
     def __repr__(self) -> str:
         return f"opweave.{self.name}"
 
@@ -85,7 +98,8 @@ class DType:
         if self.is_integer:
             return (int(number) - self.lowest) % (1 << self.bits) + self.lowest
         with np.errstate(over="ignore"):
-            return float(self.numpy.type(number))
+            element = self.numpy.type(number)
+        return complex(element) if self.is_complex else float(element)
 
     def encode(self, number: float) -> int:
         """The bits of the element that holds `number`, as a signed integer."""
@@ -105,11 +119,14 @@ float16 = DType("float16", "f16")
 bfloat16 = DType("bfloat16", "bf16")
 float32 = DType("float32", "f32")
 float64 = DType("float64", "f64")
+complex64 = DType("complex64", "c64")
+complex128 = DType("complex128", "c128")
 
+# What buffers hold and kernels compute in. The front end keeps a complex number as a pair of floats.
 ALL = (bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64)
-BY_NAME = {dtype.name: dtype for dtype in ALL}
+BY_NAME = {dtype.name: dtype for dtype in (*ALL, complex64, complex128)}
 BY_IR_NAME = {dtype.ir_name: dtype for dtype in ALL}
-_BY_NUMPY = {dtype.numpy: dtype for dtype in ALL if dtype is not bfloat16}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in BY_NAME.values() if dtype is not bfloat16}
 
 
 def as_dtype(spec: object) -> DType:
@@ -136,6 +153,8 @@ def promote(a: DType, b: DType) -> DType:
     """The Array API's table within a kind; across kinds the higher one wins and keeps its size, as in PyTorch."""
     if a is b:
         return a
+    if a.is_complex or b.is_complex:
+        return promote(a.real, b.real).complex
     if a.kind is not b.kind:
         return a if a.kind > b.kind else b
     if a.is_half and b.is_half:

@@ -17,9 +17,12 @@ def common_dtype(operands: Iterable[Promotable], default_float: DType) -> DType:
     tiers: list[DType | None] = [None, None, None]
     for dtype, rank in operands:
         tier = 2 if rank is None else 1 if rank == 0 else 0
-        dtype = default_float if rank is None and dtype.is_float else dtype
+        if rank is None and dtype.is_inexact:
+            dtype = default_float.complex if dtype.is_complex else default_float
         tiers[tier] = dtypes.promote(tiers[tier] or dtype, dtype)
-    return max(filter(None, tiers), key=lambda dtype: dtype.kind)
+    highest = max(filter(None, tiers), key=lambda dtype: dtype.kind)
+    # Floats of an earlier tier become complex, and keep their precision.
+    return next(it for it in tiers if it and it.is_inexact).complex if highest.is_complex else highest
 
 
 def comparison_dtype(operands: Iterable[Promotable]) -> DType:
@@ -28,8 +31,9 @@ def comparison_dtype(operands: Iterable[Promotable]) -> DType:
 
 
 ACCEPTED_KINDS = {
-    "any": (Kind.BOOL, Kind.INTEGER, Kind.FLOAT),
-    "numbers": (Kind.INTEGER, Kind.FLOAT),
+    "any": (Kind.BOOL, Kind.INTEGER, Kind.FLOAT, Kind.COMPLEX),
+    "numbers": (Kind.INTEGER, Kind.FLOAT, Kind.COMPLEX),
+    "inexact": (Kind.FLOAT, Kind.COMPLEX),
     "floats": (Kind.FLOAT,),
     "integers": (Kind.INTEGER,),
     "bits": (Kind.BOOL, Kind.INTEGER),

@@ -76,6 +76,7 @@ SCALAR_TYPES: dict[type, ScalarType] = {
     bool: ScalarType(dtypes.bool_),
     int: ScalarType(dtypes.int64),
     float: ScalarType(dtypes.float64),
+    complex: ScalarType(dtypes.complex128),
 }
 
 

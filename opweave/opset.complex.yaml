@@ -1,0 +1,64 @@
+# Complex numbers. Below the complex key they are pairs along a last axis, which this operator makes.
+
+- schema: opweave::pair(Tensor self, Tensor other) -> Tensor
+  tags: [moves]
+  shape: pairing.pair_shape
+  decomposition: pairing.pair
+
+- schema: aten::complex(Tensor real, Tensor imag) -> Tensor
+  composite: complex_parts.from_parts
+  accepts: floats
+  samples:
+    - {real: [3, 4], imag: [4]}
+
+- schema: aten::polar(Tensor abs, Tensor angle) -> Tensor
+  composite: complex_parts.polar
+  accepts: floats
+  samples:
+    - {abs: {shape: [3, 4], low: 0}, angle: [4]}
+
+- schema: aten::angle(Tensor self) -> Tensor
+  composite: complex_parts.angle
+  samples:
+    - {self: [3, 4]}
+    - {self: {shape: [3, 4], dtype: complex64}}
+
+- schema: aten::real(Tensor(a) self) -> Tensor(a)
+  composite: complex_parts.real
+  samples:
+    - {self: {shape: [3, 4], dtype: complex64}}
+
+- schema: aten::imag(Tensor(a) self) -> Tensor(a)
+  composite: complex_parts.imag
+  samples:
+    - {self: {shape: [3, 4], dtype: complex64}}
+  errors:
+    - {self: [3], raises: TypeError}
+
+- schema: aten::conj(Tensor(a) self) -> Tensor(a)
+  composite: complex_parts.conj
+  samples:
+    - {self: {shape: [3, 4], dtype: complex64}}
+
+- schema: aten::conj_physical(Tensor self) -> Tensor
+  composite: complex_parts.conj_physical
+  in_place: default
+  samples:
+    - {self: {shape: [3, 4], dtype: complex64}}
+
+- schema: aten::resolve_conj(Tensor(a) self) -> Tensor(a)
+  composite: complex_parts.resolve_conj
+  samples:
+    - {self: {shape: [3, 4], dtype: complex64}}
+
+- schema: aten::view_as_real(Tensor(a) self) -> Tensor(a)
+  composite: complex_parts.view_as_real
+  samples:
+    - {self: {shape: [3, 4], dtype: complex64}}
+
+- schema: aten::view_as_complex(Tensor(a) self) -> Tensor(a)
+  dispatch: {plain: complex.moves.view_as_complex}
+  samples:
+    - {self: [3, 2]}
+  errors:
+    - {self: [3, 4], raises: ValueError}
