@@ -13,7 +13,7 @@ from opweave.frontend.capsules import Carrier
 from opweave.frontend.tensor import Shared, Tensor, Wrapped, alias_of, linked
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import strides
-from opweave.opset.dtypes import DType, as_dtype, float64
+from opweave.opset.dtypes import DType, as_dtype, complex64, complex128, float64
 from opweave.opset.types import tensor_type
 from opweave.runtime import evaluation, memory
 from opweave.runtime.nodes import Node, leaf
@@ -52,6 +52,10 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: 
         if memory_of(device) is not None:
             raise ValueError(f"asarray: moving to {device} needs a copy, and copy=False forbids it")
         return sharing(Carrier(array, natural), device)
+    if natural.is_complex or (wanted and wanted.is_complex):
+        from opweave.frontend.complex import arrays
+
+        return arrays.copied_from(array, wanted or natural, device)
     layout = tensor_type(wanted or natural, array.shape, device)
     return storage.new_base(leaf(layout, memory.copied_from(array, layout)))
 
@@ -63,7 +67,7 @@ def host_device() -> str:
 
 
 def _is_python_data(obj: Any) -> bool:
-    return isinstance(obj, bool | int | float | list | tuple | range) and not isinstance(obj, np.generic)
+    return isinstance(obj, bool | int | float | complex | list | tuple | range) and not isinstance(obj, np.generic)
 
 
 def _holds_tensors(obj: Any) -> bool:
@@ -82,8 +86,8 @@ def _assembled(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
     if type(obj) is TracedNumber:
         return call("aten.full", (), obj, dtype=dtype or _own_dtype(obj), device=device)
     # Known beforehand, so that Python floats beside float64 are not rounded to the default float on the way.
-    if dtype is None and _has_float64(obj):
-        dtype = float64
+    if dtype is None and any(it.real is float64 for it in _dtypes_in(obj)):
+        dtype = complex128 if any(it.is_complex for it in _dtypes_in(obj)) else float64
     return call("aten.cat", [call("aten.unsqueeze", asarray(item, dtype=dtype, device=device), 0) for item in obj])
 
 
@@ -92,8 +96,10 @@ def _own_dtype(obj: Any) -> DType | None:
     return as_dtype(obj.dtype) if isinstance(obj, Tensor | np.ndarray | np.generic) else None
 
 
-def _has_float64(obj: Any) -> bool:
-    return any(map(_has_float64, obj)) if isinstance(obj, list | tuple) else _own_dtype(obj) is float64
+def _dtypes_in(obj: Any) -> set[DType]:
+    if isinstance(obj, list | tuple):
+        return set().union(*map(_dtypes_in, obj))
+    return {own} if (own := _own_dtype(obj)) else {complex64} if type(obj) is complex else set()
 
 
 def _as_numpy(obj: Any, dtype: DType | None) -> tuple[np.ndarray, DType]:
@@ -108,8 +114,9 @@ def _as_numpy(obj: Any, dtype: DType | None) -> tuple[np.ndarray, DType]:
         natural = as_dtype(array.dtype)
     except (TypeError, ValueError, OverflowError) as error:
         raise type(error)(f"asarray: {error}") from None
-    if is_python and natural.is_float and not _starts_with_numpy(obj):
-        natural = active.get().settings.defaults.floating
+    if is_python and natural.is_inexact and not _starts_with_numpy(obj):
+        floating = active.get().settings.defaults.floating
+        natural = floating.complex if natural.is_complex else floating
     return array, natural
 
 
@@ -120,6 +127,10 @@ def _starts_with_numpy(obj: Any) -> bool:
 
 
 def sharing(carrier: Carrier, device: str) -> Tensor:
+    if carrier.dtype.is_complex:
+        from opweave.frontend.complex import arrays
+
+        return arrays.sharing(carrier, device)
     array, dtype, heap = carrier.array, carrier.dtype, memory.heap_of(device)
     if not (array.dtype.isnative and array.flags.aligned) or any(step % dtype.itemsize for step in array.strides):
         raise ValueError("asarray: an unaligned or byte-swapped array needs a copy, and copy=False forbids it")

@@ -46,6 +46,16 @@ def to_capsule(
         tensor = tensor.to_device(_named(dl_device))
     elif copy:
         tensor = tensor.clone()
+    if tensor.dtype.is_complex:
+        from opweave.frontend.complex import arrays
+
+        carrier = arrays.lent(tensor, lambda pairs: _lent(pairs, stream))
+    else:
+        carrier = _lent(tensor, stream)
+    return carrier.packed(device_of(tensor), max_version, is_copy=moves or bool(copy))
+
+
+def _lent(tensor: Tensor, stream: int | None) -> Carrier:
     _, _, layout, offset = alias_of(tensor)
     buffer = conversion.shared_buffer(tensor)
     if buffer.heap is not None:
@@ -54,8 +64,7 @@ def to_capsule(
             buffer.heap.note_loan(buffer.address, wait)
     elif stream not in (None, -1):
         raise ValueError(f"__dlpack__: a tensor on {tensor.device} has no streams, so stream must be None")
-    carrier = Carrier(memory.window(buffer, layout, offset, buffer.is_writable), layout.dtype)
-    return carrier.packed(device_of(tensor), max_version, is_copy=moves or bool(copy))
+    return Carrier(memory.window(buffer, layout, offset, buffer.is_writable), layout.dtype)
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:

@@ -39,7 +39,9 @@ def jit(function: Function) -> Function:
         # A key that is switched on must see each call, which a replay would skip.
         if scope.tracer or scope.keys:
             return function(*args, **kwargs)
-        signature, inputs = _describe(args, kwargs)
+        while (described := _describe(args, kwargs)) is None:
+            args, kwargs = trees.map_leaves(lambda x: asarray(x) if isinstance(x, np.ndarray) else x, (args, kwargs))
+        signature, inputs = described
         signature.append(scope.settings)
         try:
             candidates = traces.get(key := tuple(signature)) or traces.remember(key, [])
@@ -59,7 +61,8 @@ def jit(function: Function) -> Function:
     return jitted  # type: ignore[return-value]
 
 
-def _describe(args: tuple[Any, ...], kwargs: dict[str, Any], nested: bool = False) -> tuple[list[Any], Inputs]:
+def _describe(args: tuple[Any, ...], kwargs: dict[str, Any], nested: bool = False) -> tuple[list[Any], Inputs] | None:
+    """None if an array would become a wrapped tensor, whose parts must be among the arguments."""
     leaves: list[Any] = []
     signature: list[Any] = []
     if nested or kwargs or not _PLAIN.issuperset(map(type, args)):
@@ -68,6 +71,8 @@ def _describe(args: tuple[Any, ...], kwargs: dict[str, Any], nested: bool = Fals
     places: dict[int, int] = {}
     for value in leaves if signature else args:
         if type(value) is not Tensor and isinstance(value, np.ndarray):
+            if value.dtype.kind == "c":
+                return None
             value = asarray(value)
         if type(value) is Tensor:
             node = value._node
@@ -85,6 +90,9 @@ def _describe(args: tuple[Any, ...], kwargs: dict[str, Any], nested: bool = Fals
         elif isinstance(value, float | np.floating):
             inputs.numbers.append(value)
             signature.append(type(value))
+        elif isinstance(value, complex | np.complexfloating):
+            # As text, which tells the zeros apart and finds NaN equal to itself.
+            signature.append((type(value), repr(complex(value))))
         else:
             # A slice has no hash before Python 3.12.
             signature.append((type(value), (value.start, value.stop, value.step) if type(value) is slice else value))

@@ -13,6 +13,7 @@ import numpy as np
 from opweave.backends import check_device
 from opweave.backends.meta import META
 from opweave.frontend import (
+    complex_parts,
     conversion,
     data_types,
     dlpack,
@@ -85,6 +86,10 @@ class _Methods:
     argsort = sorting.argsort
     median = sorting.median
     topk = sorting.topk
+    conj = conjugate = complex_parts.conj
+    angle = complex_parts.angle
+    real = property(complex_parts.real, lambda self, value: writes.write(complex_parts.real(self), value))
+    imag = property(complex_parts.imag, lambda self, value: writes.write(call("aten.imag", self), value))
     mT = property(manipulation.matrix_transpose)
 
     @property

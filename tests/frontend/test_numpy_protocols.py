@@ -48,7 +48,6 @@ def test_what_we_have_is_recorded(function):
         np.cbrt,
         np.median,
         np.linalg.norm,
-        lambda x: np.add(x, 1j),
         lambda x: np.add(x, 1, dtype="float32"),
         lambda x: np.add.outer(x, x),
         lambda x: np.add(x, np.ma.masked_less(ARRAY, 2)).mask,

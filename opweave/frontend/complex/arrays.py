@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from opweave.frontend import conversion
+from opweave.frontend.capsules import Carrier
 from opweave.frontend.complex.pairs import is_conjugate, is_interleaved, stored_pairs, viewing
 from opweave.frontend.tensor import Tensor
 from opweave.opset.dtypes import DType, as_dtype
@@ -18,16 +21,19 @@ def pairs_as_array(pairs: np.ndarray) -> np.ndarray:
     return pairs.view(as_dtype(pairs.dtype).complex.numpy)[..., 0]
 
 
-def from_array(array: np.ndarray, dtype: DType, device: str, copy: bool | None) -> Tensor:
+def copied_from(array: np.ndarray, dtype: DType, device: str) -> Tensor:
     """`asarray`, where the array or the dtype is complex."""
     if dtype.is_bool:
         return conversion.asarray(array != 0, device=device)
     if not dtype.is_complex:
         raise TypeError(f"asarray: {dtype} would lose the imaginary part; take the real part first")
-    if copy is not False:
-        with np.errstate(over="ignore"):
-            array = array.astype(dtype.numpy, copy=False)
-    pairs = conversion.asarray(array_as_pairs(array), device=device, copy=copy)
+    with np.errstate(over="ignore"):
+        array = array.astype(dtype.numpy, copy=False)
+    return viewing(conversion.asarray(array_as_pairs(array), device=device))
+
+
+def sharing(carrier: Carrier, device: str) -> Tensor:
+    pairs = conversion.sharing(Carrier(array_as_pairs(carrier.array), carrier.dtype.real), device)
     if not is_interleaved(pairs):
         raise ValueError("asarray: an array whose strides split its elements needs a copy, and copy=False forbids it")
     return viewing(pairs)
@@ -41,7 +47,7 @@ def snapshot(z: Tensor) -> np.ndarray:
     return array
 
 
-def shared_array(z: Tensor) -> np.ndarray:
+def lent(z: Tensor, lend: Callable[[Tensor], Carrier]) -> Carrier:
     if is_conjugate(z):
-        raise BufferError("the memory of a conjugate view holds other values, so it cannot be shared; copy it first")
-    return pairs_as_array(conversion.shared_array(stored_pairs(z)))
+        raise BufferError("__dlpack__: the memory of a conjugate view holds other values; pass copy=True")
+    return Carrier(pairs_as_array(lend(stored_pairs(z)).array), z.dtype)

@@ -27,7 +27,9 @@ def apply(op: Operator, *arguments: Any) -> Tensor:
     device = common_device(layouts, defaults)
     operands = promotable(_described(arguments[position]) for position in op.promoted_arguments)
     is_comparison = op.promotion == "compare"
-    dtype = promotion.comparison_dtype(operands) if is_comparison else promotion.common_dtype(operands, defaults.floating)
+    dtype = (
+        promotion.comparison_dtype(operands) if is_comparison else promotion.common_dtype(operands, defaults.floating)
+    )
     if not dtype.is_complex:
         raise TypeError(f"only complex operands take a complex argument, and these are {dtype}")
 
