@@ -26,7 +26,7 @@ def _torch(prepare):
     return Library(torch.tensor, prepare)
 
 
-class _TorchNamespace:
+class TorchNamespace:
     """torch itself, but for the one call whose signature differs. A compatibility layer would slow it down."""
 
     def __init__(self):
@@ -38,7 +38,7 @@ class _TorchNamespace:
 
 
 def torch_eager():
-    return _torch(lambda workload: partial(workload.run, _TorchNamespace()))
+    return _torch(lambda workload: partial(workload.run, TorchNamespace()))
 
 
 def torch_kernel():
@@ -48,7 +48,7 @@ def torch_kernel():
 def torch_compile():
     import torch._inductor.compile_fx
 
-    return _torch(lambda workload: partial(torch.compile(workload.run, dynamic=False), _TorchNamespace()))
+    return _torch(lambda workload: partial(torch.compile(workload.run, dynamic=False), TorchNamespace()))
 
 
 def jax_jit():
