@@ -95,7 +95,7 @@ def evaluated(function, *tensors):
 
 
 def contenders(name, inputs, dtype):
-    """`ow.jit` queues its work as PyTorch does. Plain opweave waits for each result, so its time includes the host's."""
+    """`ow.jit` queues its work as PyTorch does. Plain opweave waits for each result, so the host's time counts."""
     run = function_of(name)
     ours = [ow.asarray(x.double().cpu().numpy(), dtype=getattr(ow, dtype), device="cuda") for x in inputs]
     compiled = torch.compile(run, dynamic=False, backend="eager" if SIMULATED else "inductor")

@@ -9,17 +9,55 @@ os.environ["OPWEAVE_CACHE_DIR"] = _cache.name
 os.environ["OPWEAVE_VERIFY"] = "1"
 for _name in ("OPWEAVE_FUSE", "OPWEAVE_NUM_THREADS", "OPWEAVE_TARGET", "OPWEAVE_DUMP"):
     os.environ.pop(_name, None)
+# With OPWEAVE_CUDA=driver, the same tests run on a real card.
+os.environ.setdefault("OPWEAVE_CUDA", "sim")
+
+_PATHS = {
+    "fused": {"fuse": "always"},
+    "unfused": {"fuse": "never"},
+    "reference": {"device": "reference"},
+    "cuda-fused": {"device": "cuda", "fuse": "always"},
+    "cuda-unfused": {"device": "cuda", "fuse": "never"},
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cuda", action="store_true", help="run tests/cuda, and the operator suite on the device cuda")
+
+
+def pytest_generate_tests(metafunc):
+    if "each_path" in metafunc.fixturenames:
+        on_cuda = metafunc.config.getoption("--cuda") or metafunc.definition.path.parent.name == "cuda"
+        metafunc.parametrize("each_path", [name for name in _PATHS if ("cuda" in name) == on_cuda], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--cuda"):
+        items[:] = [item for item in items if item.path.parent.name == "cuda" or _is_for_any_device(item)]
+
+
+def _is_for_any_device(item):
+    return "each_path" in item.fixturenames and not item.get_closest_marker("host_only")
 
 
 def pytest_unconfigure():
     _cache.cleanup()
 
 
-@pytest.fixture(params=["fused", "unfused", "reference"])
+@pytest.fixture
 def each_path(request):
     """Runs the test on each of the ways that a graph can be executed."""
     import opweave as ow
 
-    settings = {"fused": {"fuse": "always"}, "unfused": {"fuse": "never"}, "reference": {"device": "reference"}}
-    with ow.context(**settings[request.param]):
-        yield request.param
+    if "cuda" in request.param:
+        request.getfixturevalue("checked_cuda")
+    with ow.context(**_PATHS[request.param]):
+        yield request.param.removeprefix("cuda-")
+
+
+@pytest.fixture
+def checked_cuda(monkeypatch):
+    import cuda_tools
+
+    with cuda_tools.assembling_every_kernel(monkeypatch), cuda_tools.strict_simulation(monkeypatch):
+        yield

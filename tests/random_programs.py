@@ -4,7 +4,7 @@ A program is written over the sizes `a`, `b` and `c`, and comes with several val
 NumPy accepts it for all of those, and if its result cannot depend on the order of a reduction. Results are therefore
 compared exactly. The exception is `var`, whose result no other line uses.
 
-To try more seeds than the tests do: `python tests/random_programs.py small 0 1000`.
+To try more seeds than the tests do: `python tests/random_programs.py small 0 1000`. Add `cuda` for that device.
 """
 
 import math
@@ -348,6 +348,10 @@ def settings_for(seed):
     ]
 
 
+def cuda_settings_for(seed):
+    return [{"device": "cuda", "fuse": "always", "deterministic": seed % 2 == 1}, {"device": "cuda", "fuse": "never"}]
+
+
 def check(program, all_settings):
     for sizes in program.sizes:
         expected = Run(np, sizes).do(*program.lines).reads
@@ -369,6 +373,6 @@ if __name__ == "__main__":
     for seed in range(int(sys.argv[2]), int(sys.argv[3])):
         print(sys.argv[1], seed, flush=True)
         try:
-            check(generate(seed, sys.argv[1]), settings_for(seed))
+            check(generate(seed, sys.argv[1]), (cuda_settings_for if "cuda" in sys.argv else settings_for)(seed))
         except AssertionError as error:
             print(error, repr(error.__cause__), sep="\n")

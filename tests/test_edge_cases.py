@@ -96,7 +96,7 @@ def test_indexes_past_32_bits_in_memory(fuse):
     a = np.zeros(2**31 + 5, "int8")  # untouched pages take no memory
     a[-2] = 7
     with ow.context(fuse=fuse):
-        x = ow.asarray(a, copy=False)
+        x = ow.from_dlpack(a, device=ow.__array_namespace_info__().default_device())
         assert int(ow.max(x)) == 7
         assert (x + 1)[-3:].tolist() == [1, 8, 1]
 

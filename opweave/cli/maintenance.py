@@ -16,6 +16,7 @@ import numpy as np
 import typer
 
 from opweave.backends import backend_for, devices
+from opweave.backends.cuda.device.driver import Unavailable
 from opweave.cli import options
 from opweave.cli.output import print_json, print_table
 from opweave.runtime import disk_cache
@@ -95,6 +96,14 @@ def _device(device: str) -> str:
     return f"{type(backend_for(device)).__name__} ran a test kernel correctly"
 
 
+def _absent(kind: str) -> str:
+    """A machine without a card is not ill, but its owner may wonder why."""
+    try:
+        return _device(kind)
+    except Unavailable as error:
+        return f"not available: {error}"
+
+
 def doctor(as_json: options.Json = False) -> None:
     """Check the installation: versions, CPU, cache, plugins, and a kernel on each back end."""
     checks: dict[str, Callable[[], str]] = {
@@ -104,6 +113,7 @@ def doctor(as_json: options.Json = False) -> None:
         "plugins": _plugins,
     }
     checks |= {f"device {name}": partial(_device, name) for name in devices()}
+    checks.setdefault("device cuda", partial(_absent, "cuda"))
     results: list[dict[str, Any]] = []
     for name, check in checks.items():
         try:

@@ -109,13 +109,11 @@ def _in_c(name, signature):
     return ctypes.cast(_kept[-1], ctypes.c_void_p).value
 
 
-def build(folder):
+def install(folder):
+    """The bindings use a libcuda that the process has loaded already."""
     command = ["cc", "-shared", "-fPIC", "-xc", "-", "-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.1"]
     subprocess.run(command, input=_SOURCE, text=True, check=True)
-
-
-def install():
-    """In a process whose LD_LIBRARY_PATH starts with the folder."""
     addresses = {name.encode(): _in_c(name, signature) for name, signature in _SIGNATURES.items()}
     _kept.append(find := ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)(addresses.get))
-    ctypes.c_void_p.in_dll(ctypes.CDLL("libcuda.so.1"), "find").value = ctypes.cast(find, ctypes.c_void_p).value
+    library = ctypes.CDLL(str(folder / "libcuda.so.1"))
+    ctypes.c_void_p.in_dll(library, "find").value = ctypes.cast(find, ctypes.c_void_p).value

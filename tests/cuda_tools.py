@@ -1,0 +1,98 @@
+"""NVIDIA's tools, for the tests that need them. In CI a missing one is a failure, and elsewhere a skip."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from opweave.backends.cuda import codegen
+from opweave.backends.cuda.sim import driver as sim
+from opweave.runtime.device_heap import DeviceHeap
+
+ARCHITECTURES = (80, 90)
+IS_SIMULATED = os.environ["OPWEAVE_CUDA"] == "sim"
+simulated_only = pytest.mark.skipif(not IS_SIMULATED, reason="it looks into the stand-in driver")
+
+_assembled = set()
+_assembler = ThreadPoolExecutor(os.cpu_count())
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") and sys.platform == "linux" else pytest.skip)(f"needs {what}")
+
+
+def bindings():
+    try:
+        return import_module("cuda.bindings.driver")
+    except ImportError:
+        missing("cuda-bindings")
+
+
+@cache
+def _ptxas():
+    from_wheels = (path for folder in sys.path for path in Path(folder).glob("nvidia/*/bin/ptxas"))
+    return next(from_wheels, None) or shutil.which("ptxas")
+
+
+def assemble(code, architecture):
+    """What ptxas says of the kernel's registers and spills."""
+    command = [_ptxas() or missing("ptxas"), "-v", f"-arch={architecture}", "-o", os.devnull, "-"]
+    finished = subprocess.run(command, input=code, capture_output=True, check=False)
+    assert finished.returncode == 0, f"ptxas -arch={architecture}:\n{finished.stderr.decode()}{code.decode()}"
+    return finished.stderr.decode()
+
+
+@contextlib.contextmanager
+def assembling_every_kernel(monkeypatch):
+    """Each kernel is assembled as the test goes on, for those of the architectures that can run its PTX."""
+    compile_module, jobs = codegen.compile, []
+
+    def noting(build, capability):
+        code = build()
+        for architecture in ARCHITECTURES:
+            if architecture >= capability and (code, architecture) not in _assembled:
+                _assembled.add((code, architecture))
+                jobs.append(_assembler.submit(assemble, code, f"sm_{architecture}"))
+        return code
+
+    def compile_and_note(module, capability):
+        program, builders = compile_module(module, capability)
+        return program, {key: partial(noting, build, capability) for key, build in builders.items()}
+
+    monkeypatch.setattr(codegen, "compile", compile_and_note)
+    yield
+    for job in jobs:
+        job.result()
+
+
+@contextlib.contextmanager
+def strict_simulation(monkeypatch):
+    """A block from the cache counts as unwritten, and a fault neither goes unseen nor outlives the test."""
+    if not IS_SIMULATED:
+        yield
+        return
+    take = DeviceHeap.take
+
+    def take_and_forget(heap, capacity):
+        address, context = take(heap, capacity), heap.memory.context
+        with sim._lock:
+            stream = sim._objects[int(context.stream)]
+            stream.queue(partial(stream.context.memory.forget, address, capacity))
+        return address
+
+    monkeypatch.setattr(DeviceHeap, "take", take_and_forget)
+    yield
+    contexts = [sim._objects[int(handle)] for handle in sim._primary]
+    try:
+        for context in contexts:
+            context.finish([work for stream in context.streams for work in stream.last])
+    finally:
+        for context in contexts:
+            context.fault = None
