@@ -60,6 +60,9 @@ def fits(dtype: str) -> list[Fit]:
     def log_of_ratio(s: mpf) -> mpf:
         return 2 * mp.atanh(s / 2)
 
+    def flattened_erfc(x: mpf) -> mpf:
+        return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
     # A range reduction picks its multiple with a rounded constant, so the remainder can overshoot a little.
     ln2, pi = mp.ln2 * mpf("1.001"), mp.pi * mpf("1.004")
     ratio_reach = 2 * (mp.sqrt(2) - 1) / (mp.sqrt(2) + 1)
@@ -121,6 +124,14 @@ def fits(dtype: str) -> list[Fit]:
             (mpf(0), mpf(terms(4, 6))),
             lambda x: mp.log(mp.erfc(x), 2) / x,
             lambda x: x * mp.ln2 * (mp.erfc(x) + erfc_floor) / mp.erf(x),
+        ),
+        Fit(
+            "ERFC",
+            "(1 + 2x) exp(x**2) erfc(x) = 1 + P((x - 3) / (x + 3))",
+            terms(11, 23),
+            (mpf(-1), mpf(terms(15, 25)) / terms(27, 31)),
+            lambda q: flattened_erfc(3 * (1 + q) / (1 - q)) - 1,
+            lambda q: mpf(1),
         ),
     ]
 

@@ -24,7 +24,7 @@ def evaluate(name: str, *arguments: np.ndarray) -> np.ndarray:
 
 def reference(name: str, *arguments: np.ndarray) -> np.ndarray:
     """The function in float64, from NumPy or the C library."""
-    function = np.vectorize(math.erf) if name == "erf" else getattr(np, name)
+    function = np.vectorize(getattr(math, name)) if name in ("erf", "erfc") else getattr(np, name)
     with np.errstate(all="ignore"):
         return function(*(argument.astype(np.float64) for argument in arguments))
 

@@ -29,7 +29,8 @@ _COMMENT_OR_STRING = re.compile(r'//.*|"(?:[^"\\\n\v\f]|\\["nt\\]|\\[0-9A-Fa-f]{
 
 class _Context(Context):
     def get_optional_op(self, name: str, **options: object) -> type[Operation] | None:
-        return op_class(OPERATORS[name]) if name in OPERATORS else super().get_optional_op(name)
+        # PyTorch has a namespace `prims` too. Its operators dissolve, so in the IR such a name is the primitive.
+        return super().get_optional_op(name) or (op_class(OPERATORS[name]) if name in OPERATORS else None)
 
 
 def new_context(dialects: Iterable[Dialect] = ()) -> Context:

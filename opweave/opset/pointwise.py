@@ -175,6 +175,10 @@ def elu(x: Value, alpha: Operand, scale: Operand, input_scale: Operand) -> Value
     return _scaled(where(x > 0, x, _scaled(elementwise("expm1", _scaled(x, input_scale)), alpha)), scale)
 
 
+def multiply_add(x: Value, y: Value, z: Value) -> Value:
+    return prims.fma(x, y, z) if x.dtype.is_float else x * y + z
+
+
 def sigmoid(x: Value) -> Value:
     # exp(-|x|) cannot overflow, so the far negative tail keeps its digits.
     small = prims.exp(-abs(x))

@@ -87,6 +87,7 @@ FUNCTIONS = {
     "acosh": Elementwise(1, _FLOAT, cost=44),
     "atanh": Elementwise(1, _FLOAT, cost=40),
     "erf": Elementwise(1, _FLOAT, cost=32),
+    "erfc": Elementwise(1, _FLOAT, cost=56),
     "hypot": Elementwise(2, _FLOAT, cost=20),
 }
 

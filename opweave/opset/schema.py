@@ -11,6 +11,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+# PyTorch prints these defaults as the numbers that they have in its enumerations.
+_NUMBERED: dict[tuple[str, str | None], str] = {
+    ("MemoryFormat", "0"): "contiguous_format",
+    ("ScalarType", "4"): "int64",
+}
+
 
 class SchemaError(ValueError):
     pass
@@ -73,6 +79,8 @@ class Argument:
             value = ast.literal_eval(self.default_text or "None")
         except (ValueError, SyntaxError):
             return self.default_text
+        if (self.type.base, self.default_text) in _NUMBERED:
+            return _NUMBERED[self.type.base, self.default_text]
         return tuple(value) if isinstance(value, list) else value
 
 

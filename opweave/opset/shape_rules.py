@@ -20,6 +20,8 @@ from opweave.opset.types import SCALAR_TYPES, Defaults, Inferred, ScalarType, Te
 if TYPE_CHECKING:
     from opweave.opset.operator import Operator
 
+CHANNELS_LAST_RANKS: dict[str | None, int] = {"channels_last": 4, "channels_last_3d": 5}
+
 
 def normal_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
@@ -104,7 +106,7 @@ def check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
-def _check_layout(layout: str | None, pin_memory: bool | None = None) -> None:
+def check_layout(layout: str | None, pin_memory: bool | None = None) -> None:
     check_choice("layout", layout, (None, "strided"))
     check_choice("pin_memory", pin_memory, (None, False))
 
@@ -124,13 +126,26 @@ def to_copy(
     non_blocking: bool,
     memory_format: str | None,
 ) -> Inferred:
-    _check_layout(layout, pin_memory)
-    check_choice("memory_format", memory_format, (None, "preserve_format", "contiguous_format"))
+    check_layout(layout, pin_memory)
     if device not in (None, x.device):
         raise ValueError(f"cannot copy from {x.device} to {device}; use to_device")
-    if memory_format == "contiguous_format":
-        return Inferred(tensor_type(dtype or x.dtype, x.shape, x.device))
-    return Inferred(_laid_out_like([x], dtype or x.dtype, x.device))
+    return Inferred(tensor_type(dtype or x.dtype, x.shape, x.device, strides_like(x.shape, x.strides, memory_format)))
+
+
+def strides_like(shape: Ints, steps: Ints, memory_format: str | None) -> Ints:
+    """Those of a new tensor that is modelled on another."""
+    if memory_format not in (None, "preserve_format"):
+        return strides_in_format(shape, memory_format)
+    return strides.contiguous(shape) if strides.is_contiguous(shape, steps) else strides.like_operands(shape, [steps])
+
+
+def strides_in_format(shape: Ints, memory_format: str | None) -> Ints:
+    check_choice("memory_format", memory_format, (None, "contiguous_format", *CHANNELS_LAST_RANKS))
+    if memory_format not in CHANNELS_LAST_RANKS:
+        return strides.contiguous(shape)
+    if len(shape) != (rank := CHANNELS_LAST_RANKS[memory_format]):
+        raise ValueError(f"{memory_format} needs {rank} dimensions, and the shape is {shape}")
+    return strides.dense(shape, (0, *range(2, rank), 1))
 
 
 def full(
@@ -143,7 +158,7 @@ def full(
     device: str | None,
     pin_memory: bool | None,
 ) -> Inferred:
-    _check_layout(layout, pin_memory)
+    check_layout(layout, pin_memory)
     fill_value = SCALAR_TYPES.get(type(fill_value), fill_value)
     dtype = dtype or (defaults.floating if fill_value.dtype.is_float else fill_value.dtype)
     return Inferred(tensor_type(dtype, size, device or defaults.device), {"device": None})

@@ -129,6 +129,26 @@ def squeeze_shape(op: Operator, defaults: Defaults, x: TensorType, dim: Ints) ->
     return Inferred(view, {"dim": dim})
 
 
+def diagonal_shape(op: Operator, defaults: Defaults, x: TensorType, offset: int, dim1: int, dim2: int) -> Inferred:
+    dim1, dim2 = normal_axes((dim1, dim2), x.ndim)
+    row, column = max(-offset, 0), max(offset, 0)
+    length = max(min(x.shape[dim1] - row, x.shape[dim2] - column), 0)
+    kept = [axis for axis in range(x.ndim) if axis not in (dim1, dim2)]
+    view = x.viewed(
+        (*(x.shape[axis] for axis in kept), length),
+        (*(x.strides[axis] for axis in kept), x.strides[dim1] + x.strides[dim2]),
+    )
+    start = row * x.strides[dim1] + column * x.strides[dim2] if length else 0
+    return Inferred(view, {"offset": offset if length else 0, "dim1": dim1, "dim2": dim2}, start)
+
+
+def diagonal_index(source: Shape, shape: Shape, offset: int, dim1: int, dim2: int) -> Index:
+    *kept, along = indexing.identity(shape)
+    for axis, start in sorted([(dim1, max(-offset, 0)), (dim2, max(offset, 0))]):
+        kept.insert(axis, along + start)
+    return tuple(kept)
+
+
 def reshape_index(source: Shape, shape: Shape, argument: object) -> Index:
     return indexing.reshape(source, shape)
 

@@ -42,6 +42,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "lt": np.less,
     "le": np.less_equal,
     "erf": _in_float64(math.erf),
+    "erfc": _in_float64(math.erfc),
     "convert": np.asarray,
 }
 

@@ -23,12 +23,20 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
     return _product(a, b, 3)
 
 
-def addmm(bias: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
+def addmm(bias: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float, rank: int = 2) -> Tensor:
     dtype = a.dtype
     if dtype.is_half and b.dtype is dtype:
-        return addmm(*(x.astype(dtype.working) for x in (bias, a, b)), beta, alpha).astype(dtype)
-    product = _product(a, b, 2)
+        return addmm(*(x.astype(dtype.working) for x in (bias, a, b)), beta, alpha, rank).astype(dtype)
+    product = _product(a, b, rank)
+    if bias.dtype is not dtype:
+        raise TypeError(f"the operands must have one dtype, not {bias.dtype} and {dtype}")
+    if dtype.is_integer:
+        beta, alpha = int(beta), int(alpha)
     bias = call("aten.expand", bias, product.shape)
     product = product if alpha == 1 else product * alpha
     # With a beta of zero, not even a NaN in the bias is seen.
     return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
+
+
+def baddbmm(bias: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
+    return addmm(bias, a, b, beta, alpha, rank=3)

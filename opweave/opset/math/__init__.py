@@ -6,7 +6,7 @@ They depend on IEEE arithmetic exactly as written: a back end must not reassocia
 from collections.abc import Callable
 
 from opweave.opset.builder import Value
-from opweave.opset.math.error_function import erf
+from opweave.opset.math.error_function import erf, erfc
 from opweave.opset.math.exponential import exp, expm1
 from opweave.opset.math.hyperbolic import cosh, sinh, tanh
 from opweave.opset.math.hypotenuse import hypot
@@ -38,5 +38,6 @@ EXPANSIONS: dict[str, Callable[..., Value]] = {
     "acosh": acosh,
     "atanh": atanh,
     "erf": erf,
+    "erfc": erfc,
     "hypot": hypot,
 }

@@ -1,13 +1,16 @@
-"""erf."""
+"""erf and erfc."""
 
 from opweave.opset.builder import Value
 from opweave.opset.dtypes import float32, float64
-from opweave.opset.math.coefficients import ERF, EXP2M1
+from opweave.opset.math.coefficients import ERF, ERFC, EXP2M1
+from opweave.opset.math.exponential import exp
 from opweave.opset.math.floats import at_most, format_of, polynomial, power_of_two, round_product
-from opweave.opset.prims import copysign, fma
+from opweave.opset.prims import copysign, fma, where
 
 # Here erf has rounded to 1, and the fit ends.
 _SATURATED = {float32: 4.0, float64: 6.0}
+# Here erfc has rounded to 0, and its fit ends.
+_VANISHED = {float32: 10.5, float64: 28.0}
 
 
 def erf(x: Value) -> Value:
@@ -19,3 +22,19 @@ def erf(x: Value) -> Value:
     scale = power_of_two(exponent, x.dtype)
     # This is -erf(|x|).
     return copysign(fma(scale * r, polynomial(r, EXP2M1[x.dtype]), scale - 1.0), x)
+
+
+def erfc(x: Value) -> Value:
+    """erfc(x) = exp(-x**2) (1 + P(q)) / (1 + 2x), which keeps its relative accuracy where 1 - erf(x) has none."""
+    magnitude = at_most(abs(x), _VANISHED[x.dtype])
+    q = (magnitude - 3.0) / (magnitude + 3.0)
+    flattened = polynomial(q, ERFC[x.dtype])
+    square = magnitude * magnitude
+    # exp would magnify the rounding of the square, so what was lost is put back.
+    flattened = fma(flattened + 1.0, fma(-magnitude, magnitude, square), flattened)
+    # One step of Newton's method, on a residual that 1 + P and 1 + 2x enter unrounded.
+    inverse = 1.0 / fma(magnitude, 2.0, 1.0)
+    ratio = fma(flattened, inverse, inverse)
+    ratio = fma(fma(ratio, -2.0 * magnitude, 1.0) + (flattened - ratio), inverse, ratio)
+    tail = ratio * exp(-square)
+    return where(x < 0, 2.0 - tail, tail)

@@ -1,0 +1,74 @@
+"""Formulas of a few pointwise calls."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from opweave.frontend.dispatcher import call
+from opweave.frontend.tensor import Tensor
+from opweave.opset import promotion
+from opweave.opset.dtypes import DType, Kind
+from opweave.opset.promotion import Promotable
+from opweave.runtime.settings import active
+
+fma = partial(call, "opweave.fma")
+
+
+def _widened(*tensors: Tensor) -> tuple[DType, list[Any]]:
+    """The dtype that the tensors promote to, and each in the dtype that it is computed in."""
+    operands = [Promotable(x.dtype, x.ndim) for x in tensors]
+    dtype = promotion.common_dtype(operands, active.get().settings.defaults.floating)
+    return dtype, [x.astype(dtype.working, copy=False) for x in tensors]
+
+
+def _factor(value: Any, dtype: DType) -> Any:
+    return value if dtype.kind >= Kind.FLOAT else int(value)
+
+
+def addcmul(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
+    dtype, (x, first, second) = _widened(x, first, second)
+    return (x + first * _factor(value, dtype) * second).astype(dtype, copy=False)
+
+
+def addcdiv(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
+    if max(first.dtype.kind, second.dtype.kind) < Kind.FLOAT:
+        raise TypeError(f"cannot divide {first.dtype} by {second.dtype}; one of them must be a float")
+    dtype, (x, first, second) = _widened(x, first, second)
+    return (x + first * value / second).astype(dtype, copy=False)
+
+
+def lerp(start: Tensor, end: Tensor, weight: Any) -> Tensor:
+    """From the nearer end, so that weights of 0 and 1 give the ends exactly."""
+    if start.dtype is not end.dtype and start.ndim and end.ndim:
+        raise TypeError(f"the ends must have one dtype, not {start.dtype} and {end.dtype}")
+    dtype, (start, end) = _widened(start, end)
+    if isinstance(weight, Tensor):
+        weight = weight.astype(start.dtype, copy=False)
+    else:
+        weight = call("aten.full", (), weight, dtype=start.dtype, device=start.device)
+    gap = end - start
+    between = call("aten.where.self", abs(weight) < 0.5, start + weight * gap, end - gap * (1 - weight))
+    return between.astype(dtype, copy=False)
+
+
+def exp2(x: Tensor) -> Tensor:
+    return call("aten.pow.Tensor_Tensor", 2.0, x)
+
+
+def nan_to_num(x: Tensor, nan: float | None, posinf: float | None, neginf: float | None) -> Tensor:
+    if not x.dtype.is_float:
+        return call("aten.clone", x)
+    largest = float(x.dtype.limits.max)
+    infinite = call("aten.isinf", x)
+    finite = call("aten.where.self", call("aten.isnan", x), 0.0 if nan is None else nan, x)
+    finite = call("aten.where.self", infinite & (x > 0), largest if posinf is None else posinf, finite)
+    return call("aten.where.self", infinite & (x < 0), -largest if neginf is None else neginf, finite)
+
+
+def masked_fill(x: Tensor, mask: Tensor, value: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        value = call("aten.full", (), value, dtype=x.dtype, device=x.device)
+    elif value.ndim:
+        raise ValueError(f"the value must have no dimensions, and its shape is {value.shape}")
+    return call("aten.where.self", mask, value.astype(x.dtype, copy=False), x).contiguous()
