@@ -20,7 +20,7 @@ from opweave.opset.expr import Expr, Shape, Size, substitute
 
 T = TypeVar("T")
 
-OWN_DIALECTS = ("ow", "aten", "opweave", "prims", "fused", "loop")
+OWN_DIALECTS = ("ow", "aten", "opweave", "prims", "fused", "loop", "gpu")
 
 
 class ValueType(Data[tuple[DType, Shape | None, int]], TypeAttribute):

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from opweave.ir import loops, prims
+from opweave.ir import gpu, loops, prims
 from opweave.ir.core import OWN_DIALECTS, FuncOp, Function, Op, ValueType, YieldOp, ops_of, sizes_in, type_of
 from opweave.ir.graph import GraphOp
 from opweave.ir.inference import Inference
@@ -21,7 +21,7 @@ STAGES = ("graph", "prims", "fused", "loops")
 # Half of a thread's stack. Past its end a kernel would crash the process.
 _MOST_SCRATCH_BYTES = 4 << 20
 _SCALAR_PRIMS = (prims.ElementwiseOp, prims.ConstantOp, prims.LookupOp)
-_IN_KERNELS = tuple(op for op in loops.LOOP_OPS if op not in (loops.KernelOp, loops.LaunchOp))
+_IN_KERNELS = tuple(op for op in loops.LOOP_OPS + gpu.GPU_OPS if op not in (loops.KernelOp, loops.LaunchOp))
 _IN_FUNCTIONS: dict[str, tuple[type[Op], ...]] = {
     # Primitives too, since a plugin may decompose an operator its own way.
     "graph": (GraphOp, prims.PrimOp),
@@ -78,7 +78,8 @@ class _Verifier:
         if isinstance(function, loops.KernelOp):
             self.check_symbols(function, [function.work], symbols)
             self.scratch_bytes = 0
-            self.block(function.body, (*_IN_KERNELS, *_SCALAR_PRIMS), symbols | {loops.PART, loops.PARTS}, True)
+            symbols |= {loops.PART, loops.PARTS, gpu.THREAD}
+            self.block(function.body, (*_IN_KERNELS, *_SCALAR_PRIMS), symbols, True)
         else:
             assert isinstance(function, FuncOp)
             self.inference = Inference(function)
@@ -128,6 +129,8 @@ class _Verifier:
             domain = type_of(op.operands[1]) if isinstance(op, prims.UpdateOp) else op.type
             symbols = symbols | set(indexing.dim_names(len(domain.shape)))
         elif isinstance(op, loops.Access | loops.IndexOp) and (op.type if results else op.moved).lanes > 1:  # type: ignore[union-attr]
+            symbols = symbols | {loops.LANE}
+        elif isinstance(op, gpu.LaneLetOp):
             symbols = symbols | {loops.LANE}
         elif isinstance(op, loops.LaunchOp):
             self.check_launch(op)

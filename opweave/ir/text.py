@@ -16,6 +16,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
 from opweave.ir.core import FuncOp, Literal, ValueType, YieldOp, functions
+from opweave.ir.gpu import GPU_OPS
 from opweave.ir.graph import op_class
 from opweave.ir.loops import LOOP_OPS
 from opweave.ir.prims import PRIMS, FusedKernelOp
@@ -40,13 +41,14 @@ def new_context(dialects: Iterable[Dialect] = ()) -> Context:
     context.load_dialect(Dialect("prims", list(PRIMS.values())))
     context.load_dialect(Dialect("fused", [FusedKernelOp]))
     context.load_dialect(Dialect("loop", list(LOOP_OPS)))
+    context.load_dialect(Dialect("gpu", list(GPU_OPS)))
     for dialect in {id(dialect): dialect for dialect in dialects}.values():  # a Dialect has no hash
         context.load_dialect(dialect)
     return context
 
 
 def op_names() -> list[str]:
-    classes: list[type[Operation]] = [FuncOp, YieldOp, FusedKernelOp, *PRIMS.values(), *LOOP_OPS]
+    classes: list[type[Operation]] = [FuncOp, YieldOp, FusedKernelOp, *PRIMS.values(), *LOOP_OPS, *GPU_OPS]
     return [*OPERATORS, *(op.name for op in classes)]
 
 

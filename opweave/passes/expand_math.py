@@ -18,7 +18,7 @@ from opweave.ir.core import replace, type_of, walk
 from opweave.ir.loops import KernelOp, kernels
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset.builder import Value
-from opweave.opset.dtypes import DType
+from opweave.opset.dtypes import DType, float32
 from opweave.opset.expr import Shape
 from opweave.opset.math import EXPANSIONS, halves
 
@@ -26,19 +26,21 @@ from opweave.opset.math import EXPANSIONS, halves
 @dataclass(frozen=True)
 class ExpandMath(ModulePass):
     name = "expand-math"
+    keep_halves: bool = False  # the target converts between float32 and the halves by itself
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in kernels(op):
             constants: dict[Any, SSAValue] = {}
             for call in walk(kernel):
-                if isinstance(call, ElementwiseOp) and (expand := _expansion(call)):
+                if isinstance(call, ElementwiseOp) and (expand := _expansion(call, self.keep_halves)):
                     builder = _SharedConstants(call, kernel, constants)
                     replace(call, expand(*map(builder.value, call.operands)).handle)
 
 
-def _expansion(call: ElementwiseOp) -> Callable[..., Value] | None:
-    if call.primitive == "convert" and (call.type.dtype.is_half or type_of(call.operands[0]).dtype.is_half):
-        return partial(halves.convert, dtype=call.type.dtype)
+def _expansion(call: ElementwiseOp, keep_halves: bool) -> Callable[..., Value] | None:
+    ends = (call.type.dtype, type_of(call.operands[0]).dtype)
+    if call.primitive == "convert" and any(dtype.is_half for dtype in ends):
+        return None if keep_halves and float32 in ends else partial(halves.convert, dtype=call.type.dtype)
     return EXPANSIONS.get(call.primitive)
 
 

@@ -44,6 +44,14 @@ class SplitReductions(ModulePass):
                 for reduction, (position, is_flat) in zip(reductions, reads):
                     self._split(reduction, position, is_flat)
 
+    def band_length(self, count: Size, results: Size, stride: int) -> int:
+        """How many of `count` rows, which lie `stride` apart, to fold at a time."""
+        return max(_LEAST_BAND, self.block // stride)
+
+    def are_too_few(self, count: Size, results: Size) -> bool:
+        """Whether this many folds of `count` elements would leave threads idle."""
+        return isinstance(results, int) and results < _ENOUGH_RESULTS
+
     def _split(self, reduction: ReduceOp, position: Size, is_flat: bool) -> None:
         x, axes = IRBuilder(reduction).value(reduction.operands[0]), reduction.axes
         strides = [_stride(position, axis) for axis in range(len(x.shape))]
@@ -55,11 +63,9 @@ class SplitReductions(ModulePass):
 
         count, results = product(x.shape[axis] for axis in axes), product(reduction.type.shape)
         if down_columns:
-            block = max(_LEAST_BAND, self.block // min(strides[axis] or self.block for axis in axes))
-        elif isinstance(results, int) and results < _ENOUGH_RESULTS:
-            block = self.block
+            block = self.band_length(count, results, min(strides[axis] or self.block for axis in axes))
         else:
-            block = 0
+            block = self.block if self.are_too_few(count, results) else 0
         if block and (not isinstance(count, int) or count > UNROLL_LIMIT * block):
             if is_flat and results == 1:
                 x, axes = prims.reshape(x, (count,)), (0,)

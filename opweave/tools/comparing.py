@@ -44,7 +44,7 @@ class Mismatch(NamedTuple):
 
 
 def is_interpretable(module: ModuleOp) -> bool:
-    return all(op.dialect_name() in OWN_DIALECTS for op in module.walk() if op is not module)
+    return {op.dialect_name() for op in module.walk() if op is not module} <= set(OWN_DIALECTS) - {"gpu"}
 
 
 def inexact_ops(module: ModuleOp) -> list[Op]:

@@ -1,0 +1,152 @@
+"""The `gpu` dialect: what a kernel of the loops stage needs to run on blocks of threads.
+
+Every thread runs the whole kernel, and the symbol `thread` numbers those of a block. A vector is several values in the
+registers of one thread. A *team* is `size` threads whose numbers lie `stride` apart; both are powers of two.
+"""
+
+from __future__ import annotations
+
+from opweave.ir.core import SIZE, Op, Property, element, require, type_of
+from opweave.ir.loops import LetOp, Loop, ScratchOp, StoreOp
+from opweave.opset.expr import Size
+from opweave.opset.primitives import REDUCTIONS
+
+THREAD = "thread"
+WARP = 32
+MOST_THREADS = 1024
+
+
+class GridOp(Loop):
+    """A loop whose iterations are dealt out to blocks of `threads` threads."""
+
+    name = "gpu.grid"
+    operand_count = result_count = 0
+    threads = Property[int](int)
+
+    def check(self) -> None:
+        require((self.start, self.step) == (0, 1), "must count from 0 in steps of 1")
+        require(
+            self.threads in range(WARP, MOST_THREADS + 1, WARP), f"needs whole warps, {MOST_THREADS} threads at most"
+        )
+
+
+def threads_around(op: Op) -> int:
+    """The size of the blocks that run `op`."""
+    outer = op.parent_op()
+    while outer is not None and not isinstance(outer, GridOp):
+        outer = outer.parent_op()
+    if outer is None:
+        raise ValueError(f"{op.name} must be inside a gpu.grid")
+    return outer.threads
+
+
+class LaneLetOp(LetOp):
+    """Names an expression that has a value for each lane of a vector."""
+
+    name = "gpu.let"
+
+
+class GuardedStoreOp(StoreOp):
+    """A store by the lanes for which every expression in `when` is positive."""
+
+    name = "gpu.store"
+    when = Property[tuple[Size, ...]](tuple, ())
+
+    def check(self) -> None:
+        super().check()
+        require(all(isinstance(guard, SIZE) for guard in self.when), "'when' must list expressions")
+
+
+class AtomicAddOp(GuardedStoreOp):
+    """Adds to an element, whichever other threads do so too."""
+
+    name = "gpu.atomic_add"
+
+    def check(self) -> None:
+        super().check()
+        require(self.moved.dtype.is_bool or self.moved.dtype.bits >= 16, "there is no atomic addition of bytes")
+
+
+class SharedOp(ScratchOp):
+    """A buffer that the threads of a block share."""
+
+    name = "gpu.shared"
+
+
+class BarrierOp(Op):
+    """Waits for every thread of the block, and for their stores."""
+
+    name = "gpu.barrier"
+    operand_count = result_count = 0
+
+
+class ExchangeOp(Op):
+    """The operand of another thread of the warp: the one at the place `source`, or else at its own xor `flip`."""
+
+    name = "gpu.shuffle"
+    operand_count = 1
+    source = Property[Size](SIZE, 0)
+    flip = Property[int](int, 0)
+
+    def check(self) -> None:
+        require(type_of(self.operands[0]) == self.type == element(self.type.dtype), "moves one scalar")
+
+
+class _Combining(Op):
+    kind = Property[str](str)
+
+    def check(self) -> None:
+        require(self.kind in REDUCTIONS, f"the kinds are {', '.join(REDUCTIONS)}")
+
+
+class FoldLanesOp(_Combining):
+    """Folds the lanes of a vector for which every expression in `when` is positive."""
+
+    name = "gpu.fold_lanes"
+    operand_count = 1
+    when = Property[tuple[Size, ...]](tuple, ())
+
+    def check(self) -> None:
+        super().check()
+        require(self.type == element(type_of(self.operands[0]).dtype), "gives a scalar of its operand's dtype")
+        require(all(isinstance(guard, SIZE) for guard in self.when), "'when' must list expressions")
+
+
+class ScanOp(_Combining):
+    """From `terms, before`: the running fold over the lanes of a team, thread by thread, and its last value."""
+
+    name = "gpu.scan"
+    operand_count = result_count = 2
+    size = Property[int](int, 1)
+    # Whether the terms must be combined strictly from the left. The team is then a warp at most.
+    in_order = Property[bool](bool, False)
+
+    def check(self) -> None:
+        super().check()
+        terms, before = map(type_of, self.operands)
+        require(before == element(terms.dtype) and self.operand_types == self.result_types, "the types must agree")
+        require(self.size.bit_count() == 1 and (self.size <= WARP or not self.in_order), "the team has the wrong size")
+
+
+class ReduceOp(Op):
+    """Gives every thread of a team the fold of their operands: number `n` by the reduction `kinds[n]`."""
+
+    name = "gpu.reduce"
+    result_count = None
+    kinds = Property[tuple[str, ...]](tuple)
+    size = Property[Size](SIZE)
+    stride = Property[int](int, 1)
+
+    def check(self) -> None:
+        require(
+            self.operand_types == self.result_types and len(self.kinds) == len(self.results), "the types must agree"
+        )
+        require(all(kind in REDUCTIONS for kind in self.kinds), f"the kinds are {', '.join(REDUCTIONS)}")
+        is_whole = self.size.bit_count() == 1 if isinstance(self.size, int) else self.stride == 1
+        require(is_whole and self.stride.bit_count() == 1, "the team has the wrong size")
+
+
+GPU_OPS: tuple[type[Op], ...] = (
+    *(GridOp, LaneLetOp, GuardedStoreOp, AtomicAddOp, SharedOp, BarrierOp),
+    *(ExchangeOp, FoldLanesOp, ScanOp, ReduceOp),
+)
