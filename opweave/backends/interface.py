@@ -21,6 +21,7 @@ class Options(NamedTuple):
 
     target: str = "host"
     fast_math: bool = False
+    deterministic: bool = False
 
 
 class DeviceMemory(ABC):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from opweave.ir.core import SIZE, Op, Property, element, require, type_of
 from opweave.ir.loops import LetOp, Loop, ScratchOp, StoreOp
+from opweave.opset.dtypes import DType
 from opweave.opset.expr import Size
 from opweave.opset.primitives import REDUCTIONS
 
@@ -57,14 +58,20 @@ class GuardedStoreOp(StoreOp):
         require(all(isinstance(guard, SIZE) for guard in self.when), "'when' must list expressions")
 
 
-class AtomicAddOp(GuardedStoreOp):
-    """Adds to an element, whichever other threads do so too."""
+class AtomicOp(GuardedStoreOp):
+    """Folds a value into an element, whichever other threads do so too."""
 
-    name = "gpu.atomic_add"
+    name = "gpu.atomic"
+    kind = Property[str](str)
 
     def check(self) -> None:
         super().check()
-        require(self.moved.dtype.is_bool or self.moved.dtype.bits >= 16, "there is no atomic addition of bytes")
+        require(self.kind in REDUCTIONS, f"the kinds are {', '.join(REDUCTIONS)}")
+        require(self.takes(self.moved.dtype), "no instruction updates a single byte")
+
+    @staticmethod
+    def takes(dtype: DType) -> bool:
+        return dtype.is_bool or dtype.bits >= 16
 
 
 class SharedOp(ScratchOp):
@@ -147,6 +154,6 @@ class ReduceOp(Op):
 
 
 GPU_OPS: tuple[type[Op], ...] = (
-    *(GridOp, LaneLetOp, GuardedStoreOp, AtomicAddOp, SharedOp, BarrierOp),
+    *(GridOp, LaneLetOp, GuardedStoreOp, AtomicOp, SharedOp, BarrierOp),
     *(ExchangeOp, FoldLanesOp, ScanOp, ReduceOp),
 )

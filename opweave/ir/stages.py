@@ -65,6 +65,12 @@ def verify(module: ModuleOp, stage: str, foreign_ops: bool = False) -> None:
         verifier.function(op)
 
 
+def _has_lanes(op: Op) -> bool:
+    if isinstance(op, loops.Access | loops.IndexOp):
+        return (op.moved if isinstance(op, loops.Access) else op.type).lanes > 1
+    return isinstance(op, gpu.LaneLetOp)
+
+
 class _Verifier:
     def __init__(self, module: ModuleOp, stage: str, foreign_ops: bool) -> None:
         self.kernels = {kernel.symbol: kernel for kernel in loops.kernels(module)}
@@ -128,9 +134,7 @@ class _Verifier:
         if isinstance(op, prims.ViewOp | prims.IotaOp | prims.UpdateOp | prims.GatherOp):
             domain = type_of(op.operands[1]) if isinstance(op, prims.UpdateOp) else op.type
             symbols = symbols | set(indexing.dim_names(len(domain.shape)))
-        elif isinstance(op, loops.Access | loops.IndexOp) and (op.type if results else op.moved).lanes > 1:  # type: ignore[union-attr]
-            symbols = symbols | {loops.LANE}
-        elif isinstance(op, gpu.LaneLetOp):
+        elif _has_lanes(op):
             symbols = symbols | {loops.LANE}
         elif isinstance(op, loops.LaunchOp):
             self.check_launch(op)

@@ -103,6 +103,7 @@ class Function:
         self.name = name
         self.result = result
         self.is_internal = False
+        self.convention = self.attributes = ""
         self.parameters = [Value(kind, f"%p{number}") for number, kind in enumerate(parameters)]
         self._numbers = itertools.count()
         self._block = "entry"
@@ -111,8 +112,9 @@ class Function:
 
     def __str__(self) -> str:
         lines = (line for entry in self._body for line in (entry if isinstance(entry, list) else [entry]))
-        linkage = "internal " * self.is_internal
-        head = f"define {linkage}{self.result} @{self.name}({', '.join(map(str, self.parameters))}) #0 {{"
+        signature = f"{self.result} @{self.name}({', '.join(map(str, self.parameters))}) #0"
+        words = ["define", "internal" * self.is_internal, self.convention, signature, self.attributes, "{"]
+        head = " ".join(filter(None, words))
         tail = "  ret void" if self.result == VOID else "  unreachable"
         return "\n".join(["", head, "entry:", *lines, tail, "}"])
 
@@ -167,7 +169,7 @@ class Function:
 
     def offset(self, pointer: Value, element: str, count: Value | int) -> Value:
         count = _like(constant(I64, 0), count)
-        return self.emit(count.type.of("ptr"), f"getelementptr {element}, {pointer}, {count}")
+        return self.emit(count.type.of(pointer.type.scalar), f"getelementptr {element}, {pointer}, {count}")
 
     def load(self, kind: Type, pointer: Value, align: int = 8) -> Value:
         return self.emit(kind, f"load {kind}, {pointer}, align {align}")
@@ -204,7 +206,7 @@ class Function:
         return Value(like.type, f"%v{next(self._numbers)}")
 
     @contextmanager
-    def count(self, start: Value, stop: Value, step: int = 1, carried: Sequence[Value] = ()) -> Iterator[Loop]:
+    def count(self, start: Value, stop: Value, step: Value | int = 1, carried: Sequence[Value] = ()) -> Iterator[Loop]:
         """`for counter in range(start, stop, step)`, tested at the bottom because no later pass would rotate it."""
         body, end = self._label(), self._label()
         self.do(f"br {self.compare('slt', start, stop)}, label %{body}, label %{end}")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from opweave.backends.llvm.builder import I64, Function, Value, constant, vector
+from opweave.backends.llvm.builder import I64, Function, Type, Value, constant, vector
 from opweave.ir.loops import LANE
 from opweave.opset.expr import Expr, Monomial, Opaque, Size, from_terms, symbol
 
@@ -20,8 +20,9 @@ class _Level(NamedTuple):
 
 
 class Sizes:
-    def __init__(self, f: Function, symbols: dict[str, Value]) -> None:
+    def __init__(self, f: Function, symbols: dict[str, Value], kind: Type = I64) -> None:
         self.f = f
+        self.kind = kind
         self.levels: list[_Level] = []
         self.depths: dict[str, int] = {}
         self.bind(symbols)
@@ -39,7 +40,7 @@ class Sizes:
 
     def scalar(self, size: Size) -> Value:
         if isinstance(size, int):
-            return constant(I64, size)
+            return constant(self.kind, size)
         depth = self._depth(size)
         level = self.levels[depth]
         if size not in level.values:

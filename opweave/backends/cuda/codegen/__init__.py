@@ -14,7 +14,9 @@ In return, every buffer starts on a multiple of 16 bytes.
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from opweave.backends.interface import Options
@@ -37,15 +39,29 @@ def identity(capability: int) -> str:
 
 
 def passes(options: Options, capability: int) -> list[Scheduled]:
-    """`options.deterministic` asks for scatters and scans that keep the CPU's order."""
-    raise NotImplementedError
+    from opweave.backends.cuda.codegen.target import target_for
+    from opweave.passes.cuda.pipeline import cuda_passes
+
+    target_for(capability)
+    return cuda_passes(options.fast_math, options.deterministic)
 
 
 def compile(module: ModuleOp, capability: int) -> tuple[Program, dict[str, Callable[[], bytes]]]:
     """The module's program, and for each of its kernels a function that makes the code."""
-    raise NotImplementedError
+    from opweave.backends.cuda.codegen.kernel import threads_of, write_kernel
+    from opweave.backends.cuda.codegen.target import target_for
+    from opweave.backends.host_program import read_program
+    from opweave.ir.loops import kernels
 
+    target = target_for(capability)
 
-def copy_code(capability: int) -> bytes:
-    """A kernel whose arguments are a source, a destination and a count of bytes. A block copies 4,096 at a time."""
-    raise NotImplementedError
+    def code(text: str, threads: int) -> bytes:
+        return f"// threads={threads} shared=0\n".encode() + target.generate(text)
+
+    keys, builders = {}, {}
+    for kernel in kernels(module):
+        write_kernel(written := target.new_module(), kernel, ENTRY)
+        text = target.checked_text(written)
+        key = keys[kernel.symbol] = hashlib.sha256((identity(capability) + text).encode()).hexdigest()
+        builders[key] = partial(code, text, threads_of(kernel))
+    return read_program(module, keys), dict(builders)

@@ -1,0 +1,92 @@
+"""Symbolic integers as LLVM values: in 32 bits where their bounds prove that they fit, and otherwise in 64."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from opweave.backends.llvm.builder import I1, I32, I64, Function, Value, constant
+from opweave.backends.llvm.sizes import Sizes
+from opweave.ir.loops import LANE
+from opweave.opset.expr import Opaque, Size, substitute, terms_of
+
+Bounds = tuple[float, float]
+UNBOUNDED: Bounds = (-math.inf, math.inf)
+# Half of the range, so that the sum of two such numbers fits too.
+NARROW_LIMIT = 1 << 30
+
+
+class Indexes:
+    def __init__(self, f: Function) -> None:
+        self.f = f
+        self._narrow, self._wide = Sizes(f, {}, I32), Sizes(f, {}, I64)
+        self._bounds: dict[str, Bounds] = {}
+        self._per_lane: dict[str, Size] = {}
+
+    def bind(self, name: str, value: Value, bounds: Bounds) -> None:
+        """Make a symbol known from here to the end of the current `scope`."""
+        self._bounds[name] = bounds
+        self._per_lane.pop(name, None)
+        narrow, wide = self.f.cast("trunc", value, "i32"), self.f.cast("sext", value, "i64")
+        self._narrow.bind({name: narrow})
+        self._wide.bind({name: wide})
+
+    def bind_per_lane(self, name: str, size: Size) -> None:
+        self._per_lane[name] = substitute(size, self._per_lane)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        with self._narrow.scope(), self._wide.scope():
+            yield
+
+    def of_lanes(self, size: Size, lanes: int) -> list[Size]:
+        size = substitute(size, self._per_lane)
+        return [substitute(size, {LANE: lane}) for lane in range(lanes)]
+
+    def value(self, size: Size, is_small: bool = False) -> Value:
+        """An i32 or an i64. `is_small` vouches for the result, and then only what is divided or compared must fit."""
+        is_narrow = (is_small or self.fits(size)) and self._operands_fit(size)
+        return (self._narrow if is_narrow else self._wide).scalar(size)
+
+    def wide(self, size: Size, is_small: bool = False) -> Value:
+        return constant(I64, size) if isinstance(size, int) else self.f.cast("sext", self.value(size, is_small), "i64")
+
+    def all_positive(self, guards: Sequence[Size]) -> Value | None:
+        """None if they always are."""
+        condition = None
+        for guard in guards:
+            low, high = self.bounds(guard)
+            if high <= 0:
+                return constant(I1, 0)
+            if low <= 0:
+                holds = self.f.compare("sgt", self.value(guard), 0)
+                condition = self.f.binary("and", condition, holds) if condition else holds
+        return condition
+
+    def fits(self, size: Size) -> bool:
+        low, high = self.bounds(size)
+        return low > -NARROW_LIMIT and high < NARROW_LIMIT
+
+    def _operands_fit(self, size: Size) -> bool:
+        terms = terms_of(size)
+        operands = [it for atoms in terms for atom in atoms if isinstance(atom, Opaque) for it in atom.operands]
+        factors_fit = all(abs(factor) < NARROW_LIMIT for factor in terms.values())
+        return factors_fit and all(self.fits(operand) and self._operands_fit(operand) for operand in operands)
+
+    def bounds(self, size: Size) -> Bounds:
+        low = high = 0.0
+        for atoms, factor in terms_of(size).items():
+            ends: Sequence[float] = [factor]
+            for atom in atoms:
+                ends = [a * b if a and b else 0 for a in ends for b in self._atom_bounds(atom)]
+            low, high = low + min(ends), high + max(ends)
+        return low, high
+
+    def _atom_bounds(self, atom: str) -> Bounds:
+        if not isinstance(atom, Opaque):
+            return self._bounds[atom]
+        (left_low, left_high), (right_low, right_high) = map(self.bounds, atom.operands)
+        if atom.function == "min":
+            return min(left_low, right_low), min(left_high, right_high)
+        return 0, left_high if math.isinf(left_high) else max(left_high, 0) // max(right_low, 1)

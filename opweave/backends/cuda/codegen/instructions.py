@@ -1,0 +1,96 @@
+"""What only a GPU has, as LLVM intrinsics and instructions."""
+
+from __future__ import annotations
+
+from opweave.backends.llvm import arithmetic
+from opweave.backends.llvm.builder import I32, VOID, Function, Type, Value, constant
+from opweave.opset.dtypes import DType, bfloat16, float32
+
+GLOBAL, SHARED = Type("ptr addrspace(1)"), Type("ptr addrspace(3)")
+_I16, _FLOAT = Type("i16"), Type("float")
+_WHOLE_WARP = constant(I32, -1)
+# The hardware's atomic float32 addition flushes subnormals to zero. Beside a term this large, they round away anyhow.
+_DWARFS_SUBNORMALS = 2.0**-100
+
+
+def special_register(f: Function, name: str) -> Value:
+    return f.call(I32, f"llvm.nvvm.read.ptx.sreg.{name}.x")
+
+
+def barrier(f: Function) -> None:
+    f.call(VOID, "llvm.nvvm.barrier.cta.sync.aligned.all", constant(I32, 0))
+
+
+def shuffle(f: Function, mode: str, value: Value, whose: Value) -> Value:
+    """The instruction moves 32 bits, so a value is widened or cut in two."""
+
+    def moved(word: Value) -> Value:
+        return f.call(I32, f"llvm.nvvm.shfl.sync.{mode}.i32", _WHOLE_WARP, word, whose, constant(I32, 31))
+
+    scalar = value.type.scalar
+    if scalar in ("double", "i64"):
+        bits = f.cast("bitcast", value, "i64")
+        halves = (f.cast("trunc", half, "i32") for half in (bits, f.binary("lshr", bits, 32)))
+        low, high = (f.cast("zext", moved(half), "i64") for half in halves)
+        return f.cast("bitcast", f.binary("or", low, f.binary("shl", high, 32)), scalar)
+    if scalar == "float":
+        return f.cast("bitcast", moved(f.cast("bitcast", value, "i32")), scalar)
+    return f.cast("trunc", moved(f.cast("zext", value, "i32")), scalar)
+
+
+def widen_half(f: Function, bits: Value, dtype: DType) -> Value:
+    if dtype is bfloat16:
+        return f.cast("bitcast", f.binary("shl", f.cast("zext", bits, "i32"), 16), "float")
+    return _assembly(f, _FLOAT, "cvt.f32.f16 $0, $1;", "=f,h", bits)
+
+
+def narrow_to_half(f: Function, x: Value, dtype: DType) -> Value:
+    """As text, because LLVM would fold the conversions around an addition into arithmetic on halves."""
+    return _assembly(f, _I16, f"cvt.rn.{'bf16' if dtype is bfloat16 else 'f16'}.f32 $0, $1;", "=h,f", x)
+
+
+def _assembly(f: Function, kind: Type, text: str, constraints: str, *operands: Value, effects: bool = False) -> Value:
+    return f.call(kind, Value(kind, f'asm {"sideeffect " * effects}"{text}", "{constraints}"'), *operands)
+
+
+def atomic(f: Function, kind: str, pointer: Value, term: Value, dtype: DType) -> None:
+    """Fold `term` into the element at `pointer`."""
+
+    def in_hardware() -> list[Value]:
+        opcode = "f" * dtype.is_float + "add" if kind == "add" else "u" * (not dtype.is_signed) + kind
+        f.emit(term.type, f'atomicrmw {opcode} {pointer}, {term} syncscope("device") monotonic')
+        return []
+
+    if dtype.is_bool:
+        with f.when(f.compare("eq", term, int(kind == "max"))):
+            f.store(f.cast("zext", term, "i8"), pointer, 1)
+    elif dtype.bits == 16 or kind == "mul" or (dtype.is_float and kind != "add"):
+        _by_exchange(f, kind, pointer, term, dtype)
+    elif dtype is float32:
+        is_large = f.compare("uge", f.intrinsic("fabs", term), constant(_FLOAT, _DWARFS_SUBNORMALS))
+        f.choose(is_large, in_hardware, lambda: _by_exchange(f, kind, pointer, term, dtype))
+    else:
+        in_hardware()
+
+
+def _by_exchange(f: Function, kind: str, pointer: Value, term: Value, dtype: DType) -> list[Value]:
+    """Fold with what was seen there, and store the result if that is still there. Otherwise try again."""
+    word, register = Type(f"i{dtype.bits}"), {16: "h", 32: "r", 64: "l"}[dtype.bits]
+    text, constraints = f"atom.global.cas.b{dtype.bits} $0, [$1], $2, $3;", f"={register},l,{register},{register}"
+    first = f.emit(word, f"load volatile {word}, {pointer}, align {dtype.itemsize}")
+    with f.count(constant(I32, 0), constant(I32, 1), carried=[first]) as attempt:
+        [seen] = attempt.carried
+        terms = [
+            widen_half(f, x, dtype) if dtype.is_half else f.cast("bitcast", x, term.type.scalar) for x in (seen, term)
+        ]
+        total = arithmetic.elementwise(f, kind, terms, dtype.working, dtype.working)
+        total = narrow_to_half(f, total, dtype) if dtype.is_half else f.cast("bitcast", total, word.scalar)
+        operands = f.cast("ptrtoint", pointer, "i64"), seen, total
+        attempt.carried = [found] = f.choose(
+            f.compare("eq", total, seen),
+            lambda: [seen],
+            lambda: [_assembly(f, word, text, constraints + ",~{memory}", *operands, effects=True)],
+        )
+        # After a failure the counter is -1, and so the loop goes round again.
+        attempt.counter = f.cast("sext", f.compare("ne", found, seen), "i32")
+    return []

@@ -1,0 +1,1 @@
+"""The passes that turn scalar loops into kernels for an NVIDIA GPU."""

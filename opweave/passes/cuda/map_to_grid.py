@@ -1,0 +1,65 @@
+"""Shares a kernel's loops among blocks, threads and the lanes of each thread's vectors.
+
+Without reductions, all the loops are counted through as one, a tile for each block. Otherwise a team of threads takes
+each iteration of the outer loops, and shares the loops inside.
+
+    loop.parallel i in range(1048576) { %0 = loop.load %in0[i] : f32 ... }
+becomes
+    gpu.grid block in range(512) (threads = 256) {
+      gpu.let nth = [div(lane, 4)]
+      gpu.let place = [lane - 4*nth]
+      gpu.let run = [512*block + 256*nth + thread]
+      %0 = loop.load %in0[place + 4*run] : f32x8
+      ...
+    }
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from opweave.ir.gpu import THREAD
+from opweave.ir.loops import kernels
+from opweave.opset.expr import minimum, symbol
+from opweave.passes.cuda import layouts
+from opweave.passes.cuda.chains import Chain, count_from_zero, is_mapped, spine
+from opweave.passes.cuda.copier import Copier
+from opweave.passes.cuda.layouts import FULL_CARD, THREADS, Layout
+from opweave.passes.cuda.spread import Spread
+from opweave.passes.cuda.team_writer import TeamWriter
+from opweave.passes.cuda.teams import choose_teams, items_of
+
+
+@dataclass(frozen=True)
+class MapToGrid(ModulePass):
+    name = "map-to-grid"
+    reassociate: bool = False  # a scan may add its floats in any order
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for kernel in kernels(op):
+            if is_mapped(kernel):
+                continue
+            count_from_zero(kernel)
+            copier, loops = Copier(kernel), spine(kernel)
+            if (items := items_of(loops)) is None:
+                _write_pointwise(copier, loops)
+            else:
+                for team, is_chosen in choose_teams(items, self.reassociate):
+                    TeamWriter(copier, items, team, self.reassociate).write(is_chosen)
+            copier.finish()
+
+
+def _write_pointwise(copier: Copier, chain: Chain) -> None:
+    layout = layouts.streaming(chain, layouts.run_length([chain])) if chain.loops else Layout(1, 1)
+    if isinstance(chain.count, int):
+        # A small array needs its threads more than it needs loads in flight.
+        spare = layouts.power_of_two_below(chain.count // layout.length // (FULL_CARD // 4))
+        layout = layout._replace(runs=min(layout.runs, spare))
+    spread = Spread(copier, chain, layout, symbol(THREAD), THREADS)
+    with copier.grid(spread.steps, THREADS) as block, spread.step(block):
+        copier.iteration(chain)
+    if spread.left_over != 0:
+        with copier.grid(minimum(1, spread.left_over), THREADS), spread.rest():
+            copier.iteration(chain)

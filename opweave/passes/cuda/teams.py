@@ -1,0 +1,171 @@
+"""Chooses the threads that work together on one iteration of a kernel's outer loops, such as one row of a softmax."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opweave.ir import gpu
+from opweave.ir.core import Op, walk
+from opweave.ir.loops import FoldOp, ForOp, Loop, ParallelOp
+from opweave.ir.prims import ElementwiseOp
+from opweave.opset.expr import Size, coefficient, estimate, floor_div, minimum, symbols_of, total, upper_bound
+from opweave.opset.primitives import REDUCTIONS
+from opweave.passes.cuda import layouts
+from opweave.passes.cuda.chains import Chain, loops_in, uses_scratch
+from opweave.passes.cuda.layouts import FULL_CARD, THREADS, power_of_two_above
+
+_NEGLIGIBLE_WORK = 1 << 16
+# Beyond this stride, every element costs a memory transaction of its own.
+_SCATTERED = 8
+_SHORT_ROW = 256
+_LARGEST_HOLDING_TEAM = 512
+_ENOUGH_COLUMNS_TO_SCAN = 1024
+
+
+class Team(NamedTuple):
+    size: Size
+    stride: int = 1
+    length: int = 1  # of a run
+    # A loop of up to this many runs for each thread is unrolled, so that what it reads stays in registers.
+    held_runs: int = 1
+    # A symbolic count of iterations that is known to fit in those.
+    fitting: Size | None = None
+
+    @property
+    def threads(self) -> int:
+        return max(THREADS, self.size) if isinstance(self.size, int) else THREADS
+
+
+def items_of(spine: Chain) -> Chain | None:
+    """The outer loops, of which a team takes one iteration. None if the kernel has no other loops.
+
+    A reduction outside those loops is repeated by each team, so they go only as deep as that stays cheap.
+    """
+    levels = [Chain(spine.loops[:depth], spine.top) for depth in range(len(spine.loops) + 1)]
+    own_work = [sum(_work(loop) for loop in loops_in(block) if loop not in spine.loops) for block in spine.blocks]
+    needed = sum(work * estimate(level.count) for work, level in zip(own_work, levels))
+    for depth, level in reversed(list(enumerate(levels))):
+        if own_work[depth] and sum(own_work[:depth]) * estimate(level.count) <= needed + _NEGLIGIBLE_WORK:
+            return level
+    return None
+
+
+def _work(loop: Loop) -> int:
+    return estimate(loop.stop) * (1 + sum(map(_work, loops_in(loop.body))))
+
+
+def scan_step(loop: Op) -> ElementwiseOp | None:
+    """If `loop` is a scan, the op that combines each term with those before it."""
+    if not isinstance(loop, ForOp) or len(loop.results) != 1 or loop.result.first_use:
+        return None
+    step, [before] = loop.yielded[0].owner, loop.body.args
+    is_step = isinstance(step, ElementwiseOp) and step.primitive in REDUCTIONS and step.parent is loop.body
+    return step if is_step and before.has_one_use() and step.operands[0] is before else None  # type: ignore[return-value,union-attr]
+
+
+def must_keep_order(step: ElementwiseOp, reassociate: bool) -> bool:
+    return step.type.dtype.is_float and step.primitive in ("add", "mul") and not reassociate
+
+
+def shared_loops(ops: Sequence[Op]) -> list[Chain]:
+    """The loops among `ops` whose iterations a team shares. It runs any other together, and shares those inside."""
+    chains = []
+    for op in ops:
+        if isinstance(op, FoldOp | ParallelOp) or scan_step(op):
+            chains.append(Chain.starting_at(op))  # type: ignore[arg-type]
+        elif isinstance(op, ForOp):
+            chains += shared_loops(loops_in(op.body))
+    return chains
+
+
+def choose_teams(items: Chain, reassociate: bool) -> list[tuple[Team, Size]]:
+    """The teams to write the kernel for, each with an expression that is 1 when it is the one to run, and else 0."""
+    ops = [op for op, _ in items.contents()]
+    chains = shared_loops(ops)
+    if not chains or uses_scratch(items.ops()):
+        return [(Team(1), 1)]
+    length = layouts.run_length(chains)
+    if any(isinstance(op, ForOp) and not scan_step(op) for op in ops):
+        # Only a whole block can wait for its members.
+        return [(Team(THREADS, 1, length), 1)]
+
+    count = max((chain.count for chain in chains), key=estimate)
+    longest, item_count = upper_bound(count), estimate(items.count)
+    down_columns = _goes_down_columns(items, chains)
+    if steps := [step for op in ops if (step := scan_step(op))]:
+        in_order = any(must_keep_order(step, reassociate) for step in steps)
+        most = gpu.WARP if in_order or item_count * gpu.WARP >= FULL_CARD // 8 else THREADS
+        is_alone = down_columns and item_count >= _ENOUGH_COLUMNS_TO_SCAN
+        size = 1 if is_alone else min(most, power_of_two_above((longest or FULL_CARD) // 8))
+        return [(Team(size, 1, length), 1)]
+    if down_columns:
+        return [(_column_team(item_count, longest, length), 1)]
+
+    # What several loops read is worth holding: up to 64 bytes for each thread, or twice that in the largest team.
+    lanes = min(64 // max(4, layouts.widest_element(chains)), *map(layouts.most_lanes, chains))
+    team = Team(THREADS, 1, length, max(1, lanes // length))
+    if longest is not None:
+        return [(_row_team(team, chains, item_count, longest), 1)]
+    if not symbols_of(count).isdisjoint(loop.variable for loop in items.loops):
+        return [(team, 1)]
+    if sum(chain.count == count for chain in chains) == 1 or length > 1:
+        return [(team._replace(size=_size_at_run_time(count, layouts.streaming(chains[0], length).lanes)), 1)]
+    is_long = _exceeds(count, THREADS * lanes)
+    return [(team._replace(size=_size_at_run_time(count, lanes), fitting=count), 1 - is_long), (team, is_long)]
+
+
+def _goes_down_columns(items: Chain, chains: Sequence[Chain]) -> bool:
+    """Whether neighbouring threads had better take neighbouring items than share one."""
+    if not items.loops:
+        return False
+    along = across = 0
+    is_coalesced = False
+    for chain in chains:
+        for access in layouts.streams(chain):
+            inside, between = (_distance(access.position, it.loops[-1].variable) for it in (chain, items))
+            along += max(inside, 1) * estimate(chain.count)
+            across += max(between, 1) * estimate(chain.count)
+            is_coalesced |= 0 < between < _SCATTERED
+    return across < along and (is_coalesced or estimate(items.count) >= FULL_CARD // 8)
+
+
+def _distance(position: Size, variable: str) -> int:
+    stride = coefficient(position, variable)
+    return min(abs(stride), _SCATTERED) if isinstance(stride, int) else _SCATTERED
+
+
+def _column_team(items: int, longest: int | None, length: int) -> Team:
+    # A warp reads a whole cache line of a row, or with few columns a whole sector.
+    least_stride = gpu.WARP if items * THREADS // gpu.WARP >= FULL_CARD // 4 else min(8, power_of_two_above(items))
+    wanted = min(FULL_CARD // items, (longest or FULL_CARD) // 8)
+    size = min(power_of_two_above(wanted), THREADS // least_stride)
+    return Team(size, THREADS // size, length, max(1, 8 // length))
+
+
+def _row_team(team: Team, chains: Sequence[Chain], items: int, longest: int) -> Team:
+    runs = -(-longest // team.length)
+    each = max(1, team.held_runs // 2) if longest <= _SHORT_ROW else team.held_runs
+    size = power_of_two_above(-(-runs // each))
+    if size > THREADS and len(chains) > 1:
+        doubled = 2 * team.held_runs * team.length <= min(map(layouts.most_lanes, chains))
+        if size <= _LARGEST_HOLDING_TEAM * (1 + doubled):
+            return team._replace(size=_LARGEST_HOLDING_TEAM, held_runs=team.held_runs * size // _LARGEST_HOLDING_TEAM)
+    most = THREADS if items * THREADS >= FULL_CARD // 4 else gpu.MOST_THREADS // 2
+    while items * size < FULL_CARD // 8 and size < min(runs, THREADS):
+        size *= 2
+    return team._replace(size=min(size, most))
+
+
+def _exceeds(count: Size, limit: int) -> Size:
+    return minimum(1, floor_div(count - 1, limit))
+
+
+def _size_at_run_time(count: Size, lanes: int) -> Size:
+    """The least power of two, up to a block, whose threads cover `count` iterations with `lanes` each."""
+    sizes = (1 << bit for bit in range(THREADS.bit_length() - 1))
+    return 1 + total(size * _exceeds(count, size * lanes) for size in sizes)
+
+
+def reduction_work(items: Chain) -> int:
+    return sum(_work(op) for each, _ in items.contents() for op in walk(each)[:1] if isinstance(op, FoldOp))
