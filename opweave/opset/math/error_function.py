@@ -27,7 +27,10 @@ def erf(x: Value) -> Value:
 def erfc(x: Value) -> Value:
     """erfc(x) = exp(-x**2) (1 + P(q)) / (1 + 2x), which keeps its relative accuracy where 1 - erf(x) has none."""
     magnitude = at_most(abs(x), _VANISHED[x.dtype])
-    q = (magnitude - 3.0) / (magnitude + 3.0)
+    # q = (x - 3) / (x + 3), corrected for the rounding of its parts.
+    scale = 1.0 / (magnitude + 3.0)
+    q = (magnitude - 3.0) * scale
+    q = fma(fma(q, -magnitude, fma(q + 1.0, -3.0, magnitude)), scale, q)
     flattened = polynomial(q, ERFC[x.dtype])
     square = magnitude * magnitude
     # exp would magnify the rounding of the square, so what was lost is put back.
