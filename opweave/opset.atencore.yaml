@@ -263,7 +263,7 @@
     - {self: [3, 4], tensor1: [3, 4], tensor2: [], value: 3}
 
 - schema: aten::addcdiv(Tensor self, Tensor tensor1, Tensor tensor2, *, Scalar value=1) -> Tensor
-  accepts: floats
+  accepts: inexact
   composite: arithmetic.addcdiv
   in_place: default
   samples:
@@ -273,7 +273,7 @@
     - {self: [3, 4], tensor1: {shape: [4], below: 3}, tensor2: {shape: [4], below: 3}, raises: TypeError}
 
 - schema: aten::lerp.Scalar(Tensor self, Tensor end, Scalar weight) -> Tensor
-  accepts: floats
+  accepts: inexact
   composite: arithmetic.lerp
   in_place: Scalar
   samples:
@@ -281,7 +281,7 @@
     - {self: [3, 4], end: [3, 4], weight: 1}
 
 - schema: aten::lerp.Tensor(Tensor self, Tensor end, Tensor weight) -> Tensor
-  accepts: floats
+  accepts: inexact
   composite: arithmetic.lerp
   in_place: Tensor
   samples:

@@ -622,14 +622,14 @@
 - schema: aten::any.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
   tags: [reduction]
   shape: shape_rules.truth
-  decomposition: decompositions.amax
+  decomposition: decompositions.any_of
   function: any
   method: any
 
 - schema: aten::all.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
   tags: [reduction]
   shape: shape_rules.truth
-  decomposition: decompositions.amin
+  decomposition: decompositions.all_of
   function: all
   method: all
 

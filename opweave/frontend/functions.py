@@ -13,7 +13,7 @@ from opweave.frontend.writes import into
 from opweave.opset import dtypes
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
-from opweave.opset.shape_rules import accumulate, normal_axes
+from opweave.opset.shape_rules import accumulate, normal_axes, truth
 
 
 def named(function: Callable[..., Any], name: str, op: Operator) -> Callable[..., Any]:
@@ -60,6 +60,8 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
             options.pop("dtype", None)
         if "correction" in op.argument_names and "correction" not in options:
             options["correction"] = options.pop("ddof", 0)
+        if op.shape is truth and x.dtype is dtypes.uint8:
+            x = call("aten._to_copy", x, dtype=dtypes.bool_)
         if op.shape is accumulate and x.dtype.is_integer and not x.dtype.is_signed:
             options["dtype"] = options.get("dtype") or dtypes.uint64
         if axis is None:

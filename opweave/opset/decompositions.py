@@ -72,6 +72,14 @@ def amin(out: Out, x: Value, dim: Axes, keepdim: bool) -> Value:
     return _fold(out, "min", x, dim)
 
 
+def any_of(out: Out, x: Value, dim: Axes, keepdim: bool) -> Value:
+    return _fold(out._replace(dtype=dtypes.bool_), "max", x, dim)
+
+
+def all_of(out: Out, x: Value, dim: Axes, keepdim: bool) -> Value:
+    return _fold(out._replace(dtype=dtypes.bool_), "min", x, dim)
+
+
 def _count(x: Value, axes: Axes, sums: Value) -> Value:
     return prims.iota(x.builder, sums.shape, product(x.shape[axis] for axis in axes)).to(sums.dtype)
 

@@ -228,9 +228,9 @@ def arg_extreme(op: Operator, defaults: Defaults, x: TensorType, dim: int | None
 
 
 def truth(op: Operator, defaults: Defaults, x: TensorType, dim: Ints | None, keepdim: bool) -> Inferred:
-    if dim == ():
-        return Inferred(tensor_type(dtypes.bool_, x.shape, x.device))
-    return _reduced(x, dim, keepdim, dtypes.bool_)
+    # PyTorch's masks were once uint8, which it still answers in kind.
+    dtype = x.dtype if x.dtype is dtypes.uint8 else dtypes.bool_
+    return Inferred(tensor_type(dtype, x.shape, x.device)) if dim == () else _reduced(x, dim, keepdim, dtype)
 
 
 def scan(op: Operator, defaults: Defaults, x: TensorType, dim: int, dtype: DType | None) -> Inferred:

@@ -141,6 +141,41 @@ def index_put_(x: Tensor, indices: Indices, values: Tensor, accumulate: bool) ->
     return x
 
 
+def _pair_places(offsets: Tensor, stride: Sequence[int], start: int) -> tuple[Tensor, Sequence[int], int]:
+    return (offsets * 2)[..., None].expand((*offsets.shape, 2)), _WITH_PAIR_AXIS["stride"](stride), 2 * start
+
+
+def gather(z: Tensor, *places: Any) -> Tensor:
+    return viewing(call("opweave.gather", pairs_in(z, z.dtype), *_pair_places(*places)))
+
+
+def scatter(
+    z: Tensor, offsets: Tensor, values: Tensor, stride: Sequence[int], start: int, accumulate: bool, fold: str
+) -> Tensor:
+    if accumulate and fold != "add":
+        raise TypeError(f"the fold {fold!r} is not defined for {z.dtype}")
+    offsets, *rest = _pair_places(offsets, stride, start)
+    return viewing(call("opweave.scatter", pairs_in(z, z.dtype), offsets, pairs_in(values, z.dtype), *rest, accumulate))
+
+
+def as_strided(z: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None) -> Tensor:
+    layout = (*size, 2), _WITH_PAIR_AXIS["stride"](stride), offset and 2 * offset
+    return viewing(call("aten.as_strided", stored_pairs(z), *layout), is_conjugate(z))
+
+
+def storage_offset(z: Tensor) -> int:
+    return call("aten.sym_storage_offset", stored_pairs(z)) // 2
+
+
+def resize_(z: Tensor, size: Sequence[int], memory_format: str | None) -> Tensor:
+    if memory_format not in (None, "contiguous_format"):
+        raise TypeError(f"{memory_format} is not defined for {z.dtype}")
+    if size != z.shape or memory_format:
+        pairs = call("aten.resize_", call("aten.alias", stored_pairs(z)), (*size, 2), memory_format=memory_format)
+        z._link = viewing(pairs, is_conjugate(z))._link
+    return z
+
+
 KERNELS: dict[str, Callable[..., Any]] = {
     "aten.full": full,
     "aten._to_copy": to_copy,
@@ -149,4 +184,9 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "aten.copy_": copy_,
     "aten.index.Tensor": index,
     "aten.index_put_": index_put_,
+    "opweave.gather": gather,
+    "opweave.scatter": scatter,
+    "aten.as_strided": as_strided,
+    "aten.sym_storage_offset": storage_offset,
+    "aten.resize_": resize_,
 }

@@ -8,7 +8,7 @@ from typing import Any
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
 from opweave.opset import promotion
-from opweave.opset.dtypes import DType, Kind
+from opweave.opset.dtypes import DType
 from opweave.opset.promotion import Promotable
 from opweave.runtime.settings import active
 
@@ -23,7 +23,7 @@ def _widened(*tensors: Tensor) -> tuple[DType, list[Any]]:
 
 
 def _factor(value: Any, dtype: DType) -> Any:
-    return value if dtype.kind >= Kind.FLOAT else int(value)
+    return value if dtype.is_inexact else int(value)
 
 
 def addcmul(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
@@ -32,7 +32,7 @@ def addcmul(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
 
 
 def addcdiv(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
-    if max(first.dtype.kind, second.dtype.kind) < Kind.FLOAT:
+    if not (first.dtype.is_inexact or second.dtype.is_inexact):
         raise TypeError(f"cannot divide {first.dtype} by {second.dtype}; one of them must be a float")
     dtype, (x, first, second) = _widened(x, first, second)
     return (x + first * value / second).astype(dtype, copy=False)
@@ -57,6 +57,8 @@ def exp2(x: Tensor) -> Tensor:
 
 
 def nan_to_num(x: Tensor, nan: float | None, posinf: float | None, neginf: float | None) -> Tensor:
+    if x.dtype.is_complex:
+        return call("aten.complex", *(nan_to_num(part, nan, posinf, neginf) for part in (x.real, x.imag)))
     if not x.dtype.is_float:
         return call("aten.clone", x)
     largest = float(x.dtype.limits.max)

@@ -34,7 +34,7 @@ def div_rounding(x: Tensor, other: float, rounding_mode: str | None) -> Tensor:
 
 
 def power(x: Tensor, exponent: float) -> Tensor:
-    if not x.dtype.is_float and type(exponent) is int and exponent < 0 and x.dtype.letter != "c":
+    if not x.dtype.is_inexact and type(exponent) is int and exponent < 0:
         raise ValueError(f"integers have no negative integer powers, such as {exponent}")
     return call("aten.pow.Tensor_Tensor", x, exponent)
 
