@@ -30,7 +30,10 @@ class ExternalPlan:
         for steps in self.graph.calls():
             op = steps[0].op
             assert op.external is not None
-            results = op.external(*steps[0].resolved(values.__getitem__))
+            try:
+                results = op.external(*steps[0].resolved(values.__getitem__))
+            except np.linalg.LinAlgError as error:
+                raise np.linalg.LinAlgError(f"{op}: {error}") from None
             counters.external_calls += 1
             values += [_checked(step, results) for step in steps]
         return [copied_from(values[number], layout) for number, layout in zip(self.graph.outputs, self.outputs)]

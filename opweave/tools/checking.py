@@ -44,6 +44,8 @@ def checking(target: str | None = None) -> Override:
 
     def check(run: Run) -> None:
         planned = run.planned
+        if planned.origin == "external":
+            return
         given: Sequence[Any] = planned.graph.inputs
         tensors = [tensor_type(dtype, shape, planned.device) for dtype, shape in given if shape is not None]
         numbers = run.numbers[: len(given) - len(tensors)]

@@ -25,11 +25,16 @@ from opweave.tools.observing import Run, on_first_run, pipeline_of
 
 STAGES = (*stages.STAGES, "llvm", "asm")
 _SMALL = "This graph is small, so it runs unfused, on generic kernels. It was fused for this dump."
+_EXTERNAL = "External kernels, which NumPy runs on the host. They are not compiled."
 
 
 class Captured(NamedTuple):
     planned: Planned
     module: ModuleOp  # of the graph stage; clone it before running passes
+
+    @property
+    def is_external(self) -> bool:
+        return self.planned.origin == "external"
 
 
 class Snapshot(NamedTuple):
@@ -99,22 +104,29 @@ class Dumper:
     def text(self, graphs: Sequence[Captured], stage: str) -> str:
         """One text for all the graphs, which reads back as a whole."""
         if stage in stages.STAGES:
-            return "\n".join(
-                self._note(graph, stage, "//") + self.printed(self.lowered(graph, stage)) for graph in graphs
-            )
+            return "\n".join(self._note(graph, stage, "//") + self._ir(graph, stage) for graph in graphs)
         name = self.target or graphs[0].planned.execution.options.target
         marker = ";" if stage == "llvm" else "#" if target_named(name).triple.startswith("x86") else "//"
         notes = dict.fromkeys(self._note(graph, stage, marker) for graph in graphs)
-        return "".join(notes) + native_text([self.lowered(graph, stage) for graph in graphs], name, stage)
+        modules = [self.lowered(graph, stage) for graph in graphs if not graph.is_external]
+        return "".join(notes) + native_text(modules, name, stage)
+
+    def _ir(self, graph: Captured, stage: str) -> str:
+        return "" if graph.is_external else self.printed(self.lowered(graph, stage))
 
     def printed(self, module: ModuleOp) -> str:
         return print_module(module, self.generic, self.locations)
 
     def _note(self, graph: Captured, stage: str, marker: str) -> str:
+        if graph.is_external:
+            # As a comment, so that the rest can still be read back and compiled.
+            return "".join(f"{marker} {line}\n" for line in (_EXTERNAL, *self.printed(graph.module).splitlines()))
         was_fused = graph.planned.execution.fuse != "never" and stage not in stages.STAGES[:2]
         return f"{marker} {_SMALL}\n" if graph.planned.origin == "generic" and was_fused else ""
 
     def each_pass(self, graph: Captured, stage: str) -> list[Snapshot]:
+        if graph.is_external:
+            return [Snapshot("recording", self._note(graph, stage, "//"), True)]
         module = graph.module.clone()
         snapshots = [Snapshot("recording", self.printed(module), True)]
 

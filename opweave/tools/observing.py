@@ -54,7 +54,7 @@ def on_first_run(act: Callable[[Run], object]) -> Override:
 
     class Announced:
         def __init__(self, planned: Planned, plan: Plan) -> None:
-            self.planned = None if planned.origin == "external" else planned
+            self.planned: Planned | None = planned
             self.plan = plan
 
         def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:

@@ -26,6 +26,10 @@ Twins = dict[tuple[str, Source], dict[Source, None]]
 
 def listings(captured: Captured, number_of: Callable[[Source], Any]) -> dict[str, Any]:
     """An xDSL stage is a list of `[text, *sources]`. LLVM's text has no locations, and stays one string."""
+    if captured.is_external:
+        # No pass changes it, and it has no machine code.
+        lines = [[text, *map(number_of, sources)] for text, sources in _lines(captured.module, {})]
+        return dict.fromkeys(STAGES, lines) | dict.fromkeys(("llvm", "asm"), "")
     modules = {stage: Dumper().lowered(captured, stage) for stage in STAGES}
     twins = _twins(modules["fused"], modules["loops"])
     target = captured.planned.execution.options.target

@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from types import FrameType
 
-from opweave.frontend import dispatcher, trace, writes
+from opweave.frontend import dispatcher, recorder, trace, writes
 from opweave.opset.graph import Source
 from opweave.runtime import backlog, recording
 from opweave.tools import subjects
 
 _READ = "a value was read or evaluated"
-_OTHER_SETTINGS = "they have other settings or another device, and were needed"
+_OTHER_SETTINGS = "they have other settings or another device, or an external kernel lies between"
+_EXTERNAL = "an external kernel runs on its own"
 _BY_MODULE = {
     backlog.__name__: "pending work reached its bound on ops or on memory",
     trace.__name__: "a jitted function was called",
@@ -29,6 +30,8 @@ def current_trigger() -> tuple[str, Source | None]:
         module = frame.f_globals["__name__"]
         if module == subjects.__name__:
             return cause or "its results were returned", None
+        if frame.f_code is recorder.record_external.__code__:
+            return _EXTERNAL, Source(user.f_code.co_filename, user.f_lineno)
         cause = cause or (_OTHER_SETTINGS if _has_stages_left(frame) else _BY_MODULE.get(module))
         frame = frame.f_back
     return cause or _READ, Source(user.f_code.co_filename, user.f_lineno)
