@@ -14,17 +14,18 @@ from opweave.frontend.tensor import Tensor
 from opweave.runtime.settings import context
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
 
     from opweave.tools.explain.profile import Profile
     from opweave.tools.export import ExportedFunction
 
 __version__ = "0.1.0"
+__array_api_version__ = "2025.12"
 
 _names = array_api_names()
 globals().update(_names)
 __all__ = ["Tensor", "asarray", "context", "evaluate", "export", "from_dlpack", "jit", "load", "ops", "stats"]
-__all__ += ["profile", *sorted(_names)]
+__all__ += ["profile", "save", *sorted(_names)]
 
 
 def export(function: "Callable[..., Any]", /, *args: Any, **kwargs: Any) -> "ExportedFunction":
@@ -34,8 +35,24 @@ def export(function: "Callable[..., Any]", /, *args: Any, **kwargs: Any) -> "Exp
     return exporting.export(function, *args, **kwargs)
 
 
-def load(path: str | _os.PathLike[str]) -> "Callable[..., Any]":
-    """The function in a `.ow` file. Each of its ops is checked, and no code from the file is run."""
+def save(path: str | _os.PathLike[str], value: Any, /, *, metadata: "Mapping[str, str] | None" = None) -> None:
+    """Write a tensor to a `.npy` file, or a dict of them to a `.safetensors` file. It appears whole or not at all."""
+    from opweave.frontend import files
+
+    files.save(path, value, metadata)
+
+
+def load(path: str | _os.PathLike[str], *, device: str | None = None) -> Any:
+    """The tensor in a `.npy` file, the dict of them in a `.safetensors` file, or the function in a `.ow` file.
+
+    The content tells which it is. All of it is checked, and no code from the file is run.
+    """
+    from opweave.frontend import files
+
+    if (tensors := files.load(path, device)) is not None:
+        return tensors
+    if device is not None:
+        raise ValueError(f"{path}: this is no file of tensors, and a function runs on the device of its arguments")
     from opweave.tools import export as exporting
 
     return exporting.load(path)
@@ -56,6 +73,6 @@ if _stages := _os.environ.get("OPWEAVE_DUMP"):
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that programs without it start no slower.
-    if name == "nn":
+    if name in ("linalg", "nn"):
         return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
