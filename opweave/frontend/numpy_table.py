@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from opweave.frontend import contractions, creation, differences, functions, manipulation, padding, selecting, trees
+from opweave.frontend import (
+    contractions,
+    creation,
+    differences,
+    functions,
+    manipulation,
+    padding,
+    selecting,
+    sets,
+    sorting,
+    trees,
+)
 from opweave.frontend.arguments import as_tensor
 from opweave.frontend.tensor import Tensor
 
@@ -78,6 +90,48 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     return functions.clip(*map(operand, (a, min if a_min is None else a_min, max if a_max is None else a_max)))
 
 
+def _sorting(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def ordered(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Tensor:
+        if kind not in (None, "quicksort", "mergesort", "heapsort", "stable") or (kind and stable is not None):
+            raise ValueError(f"no sort is of the kind {kind!r}")
+        return function(a.reshape(-1)) if axis is None else function(a, axis)
+
+    return ordered
+
+
+def _unique(ar: Tensor) -> Tensor:
+    """Here all NaNs count as one."""
+    if ar.dtype.is_complex:
+        raise TypeError("complex NaNs have an order of their own")
+    values = sets.unique_values(ar)
+    return values[: values.size - max(int(values.isnan().sum()) - 1, 0)]
+
+
+def _linalg(name: str) -> Callable[..., Any]:
+    """A function of `opweave.linalg`, which is imported when it is first needed."""
+    return lambda *args, **options: getattr(import_module("opweave.linalg"), name)(*map(operand, args), **options)
+
+
+def _svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    return _linalg("svd")(a, full_matrices) if compute_uv else _linalg("svdvals")(a)
+
+
+def _qr(a: Tensor, mode: str = "reduced") -> Any:
+    factors = _linalg("qr")(a, mode)
+    return factors.R if mode == "r" else factors
+
+
+def _dot(a: Any, b: Any) -> Tensor:
+    a, b = as_tensor(operand(a)), as_tensor(operand(b))
+    return contractions.tensordot(a, b, axes=(-1, max(b.ndim - 2, 0)))
+
+
+# NumPy's `eig`, `eigvals` and `lstsq` are left out, because the values decide their results' dtypes or shapes.
+_SAME_IN_LINALG = (
+    "cholesky cross det diagonal eigh eigvalsh inv matmul matrix_norm matrix_power matrix_transpose outer slogdet "
+    "solve svdvals tensordot trace vecdot vector_norm"
+)
+
 # None of these takes `out`, which the caller removes.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **{getattr(np, name): _total(name) for name in ("sum", "prod", "mean")},
@@ -107,12 +161,33 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.diff: lambda a, n=1, axis=-1: differences.diff(a, n, axis=axis),
     np.pad: padding.pad,
     np.einsum: lambda subscripts, *operands: contractions.einsum(subscripts, *map(operand, operands)),
+    np.sort: _sorting(sorting.sort),
+    np.argsort: _sorting(sorting.argsort),
+    np.median: lambda a, axis=None, *, keepdims=False: sorting.median(a, axis, keepdims=keepdims),
+    np.unique: _unique,
+    **{
+        getattr(np, f"unique_{name}"): getattr(sets, f"unique_{name}")
+        for name in ("all", "counts", "inverse", "values")
+    },
+    np.result_type: lambda *given: np.result_type(*(x.dtype.numpy if type(x) is Tensor else x for x in given)),
+    np.dot: _dot,
+    np.tensordot: lambda a, b, axes=2: contractions.tensordot(operand(a), operand(b), axes=axes),
+    np.outer: lambda a, b: _linalg("outer")(*(manipulation.reshape(operand(x), -1) for x in (a, b))),
+    np.trace: lambda a, offset=0: _linalg("trace")(manipulation.moveaxis(a, (0, 1), (-2, -1)), offset=offset),
+    **{getattr(np.linalg, name): _linalg(name) for name in _SAME_IN_LINALG.split()},
+    np.linalg.norm: lambda x, ord=None, axis=None, keepdims=False: _linalg("norm")(
+        x, ord, axis=axis, keepdims=keepdims
+    ),
+    np.linalg.matrix_rank: lambda a, *, rtol=None: _linalg("matrix_rank")(a, rtol=rtol),
+    np.linalg.pinv: lambda a, rcond=1e-15: _linalg("pinv")(a, rtol=1e-15 if rcond is None else rcond),
+    np.linalg.qr: _qr,
+    np.linalg.svd: _svd,
     np.tril: lambda m, k=0: creation.tril(m, k=k),
     np.triu: lambda m, k=0: creation.triu(m, k=k),
 }
 
 # NumPy's own code for these only looks at a tensor's type, or slices it.
-DUCK_TYPED = {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj, np.split, np.array_split}
+DUCK_TYPED = {np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.split, np.array_split}
 
 # By ufunc and method. NumPy knows its ufuncs by the Array API's names too.
 UFUNCS: dict[tuple[Any, str], Callable[..., Tensor]] = {

@@ -39,7 +39,7 @@ class _Runs:
     def __init__(self, x: Tensor) -> None:
         self.x = x = as_tensor(x)
         flat = reshape(x, x.size)
-        self.order = _lexical_order(flat) if x.dtype.letter == "c" else argsort(flat)
+        self.order = _lexical_order(flat) if x.dtype.is_complex else argsort(flat)
         self.ordered = flat[self.order]
         evaluate(self.ordered)
         first = full(min(x.size, 1), True, device=x.device)

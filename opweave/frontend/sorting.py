@@ -41,7 +41,7 @@ def topk(x: Tensor, k: int, axis: int = -1, largest: bool = True, sorted: bool =
 def median(x: Tensor, /, axis: Any = None, *, keepdims: bool = False, keepdim: bool = False) -> Tensor:
     """The middle element, or as in NumPy the mean of the two middle ones. It is NaN if any element is."""
     x = as_tensor(x)
-    dtype = x.dtype if x.dtype.is_float else active.get().settings.defaults.floating
+    dtype = x.dtype if x.dtype.is_inexact else active.get().settings.defaults.floating
     axes = range(x.ndim) if axis is None else normal_axes(as_integers(axis), x.ndim)
     kept = [place for place in range(x.ndim) if place not in axes]
     shape, count = [x.shape[place] for place in kept], math.prod(x.shape[place] for place in axes)

@@ -46,8 +46,8 @@ def test_what_we_have_is_recorded(function):
     "function",
     [
         np.cbrt,
-        np.median,
-        np.linalg.norm,
+        np.ptp,
+        np.linalg.cond,
         lambda x: np.add(x, 1, dtype="float32"),
         lambda x: np.add.outer(x, x),
         lambda x: np.add(x, np.ma.masked_less(ARRAY, 2)).mask,

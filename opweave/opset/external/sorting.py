@@ -18,7 +18,7 @@ _LOW_HALF = np.uint64((1 << 32) - 1)
 
 
 def _axis(x: TensorType, dim: int) -> int:
-    if x.dtype.letter == "c":
+    if x.dtype.is_complex:
         raise TypeError(f"not defined for {x.dtype}, which has no order")
     return normal_axis(dim, max(x.ndim, 1))
 

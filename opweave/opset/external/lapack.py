@@ -1,0 +1,96 @@
+"""Factorisations and solvers, on stacks of matrices. `lapack_shapes` has checked their arguments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+# Up to this size a triangular system goes to the general solver.
+_BLOCK = 64
+
+
+def cholesky(a: np.ndarray, upper: bool) -> np.ndarray:
+    return np.linalg.cholesky(a, upper=upper)
+
+
+def eigh(a: np.ndarray, triangle: Any) -> tuple[np.ndarray, ...]:
+    return np.linalg.eigh(a, triangle)
+
+
+def eigvalsh(a: np.ndarray, triangle: Any) -> np.ndarray:
+    return np.linalg.eigvalsh(a, triangle)
+
+
+def _as_complex(a: np.ndarray) -> np.ndarray:
+    """NumPy's dtype depends on whether the eigenvalues happen to be real."""
+    return a.astype(np.promote_types(a.dtype, np.complex64), copy=False)
+
+
+def eig(a: np.ndarray) -> tuple[np.ndarray, ...]:
+    return tuple(map(_as_complex, np.linalg.eig(a)))
+
+
+def eigvals(a: np.ndarray) -> np.ndarray:
+    return _as_complex(np.linalg.eigvals(a))
+
+
+def qr(a: np.ndarray, mode: Any) -> tuple[np.ndarray, ...]:
+    return (np.empty(0, a.dtype), np.linalg.qr(a, "r")) if mode == "r" else np.linalg.qr(a, mode)
+
+
+def _finite(a: np.ndarray) -> np.ndarray:
+    """On an infinity LAPACK's SVD may never return."""
+    if not np.isfinite(a).all():
+        raise np.linalg.LinAlgError("a matrix with an infinity or a NaN has no singular values")
+    return a
+
+
+def svd(a: np.ndarray, full_matrices: bool, driver: None) -> tuple[np.ndarray, ...]:
+    return np.linalg.svd(_finite(a), full_matrices)
+
+
+def svdvals(a: np.ndarray, driver: None) -> np.ndarray:
+    return np.linalg.svdvals(_finite(a))
+
+
+def inv(a: np.ndarray) -> np.ndarray:
+    return np.linalg.inv(a)
+
+
+def det(a: np.ndarray) -> np.ndarray:
+    return np.linalg.det(a)
+
+
+def slogdet(a: np.ndarray) -> tuple[np.ndarray, ...]:
+    return np.linalg.slogdet(a)
+
+
+def holds_vectors(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
+    """PyTorch's rule for when right-hand sides of shape `b` are vectors and not matrices."""
+    return len(b) == 1 or b == a[:-1]
+
+
+def solve(a: np.ndarray, b: np.ndarray, left: bool) -> np.ndarray:
+    if holds_vectors(a.shape, b.shape):
+        return np.linalg.solve(a, b[..., None])[..., 0]
+    return np.linalg.solve(a, b) if left else np.linalg.solve(a.mT, b.mT).mT
+
+
+def solve_triangular(a: np.ndarray, b: np.ndarray, upper: bool, left: bool, unitriangular: bool) -> np.ndarray:
+    if not left:
+        return solve_triangular(a.mT, b.mT, not upper, True, unitriangular).mT
+    if not upper:
+        return solve_triangular(a[..., ::-1, ::-1], b[..., ::-1, :], True, True, unitriangular)[..., ::-1, :]
+    a = np.triu(a, 1) + np.eye(a.shape[-1], dtype=a.dtype) if unitriangular else np.triu(a)
+    return _substitute_back(a, b)
+
+
+def _substitute_back(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """NumPy has no triangular solver. Its general one exchanges no rows of an upper triangle, but takes cubic time."""
+    if a.shape[-1] <= _BLOCK:
+        return np.linalg.solve(a, b)
+    half = a.shape[-1] // 2
+    bottom = _substitute_back(a[..., half:, half:], b[..., half:, :])
+    top = _substitute_back(a[..., :half, :half], b[..., :half, :] - a[..., :half, half:] @ bottom)
+    return np.concatenate([top, bottom], -2)
