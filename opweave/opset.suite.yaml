@@ -1,0 +1,161 @@
+# Samples and oracles
+
+- extends: aten.add.Tensor
+  samples: [{}, {alpha: 2}, {other: 2}]
+
+- extends: aten.sub.Tensor
+  samples: [{}, {alpha: 2}]
+
+- extends: aten.div.Tensor_mode
+  samples: [{rounding_mode: null}, {rounding_mode: floor}, {rounding_mode: trunc}]
+  errors:
+    - {self: [3], other: [3], rounding_mode: up, raises: ValueError}
+
+# The sign of NaN is NaN, as in the Array API. PyTorch's is 0.
+- extends: aten.sign
+  oracle: numpy.sign
+
+- extends: aten.gelu
+  samples:
+    - {self: [3, 19]}
+    - {self: [3, 19], approximate: tanh}
+
+- extends: opweave.prod
+  oracle: internal.prod
+
+- extends: aten._softmax
+  samples:
+    - {self: [3, 19], dim: -1, half_to_float: false}
+    - {self: [4, 3, 5], dim: 1, half_to_float: false}
+
+- extends: aten._log_softmax
+  samples:
+    - {self: [3, 19], dim: -1, half_to_float: false}
+    - {self: [4, 3, 5], dim: 1, half_to_float: false}
+
+- extends: aten.repeat
+  samples:
+    - {self: [3, 4], repeats: [2, 1, 3]}
+  errors:
+    - {self: [3, 4], repeats: [2], raises: ValueError}
+
+- extends: opweave.label_fault
+  oracle: none
+  samples:
+    - {self: {shape: [7], below: 4}, size: [4]}
+  errors:
+    - {self: {values: [0, -1], dtype: int64}, size: [4], raises: IndexError}
+
+- extends: aten.full
+  samples:
+    - {size: [3, 4], fill_value: 1.5}
+    - {size: [], fill_value: 2, dtype: int16}
+
+- extends: opweave.iota
+  oracle: internal.iota
+  samples:
+    - {size: [3, 4]}
+
+- extends: aten.clone
+  samples:
+    - {self: [3, 4]}
+    - {self: [3, 4], memory_format: contiguous_format}
+
+- extends: aten._to_copy
+  samples:
+    - {self: [3, 4], dtype: float64}
+    - {self: [3, 4], dtype: bool}
+
+- extends: aten.cat
+  samples:
+    - {tensors: [[3, 4], [2, 4]]}
+    - {tensors: [[3, 4], [3, 1], [3, 2]], dim: -1}
+  errors:
+    - {tensors: [[3, 4], [2, 5]], raises: ValueError}
+
+- extends: aten.slice.Tensor
+  samples:
+    - {self: [3, 9], dim: 1, start: 1, end: -1, step: 2}
+    - {self: [3, 4], start: -2}
+
+- extends: aten.select.int
+  samples:
+    - {self: [3, 4], dim: 1, index: -2}
+  errors:
+    - {self: [3, 4], dim: 0, index: 3, raises: IndexError}
+
+- extends: aten.permute
+  samples:
+    - {self: [2, 3, 4], dims: [2, 0, -2]}
+
+- extends: aten.expand
+  samples:
+    - {self: [3, 1], size: [2, -1, 4]}
+
+- extends: aten.view
+  tags: [view, reads_layout]
+  samples:
+    - {self: [3, 4], size: [2, -1, 3]}
+
+- extends: aten.unsqueeze
+  samples:
+    - {self: [3, 4], dim: -2}
+
+- extends: aten.squeeze.dims
+  samples:
+    - {self: [3, 1, 4, 1], dim: [0, -1]}
+
+- extends: opweave.reverse
+  oracle: numpy.flip
+  samples:
+    - {self: [3, 4], dim: 1}
+
+- extends: opweave.strided
+  tags: [view, reads_layout]
+  oracle: internal.strided
+  samples:
+    - {self: [20], size: [3, 4], stride: [5, -1], offset: 4}
+
+- extends: opweave.write
+  oracle: none
+
+- extends: aten.cumsum
+  samples:
+    - {self: [3, 19], dim: -1}
+    - {self: [4, 3], dim: 0, dtype: float64}
+
+- extends: aten.cumprod
+  samples:
+    - {self: [3, 5], dim: -1}
+    - {self: [4, 3], dim: 0, dtype: float64}
+
+- extends: aten.matmul
+  samples:
+    - {self: [3, 4], other: [4, 5]}
+    - {self: [2, 1, 3, 4], other: [3, 4, 5]}
+    - {self: [4], other: [2, 4, 5]}
+  errors:
+    - {self: [3, 4], other: [3, 4], raises: ValueError}
+
+- extends: opweave.gather
+  oracle: internal.gather
+  samples:
+    - {self: [6, 5], offsets: {shape: [2, 3], below: 10}, stride: [10, 1], start: 2}
+
+- extends: opweave.scatter
+  oracle: internal.scatter
+  samples:
+    - {self: [6, 5], offsets: {values: [4, 0, 9], dtype: int64}, values: [3], stride: [1], start: 2}
+    - {self: [6, 5], offsets: {shape: [7], below: 3}, values: [7], stride: [0], start: 0, accumulate: true}
+
+- extends: opweave.index_fault
+  oracle: none
+  samples:
+    - {self: {values: [3, -4], dtype: int64}, size: [4]}
+  errors:
+    - {self: {values: [0, 4], dtype: int64}, size: [4], raises: IndexError}
+
+- extends: opweave.wrap_index
+  oracle: internal.wrap_index
+  samples:
+    - {self: {values: [3, -4, -1], dtype: int64}, checked: {values: 0, dtype: int64}, size: [4]}

@@ -1,0 +1,45 @@
+"""NumPy's versions of the operators that ATen does not have."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+Ints = Sequence[int]
+
+
+def prod(x: np.ndarray, dim: Ints | None, keepdim: bool, dtype: Any) -> Any:
+    dtype = dtype or (np.int64 if x.dtype.kind in "biu" else x.dtype)
+    return np.prod(x, tuple(dim) if dim else None, dtype, keepdims=keepdim)
+
+
+def iota(size: Ints, device: None) -> np.ndarray:
+    return np.arange(math.prod(size)).reshape(size)
+
+
+def _positions(shape: Ints, stride: Ints, start: int) -> np.ndarray:
+    return start + np.tensordot(np.asarray(stride, np.int64), np.indices(shape), 1)
+
+
+def strided(x: np.ndarray, size: Ints, stride: Ints, offset: int) -> np.ndarray:
+    return x.ravel()[_positions(size, stride, offset)]
+
+
+def gather(x: np.ndarray, offsets: np.ndarray, stride: Ints, start: int) -> np.ndarray:
+    return x.ravel()[offsets + _positions(offsets.shape, stride, start)]
+
+
+def scatter(x: np.ndarray, offsets: np.ndarray, values: np.ndarray, stride: Ints, start: int, accumulate: bool) -> Any:
+    flat, positions = x.flatten(), offsets + _positions(offsets.shape, stride, start)
+    if accumulate:
+        np.add.at(flat, positions, values)
+    else:
+        flat[positions] = values
+    return flat.reshape(x.shape)
+
+
+def wrap_index(index: np.ndarray, checked: np.ndarray, size: Ints) -> np.ndarray:
+    return index % size[0]
