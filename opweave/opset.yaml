@@ -10,6 +10,9 @@
 #                moves: its rule takes halves as they are; any other gets float32, and its result is rounded once
 #                random: it draws from a generator
 #                data_dependent: it reads its operands' values when it is called, to learn its result's shape
+#                uninitialized: its result's values are unspecified
+#                reads_layout: its result depends on its operand's strides
+#                unmarked_writes: it updates arguments that its schema does not mark, as batch norm does
 # shape          the rule that checks a call and gives the result's type, as `module.function` in opset/
 # primitive      the elementwise primitive that it is, or else
 # decomposition  the rule that builds it from primitives, or for a view
@@ -31,8 +34,10 @@
 # in_place       the same for the in-place form, such as `add_`; by default a pointwise operator's own overload
 # samples        calls for the generic tests, as arguments by name; the tags pointwise and reduction supply some.
 #                A tensor is its shape, or a mapping: shape, and any of dtype, low, high, below (integers from 0), values
+#                One that leaves out a required argument is laid over each of its tag's: `[{}, {alpha: 2}]`
 # errors         calls that must fail: a sample with `raises`, the name of the exception
-# oracle         what it is compared with, as `module.function`; by default PyTorch's overload of the same name
+# oracle         what it is compared with: none, or `module.function` on NumPy arrays, in tools/operator_checks/oracles/
+#                or importable, such as `numpy.flip`; by default PyTorch's overload of the same name
 
 # Arithmetic
 
