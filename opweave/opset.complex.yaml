@@ -62,3 +62,31 @@
     - {self: [3, 2]}
   errors:
     - {self: [3, 4], raises: ValueError}
+
+# Fourier transforms
+
+- schema: aten::_fft_c2c(Tensor self, SymInt[] dim, int normalization, bool forward) -> Tensor
+  shape: external.fourier.c2c_shape
+  external: external.fourier.c2c
+  samples:
+    - {self: {shape: [3, 4], dtype: complex64}, dim: [1], normalization: 0, forward: true}
+    - {self: {shape: [3, 4], dtype: complex128}, dim: [0, 1], normalization: 2, forward: false}
+  errors:
+    - {self: [3, 4], dim: [1], normalization: 0, forward: true, raises: TypeError}
+
+- schema: aten::_fft_r2c(Tensor self, int[] dim, int normalization, bool onesided) -> Tensor
+  shape: external.fourier.r2c_shape
+  external: external.fourier.r2c
+  accepts: floats
+  samples:
+    - {self: [3, 5], dim: [0, 1], normalization: 1, onesided: true}
+    - {self: [3, 4], dim: [0], normalization: 2, onesided: false}
+  errors:
+    - {self: [3, 0], dim: [1], normalization: 0, onesided: true, raises: ValueError}
+
+- schema: aten::_fft_c2r(Tensor self, int[] dim, int normalization, SymInt last_dim_size) -> Tensor
+  shape: external.fourier.c2r_shape
+  external: external.fourier.c2r
+  samples:
+    - {self: {shape: [3, 4], dtype: complex64}, dim: [1], normalization: 2, last_dim_size: 7}
+    - {self: {shape: [3, 4], dtype: complex128}, dim: [0, 1], normalization: 0, last_dim_size: 6}

@@ -80,6 +80,8 @@ def _counting(length: int, device: str | None) -> Any:
 def arange(start: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None, device: str | None = None) -> Tensor:
     """Values from `start` up to but not including `stop`, `step` apart."""
     start, stop, step = map(as_number, (0, start, step) if stop is None else (start, stop, step))
+    if complex in map(type, (start, stop, step)):
+        raise TypeError("the bounds and the step must be real")
     if step == 0:
         raise ValueError("the step cannot be zero")
     if not any(isinstance(bound, float | np.floating) for bound in (start, stop, step)):
@@ -102,7 +104,12 @@ def linspace(
     start: Any, stop: Any, /, num: int, *, dtype: Any = None, device: str | None = None, endpoint: bool = True
 ) -> Tensor:
     """`num` evenly spaced values from `start` to `stop`."""
-    start, stop, num = as_number(start) * 1.0, as_number(stop) * 1.0, as_integer(num)
+    start, stop, num = as_number(start), as_number(stop), as_integer(num)
+    if complex in (type(start), type(stop)):
+        options = {"dtype": dtypes.float64, "device": device, "endpoint": endpoint}
+        re, im = linspace(start.real, stop.real, num, **options), linspace(start.imag, stop.imag, num, **options)
+        return call("aten.complex", re, im).astype(_or_default_float(None).complex if dtype is None else dtype)
+    start, stop = start * 1.0, stop * 1.0
     if num < 0:
         raise ValueError(f"the number of values cannot be negative, and is {num}")
     count = _counting(num, device)

@@ -16,6 +16,10 @@ def where(condition: Tensor, x: Any, y: Any) -> Tensor:
     return call("aten.where.self", condition, x, y)
 
 
+def constant(value: float, like: Tensor) -> Tensor:
+    return call("aten.full", (), value, dtype=like.dtype, device=like.device)
+
+
 def choose(condition: Tensor, z: Parts, w: Parts) -> Parts:
     return Parts(where(condition, z.re, w.re), where(condition, z.im, w.im))
 
@@ -48,17 +52,13 @@ def square(z: Parts) -> Parts:
     return mul(z, z)
 
 
-def _largest(z: Parts) -> Tensor:
-    return abs(z.re).maximum(abs(z.im))
-
-
 def div(z: Operand, w: Operand) -> Parts:
     """Smith's method, which squares nothing. Operands near the ends of the range are scaled first."""
     if isinstance(z, Tensor):
-        z = Parts(z, call("aten.full", (), 0, dtype=z.dtype, device=z.device))
+        z = Parts(z, constant(0, z))
     if isinstance(w, Tensor):
         return Parts(z.re / w, z.im / w)
-    z_scale, w_scale = _safe_scale(z), _safe_scale(w)
+    z_scale, w_scale = safe_scale(z), safe_scale(w)
     (a, b), (c, d) = mul(z, z_scale), mul(w, w_scale)
     is_wide = abs(c) >= abs(d)
     large, small = where(is_wide, c, d), where(is_wide, d, c)
@@ -69,16 +69,15 @@ def div(z: Operand, w: Operand) -> Parts:
     return mul(Parts(re / divisor, im / divisor), w_scale / z_scale)
 
 
-def _safe_scale(z: Parts) -> Tensor:
-    """A power of two that keeps a sum of the parts from overflowing, and lifts them clear of the subnormals."""
-    limits, size = z.re.dtype.limits, _largest(z)
-    one = call("aten.full", (), 1, dtype=size.dtype, device=size.device)
-    lift = 1 / float(limits.eps)
-    return where(size > float(limits.max) / 4, 0.25, where(size < float(limits.tiny) * lift, lift, one))
+def safe_scale(z: Parts) -> Tensor:
+    """A power of four that keeps a sum of the parts from overflowing, or lifts them clear of the subnormals."""
+    limits, size = z.re.dtype.limits, abs(z.re).maximum(abs(z.im))
+    lift = where(size < float(limits.tiny / limits.eps), float(limits.eps) ** -2, constant(1, size))
+    return where(size > float(limits.max) / 4, 0.25, lift)
 
 
 def reciprocal(z: Parts) -> Parts:
-    return div(call("aten.full", (), 1, dtype=z.re.dtype, device=z.re.device), z)
+    return div(constant(1, z.re), z)
 
 
 def absolute(z: Parts) -> Tensor:
@@ -90,9 +89,8 @@ def angle(z: Parts) -> Tensor:
 
 
 def sign(z: Parts) -> Parts:
-    z = mul(z, _safe_scale(z))
-    size = absolute(z)
-    size = where(isnan(z), math.nan, size)
+    z = mul(z, safe_scale(z))
+    size = where(isnan(z), math.nan, absolute(z))
     return Parts(where(size == 0, 0, z.re / size), where(size == 0, 0, z.im / size))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opweave.frontend import recorder
+from opweave.frontend.complex.negated import negated
 from opweave.frontend.complex.pairs import (
     from_pairs,
     from_parts,
@@ -56,7 +57,7 @@ def real(z: Tensor) -> Tensor:
 
 def imag(z: Tensor) -> Tensor:
     stored = call("aten.select.int", stored_pairs(z), -1, 1)
-    return -stored if is_conjugate(z) else stored
+    return negated(stored) if is_conjugate(z) else stored
 
 
 def view_as_real(z: Tensor) -> Tensor:
@@ -129,7 +130,7 @@ def _check_indices(x: Tensor, indices: Indices) -> None:
 
 def index(z: Tensor, indices: Indices) -> Tensor:
     _check_indices(z, indices)
-    return from_parts(*(call("aten.index.Tensor", part, indices) for part in (real(z), imag(z))))
+    return from_pairs(call("aten.index.Tensor", pairs_in(z, z.dtype), indices))
 
 
 def index_put_(x: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from opweave.frontend.complex import arithmetic
+from opweave.frontend.complex import arithmetic, exponential, trigonometric
 from opweave.frontend.complex.pairs import Parts, from_parts, is_complex, parts_in, real_in
 from opweave.frontend.dispatcher import dispatch
 from opweave.frontend.tensor import Tensor
@@ -14,7 +14,7 @@ from opweave.opset.operator import Operator
 from opweave.opset.shape_rules import broadcast_shapes, common_device, promotable
 from opweave.runtime.settings import active
 
-# Their rules take a real operand as it is.
+# Their rules take a real operand as it is, as that of a power does its exponent.
 _MIXED = {"aten.add.Tensor", "aten.sub.Tensor", "aten.mul.Tensor", "aten.div.Tensor"}
 
 
@@ -26,19 +26,19 @@ def apply(op: Operator, *arguments: Any) -> Tensor:
     broadcast_shapes(*(layout.shape for layout in layouts))
     device = common_device(layouts, defaults)
     operands = promotable(_described(arguments[position]) for position in op.promoted_arguments)
-    is_comparison = op.promotion == "compare"
-    dtype = (
-        promotion.comparison_dtype(operands) if is_comparison else promotion.common_dtype(operands, defaults.floating)
-    )
-    if not dtype.is_complex:
-        raise TypeError(f"only complex operands take a complex argument, and these are {dtype}")
+    dtype = op.computes_in(operands, promotion.common_dtype(operands, defaults.floating))
 
     def prepared(name: str, x: Any) -> Any:
         if name == "condition":
+            if is_complex(x):
+                raise TypeError("the condition must be bool, not complex")
             return x
-        if name == "alpha" and type(x) is int and x == 1:
-            return None
-        return real_in(x, dtype, device) if op.name in _MIXED and not is_complex(x) else parts_in(x, dtype, device)
+        if not dtype.is_complex:
+            raise TypeError(f"a complex argument needs complex operands, and these are {dtype}")
+        if (name == "alpha" and type(x) is int and x == 1) or (name == "exponent" and _is_simple_power(x)):
+            return x
+        stays_real = (op.name in _MIXED or name == "exponent") and not is_complex(x)
+        return real_in(x, dtype, device) if stays_real else parts_in(x, dtype, device)
 
     result = RULES[op.name](*map(prepared, op.argument_names, arguments))
     return from_parts(*result) if type(result) is Parts else result
@@ -50,7 +50,24 @@ def _described(x: Any) -> Any:
 
 
 def _with_alpha(rule: Callable[..., Parts]) -> Callable[..., Parts]:
-    return lambda z, w, alpha: rule(z, w if alpha is None else arithmetic.mul(w, alpha))
+    return lambda z, w, alpha: rule(z, w if type(alpha) is int else arithmetic.mul(w, alpha))
+
+
+def _is_simple_power(x: Any) -> bool:
+    """By comparisons alone, so that `jit` records once for all the other floats."""
+    if not isinstance(x, int | float):
+        return False
+    return x == 0.5 or (x % 1 == 0 and abs(x) <= exponential.LARGEST_MULTIPLIED_POWER)
+
+
+def _power(z: Parts, w: Any) -> Parts:
+    if isinstance(w, Tensor | Parts):
+        return exponential.power(z, w)
+    return exponential.sqrt(z) if w == 0.5 else exponential.integer_power(z, int(w))
+
+
+def _named_alike(module: Any, names: str) -> dict[str, Any]:
+    return {f"aten.{name}": getattr(module, name) for name in names.split()}
 
 
 RULES: dict[str, Any] = {
@@ -58,17 +75,15 @@ RULES: dict[str, Any] = {
     "aten.sub.Tensor": _with_alpha(arithmetic.sub),
     "aten.mul.Tensor": arithmetic.mul,
     "aten.div.Tensor": arithmetic.div,
-    "aten.neg": arithmetic.neg,
-    "aten.square": arithmetic.square,
-    "aten.reciprocal": arithmetic.reciprocal,
+    "aten.pow.Tensor_Tensor": _power,
     "aten.abs": arithmetic.absolute,
-    "aten.sign": arithmetic.sign,
     "aten.round": arithmetic.round_even,
     "aten.eq.Tensor": arithmetic.equal,
     "aten.ne.Tensor": arithmetic.not_equal,
-    "aten.isnan": arithmetic.isnan,
-    "aten.isinf": arithmetic.isinf,
-    "aten.isfinite": arithmetic.isfinite,
     "aten.where.self": arithmetic.choose,
+    **_named_alike(arithmetic, "neg square reciprocal sign isnan isinf isfinite"),
+    **_named_alike(exponential, "exp expm1 sigmoid log log2 log10 log1p sqrt rsqrt"),
+    **_named_alike(trigonometric, "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"),
+    # These need no rule, since their operands become bool.
     **dict.fromkeys(("aten.logical_and", "aten.logical_or", "aten.logical_xor", "aten.logical_not")),
 }
