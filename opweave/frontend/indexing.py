@@ -97,7 +97,7 @@ def set_item(x: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
 
 
 def _is_single(value: Any) -> bool:
-    return isinstance(value, int | float) or getattr(value, "ndim", None) == 0
+    return isinstance(value, int | float | complex) or getattr(value, "ndim", None) == 0
 
 
 def _entries(key: Any) -> list[Any]:

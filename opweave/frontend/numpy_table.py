@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend import (
+    complex_parts,
     contractions,
     creation,
     differences,
@@ -21,6 +22,7 @@ from opweave.frontend import (
     trees,
 )
 from opweave.frontend.arguments import as_tensor
+from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
 
 _OURS = functions.declared_functions()
@@ -144,6 +146,9 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.cumprod: _running(selecting.cumulative_prod),
     np.full_like: lambda a, fill_value, dtype=None: creation.full_like(a, fill_value, dtype=_dtype(dtype)),
     np.where: _elementwise(_OURS["where"]),
+    np.real: complex_parts.real,
+    np.imag: complex_parts.imag,
+    np.angle: complex_parts.angle,
     np.clip: _clip,
     np.round: lambda a: _OURS["round"](a),
     np.concatenate: _joining(manipulation.concat),
@@ -196,6 +201,7 @@ UFUNCS: dict[tuple[Any, str], Callable[..., Tensor]] = {
         for name, function in (_OURS | {"positive": functions.positive}).items()
         if isinstance(getattr(np, name, None), np.ufunc)
     },
+    (np.conjugate, "__call__"): lambda x: call("aten.conj_physical", x),  # NumPy's is never a view
     (np.add, "reduce"): _from_first_axis(FUNCTIONS[np.sum]),
     (np.multiply, "reduce"): _from_first_axis(FUNCTIONS[np.prod]),
     (np.maximum, "reduce"): _from_first_axis(FUNCTIONS[np.max]),

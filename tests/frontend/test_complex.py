@@ -148,7 +148,7 @@ def test_python_and_numpy_protocols():
     z = ow.conj(ow.asarray(Z))
     for twin in (pickle.loads(pickle.dumps(z)), copy.deepcopy(z), np.conj(ow.asarray(Z)), np.real(z) + 1j * np.imag(z)):
         assert type(twin) is ow.Tensor
-        assert_same(twin, Z.conj())
+        np.testing.assert_array_equal(twin, Z.conj())
     assert complex(z[0, 0]) == Z[0, 0].conj() and repr(ow.asarray([1 - 2j])) == "Tensor([1.-2.j], dtype=complex64)"
     np.testing.assert_array_equal(np.maximum(z, 0), np.maximum(Z.conj(), 0))
 

@@ -5,7 +5,27 @@ import pytest
 
 import opweave as ow
 
-FUNCTIONS = "sqrt exp expm1 log log1p log2 log10 sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh".split()
+FUNCTIONS = [
+    "sqrt",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "sin",
+    "cos",
+    "tan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "asin",
+    "acos",
+    "atan",
+    "asinh",
+    "acosh",
+    "atanh",
+]
 WIDER = {"complex64": np.complex128, "complex128": np.clongdouble}
 each_dtype = pytest.mark.parametrize("dtype", WIDER)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -87,7 +107,13 @@ def test_powers(exponent):
 
 def test_zeros_and_infinities_in_arithmetic():
     zero, far = ow.asarray(0j), ow.asarray(complex(np.inf, 1))
-    assert [complex(z) for z in (zero**2.5, zero**zero, ow.sign(zero), 1 / far, (1 + 1j + zero) ** 2)] == [0, 1, 0, 0, 2j]
+    assert [complex(z) for z in (zero**2.5, zero**zero, ow.sign(zero), 1 / far, (1 + 1j + zero) ** 2)] == [
+        0,
+        1,
+        0,
+        0,
+        2j,
+    ]
     assert [complex(z) for z in (far * 2, far / 2, (1 - 1j) / zero)] == [
         complex(np.inf, im) for im in (2, 0.5, -np.inf)
     ]

@@ -16,6 +16,8 @@ from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
 from opweave.opset.types import Defaults, Inferred, TensorType, tensor_type
 
+ON_PAIRS = "on_pairs"  # the tag of a twin
+
 # For each argument whether it is a complex tensor, or for a list the same of its items.
 Marks = tuple[Any, ...]
 
@@ -69,4 +71,4 @@ def _on_pairs(op: Operator, marks: Marks) -> Operator:
         results = op.external(*_map_marked(pairs_as_array, arguments, marks))
         return tuple(map(_real_array, results)) if isinstance(results, tuple | list) else _real_array(results)
 
-    return dataclasses.replace(op, shape=shape, external=external)
+    return dataclasses.replace(op, tags=op.tags | {ON_PAIRS}, shape=shape, external=external)

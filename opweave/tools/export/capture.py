@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend import storage, trees
+from opweave.frontend.complex.externals import ON_PAIRS
 from opweave.frontend.conversion import ReadWhileTracing, snapshot
 from opweave.frontend.recorder import integer_range
-from opweave.frontend.tensor import Tensor, holding
+from opweave.frontend.tensor import Tensor, holding, is_wrapped
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import dtypes
 from opweave.opset.graph import Graph, Input, Ref, Step
@@ -60,6 +61,9 @@ def capture(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
         results: list[Tensor] = []
         result = _called(function, list(passed.values())[: len(args)], {name: passed[name] for name in kwargs})
         nesting = nesting_of(result, results)
+        if any(x.dtype.is_complex for x in results):
+            raise ValueError("cannot export a complex result; return its parts, or ow.ops.aten.view_as_real of it")
+        results = [x.clone() if is_wrapped(x) else x for x in results]
         written = [parameter for parameter, tensor in tensors.items() if storage.read(tensor) is not before[parameter]]
         outputs = [storage.read(tensor) for tensor in (*results, *map(tensors.__getitem__, written))]
     if not outputs:
@@ -92,6 +96,8 @@ def _positional_names(function: Callable[..., Any], count: int, kwargs: Mapping[
 
 def _parameter(name: str, value: Any) -> Parameter | None:
     """None for a value, such as an axis, that becomes part of the function."""
+    if isinstance(value, Tensor | np.ndarray | complex | np.complexfloating) and np.iscomplexobj(value):
+        raise ValueError(f"cannot export the complex argument '{name}'; pass its parts, or view_as_real of it")
     if isinstance(value, Tensor | np.ndarray):
         return Parameter(name, dtypes.as_dtype(value.dtype), value.shape)
     if isinstance(value, float | np.floating):
@@ -141,6 +147,8 @@ def _graph(outputs: list[Node], feed_of: Callable[[Node], Feed], tape: FormulaTa
     steps: list[Step] = []
     for node in calls:
         op = node.call.op
+        if ON_PAIRS in op.tags:
+            raise ValueError(f"cannot export {op}, an external kernel that takes or gives complex numbers")
         if node not in repeats:
             arguments = resolve(node.call.arguments, node, iter(node.args), iter(node.numbers))
         # The function runs wherever its arguments are.
