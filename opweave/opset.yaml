@@ -6,7 +6,7 @@
 #                view: its result shares storage with its first argument
 #                write: it gives the next version of a storage, through a view of it
 #                overwrites: it gives its first argument with a part changed, in place if it can
-#                contraction: its work is its result's size times its first argument's last size
+#                contraction: it sums products, over `dim` or else over its first argument's last axis
 #                moves: its rule takes halves as they are; any other gets float32, and its result is rounded once
 #                random: it draws from a generator
 #                data_dependent: it reads its operands' values when it is called, to learn its result's shape
@@ -797,8 +797,8 @@
 
 - schema: aten::matmul(Tensor self, Tensor other) -> Tensor
   tags: [contraction]
-  shape: shape_rules.matmul
-  decomposition: decompositions.matmul
+  shape: contractions.matmul_shape
+  decomposition: contractions.matmul
   function: matmul
   method: matmul
   operator: matmul

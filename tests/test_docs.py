@@ -37,7 +37,7 @@ def test_the_tutorial_builds_and_installs_the_example_plugin(tmp_path):
             assert (work / example.name).read_text() == example.read_text()
             assert len(example.read_text().splitlines()) < 60
     assert 0 < float(re.search(r"relative error (\S+)", outputs[-2])[1]) < 1e-5
-    assert re.search(r"merge-exps.*\nfunctionalize", outputs[-1])
+    assert re.search(r"merge-exps.*\ninline-composites", outputs[-1])
     assert re.search(r"quick-pow.*\nexpand-math", outputs[-1])
 
     # Installed, it applies to plain eager calls: exp(100) alone would overflow.

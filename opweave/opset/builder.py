@@ -31,6 +31,10 @@ class Builder(ABC):
     def constant(self, value: float, dtype: DType, shape: Shape = ()) -> Value:
         return self.make("constant", (), dtype, shape, value=dtype.cast(value))
 
+    def sum_of_products(self, a: Value, b: Value, axes: tuple[int, ...]) -> Value:
+        shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(a.shape))
+        return self.make("reduce", (a * b,), a.dtype, shape, kind="add", axes=axes)
+
     def rarely(self, condition: Value, compute: Callable[[], Sequence[Value]], usual: Sequence[Value]) -> list[Value]:
         """`where(condition, rare, usual)` for each value of `compute()`. A kernel skips `compute` when it can."""
         return [elementwise("where", condition, rare, other) for rare, other in zip(compute(), usual)]

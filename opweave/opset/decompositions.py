@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from opweave.opset import dtypes, indexing, pointwise, prims
+from opweave.opset import dtypes, indexing, prims
 from opweave.opset.builder import Builder, Operand, Value
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Shape, Size, product
@@ -130,14 +130,3 @@ def cumsum(out: Out, x: Value, dim: int, dtype: object) -> Value:
 
 def cumprod(out: Out, x: Value, dim: int, dtype: object) -> Value:
     return prims.scan(reduction_for("mul", out.dtype), x.to(out.dtype), dim) if x.shape else x.to(out.dtype)
-
-
-def matmul(out: Out, a: Value, b: Value) -> Value:
-    """Every product over (batch, row, inner, column), summed over inner. Fused, the products are never stored."""
-    rows, inner, columns = (1, *a.shape)[-2], a.shape[-1], b.shape[-1] if len(b.shape) > 1 else 1
-    batch = out.shape[: len(out.shape) - (len(a.shape) > 1) - (len(b.shape) > 1)]
-    left = prims.reshape(a.to(out.dtype), (*a.shape[:-2], rows, inner, 1))
-    right = prims.reshape(b.to(out.dtype), (*b.shape[:-2], 1, inner, columns))
-    shape = (*batch, rows, inner, columns)
-    products = pointwise.mul(prims.broadcast(left, shape), prims.broadcast(right, shape))
-    return _fold(out, "add", products, [len(shape) - 2])

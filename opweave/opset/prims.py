@@ -71,6 +71,16 @@ def reduce(kind: str, x: Value, axes: Sequence[int]) -> Value:
     return x.builder.make("reduce", (x,), x.dtype, shape, kind=kind, axes=axes) if axes else x
 
 
+def sum_of_products(a: Value, b: Value, axes: Sequence[int]) -> Value:
+    """The same as a `reduce` of `a * b`, but even without fusion the products are never stored."""
+    if a.dtype.is_bool:
+        return reduce("max", a & b, axes)
+    axes = tuple(sorted(axis for axis in axes if a.shape[axis] != 1))
+    if not axes or 0 in a.shape:
+        return reduce("add", a * b, axes)
+    return a.builder.sum_of_products(a, b, axes)
+
+
 def update(base: Value, value: Value, at: Size) -> Value:
     """`base`, with `value[d0, d1, ...]` at the row-major position `at`. No two elements may land together."""
     if 0 in value.shape:

@@ -236,10 +236,3 @@ def truth(op: Operator, defaults: Defaults, x: TensorType, dim: Ints | None, kee
 def scan(op: Operator, defaults: Defaults, x: TensorType, dim: int, dtype: DType | None) -> Inferred:
     dtype = dtype or (x.dtype if x.dtype.is_float else dtypes.int64)
     return Inferred(tensor_type(dtype, x.shape, x.device), {"dim": normal_axis(dim, max(x.ndim, 1))})
-
-
-def matmul(op: Operator, defaults: Defaults, a: TensorType, b: TensorType) -> Inferred:
-    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-2:][0]:
-        raise ValueError(f"the shapes {a.shape} and {b.shape} have no common inner size")
-    shape = broadcast_shapes(a.shape[:-2], b.shape[:-2]) + a.shape[-2:-1] + b.shape[1:][-1:]
-    return Inferred(tensor_type(dtypes.promote(a.dtype, b.dtype), shape, common_device((a, b), defaults)))

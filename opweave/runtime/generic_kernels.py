@@ -34,6 +34,9 @@ class Generic(NamedTuple):
 
     @property
     def inputs(self) -> list[Input]:
+        if self.primitive == "product":
+            batch, rows, inner, columns = self._shape
+            return [Input(self.result, (batch, rows, inner, 1)), Input(self.result, (batch, 1, inner, columns))]
         shape = (
             self._shape
             if self.primitive.startswith(("reduce.", "scan."))
@@ -56,6 +59,9 @@ class Generic(NamedTuple):
         def strided(number: int) -> Value:
             return prims.view(buffers[number], self._shape, (self._position(OPERAND_NAMES[number]),))
 
+        def spread(number: int) -> Value:
+            return prims.broadcast(buffers[number], self._shape)
+
         name, _, kind = self.primitive.partition(".")
         special: dict[str, Callable[[], Value]] = {
             "copy": lambda: strided(0),
@@ -66,6 +72,7 @@ class Generic(NamedTuple):
             "gather": lambda: prims.gather(buffers[0], strided(1), self._position("a")),
             "scatter": lambda: prims.scatter(buffers[0], strided(1), strided(2), self._position("a"), kind),
             "reduce": lambda: prims.reduce(kind, buffers[0], [1]),
+            "product": lambda: prims.sum_of_products(spread(0), spread(1), [2]),
             "scan": lambda: prims.scan(kind, buffers[0], 1),
         }
         if build := special.get(name):

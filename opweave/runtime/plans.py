@@ -14,6 +14,7 @@ from opweave.backends.meta import MetaBackend
 from opweave.opset.dtypes import int64
 from opweave.opset.expr import Size, evaluate, product, substitute, terms_of
 from opweave.opset.graph import Graph, Step
+from opweave.opset.shape_rules import broadcast_shapes
 from opweave.opset.types import tensor_type
 from opweave.runtime import families
 from opweave.runtime.external import ExternalPlan
@@ -93,7 +94,8 @@ def _elements_touched(graph: Graph, step: Step) -> Any:
     if step.op.overwrites:
         return product(graph.shape_of(step.arguments[2].number))
     if "contraction" in step.op.tags:
-        return product(step.shape) * graph.shape_of(step.arguments[0].number)[-1]
+        shapes: list[Any] = [graph.shape_of(operand.number) for operand in step.arguments[:2]]
+        return product(broadcast_shapes(*shapes)) if step.arguments[2:] else product(step.shape) * shapes[0][-1]
     return product(graph.shape_of(step.arguments[0].number) if "reduction" in step.op.tags else step.shape)
 
 

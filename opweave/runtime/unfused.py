@@ -148,6 +148,27 @@ class _Launcher(Builder):
     def copy(self, x: Value) -> Value:
         return self.make("copy", [x], x.dtype, x.shape)
 
+    def sum_of_products(self, a: Value, b: Value, axes: tuple[int, ...]) -> Value:
+        """As a batch of row-major matrix products. An axis that only one factor moves along is its rows or columns."""
+        shape: Any = a.shape
+        kept = [axis for axis in range(len(shape)) if axis not in axes]
+        rows = [axis for axis in kept if not b.handle.strides[axis]]
+        columns = [axis for axis in kept if not a.handle.strides[axis] and axis not in rows]
+        batch = [axis for axis in kept if axis not in rows + columns]
+
+        def arranged(x: Value, order: list[int]) -> int:
+            index = tuple(indexing.dim(order.index(axis)) if axis in order else 0 for axis in range(len(shape)))
+            return self.contiguous(prims.view(x, tuple(shape[axis] for axis in order), index))
+
+        buffers = [arranged(a, [*batch, *rows, *axes]), arranged(b, [*batch, *axes, *columns])]
+        extents = (math.prod(shape[axis] for axis in group) for group in (batch, rows, axes, columns))
+        sizes = {f"s{number}": extent for number, extent in enumerate(extents)}
+        order = batch + rows + columns
+        buffer = self._launch(Generic("product", (a.dtype, b.dtype), a.dtype, 4), buffers, sizes)
+        sums = self.whole(buffer, a.dtype, tuple(shape[axis] for axis in order))
+        result = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+        return prims.view(sums, result, tuple(map(indexing.dim, order)))
+
     def _view(self, x: Value, rank: int, index: Sequence[Size]) -> _Window:
         buffer, start, steps = x.handle
         position = start + total(component * step for component, step in zip(index, steps))

@@ -1,6 +1,5 @@
 """Object files, linked into a C program: for this CPU, and for AArch64 under qemu."""
 
-import dataclasses
 import os
 import platform
 import re
@@ -13,8 +12,6 @@ import pytest
 from export_cases import CASES, assert_matches_numpy, exported
 
 import opweave as ow
-from opweave.frontend.dispatcher import call
-from opweave.opset.registry import OPERATORS
 
 C_FLAGS = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
 
@@ -159,10 +156,9 @@ def test_an_unknown_target_gets_the_nearest_name(tmp_path):
         exported("softmax").save(tmp_path / "f.o", target="noen")
 
 
-def test_an_op_without_a_kernel_is_refused_by_name(tmp_path, monkeypatch):
-    monkeypatch.setitem(OPERATORS, "aten.erf", dataclasses.replace(OPERATORS["aten.erf"], decomposition=None))
-    function = ow.export(lambda x: call("aten.erf", x), ow.ones(3))
-    with pytest.raises(ValueError, match=r"aten\.erf needs the host"):
+def test_an_op_without_a_kernel_is_refused_by_name(tmp_path):
+    function = ow.export(ow.argsort, ow.ones(3))
+    with pytest.raises(ValueError, match=r"sort\S* needs the host"):
         function.save(tmp_path / "f.o")
 
 

@@ -47,7 +47,7 @@ def object_code(captured: Captured, name: str, target_name: str) -> bytes:
 
 def _lowered(captured: Captured, target: str) -> ModuleOp:
     for op in (step.op for step in captured.graph.steps):
-        if op.fault or (op.decomposition is None and op.tags.isdisjoint(("view", "write"))):
+        if op.fault or op.external:
             raise _needs_host(op.name)
     module = build_module(captured.graph)
     run_passes(module, device_passes("cpu", target), active.get().settings.execution.verify)
