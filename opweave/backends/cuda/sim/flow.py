@@ -24,7 +24,7 @@ class BasicBlock:
     may_proceed: Reader | None = None
     """Set if threads meet at the first operation."""
     successors: list[BasicBlock] = field(default_factory=list)
-    """None, for threads that exit here."""
+    """Empty if threads exit here."""
     selector: Reader | None = None
     """Picks each lane's successor if there are several."""
     selector_reads: set[Register] = field(default_factory=set)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opweave.backends.cuda.sim.errors import Fault, SimulationError
+from opweave.backends.cuda.sim.errors import Fault, Flags, SimulationError
 
 SLOT_BITS = 38
 """Each region has a slot of the address space to itself, so a stray address never lands in a neighbour."""
@@ -57,7 +57,7 @@ class Region:
         put(self.data, chunks, values)
         put(self.is_written, chunks, np.ones((1, values.shape[1]), np.uint8))
 
-    def refusal(self, kind: str, lanes: np.ndarray, offsets: np.ndarray, size: int, guilty: np.ndarray) -> Fault:
+    def refusal(self, kind: str, lanes: np.ndarray, offsets: np.ndarray, size: int, guilty: Flags) -> Fault:
         place = self.describe(int(offsets[np.argmax(guilty)]))
         return Fault(f"{kind} {self.space} access of {size} bytes at {place}", lanes, guilty)
 

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from opweave.backends.cuda.sim.errors import Flags
+
 _CONFLICTS = {"read": ("write", "atomic"), "atomic": ("write", "read"), "write": ("write", "read", "atomic")}
 _THREAD_BITS = 10
 
@@ -30,7 +32,7 @@ class RaceDetector:
         clocks = slice(-2 if is_for_warp else 0, None)
         self._stamps[clocks, lanes] = self._numbers[clocks, lanes] + self._time
 
-    def conflict(self, kind: str, lanes: np.ndarray, chunks: np.ndarray, size: int) -> tuple[str, np.ndarray] | None:
+    def conflict(self, kind: str, lanes: np.ndarray, chunks: np.ndarray, size: int) -> tuple[str, Flags] | None:
         """The kind of an earlier access that this one races with, and the lanes for which it does."""
         cells = self._cells(chunks, size)
         stamps = self._stamps.take(lanes, axis=1)[:, None]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from opweave.backends.cuda.sim.types import RAW, Type
 
 MODES = ("rn", "rz", "rm", "rp")
-TO_INTEGER = {
+TO_INTEGER: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "rn": np.rint,
     "rz": np.trunc,
     "rm": np.floor,

@@ -15,6 +15,11 @@ from opweave.backends.cuda.sim.types import BITS, F32, FLOATS, HALVES
 
 Update = Callable[..., np.ndarray]
 
+
+def _compare_and_swap(old: np.ndarray, expected: np.ndarray, new: np.ndarray) -> np.ndarray:
+    return np.where(old == expected, new, old)
+
+
 _ORDERED = ("u32", "s32", "u64", "s64")
 _UPDATES: dict[str, tuple[Update, tuple[str, ...]]] = {
     "add": (np.add, ("u32", "s32", "u64", *FLOATS)),
@@ -26,7 +31,7 @@ _UPDATES: dict[str, tuple[Update, tuple[str, ...]]] = {
     "inc": (lambda old, limit: np.where(old >= limit, 0, old + 1), ("u32",)),
     "dec": (lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1), ("u32",)),
     "exch": (lambda old, new: new, BITS[1:]),
-    "cas": (lambda old, expected, new: np.where(old == expected, new, old), BITS),
+    "cas": (_compare_and_swap, BITS),
 }
 
 

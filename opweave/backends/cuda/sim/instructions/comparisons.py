@@ -85,10 +85,14 @@ def _comparison(instruction: Instruction, type: Type) -> tuple[Reader, Callable[
 @decodes("selp")
 def _select(instruction: Instruction) -> Step:
     type = instruction.type(WORDS)
-    return instruction.compute(lambda a, b, holds: np.where(holds, a, b), type, type, type, PRED)
+    return instruction.compute(_pick, type, type, type, PRED)
 
 
 @decodes("slct")
 def _select_by_sign(instruction: Instruction) -> Step:
     type, chooser = instruction.type(WORDS), instruction.type(("s32", "f32"))
-    return instruction.compute(lambda a, b, c: np.where(c >= 0, a, b), type, type, type, chooser)
+    return instruction.compute(lambda a, b, c: _pick(a, b, c >= 0), type, type, type, chooser)
+
+
+def _pick(a: np.ndarray, b: np.ndarray, takes_first: np.ndarray) -> np.ndarray:
+    return np.where(takes_first, a, b)

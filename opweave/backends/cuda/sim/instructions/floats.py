@@ -86,8 +86,9 @@ def _approximate(instruction: Instruction) -> Step:
 
 @decodes("abs", "neg", types=FLOATS)
 def _sign(instruction: Instruction) -> Step:
-    # The ISA leaves the NaN that these return unspecified, so they too give the canonical one.
-    return _compute(instruction, np.abs if instruction.opcode == "abs" else np.negative, instruction.type(FLOATS), 1)
+    # Neither is a mere change of the sign bit: the ISA makes no such promise for NaN.
+    function = np.abs if instruction.opcode == "abs" else np.negative
+    return _compute(instruction, lambda a: np.where(np.isnan(a), a, function(a)), instruction.type(FLOATS), 1)
 
 
 @decodes("copysign")

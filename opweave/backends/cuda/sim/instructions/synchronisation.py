@@ -11,6 +11,7 @@ from opweave.backends.cuda.sim.threads import WARP, Reader, Step, Threads
 from opweave.backends.cuda.sim.types import B32, PRED, S32, U32
 
 _FULL_MASK = 2**WARP - 1
+_ALL = np.ones(1, bool)
 _REDUCTIONS = {
     "add": np.add,
     "min": np.minimum,
@@ -23,7 +24,7 @@ _REDUCTIONS = {
 
 def whole_warps(threads: Threads) -> np.ndarray:
     """The lanes whose warps are here with all 32 threads."""
-    return np.True_ if threads.is_whole_batch else _ballot(threads, np.True_) == _FULL_MASK
+    return _ALL if threads.is_whole_batch else _ballot(threads, _ALL) == _FULL_MASK
 
 
 def _masks(flags: np.ndarray) -> np.ndarray:
@@ -33,7 +34,7 @@ def _masks(flags: np.ndarray) -> np.ndarray:
 
 def _by_lane(threads: Threads, values: np.ndarray) -> np.ndarray:
     """Indexed by the lanes of the whole batch, with zeros for those that are not here."""
-    if threads.is_whole_batch and values.ndim:
+    if threads.is_whole_batch:
         return threads.spread(values)
     placed = np.zeros(threads.batch.lane_count, values.dtype)
     placed[threads.lanes] = values
@@ -47,9 +48,9 @@ def _ballot(threads: Threads, flags: np.ndarray) -> np.ndarray:
 def _whole_blocks(threads: Threads) -> np.ndarray:
     """A warp that has exited does not hold up a barrier. Every other must be here with all its threads."""
     if threads.is_whole_batch:
-        return np.True_
+        return _ALL
     batch, width = threads.batch, threads.batch.grid.lanes_per_block
-    is_settled = (_masks(_by_lane(threads, np.True_)) == _masks(batch.exists)) | (_masks(batch.is_alive) == 0)
+    is_settled = (_masks(_by_lane(threads, _ALL)) == _masks(batch.exists)) | (_masks(batch.is_alive) == 0)
     return is_settled.reshape(-1, width // WARP).all(axis=1)[threads.lanes // width]
 
 
@@ -59,15 +60,15 @@ def _members(instruction: Instruction, operand: str) -> Reader:
 
     def may_proceed(threads: Threads) -> np.ndarray:
         if threads.is_whole_batch:
-            return np.True_
-        absent = _masks(threads.batch.is_alive & ~_by_lane(threads, np.True_))
+            return _ALL
+        absent = _masks(threads.batch.is_alive & ~_by_lane(threads, _ALL))
         return masks(threads) & absent[threads.lanes // WARP] == 0
 
     def members(threads: Threads) -> np.ndarray:
         named = masks(threads)
         if (named != _FULL_MASK).any() and (is_left_out := named >> threads.lanes % WARP & 1 == 0).any():
             raise Fault("divergent warp instruction: the thread is not in its member mask", threads.lanes, is_left_out)
-        return named if threads.is_whole_batch else named & _ballot(threads, np.True_)
+        return named if threads.is_whole_batch else named & _ballot(threads, _ALL)
 
     instruction.may_proceed = may_proceed
     return members
@@ -136,7 +137,7 @@ def _trap(instruction: Instruction) -> Step:
 @decodes("activemask")
 def _active_mask(instruction: Instruction) -> Step:
     write = instruction.destination(instruction.operands(1)[0], instruction.type(["b32"]))
-    return lambda threads: write(threads, _ballot(threads, np.True_))
+    return lambda threads: write(threads, _ballot(threads, _ALL))
 
 
 @decodes("shfl")
