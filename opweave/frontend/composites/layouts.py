@@ -15,6 +15,11 @@ squeeze_axis = partial(call, "aten.squeeze.dims")
 reshape, detach = manipulation.reshape, partial(call, "aten.alias")
 
 
+def unsafe_view(x: Tensor, size: Ints) -> Tensor:
+    """Its schema promises a new tensor. The copy fuses away."""
+    return reshape(x, size, copy=True)
+
+
 def squeeze(x: Tensor) -> Tensor:
     return squeeze_axis(x, range(x.ndim))
 
