@@ -139,7 +139,7 @@
     - {self: {shape: [3, 4], dtype: int32, low: -9, high: 9}, other: 5}
     - {self: {shape: [5], dtype: bool}, other: true}
   errors:
-    - {self: [3, 4], other: 1, raises: TypeError}
+    - {self: {shape: [3], dtype: float32}, other: 1, raises: TypeError}
 
 - schema: aten::bitwise_or.Scalar(Tensor self, Scalar other) -> Tensor
   accepts: bits
@@ -150,7 +150,7 @@
     - {self: {shape: [3, 4], dtype: int32, low: -9, high: 9}, other: 5}
     - {self: {shape: [5], dtype: bool}, other: true}
   errors:
-    - {self: [3, 4], other: 1, raises: TypeError}
+    - {self: {shape: [3], dtype: float32}, other: 1, raises: TypeError}
 
 - schema: aten::bitwise_xor.Scalar(Tensor self, Scalar other) -> Tensor
   accepts: bits
@@ -161,7 +161,7 @@
     - {self: {shape: [3, 4], dtype: int32, low: -9, high: 9}, other: 5}
     - {self: {shape: [5], dtype: bool}, other: true}
   errors:
-    - {self: [3, 4], other: 1, raises: TypeError}
+    - {self: {shape: [3], dtype: float32}, other: 1, raises: TypeError}
 
 - schema: aten::pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor
   composite: scalars.power
@@ -529,6 +529,7 @@
     - {self: [3, 4], dtype: bool}
 
 - schema: aten::empty.memory_format(SymInt[] size, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  tags: [uninitialized]
   composite: factories.empty
   dissolves: true
   out: none
@@ -539,6 +540,7 @@
     - {size: [2, 3], memory_format: channels_last, raises: ValueError}
 
 - schema: aten::empty_like(Tensor self, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
+  tags: [uninitialized]
   composite: factories.zeros_like
   dissolves: true
   out: none
@@ -547,6 +549,7 @@
     - {self: [3, 4], dtype: int16}
 
 - schema: aten::empty_strided(SymInt[] size, SymInt[] stride, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  tags: [uninitialized]
   composite: factories.empty_strided
   dissolves: true
   out: none
@@ -628,6 +631,7 @@
 
 - schema: aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)
   dispatch: {plain: strided.as_strided}
+  tags: [reads_layout]
   samples:
     - {self: [12], size: [2, 3], stride: [1, 2]}
     - {self: [12], size: [3, 3], stride: [1, 1], storage_offset: 2}
@@ -637,6 +641,7 @@
 
 - schema: aten::resize_(Tensor(a!) self, SymInt[] size, *, MemoryFormat? memory_format=None) -> Tensor(a!)
   dispatch: {plain: strided.resize_}
+  tags: [reads_layout, uninitialized]
   samples:
     - {self: [3, 4], size: [2, 5]}
     - {self: [3, 4], size: [3, 4]}
@@ -676,7 +681,7 @@
     - {self: [3, 4], shape: [5], raises: ValueError}
 
 - schema: aten::_unsafe_view(Tensor self, SymInt[] size) -> Tensor
-  composite: layouts.reshape
+  composite: layouts.unsafe_view
   dissolves: true
   samples:
     - {self: [3, 4], size: [2, -1]}
@@ -868,8 +873,8 @@
   composite: gathers.index_add
   in_place: default
   samples:
-    - {self: [3, 4], dim: 0, index: {shape: [5], below: 3}, source: [5, 4]}
-    - {self: [3, 4], dim: 1, index: {shape: [2], below: 4}, source: [3, 2], alpha: 2}
+    - {self: [3, 4], dim: 0, index: {shape: [3], below: 2}, source: [3, 4]}
+    - {self: [3, 4], dim: 1, index: {shape: [4], below: 3}, source: [3, 4], alpha: 2}
   errors:
     - {self: [3, 4], dim: 0, index: {shape: [5], below: 3}, source: [4, 4], raises: ValueError}
 
@@ -928,6 +933,7 @@
     - {self: [3, 4], dim: 2, raises: IndexError}
 
 - schema: aten::sym_stride.int(Tensor self, int dim) -> SymInt
+  tags: [reads_layout]
   composite: metadata.stride
   dissolves: true
   samples:
@@ -945,10 +951,12 @@
 
 - schema: aten::sym_storage_offset(Tensor self) -> SymInt
   dispatch: {plain: strided.storage_offset}
+  tags: [reads_layout]
   samples:
     - {self: [3, 4]}
 
 - schema: aten::sym_is_contiguous(Tensor self, MemoryFormat memory_format=0) -> SymBool
+  tags: [reads_layout]
   composite: metadata.is_contiguous
   dissolves: true
   samples:
