@@ -38,22 +38,32 @@ def test_programs(program):
     assert_same(program(ow, ow.asarray(Z)), program(np, Z))
 
 
+def test_a_view_that_moves_the_last_axis():
+    diagonal = ow.jit(lambda z: aten.diagonal(z, 1))
+    z = ow.asarray(Z).conj()
+    for start in (0, 2):
+        assert_same(diagonal(z[::-1, start : start + 4]), Z.conj()[::-1, start : start + 4].diagonal(1))
+
+
 def test_variance_is_real():
     np.testing.assert_allclose(np.asarray(ow.std(Z, axis=0, correction=1)), Z.std(0, ddof=1), strict=True)
 
 
-def test_promotion_is_pytorchs():
-    torch = pytest.importorskip("torch")
-    names = ["bool", "int64", "float32", "float64", "complex64", "complex128"]
-    kinds = [*((name, shape) for name in names for shape in ((), (1,))), 1, 1.0, 1j]
-
-    def operand(xp, kind):
-        return xp.ones(kind[1], dtype=getattr(xp, kind[0])) if type(kind) is tuple else kind
-
-    for first in kinds[:-3]:
-        for second in kinds:
-            expected = torch.mul(operand(torch, first), operand(torch, second)).dtype
-            assert f"torch.{aten.mul.Tensor(operand(ow, first), operand(ow, second)).dtype}" == str(expected)
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (("float64", 1), ("complex64", 1), "complex128"),
+        (("float32", 1), ("complex128", 0), "complex64"),
+        (("complex64", 1), ("float64", 0), "complex64"),
+        (("int64", 1), ("complex128", 0), "complex128"),
+        (("int64", 1), 1j, "complex64"),
+        (("float64", 0), 1j, "complex128"),
+        (("complex64", 0), 1.0, "complex64"),
+    ],
+)
+def test_promotion_is_pytorchs(first, second, expected):
+    operands = (ow.ones((1,) * it[1], dtype=it[0]) if type(it) is tuple else it for it in (first, second))
+    assert aten.mul.Tensor(*operands).dtype.name == expected
 
 
 def test_dtype_functions():

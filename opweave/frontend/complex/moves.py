@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from opweave.frontend import recorder
+from opweave.frontend import recorder, strided
 from opweave.frontend.complex.negated import negated
 from opweave.frontend.complex.pairs import (
     from_pairs,
@@ -18,7 +18,7 @@ from opweave.frontend.complex.pairs import (
     viewing,
 )
 from opweave.frontend.dispatcher import call, dispatch
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.tensor import Tensor, alias_of
 from opweave.frontend.writes import conformed, refuse_overlap
 from opweave.opset import dtypes
 from opweave.opset.dtypes import DType
@@ -29,22 +29,28 @@ from opweave.runtime.settings import active
 
 Indices = tuple[Tensor | None, ...]
 
-# How an argument of a view changes when the pairs' axis is added. Axes count from the front by then, and so stay.
-_WITH_PAIR_AXIS: dict[str, Callable[[Any], Any]] = {
-    "dims": lambda dims: (*dims, len(dims)),
-    "size": lambda size: (*size, 2),
-    "stride": lambda stride: (*(2 * step for step in stride), 1),
+# The views that carry a last axis along. Any other is made from its strides, which ties `jit` to its offset.
+_KEEP_THE_LAST_AXIS = {
+    *("aten.alias", "aten.slice.Tensor", "aten.select.int", "aten.permute", "aten.expand", "aten.view"),
+    *("aten.unsqueeze", "aten.squeeze.dims", "opweave.reverse"),
 }
+
+
+def _pair_strides(stride: Sequence[int]) -> tuple[int, ...]:
+    return (*(2 * step for step in stride), 1)
 
 
 def view(op: Operator, z: Tensor, *rest: Any) -> Tensor:
     assert op.shape is not None
-    inferred = op.shape(op, active.get().settings.defaults, z._type, *rest)
-    named = dict(zip(op.argument_names[1:], rest)) | inferred.normalised
-    named |= {name: change(named[name]) for name, change in _WITH_PAIR_AXIS.items() if name in named}
-    if op.name == "opweave.strided":
-        named["offset"] *= 2
-    return viewing(dispatch(op, (stored_pairs(z),), named), is_conjugate(z))
+    inferred, pairs = op.shape(op, active.get().settings.defaults, z._type, *rest), stored_pairs(z)
+    shape = (*inferred.type.shape, 2)
+    if op.name in _KEEP_THE_LAST_AXIS:
+        # Axes count from the front once they are normalised, and so stay as they are.
+        named = dict(zip(op.argument_names[1:], rest)) | inferred.normalised
+        named |= {"size": shape} if "size" in named else {"dims": (*named["dims"], z.ndim)} if "dims" in named else {}
+        return viewing(dispatch(op, (pairs,), named), is_conjugate(z))
+    layout = shape, _pair_strides(inferred.type.strides), strided.storage_offset(pairs) + 2 * inferred.offset
+    return viewing(call("opweave.strided", alias_of(pairs).base, *layout), is_conjugate(z))
 
 
 def conj(z: Tensor) -> Tensor:
@@ -143,7 +149,7 @@ def index_put_(x: Tensor, indices: Indices, values: Tensor, accumulate: bool) ->
 
 
 def _pair_places(offsets: Tensor, stride: Sequence[int], start: int) -> tuple[Tensor, Sequence[int], int]:
-    return (offsets * 2)[..., None].expand((*offsets.shape, 2)), _WITH_PAIR_AXIS["stride"](stride), 2 * start
+    return (offsets * 2)[..., None].expand((*offsets.shape, 2)), _pair_strides(stride), 2 * start
 
 
 def gather(z: Tensor, *places: Any) -> Tensor:
@@ -160,7 +166,7 @@ def scatter(
 
 
 def as_strided(z: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None) -> Tensor:
-    layout = (*size, 2), _WITH_PAIR_AXIS["stride"](stride), offset and 2 * offset
+    layout = (*size, 2), _pair_strides(stride), offset and 2 * offset
     return viewing(call("aten.as_strided", stored_pairs(z), *layout), is_conjugate(z))
 
 

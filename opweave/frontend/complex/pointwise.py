@@ -29,6 +29,8 @@ def apply(op: Operator, *arguments: Any) -> Tensor:
     dtype = op.computes_in(operands, promotion.common_dtype(operands, defaults.floating))
 
     def prepared(name: str, x: Any) -> Any:
+        if name == "rounding_mode":
+            return x
         if name == "condition":
             if is_complex(x):
                 raise TypeError("the condition must be bool, not complex")
@@ -66,6 +68,12 @@ def _power(z: Parts, w: Any) -> Parts:
     return exponential.sqrt(z) if w == 0.5 else exponential.integer_power(z, int(w))
 
 
+def _divide_rounding(z: Parts, w: Parts, rounding_mode: str | None) -> Parts:
+    if rounding_mode is not None:
+        raise TypeError(f"rounding is not defined for {z.re.dtype.complex}")
+    return arithmetic.div(z, w)
+
+
 def _named_alike(module: Any, names: str) -> dict[str, Any]:
     return {f"aten.{name}": getattr(module, name) for name in names.split()}
 
@@ -75,6 +83,7 @@ RULES: dict[str, Any] = {
     "aten.sub.Tensor": _with_alpha(arithmetic.sub),
     "aten.mul.Tensor": arithmetic.mul,
     "aten.div.Tensor": arithmetic.div,
+    "aten.div.Tensor_mode": _divide_rounding,
     "aten.pow.Tensor_Tensor": _power,
     "aten.abs": arithmetic.absolute,
     "aten.round": arithmetic.round_even,
