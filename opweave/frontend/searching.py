@@ -8,16 +8,25 @@ from opweave.frontend.arguments import as_operand, as_tensor, public
 from opweave.frontend.array_indexing import Selection
 from opweave.frontend.creation import full
 from opweave.frontend.dispatcher import call
+from opweave.frontend.functions import function_for
 from opweave.frontend.manipulation import reshape
-from opweave.frontend.selecting import take
+from opweave.frontend.selecting import nonzero, take
 from opweave.frontend.tensor import Tensor
 from opweave.opset import dtypes
+from opweave.opset.registry import OPERATORS
+
+_choose = function_for(OPERATORS["aten.where.self"])
 
 
 @public
 def count_nonzero(x: Tensor, /, *, axis: Any = None, keepdims: bool = False) -> Tensor:
     """How many elements are not zero."""
     return as_tensor(x).astype(dtypes.bool_, copy=False).sum(axis, keepdims=keepdims)
+
+
+def where(condition: Tensor, /, *choices: Any, out: Any = None) -> Any:
+    """The first choice where the condition holds, and the second elsewhere. Without choices it is `nonzero`."""
+    return _choose(condition, *choices, out=out) if choices or out is not None else nonzero(condition)
 
 
 def _comparable(value: Any, other: Tensor) -> Any:
