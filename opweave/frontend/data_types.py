@@ -70,7 +70,7 @@ def can_cast(from_: Any, to: Any, /) -> bool:
     source, target = _dtype_of(from_), as_dtype(to)
     if source.is_inexact and target.is_inexact:
         return dtypes.promote(source, target) is target
-    return source.kind is target.kind and np.can_cast(source.numpy, target.numpy)
+    return source.category is target.category and np.can_cast(source.numpy, target.numpy)
 
 
 def isdtype(dtype: DType, kind: Any) -> bool:
@@ -95,6 +95,6 @@ def finfo(type: Any, /) -> FloatInfo:
 def iinfo(type: Any, /) -> IntegerInfo:
     """The limits of an integer dtype."""
     dtype = _dtype_of(type)
-    if dtype.kind is not dtypes.Kind.INTEGER:
+    if dtype.category is not dtypes.Kind.INTEGER:
         raise ValueError(f"iinfo: {dtype} is not an integer dtype")
     return IntegerInfo(dtype.bits, dtype.highest, dtype.lowest, dtype)

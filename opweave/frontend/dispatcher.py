@@ -78,7 +78,7 @@ def _run(op: Operator, arguments: list[Any]) -> Any:
 
 def check_dtype(op: Operator, arguments: Sequence[Any]) -> None:
     first = next((value for value in arguments if type(value) is Tensor), None)
-    if first is not None and first.dtype.kind not in ACCEPTED_KINDS[op.accepts]:
+    if first is not None and first.dtype.category not in ACCEPTED_KINDS[op.accepts]:
         raise TypeError(f"{op}: not defined for {first.dtype}")
 
 

@@ -84,7 +84,9 @@ def clip(x: Tensor, /, min: Any = None, max: Any = None, *, out: Any = None) -> 
         return value
 
     result = fast_paths.call_as_standard(OPERATORS["aten.clamp.Tensor"], x, bound(min), bound(max))
-    return _delivered(result.astype(x.dtype, copy=False) if result.dtype.kind is x.dtype.kind else result, out, "clip")
+    return _delivered(
+        result.astype(x.dtype, copy=False) if result.dtype.category is x.dtype.category else result, out, "clip"
+    )
 
 
 def positive(x: Tensor, /, *, out: Any = None) -> Tensor:

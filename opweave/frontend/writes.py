@@ -125,7 +125,7 @@ def into(out: Any, result: Tensor, name: str) -> Tensor:
         raise TypeError(f"{name}: out must be a tensor, not {type(out).__name__}")
     if result.shape != out.shape:
         raise ValueError(f"{name}: the result has the shape {result.shape}, and out has {out.shape}")
-    if result.dtype.kind > out.dtype.kind:
+    if result.dtype.category > out.dtype.category:
         raise TypeError(f"{name}: the result is {result.dtype}, which cannot be stored in out as {out.dtype}")
     write(out, result)
     return out
@@ -146,7 +146,7 @@ def in_place(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor
                 return result
             if result.shape != self.shape:
                 raise ValueError(f"{name}: the result of shape {result.shape} does not fit in place in {self.shape}")
-            if result.dtype.kind > self.dtype.kind:
+            if result.dtype.category > self.dtype.category:
                 raise TypeError(
                     f"{name}: the result is {result.dtype}, which cannot be stored in place as {self.dtype}"
                 )

@@ -29,11 +29,12 @@ class DType:
         self.letter = {"bool": "b", "int": "i", "uint": "u", "complex": "c"}.get(family, "f")  # NumPy's `dtype.kind`
         self.bits = int(name.removeprefix(family) or 8)
         self.itemsize = self.bits // 8
-        self.kind = {"b": Kind.BOOL, "f": Kind.FLOAT, "c": Kind.COMPLEX}.get(self.letter, Kind.INTEGER)
-        self.is_bool = self.kind is Kind.BOOL
-        self.is_integer = self.kind is Kind.INTEGER
-        self.is_float = self.kind is Kind.FLOAT
-        self.is_complex = self.kind is Kind.COMPLEX
+        # Not `kind`, which other libraries take for a letter.
+        self.category = {"b": Kind.BOOL, "f": Kind.FLOAT, "c": Kind.COMPLEX}.get(self.letter, Kind.INTEGER)
+        self.is_bool = self.category is Kind.BOOL
+        self.is_integer = self.category is Kind.INTEGER
+        self.is_float = self.category is Kind.FLOAT
+        self.is_complex = self.category is Kind.COMPLEX
         self.is_inexact = self.is_float or self.is_complex
         self.is_half = self.is_float and self.bits == 16
         self.is_signed = self.letter in "ifc"
@@ -155,8 +156,8 @@ def promote(a: DType, b: DType) -> DType:
         return a
     if a.is_complex or b.is_complex:
         return promote(a.real, b.real).complex
-    if a.kind is not b.kind:
-        return a if a.kind > b.kind else b
+    if a.category is not b.category:
+        return a if a.category > b.category else b
     if a.is_half and b.is_half:
         return float32
     if a.is_signed == b.is_signed:
@@ -169,4 +170,4 @@ def promote(a: DType, b: DType) -> DType:
 
 def result_of(operands: Iterable[DType]) -> DType:
     # Floats first, so that int64 and uint64 beside a float are no error.
-    return reduce(promote, sorted(operands, key=lambda dtype: -dtype.kind))
+    return reduce(promote, sorted(operands, key=lambda dtype: -dtype.category))

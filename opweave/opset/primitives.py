@@ -24,7 +24,7 @@ class Elementwise:
     moves: bool = False  # does no arithmetic, and so takes halves
 
     def takes(self, dtype: DType) -> bool:
-        return dtype.kind in self.kinds and (self.moves or not dtype.is_half)
+        return dtype.category in self.kinds and (self.moves or not dtype.is_half)
 
 
 # One or a few instructions on every target.

@@ -20,7 +20,7 @@ def common_dtype(operands: Iterable[Promotable], default_float: DType) -> DType:
         if rank is None and dtype.is_inexact:
             dtype = default_float.complex if dtype.is_complex else default_float
         tiers[tier] = dtypes.promote(tiers[tier] or dtype, dtype)
-    highest = max(filter(None, tiers), key=lambda dtype: dtype.kind)
+    highest = max(filter(None, tiers), key=lambda dtype: dtype.category)
     # Floats of an earlier tier become complex, and keep their precision.
     return next(it for it in tiers if it and it.is_inexact).complex if highest.is_complex else highest
 

@@ -66,7 +66,7 @@ def promotable(arguments: Iterable[Any]) -> list[Promotable]:
 def pointwise(op: Operator, defaults: Defaults, *arguments: Any) -> Inferred:
     operands = promotable(arguments[index] for index in op.promoted_arguments)
     dtype = promotion.common_dtype(operands, defaults.floating)
-    if dtype.kind not in promotion.ACCEPTED_KINDS[op.accepts]:
+    if dtype.category not in promotion.ACCEPTED_KINDS[op.accepts]:
         raise TypeError(f"not defined for {dtype}")
     named = dict(zip(op.argument_names, arguments))
     if "condition" in named and named["condition"].dtype is not dtypes.bool_:

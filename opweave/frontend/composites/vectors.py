@@ -14,7 +14,7 @@ from opweave.opset.shape_rules import normal_axes, normal_axis
 
 def vector_norm(x: Tensor, order: Any, dim: tuple[int, ...] | None, keepdim: bool, dtype: DType | None) -> Tensor:
     dtype = dtype or x.dtype
-    if not x.dtype.is_inexact or dtype.kind is not x.dtype.kind:
+    if not x.dtype.is_inexact or dtype.category is not x.dtype.category:
         raise TypeError(f"not defined for {x.dtype}" + f" with the dtype {dtype}" * (dtype is not x.dtype))
     axes = normal_axes(dim, max(x.ndim, 1)) if dim else ()
     axes = axes if axes and x.ndim else tuple(range(x.ndim))

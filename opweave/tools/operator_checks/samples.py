@@ -55,7 +55,7 @@ class Sample:
 
 def usual_dtype(op: Operator) -> DType:
     accepted = ACCEPTED_KINDS[op.accepts]
-    return next(it for it in (dtypes.float32, dtypes.int32, *dtypes.ALL) if it.kind in accepted)
+    return next(it for it in (dtypes.float32, dtypes.int32, *dtypes.ALL) if it.category in accepted)
 
 
 def specs_of(op: Operator) -> Iterator[Spec]:
