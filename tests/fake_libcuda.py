@@ -9,9 +9,10 @@ import subprocess
 from opweave.backends.cuda.sim import driver
 
 _SOURCE = """
+#include <string.h>
 void *(*find)(const char *);
 int cuGetProcAddress_v2(const char *name, void **function, int version, unsigned long long flags, int *status) {
-    *function = find(name);
+    *function = strcmp(name, "cuGetProcAddress") ? find(name) : (void *)cuGetProcAddress_v2;
     if (status) *status = !*function;
     return 0;
 }

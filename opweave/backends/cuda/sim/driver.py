@@ -362,7 +362,7 @@ def cuLaunchKernel(
     require(sharedMemBytes <= function.most_dynamic_shared, "INVALID_VALUE", "too much dynamic shared memory")
     require(sum(sizes) <= _MOST_PARAMETER_BYTES, "INVALID_VALUE", "the parameters take more than 4 KB")
     require(not extra and (kernelParams or not sizes), "INVALID_VALUE", "the parameters go in kernelParams")
-    pointers = (ctypes.c_size_t * len(sizes)).from_address(kernelParams) if sizes else []
+    pointers = (ctypes.c_size_t * len(sizes)).from_address(kernelParams)[:] if sizes else []
     parameters = [ctypes.string_at(pointer, size) for pointer, size in zip(pointers, sizes)]
 
     def run() -> None:
