@@ -1,5 +1,6 @@
 import os
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -27,16 +28,23 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     if "each_path" in metafunc.fixturenames:
-        on_cuda = metafunc.config.getoption("--cuda") or metafunc.definition.path.parent.name == "cuda"
-        metafunc.parametrize("each_path", [name for name in _PATHS if ("cuda" in name) == on_cuda], indirect=True)
+        if metafunc.config.getoption("--cuda"):
+            paths = ["cuda-fused", "cuda-unfused"]
+        else:
+            paths = (
+                ["cuda-fused"] if metafunc.definition.path.parent.name == "cuda" else ["fused", "unfused", "reference"]
+            )
+        metafunc.parametrize("each_path", paths, indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--cuda"):
-        items[:] = [item for item in items if item.path.parent.name == "cuda" or _is_for_any_device(item)]
+        items[:] = [item for item in items if _is_for_cuda(item)]
 
 
-def _is_for_any_device(item):
+def _is_for_cuda(item):
+    if Path(__file__).with_name("cuda") in item.path.parents:
+        return True
     return "each_path" in item.fixturenames and not item.get_closest_marker("host_only")
 
 

@@ -51,20 +51,18 @@ def assemble(code, architecture):
 
 @contextlib.contextmanager
 def assembling_every_kernel(monkeypatch):
-    """Each kernel is assembled as the test goes on, for those of the architectures that can run its PTX."""
+    """Whatever is compiled for one architecture is generated for each, and assembled while the test goes on."""
     compile_module, jobs = codegen.compile, []
-
-    def noting(build, capability):
-        code = build()
-        for architecture in ARCHITECTURES:
-            if architecture >= capability and (code, architecture) not in _assembled:
-                _assembled.add((code, architecture))
-                jobs.append(_assembler.submit(assemble, code, f"sm_{architecture}"))
-        return code
 
     def compile_and_note(module, capability):
         program, builders = compile_module(module, capability)
-        return program, {key: partial(noting, build, capability) for key, build in builders.items()}
+        builders = {key: cache(build) for key, build in builders.items()}
+        for each in ARCHITECTURES:
+            for key, build in (builders if each == capability else compile_module(module, each)[1]).items():
+                if key not in _assembled:
+                    _assembled.add(key)
+                    jobs.append(_assembler.submit(assemble, build(), f"sm_{each}"))
+        return program, builders
 
     monkeypatch.setattr(codegen, "compile", compile_and_note)
     yield

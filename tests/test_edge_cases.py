@@ -6,6 +6,9 @@ from frontend.checks import assert_same
 
 import opweave as ow
 
+# tests/cuda has its own way to run these.
+pytestmark = pytest.mark.host_only
+
 nan, inf = ow.nan, ow.inf
 
 

@@ -6,6 +6,7 @@ to run: whatever its next owner does with it comes after them.
 
 from __future__ import annotations
 
+import gc
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -48,6 +49,8 @@ class DeviceHeap:
         try:
             address = self.memory.allocate(capacity)
         except MemoryError as error:
+            gc.collect()  # Tensors in dead cycles may hold much of the device.
+            self.collect()
             self._most_in_use = self._in_use
             if not self._cached:
                 raise MemoryError(f"{error}; opweave's tensors there take {self._in_use:,}") from None

@@ -9,6 +9,7 @@ from frontend.checks import assert_same, counted
 
 import opweave as ow
 
+pytestmark = pytest.mark.host_only
 sizes = pytest.mark.parametrize("size", [4, 100_000])
 
 
