@@ -43,11 +43,11 @@ def tensordot(x1: Tensor, x2: Tensor, /, *, axes: Any = 2) -> Tensor:
 
 @public
 def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
-    """The dot products of the vectors along an axis. The other axes broadcast."""
+    """The dot products of the vectors along an axis, with `x1` conjugated. The other axes broadcast."""
     left, right = (moveaxis(x, as_integer(axis), -1) for x in (x1, x2))
     if left.shape[-1] != right.shape[-1]:
         raise ValueError(f"the vectors have {left.shape[-1]} and {right.shape[-1]} elements")
-    products = call("aten.mul.Tensor", left, right)
+    products = call("aten.mul.Tensor", call("aten.conj", left) if left.dtype.is_complex else left, right)
     return products.sum(-1, dtype=products.dtype)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from inspect import Parameter, Signature
 from typing import Any
 
 from opweave.frontend import fast_paths
@@ -71,7 +72,18 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
             x, axis, keepdims = call("aten.unsqueeze", x, 0), 0, False
         return _delivered(dispatch(op, (x, axis), {"keepdim": keepdims, **options}), out, op.name)
 
+    reduce.__signature__ = _signature_of_reduction(op)  # type: ignore[attr-defined]
     return reduce
+
+
+def _signature_of_reduction(op: Operator) -> Signature:
+    """What `help` and other libraries see, with the operator's own options by name."""
+    own = {name: default for name, default in (("dtype", None), ("correction", 0)) if name in op.argument_names}
+    options = {**own, "keepdims": False, "out": None}
+    return Signature(
+        [Parameter("x", Parameter.POSITIONAL_ONLY), Parameter("axis", Parameter.POSITIONAL_OR_KEYWORD, default=None)]
+        + [Parameter(name, Parameter.KEYWORD_ONLY, default=default) for name, default in options.items()]
+    )
 
 
 def clip(x: Tensor, /, min: Any = None, max: Any = None, *, out: Any = None) -> Tensor:

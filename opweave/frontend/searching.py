@@ -24,9 +24,10 @@ def count_nonzero(x: Tensor, /, *, axis: Any = None, keepdims: bool = False) -> 
     return as_tensor(x).astype(dtypes.bool_, copy=False).sum(axis, keepdims=keepdims)
 
 
-def where(condition: Tensor, /, *choices: Any, out: Any = None) -> Any:
-    """The first choice where the condition holds, and the second elsewhere. Without choices it is `nonzero`."""
-    return _choose(condition, *choices, out=out) if choices or out is not None else nonzero(condition)
+def where(condition: Tensor, x1: Any = None, x2: Any = None, /, *, out: Any = None) -> Any:
+    """`x1` where the condition holds, and `x2` elsewhere. Of a condition alone, it is `nonzero`."""
+    is_alone = x1 is None and x2 is None and out is None
+    return nonzero(condition) if is_alone else _choose(condition, x1, x2, out=out)
 
 
 def _comparable(value: Any, other: Tensor) -> Any:

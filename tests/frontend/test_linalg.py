@@ -40,6 +40,7 @@ CALLS = {
     "svdvals": lambda la, a, b: la.svdvals(b),
     "pinv": lambda la, a, b: la.pinv(b),
     "cross": lambda la, a, b: la.cross(a, a[0] * a[1]),
+    "vecdot": lambda la, a, b: la.vecdot(a, b[..., :1], axis=-2),
     "outer": lambda la, a, b: la.outer(a[0, 0], b[0, 0]),
     "diagonal": lambda la, a, b: la.diagonal(b, offset=-1),
     "trace": lambda la, a, b: la.trace(a, offset=1),
