@@ -6,7 +6,7 @@ A decoder takes the modifiers that it understands. Any that is left over refuses
 from __future__ import annotations
 
 import re
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
@@ -30,7 +30,7 @@ class Symbol:
     address: int
 
 
-Names = ChainMap[str, Register | Symbol]
+Names = dict[str, Register | Symbol]
 
 
 class Instruction:
@@ -46,7 +46,7 @@ class Instruction:
         if self.opcode not in _DECODERS:
             raise SimulationError(f"unknown instruction {self.opcode}")
         for types, decoder in _DECODERS[self.opcode]:
-            if not types or any(modifier in types for modifier in self.modifiers):
+            if not types or not types.isdisjoint(self.modifiers):
                 step = decoder(self)
                 self.refuse_other_modifiers()
                 return step
@@ -102,7 +102,7 @@ class Instruction:
             special = SPECIAL_REGISTERS[operand]
             return lambda threads: special(threads).astype(dtype)
         if not isinstance(self.names.get(operand), Register):
-            symbol = self._symbol(operand)
+            symbol = None if operand[:1].isdigit() else self._symbol(operand)
             value = literal(str(symbol.address) if symbol else operand, type)
             return lambda threads: value
         register = self._register(operand, type, may_be_wider)
@@ -176,7 +176,7 @@ class Instruction:
 
 
 Decoder = Callable[[Instruction], Step]
-_DECODERS: dict[str, list[tuple[Collection[str], Decoder]]] = defaultdict(list)
+_DECODERS: dict[str, list[tuple[frozenset[str], Decoder]]] = defaultdict(list)
 
 
 def decodes(*opcodes: str, types: Collection[str] = ()) -> Callable[[Decoder], Decoder]:
@@ -184,7 +184,7 @@ def decodes(*opcodes: str, types: Collection[str] = ()) -> Callable[[Decoder], D
 
     def register(decoder: Decoder) -> Decoder:
         for opcode in opcodes:
-            _DECODERS[opcode].append((types, decoder))
+            _DECODERS[opcode].append((frozenset(types), decoder))
         return decoder
 
     return register

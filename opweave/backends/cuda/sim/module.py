@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -83,7 +82,7 @@ def _table(variable: Variable) -> Region:
 @dataclass(frozen=True)
 class _Scope:
     names: Names
-    labels: ChainMap[str, BasicBlock]
+    labels: dict[str, BasicBlock]
     return_to: BasicBlock
     callers: tuple[str, ...]
 
@@ -99,7 +98,7 @@ class _Assembler:
         for parameter in function.parameters:
             address = self.kernel.parameters.place(parameter.name, parameter.size, parameter.alignment)
             names[parameter.name] = Symbol("param", address)
-        self._add_body(function.body, _Scope(ChainMap(names), ChainMap(), BasicBlock(), (function.name,)))
+        self._add_body(function.body, _Scope(names, {}, BasicBlock(), (function.name,)))
         analyse(self.kernel.entry)
 
     def _place_shared(self, module_variables: list[Variable], function: Function) -> None:
@@ -134,7 +133,7 @@ class _Assembler:
 
     def _add_body(self, body: Body, outer: _Scope) -> None:
         labels = {item.name: BasicBlock() for item in body.items if isinstance(item, Label)}
-        scope = replace(outer, names=outer.names.new_child(), labels=outer.labels.new_child(labels))
+        scope = replace(outer, names=dict(outer.names), labels=outer.labels | labels)
         for item in body.items:
             if isinstance(item, Statement):
                 try:
@@ -153,7 +152,7 @@ class _Assembler:
     def _declare(self, variable: Variable, names: Names) -> None:
         if variable.space == "reg":
             suffixes = map(str, range(variable.count or 0)) if variable.is_numbered else [""]
-            names.maps[0].update({variable.name + suffix: Register(variable.type.bits) for suffix in suffixes})
+            names.update({variable.name + suffix: Register(variable.type.bits) for suffix in suffixes})
         elif variable.space == "shared":
             names[variable.name] = self.shared_symbols[id(variable)]
         elif variable.space in ("local", "param"):
@@ -225,7 +224,7 @@ class _Assembler:
             raise SimulationError(f"{name} takes {len(formals)} .param variables, its results included")
         names = self.globals | {formal.name: scope.names[actual] for formal, actual in zip(formals, actuals)}
         after = BasicBlock()
-        self._add_body(callee.body, _Scope(ChainMap(names), ChainMap(), after, (*scope.callers, name)))
+        self._add_body(callee.body, _Scope(names, {}, after, (*scope.callers, name)))
         self._continue_in(after)
 
     def _continue_in(self, block: BasicBlock) -> None:

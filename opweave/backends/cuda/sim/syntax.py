@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -131,6 +132,7 @@ def integer(text: str) -> int | None:
     return int(sign + digits, 8 if digits[0] == "0" and digits.isdigit() else 0)
 
 
+@lru_cache(maxsize=4096)
 def literal(text: str, type: Type) -> np.ndarray:
     """A constant as an array of one element of `type`."""
     number = integer(text)

@@ -3,39 +3,40 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import ml_dtypes
 import numpy as np
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Type:
     name: str
     bits: int
     dtype: np.dtype
     """Of one element. A packed type holds two."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.bits // 8
 
-    @property
+    @cached_property
     def is_packed(self) -> bool:
         return self.name.endswith("x2")
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return "f" in self.name
 
-    @property
+    @cached_property
     def is_signed(self) -> bool:
         return self.name[0] == "s"
 
-    @property
+    @cached_property
     def element(self) -> Type:
         return TYPES[self.name.removesuffix("x2")]
 
-    @property
+    @cached_property
     def doubled(self) -> Type:
         return TYPES[f"{self.name[0]}{2 * self.bits}"]
 
