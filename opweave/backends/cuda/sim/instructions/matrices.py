@@ -42,7 +42,7 @@ def _positions(shape: Shape, run: int) -> np.ndarray:
     return (8 * down + lane // 4) * columns + (4 * right + lane % 4) * run + element % run
 
 
-def meet_as_warp(instruction: Instruction) -> None:
+def _meet_as_warp(instruction: Instruction) -> None:
     instruction.choice("sync")
     instruction.choice("aligned")
     instruction.may_proceed = whole_warps
@@ -53,14 +53,14 @@ def _registers(instruction: Instruction, operand: str, type: Type, length: int) 
     return instruction.elements(operand, length * type.bits // word.bits), word
 
 
-def fragment_reader(instruction: Instruction, operand: str, type: Type, length: int) -> Reader:
+def _fragment_reader(instruction: Instruction, operand: str, type: Type, length: int) -> Reader:
     """Reads a vector of registers as `length` elements for each lane."""
     names, word = _registers(instruction, operand, type, length)
     readers = [instruction.source(name, word) for name in names]
     return lambda threads: np.stack([threads.spread(read(threads)) for read in readers], axis=1).view(type.dtype)
 
 
-def fragment_writer(instruction: Instruction, operand: str, type: Type, length: int) -> Writer:
+def _fragment_writer(instruction: Instruction, operand: str, type: Type, length: int) -> Writer:
     names, word = _registers(instruction, operand, type, length)
     writers = [instruction.destination(name, word) for name in names]
 
@@ -72,7 +72,7 @@ def fragment_writer(instruction: Instruction, operand: str, type: Type, length: 
     return write
 
 
-def multiply_add(a: np.ndarray, b: np.ndarray, c: np.ndarray, inputs: Type, result: Type, clamps: bool) -> np.ndarray:
+def _multiply_add(a: np.ndarray, b: np.ndarray, c: np.ndarray, inputs: Type, result: Type, clamps: bool) -> np.ndarray:
     """Sums in float64 and rounds once. The ISA leaves the order and rounding of the sum to the card."""
     if inputs.name == "tf32":
         a, b = ((x.view(RAW[32]) >> 13 << 13).view(np.float32) for x in (a, b))
@@ -84,7 +84,7 @@ def multiply_add(a: np.ndarray, b: np.ndarray, c: np.ndarray, inputs: Type, resu
 
 @decodes("mma")
 def _multiply(instruction: Instruction) -> Step:
-    meet_as_warp(instruction)
+    _meet_as_warp(instruction)
     m, n, k = _SHAPES[instruction.choice(*_SHAPES)]
     if [instruction.choice("row", "col"), instruction.choice("row", "col")] != ["row", "col"]:
         raise SimulationError("unknown modifier: the layouts must be .row.col")
@@ -100,10 +100,10 @@ def _multiply(instruction: Instruction) -> Step:
     a = _matrix_reader(instruction, operands[0], a_type, (m, k), run)
     b = _matrix_reader(instruction, operands[1], b_type, (n, k), run)
     c = _matrix_reader(instruction, operands[2], c_type, (m, n), 2)
-    write, positions = fragment_writer(instruction, d, d_type, m * n // WARP), _positions((m, n), 2)
+    write, positions = _fragment_writer(instruction, d, d_type, m * n // WARP), _positions((m, n), 2)
 
     def step(threads: Threads) -> None:
-        result = multiply_add(a(threads), b(threads).mT, c(threads), a_type, d_type, clamps)
+        result = _multiply_add(a(threads), b(threads).mT, c(threads), a_type, d_type, clamps)
         write(threads, result.reshape(-1, m * n).take(positions, axis=1))
 
     return step
@@ -112,14 +112,14 @@ def _multiply(instruction: Instruction) -> Step:
 def _matrix_reader(instruction: Instruction, operand: str, type: Type, shape: Shape, run: int) -> Reader:
     """Reads a matrix for each warp."""
     owners = np.argsort(_positions(shape, run), axis=None).reshape(shape)
-    read = fragment_reader(instruction, operand, type, owners.size // WARP)
+    read = _fragment_reader(instruction, operand, type, owners.size // WARP)
     return lambda threads: read(threads).reshape(-1, owners.size).take(owners, axis=1)
 
 
 @decodes("ldmatrix", "stmatrix")
 def _move_matrices(instruction: Instruction) -> Step:
     """Lanes 8i to 8i + 7 give the addresses of the rows of matrix i, which is register i of the fragment."""
-    meet_as_warp(instruction)
+    _meet_as_warp(instruction)
     instruction.choice("m8n8")
     count, transposes = int(instruction.choice("x1", "x2", "x4")[1]), instruction.flag("trans")
     space, type = state_space(instruction, "shared"), instruction.type(["b16"])
@@ -134,15 +134,16 @@ def _move_matrices(instruction: Instruction) -> Step:
         places = threads.spread(addresses(threads))[gives_row]
         return threads.lanes[gives_row], places if space == "shared" else places - (WINDOWS["shared"] << SLOT_BITS)
 
-    if loads:
-        write = fragment_writer(instruction, registers, type, 2 * count)
-        return lambda threads: write(
-            threads, load(threads, "shared", *rows(threads), 16).view(type.dtype).reshape(-1, cells.size)[:, positions]
-        )
-    read, owners = fragment_reader(instruction, registers, type, 2 * count), np.argsort(positions, axis=None)
+    def load_rows(threads: Threads) -> None:
+        matrices = load(threads, "shared", *rows(threads), 16).view(type.dtype).reshape(-1, cells.size)
+        write(threads, matrices.take(positions, axis=1))
 
-    def step(threads: Threads) -> None:
+    def store_rows(threads: Threads) -> None:
         matrices = read(threads).reshape(-1, cells.size).take(owners, axis=1)
         store(threads, "shared", *rows(threads), matrices.view(np.uint8).reshape(-1, 16))
 
-    return step
+    if loads:
+        write = _fragment_writer(instruction, registers, type, 2 * count)
+        return load_rows
+    read, owners = _fragment_reader(instruction, registers, type, 2 * count), np.argsort(positions, axis=None)
+    return store_rows
