@@ -16,8 +16,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from gpu_workloads import CASES, FULL_SIZE, POSITIVE_INPUTS, function_of
 from libraries import TorchNamespace
-from workloads import WORKLOADS
 
 import opweave as ow
 from opweave.backends import memory_of
@@ -30,28 +30,7 @@ LAST_START_SECONDS = 400
 BATCHES, SECONDS_PER_BATCH, MOST_CALLS = (1, 0, 1) if SIMULATED else (5, 0.05, 200)
 # Of the largest element.
 TOLERANCES = {"float64": 1e-11, "float32": 2e-4, "bfloat16": 1e-2}
-
-# The dtype and the shapes for a size n. At 8192, a matrix of float32 is five times an H100's L2 cache.
-CASES = {
-    "bias_gelu": ("float32", lambda n: [(n, n), (n,)]),
-    "softmax": ("float32", lambda n: [(4 * n, n // 4)]),
-    "layer_norm": ("float32", lambda n: [(8 * n, n // 8), (n // 8,), (n // 8,)]),
-    "adam": ("float32", lambda n: [(n * n // 2,)] * 4),
-    "squared_error": ("float32", lambda n: [(n * n,)] * 2),
-    "symmetrize": ("float32", lambda n: [(n, n)]),
-    "laplacian": ("float64", lambda n: [(n, n // 2)]),
-    "standardize_columns": ("float32", lambda n: [(n * n // 32, 32)]),
-    "black_scholes": ("float64", lambda n: [(n * n // 4,)] * 3),
-    "matmul_bfloat16": ("bfloat16", lambda n: [(n // 2, n // 2)] * 2),
-    "matmul_float32": ("float32", lambda n: [(n // 2, n // 2)] * 2),
-    "tiny_chain": ("float32", lambda n: [(16,), (16,)]),
-}
 LIBRARIES = ("torch eager", "torch.compile", "opweave", "ow.jit")
-POSITIVE_INPUTS = ("adam", "black_scholes")
-
-
-def function_of(name):
-    return (lambda xp, a, b: a @ b) if name.startswith("matmul") else WORKLOADS[name].run
 
 
 def as_tuple(result):
@@ -163,7 +142,7 @@ def main():
         sys.exit(f"figures count only beside PyTorch, and torch {torch.__version__} cannot use this card")
 
     torch.set_grad_enabled(False)
-    size, deadline = 32 if SIMULATED else 8192, time.monotonic() + LAST_START_SECONDS
+    size, deadline = 32 if SIMULATED else FULL_SIZE, time.monotonic() + LAST_START_SECONDS
     rate = copy_rate(8 * size * size)
     results = {"card": card, "simulated": SIMULATED, "torch": torch.__version__, "copy_bytes_per_second": rate}
     results |= {"workloads": {}, "not_run": options.workloads or list(CASES)}

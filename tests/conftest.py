@@ -39,6 +39,7 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--cuda"):
+        config.hook.pytest_deselected(items=[item for item in items if not _is_for_cuda(item)])
         items[:] = [item for item in items if _is_for_cuda(item)]
 
 

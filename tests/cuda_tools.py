@@ -73,9 +73,6 @@ def assembling_every_kernel(monkeypatch):
 @contextlib.contextmanager
 def strict_simulation(monkeypatch):
     """A block from the cache counts as unwritten, and a fault neither goes unseen nor outlives the test."""
-    if not IS_SIMULATED:
-        yield
-        return
     take = DeviceHeap.take
 
     def take_and_forget(heap, capacity):
@@ -85,7 +82,8 @@ def strict_simulation(monkeypatch):
             stream.queue(partial(stream.context.memory.forget, address, capacity))
         return address
 
-    monkeypatch.setattr(DeviceHeap, "take", take_and_forget)
+    if IS_SIMULATED:
+        monkeypatch.setattr(DeviceHeap, "take", take_and_forget)
     yield
     contexts = [sim._objects[int(handle)] for handle in sim._primary]
     try:

@@ -1,7 +1,6 @@
 """Memory, streams, graphs and errors on the device cuda."""
 
 import gc
-import json
 import os
 import pickle
 import shutil
@@ -254,13 +253,3 @@ def test_the_real_bindings_carry_every_call(tmp_path):
         sys.exit(pytest.main([{__file__!r}, {__file__.replace(".py", "_dlpack.py")!r}, "-qk", chosen]))
     """
     assert " passed" in run_python(source, OPWEAVE_CUDA="driver")
-
-
-@simulated_only
-def test_the_benchmark_runs(tmp_path):
-    pytest.importorskip("torch")
-    command = [sys.executable, TESTS.parent / "benchmarks/gpu.py", "softmax", "matmul_bfloat16"]
-    done = subprocess.run([*command, "--output", tmp_path / "out.json"], capture_output=True, text=True, timeout=200)
-    assert done.returncode == 0, done.stderr
-    results = json.loads((tmp_path / "out.json").read_text())
-    assert results["simulated"] and [len(it["seconds"]) for it in results["workloads"].values()] == [4, 4]

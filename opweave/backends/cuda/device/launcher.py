@@ -36,6 +36,8 @@ class Launcher:
         self._kernels = [launch.kernel for launch in launches]
         self._graphs: dict[bytes, Any] = {}
         self._runs: dict[bytes, int] = {}
+        # A captured copy belongs to its allocations, and an address can come back as part of another.
+        self._suits_a_graph = len(launches) >= _LEAST_LAUNCHES_IN_A_GRAPH and COPY not in self._kernels
 
         places: dict[Word, int] = {}
         used = [[places.setdefault(word, len(places)) for word in launch.arguments] for launch in launches]
@@ -79,7 +81,7 @@ class Launcher:
 
     def _deserves_a_graph(self, frame: bytes) -> bool:
         # Making a graph costs as much as dozens of launches, so a plan whose frames wander stops making them.
-        if len(self._steps) < _LEAST_LAUNCHES_IN_A_GRAPH or len(self._graphs) >= _MOST_GRAPHS:
+        if not self._suits_a_graph or len(self._graphs) >= _MOST_GRAPHS:
             return False
         self._runs[frame] = runs = self._runs.pop(frame, 0) + 1
         if len(self._runs) > _MOST_FRAMES_COUNTED:
