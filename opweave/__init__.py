@@ -73,6 +73,6 @@ if _stages := _os.environ.get("OPWEAVE_DUMP"):
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that programs without it start no slower.
-    if name in ("fft", "linalg", "nn"):
+    if name in ("fft", "linalg", "nn", "random"):
         return _import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

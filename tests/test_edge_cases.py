@@ -139,3 +139,11 @@ def test_no_unsound_algebra(rows):
     check(rows([nan, inf]) * 0, nan)
     check(1 / (ow.ceil(rows([-0.5])) + 0), inf)
     check(ow.log(ow.exp(rows([89]))), inf)
+
+
+@pytest.mark.parametrize("count", [4, 70_001])
+def test_random_numbers_are_not_drawn_again_inside_a_broadcast(each_path, count):
+    ow.random.seed(0)
+    result = np.asarray(ow.nn.dropout(ow.ones(4)) * ow.ones((count, 4)))
+    assert set(result[0]) == {0, 2}
+    check(result, result[0])

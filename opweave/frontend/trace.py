@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -46,6 +47,11 @@ class _Tracer:
         self.places = {id(base): place for place, base in enumerate(self.stand_ins)}
         self.also_captured: dict[int, Tensor] = {}
         self.local: dict[int, Tensor] = {}
+        self.actions: list[tuple[Callable[[], Any], Node | None]] = []
+
+    def on_each_call(self, action: Callable[[], Any], node: Node | None = None) -> None:
+        """Leave a change to a random generator to the replays. What it returns becomes the numbers of `node`."""
+        self.actions.append((action, node))
 
     def place_of(self, base: Tensor) -> int:
         if id(base) not in self.places:
@@ -124,10 +130,10 @@ class Trace:
         finals = [tracer.versions[place] for place in self.written] + [
             storage.real_version(x) for x in new_bases.values()
         ]
-        self._plan(tracer.placeholders, finals)
+        self._plan(tracer, finals)
 
-    def _plan(self, placeholders: list[Node], finals: list[Node]) -> None:
-        roots = list(dict.fromkeys(finals))
+    def _plan(self, tracer: _Tracer, finals: list[Node]) -> None:
+        placeholders, roots = tracer.placeholders, list(dict.fromkeys(finals))
         order, _, self.numbers = walk(roots)
         position = {node: number for number, node in enumerate(order)}
         self.recording = Recording(order)
@@ -142,6 +148,8 @@ class Trace:
             if isinstance(node.call, Unavailable):
                 raise RuntimeError(node.call.reason)
         self.traced_numbers = [(at, x.slot) for at, x in enumerate(self.numbers) if self.tape.owns(x)]
+        starts: dict[Any, int] = dict(zip(order, itertools.accumulate((len(it.numbers) for it in order), initial=0)))
+        self.actions = [(action, starts.get(node)) for action, node in tracer.actions]
         self.overwritable = [
             (at, place)
             for at, place in self.loads
@@ -173,6 +181,10 @@ class Trace:
         numbers = self.numbers[:]
         for at, slot in self.traced_numbers:
             numbers[at] = slots[slot]
+        for action, start in self.actions:
+            given = action()
+            if start is not None:
+                numbers[start : start + len(given)] = given
         with evaluation.lock:
             evaluation.evaluate([storage.real_version(bases[place]) for _, place in self.loads])
             donated = tuple([at for at, place in self.overwritable if _can_overwrite(bases[place])])

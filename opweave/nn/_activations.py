@@ -1,13 +1,15 @@
-"""Activation functions."""
+"""Activation functions, and dropout."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from opweave.frontend.arguments import as_tensor, names_errors
+from opweave.frontend.arguments import as_integer, as_tensor, names_errors
+from opweave.frontend.composites.draws import check_probability
+from opweave.frontend.composites.operands import as_floats, rounded_like, widened
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.nn._operands import as_floats
+from opweave.opset.shape_rules import normal_axis
 
 
 def _delivered(result: Tensor, input: Tensor, inplace: bool) -> Tensor:
@@ -49,16 +51,71 @@ def sigmoid(input: Tensor) -> Tensor:
 @names_errors
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
+    return _delivered(call("aten.silu", as_floats(input)), input, inplace)
+
+
+@names_errors
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * tanh(softplus(x))`."""
+    return _delivered(call("aten.mish", as_floats(input)), input, inplace)
+
+
+@names_errors
+def tanh(input: Tensor) -> Tensor:
+    """The hyperbolic tangent."""
+    return call("aten.tanh", input)
+
+
+@names_errors
+def hardtanh(input: Tensor, min_val: float = -1, max_val: float = 1, inplace: bool = False) -> Tensor:
+    """Each element held between two bounds."""
+    if min_val > max_val:
+        raise ValueError(f"min_val {min_val} is greater than max_val {max_val}")
+    return _delivered(call("aten.hardtanh", input, min_val, max_val), input, inplace)
+
+
+@names_errors
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """Each element held between 0 and 6."""
+    return _delivered(call("aten.hardtanh", input, 0, 6), input, inplace)
+
+
+@names_errors
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """`relu6(x + 3) / 6`."""
+    return _delivered(call("aten.hardsigmoid", input), input, inplace)
+
+
+@names_errors
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * hardsigmoid(x)`."""
+    return _delivered(call("aten.hardswish", input), input, inplace)
+
+
+@names_errors
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half along `dim`, times the sigmoid of the second."""
     x = as_floats(input)
-    return _delivered(x * x.sigmoid(), input, inplace)
+    half, odd = divmod(x.shape[normal_axis(as_integer(dim), x.ndim)], 2)
+    if odd:
+        raise ValueError(f"axis {dim} of the shape {x.shape} does not have an even size")
+    values, gates = (widened(call("aten.slice.Tensor", x, dim, start, start + half)) for start in (0, half))
+    return rounded_like(values * gates.sigmoid(), x)
+
+
+@names_errors
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Each element zero with probability `p`, and the others scaled to keep the mean. Out of training, the input."""
+    check_probability(p)
+    if not training:
+        return as_tensor(input)
+    return _delivered(call("aten.native_dropout", input, p, True)[0], input, inplace)
 
 
 @names_errors
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, or `x` itself where `beta * x` is above the threshold."""
-    x = as_floats(input)
-    scaled = x * beta
-    return call("aten.where.self", scaled > threshold, x, scaled.exp().log1p() / beta)
+    return call("aten.softplus", as_floats(input), beta, threshold)
 
 
 def _normalised(name: str, input: Tensor, dim: int, dtype: Any) -> Tensor:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from opweave.frontend.arguments import as_integer, as_tensor, names_errors
+from opweave.frontend.composites.operands import as_floats, as_labels, check_shape, checked_below, rounded_like, widened
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import expand_dims, reshape, squeeze
 from opweave.frontend.selecting import take, take_along_axis
 from opweave.frontend.tensor import Tensor
-from opweave.nn._operands import as_floats, as_labels, checked_below
 
 
 def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -38,12 +38,89 @@ def mse_loss(
 ) -> Tensor:
     """The squares of the differences."""
     squares = (as_floats(input) - as_tensor(target)).square()
+    return _weighted_loss(squares, weight, _reduction(size_average, reduce, reduction))
+
+
+def _weighted_loss(losses: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     if weight is not None:
-        weight = as_tensor(weight)
-        if weight.shape != squares.shape:
-            raise ValueError(f"the weight must have the shape {squares.shape}, not {weight.shape}")
-        squares = squares * weight
-    return _reduced(squares, _reduction(size_average, reduce, reduction), weight)
+        check_shape(losses.shape, weight=(weight := as_tensor(weight)))
+        losses = losses * weight
+    return _reduced(losses, reduction, weight)
+
+
+@names_errors
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The sizes of the differences."""
+    gaps = abs(as_floats(input) - as_tensor(target))
+    return _weighted_loss(gaps, weight, _reduction(size_average, reduce, reduction))
+
+
+@names_errors
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """`l1_loss`, with a parabola where the difference is below `beta`."""
+    if beta < 0:
+        raise ValueError(f"beta cannot be negative, and is {beta}")
+    differences = as_floats(input) - as_tensor(target)
+    gaps = abs(widened(differences))
+    losses = call("aten.where.self", gaps < beta, 0.5 * gaps * gaps / beta, gaps - 0.5 * beta) if beta else gaps
+    return rounded_like(_reduced(losses, _reduction(size_average, reduce, reduction)), differences)
+
+
+def _binary_loss(
+    x: Tensor, log_yes: Tensor, log_no: Tensor, target: Tensor, weight: Tensor | None, reduction: str
+) -> Tensor:
+    check_shape(x.shape, target=(wanted := widened(as_tensor(target))))
+    losses = (wanted - 1) * log_no - wanted * log_yes
+    if weight is not None:
+        losses = losses * as_tensor(weight).expand(x.shape)
+    return rounded_like(_reduced(losses, reduction), x)
+
+
+@names_errors
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`-(y * log(p) + (1 - y) * log(1 - p))`, with no logarithm below -100. A `p` outside 0 to 1 gives NaN."""
+    p = widened(x := as_floats(input))
+    logs = p.log().clamp(-100), (-p).log1p().clamp(-100)
+    return _binary_loss(x, *logs, target, weight, _reduction(size_average, reduce, reduction))
+
+
+@names_errors
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of the sigmoid of the input, which keeps its digits for any logit."""
+    logits = widened(x := as_floats(input))
+    log_yes, log_no = -(-logits).logaddexp(0), -logits.logaddexp(0)
+    if pos_weight is not None:
+        log_yes = log_yes * as_tensor(pos_weight).expand(x.shape)
+    return _binary_loss(x, log_yes, log_no, target, weight, _reduction(size_average, reduce, reduction))
 
 
 def _class_axis(x: Tensor) -> int:

@@ -15,7 +15,7 @@ from opweave.backends.program import Launch, Program
 from opweave.opset import indexing, prims, strides
 from opweave.opset.builder import Builder, Value
 from opweave.opset.decompositions import Out
-from opweave.opset.dtypes import DType
+from opweave.opset.dtypes import DType, int64
 from opweave.opset.expr import Size, coefficient, estimate, evaluate, product, substitute, total
 from opweave.opset.graph import Graph, Step
 from opweave.opset.operator import position_in_base
@@ -122,6 +122,9 @@ class _Launcher(Builder):
         return buffer if fills and strides.is_contiguous(x.shape, steps) else self.copy(x).handle.buffer
 
     def emit(self, primitive: str, operands: Sequence[Value], dtype: DType, shape: Any, **attributes: Any) -> _Window:
+        if attributes.get("padded"):
+            at = indexing.flatten(attributes["index"], operands[0].shape)
+            return prims.gather(operands[0], self.constant(0, int64, shape), at).handle
         if primitive == "view":
             return self._view(operands[0], len(shape), attributes["index"])
         if primitive == "constant":

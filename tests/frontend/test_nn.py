@@ -27,6 +27,8 @@ def test_activations_are_torchs(shape):
     x = np.asarray(normal(*shape))
     for name in ("relu", "leaky_relu", "elu", "gelu", "silu", "sigmoid", "softplus"):
         check(name, x)
+    for name in ("tanh", "mish", "hardswish", "hardsigmoid", "hardtanh", "relu6"):
+        check(name, x)
     check("leaky_relu", x, 0.3)
     check("elu", x, alpha=2)
     check("gelu", x, approximate="tanh")
@@ -44,6 +46,10 @@ def test_layers_are_torchs(shape):
     check("rms_norm", x, shape[-1:], row)
     check("linear", x, normal(4, shape[-1]), normal(4))
     check("linear", x, row)
+    check("group_norm", normal(2, 6, 2), 3, normal(6), normal(6) + 1)
+    check("normalize", x, p=3, dim=-1)
+    check("cosine_similarity", x, row, dim=2)
+    check("glu", np.repeat(x, 2, axis=1), 1)
     labels = (x > 0) * 2
     check("embedding", labels, normal(3, 4))
     check("one_hot", labels, 4)
@@ -57,11 +63,36 @@ def test_losses_are_torchs(shape, reduction):
     labels = np.asarray(np.random.default_rng(1).integers(0, 4, shape[:1] + shape[2:] if x.ndim > 1 else ()))
     check("mse_loss", x, x * x, reduction=reduction)
     check("mse_loss", x, x * x, reduction=reduction, weight=abs(x))
+    check("l1_loss", x, x * x, reduction=reduction)
+    check("smooth_l1_loss", x, x * x, reduction=reduction, beta=2.0)
+    check("binary_cross_entropy", np.cos(x).clip(0), np.sin(x) ** 2, abs(x), reduction=reduction)
+    check("binary_cross_entropy_with_logits", x * 99, np.sin(x) ** 2, reduction=reduction, pos_weight=abs(x))
     for weight in (None, abs(normal(4))):
         check("nll_loss", x, labels, weight, ignore_index=2, reduction=reduction)
         for target in (labels, np.where(labels == 3, -100, labels), abs(x)):
             for smoothing in (0.0, 0.25):
                 check("cross_entropy", x, target, weight, reduction=reduction, label_smoothing=smoothing)
+
+
+def test_resizing_is_torchs():
+    x = normal(2, 3, 5, 6)
+    for mode in ("nearest", "nearest-exact", "area", "bilinear", "bicubic"):
+        check("interpolate", x, (7, 4), mode=mode)
+        check("interpolate", x, scale_factor=1.3, mode=mode, recompute_scale_factor=mode == "nearest")
+    for mode in ("constant", "reflect", "replicate", "circular"):
+        check("pad", x, (2, -1, 0, 3), mode)
+    check("grid_sample", x, normal(2, 3, 3, 2), padding_mode="reflection", align_corners=True)
+    check("avg_pool1d", x[0], 3, 2, 1)
+    check("max_pool3d", x, 2)
+    check("adaptive_avg_pool2d", x, (None, 4))
+    check("adaptive_max_pool2d", x, 2)
+
+
+def test_batch_norm_updates_its_running_statistics():
+    x, running = normal(5, 3, 4), ow.ones((2, 3), dtype=ow.float64)
+    ow.nn.batch_norm(x, *running, training=True, momentum=0.25)
+    np.testing.assert_allclose(running, 0.75 + 0.25 * np.stack([x.mean((0, 2)), x.var((0, 2), ddof=1)]))
+    check("batch_norm", x, *np.asarray(running), normal(3), normal(3))
 
 
 def test_each_path_matches_the_formulas(each_path):

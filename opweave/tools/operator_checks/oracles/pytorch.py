@@ -41,6 +41,8 @@ def _argument(declared: Argument, value: Any) -> Any:
 
 
 def answer(sample: Sample) -> Results:
+    if sample.op.name == "aten.native_batch_norm_backward" and not sample.arrays[0].size:
+        raise ValueError("PyTorch would divide by zero, which ends the process")
     schema, given = sample.op.schema, sample.mapped(to_torch)
     overload = getattr(getattr(torch.ops.aten, schema.name), schema.overload or "default")
     named = {it.name: _argument(it, given[it.name]) for it in schema.arguments if it.name in given}

@@ -1,0 +1,29 @@
+"""Decompositions of the activation functions that are made of other pointwise operators."""
+
+from opweave.opset import pointwise, prims
+from opweave.opset.builder import Operand, Value
+
+
+def hardtanh(x: Value, min_val: Operand, max_val: Operand) -> Value:
+    return prims.minimum(prims.maximum(x, min_val), max_val)
+
+
+def hardsigmoid(x: Value) -> Value:
+    return hardtanh(x + 3, 0, 6) / 6
+
+
+def hardswish(x: Value) -> Value:
+    return x * hardtanh(x + 3, 0, 6) / 6
+
+
+def silu(x: Value) -> Value:
+    return x * pointwise.sigmoid(x)
+
+
+def softplus(x: Value, beta: Operand, threshold: Operand) -> Value:
+    scaled = x * beta
+    return prims.where(scaled > threshold, x, prims.log1p(prims.exp(scaled)) / beta)
+
+
+def mish(x: Value) -> Value:
+    return x * prims.tanh(prims.log1p(prims.exp(x)))

@@ -1,0 +1,37 @@
+"""Random numbers, with NumPy's names. The functions draw from the generator that ATen's operators use too."""
+
+from opweave.frontend.bit_generator import DEFAULT as _DEFAULT
+from opweave.random._generator import Generator, default_rng
+
+default_generator = Generator(_DEFAULT)
+
+bernoulli = default_generator.bernoulli
+categorical = default_generator.categorical
+choice = default_generator.choice
+integers = default_generator.integers
+multinomial = default_generator.multinomial
+normal = default_generator.normal
+permutation = default_generator.permutation
+random = default_generator.random
+seed = default_generator.seed
+shuffle = default_generator.shuffle
+standard_normal = default_generator.standard_normal
+uniform = default_generator.uniform
+
+__all__ = [
+    "Generator",
+    "bernoulli",
+    "categorical",
+    "choice",
+    "default_generator",
+    "default_rng",
+    "integers",
+    "multinomial",
+    "normal",
+    "permutation",
+    "random",
+    "seed",
+    "shuffle",
+    "standard_normal",
+    "uniform",
+]
