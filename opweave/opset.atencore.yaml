@@ -865,7 +865,7 @@
     - {self: [3, 4], dim: 1, index: {shape: [2, 6], below: 4}, src: [2, 6], reduce: prod}
     - {self: [3, 4], dim: -2, index: {shape: [5, 4], below: 3}, src: [5, 4], reduce: amax, include_self: false}
     - {self: [3, 4], dim: 1, index: {shape: [2, 6], below: 4}, src: [2, 6], reduce: amin}
-    - {self: [3, 4], dim: -2, index: {shape: [5, 4], below: 3}, src: [5, 4], reduce: sum, include_self: false}
+    - {self: [3, 4], dim: -2, index: {shape: [5, 4], below: 3}, src: [5, 4], reduce: mean, include_self: false}
   errors:
     - {self: [3, 4], dim: 1, index: {shape: [2, 6], below: 4}, src: [2, 6], reduce: median, raises: ValueError}
 
@@ -963,3 +963,63 @@
     - {self: [3, 4]}
     - {self: [2, 3, 1, 1], memory_format: channels_last}
     - {self: [3, 4], memory_format: channels_last}
+
+# Errors of the first operators
+
+- extends: aten.permute
+  errors:
+    - {self: [3, 4], dims: [0, 0], raises: ValueError}
+    - {self: [3, 4], dims: [0], raises: ValueError}
+
+- extends: aten.expand
+  errors:
+    - {self: [3, 4], size: [2, 4], raises: ValueError}
+
+- extends: aten.view
+  errors:
+    - {self: [3, 4], size: [5, -1], raises: ValueError}
+
+- extends: aten.unsqueeze
+  errors:
+    - {self: [3, 4], dim: 3, raises: IndexError}
+
+- extends: aten.squeeze.dims
+  errors:
+    - {self: [3, 4], dim: [2], raises: IndexError}
+
+- extends: aten.slice.Tensor
+  errors:
+    - {self: [3, 4], step: 0, raises: ValueError}
+
+- extends: aten.full
+  errors:
+    - {size: [-1], fill_value: 1, raises: ValueError}
+    - {size: [2], fill_value: 300, dtype: uint8, raises: OverflowError}
+
+- extends: aten.clone
+  errors:
+    - {self: [3, 4], memory_format: channels_last, raises: ValueError}
+
+- extends: aten.cumsum
+  errors:
+    - {self: [3, 4], dim: 2, raises: IndexError}
+
+- extends: aten.cumprod
+  errors:
+    - {self: [3, 4], dim: 2, raises: IndexError}
+
+- extends: aten.copy_
+  errors:
+    - {self: [3, 4], src: [3], raises: ValueError}
+
+- extends: aten.index.Tensor
+  errors:
+    - {self: [3, 4], indices: [{values: [3], dtype: int64}], raises: IndexError}
+
+- extends: aten.index_put_
+  errors:
+    - {self: [3, 4], indices: [{values: [-4], dtype: int64}], values: [4], raises: IndexError}
+
+- extends: opweave.strided
+  errors:
+    - {self: [6], size: [3], stride: [3], offset: 0, raises: ValueError}

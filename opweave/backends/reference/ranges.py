@@ -103,10 +103,9 @@ class _Ranges:
             return Range(compute(*lows), compute(*lows), operands[0].varies)
         if isinstance(op, prims.ScatterOp) and op.kind in ("mul", "min"):
             # On bools these two would lose an open range, and a product does not keep its bounds in order.
-            is_open = operands[-1].varies.any() or any(
-                (operand.varies if op.kind == "mul" else is_open).any() for operand, is_open in zip(operands, are_open)
-            )
-            return _hull([compute(*lows), compute(*highs[:-1], lows[-1])], np.full(lows[0].shape, is_open))
+            doubts = [operand.varies for operand in operands] if op.kind == "mul" else [*are_open, operands[-1].varies]
+            is_open = np.full(lows[0].shape, any(doubt.any() for doubt in doubts))
+            return _hull([compute(*lows), compute(*highs[:-1], lows[-1])], is_open)
         if isinstance(op, prims.GatherOp | prims.ScatterOp):
             # The offsets choose elements, so if any of them is in doubt, anything may have been chosen.
             is_open = compute(*are_open[:-1], lows[-1], dtype=bool) | operands[-1].varies.any()

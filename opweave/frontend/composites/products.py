@@ -26,7 +26,8 @@ def bmm(a: Tensor, b: Tensor) -> Tensor:
 def addmm(bias: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float, rank: int = 2) -> Tensor:
     dtype = a.dtype
     if dtype.is_half and b.dtype is dtype:
-        return addmm(*(x.astype(dtype.working) for x in (bias, a, b)), beta, alpha, rank).astype(dtype)
+        bias, a, b = (x.astype(dtype.working) for x in (bias, a, b))
+        return addmm(bias, a, b, beta, alpha, rank).astype(dtype)
     product = _product(a, b, rank)
     if bias.dtype is not dtype:
         raise TypeError(f"the operands must have one dtype, not {bias.dtype} and {dtype}")
