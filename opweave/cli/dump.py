@@ -13,7 +13,7 @@ def dump(
     subject: options.Subject,
     script_arguments: options.ScriptArguments = None,
     stage: Annotated[
-        str | None, typer.Option("--stage", "-s", help="graph, prims, fused (the default), loops, llvm or asm.")
+        str | None, typer.Option("--stage", "-s", help="graph, prims, fused (the default), loops, llvm, asm or ptx.")
     ] = None,
     args: options.Arguments = None,
     each_pass: Annotated[bool, typer.Option("--each-pass", help="Print after each pass, up to the stage.")] = False,
@@ -27,14 +27,13 @@ def dump(
     as_json: options.Json = False,
 ) -> None:
     """Run some code, and print the IR of its graphs. The code's own output goes to standard error."""
-    from opweave.backends.cpu.target import target_named
     from opweave.ir.core import functions
     from opweave.tools.checking import checking
-    from opweave.tools.dump import Capture, Captured, Dumper, check_stage, render_snapshots
+    from opweave.tools.dump import Capture, Captured, Dumper, check_stage, checked_target, render_snapshots
     from opweave.tools.subjects import SubjectError, try_subject
 
     stage = check_stage(stage or ("loops" if each_pass or diff else "fused"))
-    target_named(target or "host")
+    target = checked_target(target, stage)
     capture, dumper = Capture(), Dumper(target, generic, locations)
 
     def described(graph: Captured) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def opt(
     from opweave.ir.text import print_module
     from opweave.passes.running import run_passes
     from opweave.tools.checking import check_on_random_inputs
-    from opweave.tools.dump import check_stage, native_text, passes_to
+    from opweave.tools.dump import check_stage, checked_target, native_text, passes_to
     from opweave.tools.inputs import parse_settings
     from opweave.tools.pipelines import parse_pipeline, remaining_passes
 
@@ -46,6 +46,7 @@ def opt(
         times.append((entry.module_pass.name, time.perf_counter() - started))
         started = time.perf_counter()
 
+    target = checked_target(target, to or "")
     with options.with_plugin_files(plugin):
         named = parse_pipeline(passes, options.plugin_passes(), target)
         module = options.read_module(file)

@@ -39,7 +39,7 @@ Arguments = Annotated[
 ]
 IRFile = Annotated[str, typer.Argument(help="An IR file, or - for standard input.")]
 Plugins = Annotated[list[Path] | None, typer.Option("--plugin", help="A Python file of passes. May be repeated.")]
-Target = Annotated[str | None, typer.Option(help="Compile for host, avx512, avx2, avx128 or neon.")]
+Target = Annotated[str | None, typer.Option(help="Compile for host, avx512, avx2, avx128, neon, sm_80 or sm_90.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", callback=destination, help="Write to this file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Generic = Annotated[bool, typer.Option("--generic", help="Print MLIR's generic form.")]

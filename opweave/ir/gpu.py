@@ -6,6 +6,10 @@ registers of one thread. A *team* is `size` threads whose numbers lie `stride` a
 
 from __future__ import annotations
 
+from typing import Self
+
+from xdsl.parser import Parser
+
 from opweave.ir.core import SIZE, Op, Property, element, require, type_of
 from opweave.ir.loops import LetOp, Loop, ScratchOp, StoreOp
 from opweave.opset.dtypes import DType
@@ -85,6 +89,10 @@ class BarrierOp(Op):
 
     name = "gpu.barrier"
     operand_count = result_count = 0
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.make()
 
 
 class ExchangeOp(Op):

@@ -12,6 +12,14 @@ from opweave.passes.cpu.stream_memory import StreamMemory
 from opweave.passes.cpu.thread import Thread
 from opweave.passes.cpu.tile_transposes import TileTransposes
 from opweave.passes.cpu.vectorize import Vectorize
+from opweave.passes.cuda.carry_scans import CarryScans
+from opweave.passes.cuda.expand_remainder import ExpandRemainder
+from opweave.passes.cuda.lower_collectives import LowerCollectives
+from opweave.passes.cuda.map_to_grid import MapToGrid
+from opweave.passes.cuda.recompute_rows import RecomputeRows
+from opweave.passes.cuda.split_across_blocks import SplitAcrossBlocks
+from opweave.passes.cuda.stage_transposes import StageTransposes
+from opweave.passes.cuda.unorder_scatters import UnorderScatters
 from opweave.passes.decompose import Decompose
 from opweave.passes.expand_math import ExpandMath
 from opweave.passes.fast_math import FastMath
@@ -71,9 +79,26 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
     ]
 
 
+def cuda_pipeline(fast_math: bool = False, deterministic: bool = False) -> list[Scheduled]:
+    tuned = {each.name: each for each in (SplitAcrossBlocks(), ExpandMath(keep_halves=True))}
+    return [
+        *(Scheduled(stage, tuned.get(shared.name, shared)) for stage, shared, _ in shared_passes(fast_math)),
+        Scheduled("loops", RecomputeRows()),
+        Scheduled("loops", CarryScans()),
+        Scheduled("loops", UnorderScatters(deterministic)),
+        Scheduled("loops", StageTransposes()),
+        Scheduled("loops", MapToGrid(reassociate=fast_math)),
+        Scheduled("loops", LowerCollectives()),
+        Scheduled("loops", LowerFolds()),
+        Scheduled("loops", ExpandRemainder()),
+    ]
+
+
 def built_in_passes() -> list[Scheduled]:
     """Every pass of ours, in order, with its default options."""
-    return shared_passes(fast_math=True) + cpu_passes(Vectorize.vector_bits, Vectorize.registers)
+    for_cpus = shared_passes(fast_math=True) + cpu_passes(Vectorize.vector_bits, Vectorize.registers)
+    names = {entry.module_pass.name for entry in for_cpus}
+    return for_cpus + [entry for entry in cuda_pipeline() if entry.module_pass.name not in names]
 
 
 def without_fusion(passes: list[Scheduled]) -> list[Scheduled]:

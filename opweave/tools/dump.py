@@ -11,19 +11,25 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from opweave.backends.cpu.target import target_named
+from opweave.backends.cuda.codegen import kernel as gpu_kernel
+from opweave.backends.cuda.codegen import ptxas
+from opweave.backends.cuda.codegen.target import capability_named, target_for
 from opweave.backends.llvm.kernel import write_kernel
 from opweave.ir import stages
 from opweave.ir.core import functions
-from opweave.ir.loops import kernels
+from opweave.ir.loops import KernelOp, kernels
 from opweave.ir.text import print_module
 from opweave.opset.errors import unknown
+from opweave.passes.cuda.chains import is_mapped
 from opweave.passes.pipeline import STAGE_HOOKS, Scheduled
 from opweave.passes.running import run_passes
 from opweave.runtime.plans import Planned
 from opweave.runtime.settings import Override, environment_errors
 from opweave.tools.observing import Run, on_first_run, pipeline_of
 
-STAGES = (*stages.STAGES, "llvm", "asm")
+STAGES = (*stages.STAGES, "llvm", "asm", "ptx")
+_USUAL_CAPABILITY = 90
+_USUAL_GPU = f"sm_{_USUAL_CAPABILITY}"
 _SMALL = "This graph is small, so it runs unfused, on generic kernels. It was fused for this dump."
 _EXTERNAL = "External kernels, which NumPy runs on the host. They are not compiled."
 
@@ -47,6 +53,16 @@ def check_stage(stage: str) -> str:
     if stage not in STAGES:
         raise ValueError(unknown("stage", stage, STAGES))
     return stage
+
+
+def checked_target(name: str | None, stage: str) -> str | None:
+    """The target to compile for, of which the stage "ptx" needs a GPU."""
+    if capability_named(name):
+        return name
+    target_named(name or "host")
+    if stage == "ptx" and name:
+        raise ValueError(f"the stage ptx needs a target such as {_USUAL_GPU}, not {name}")
+    return _USUAL_GPU if stage == "ptx" else name
 
 
 @dataclass
@@ -96,8 +112,11 @@ class Dumper:
         return module
 
     def _passes(self, graph: Captured, stage: str) -> list[Scheduled]:
+        target, is_on_gpu = checked_target(self.target, stage), graph.planned.device.partition(":")[0] == "cuda"
+        if capability_named(target) or (is_on_gpu and not target):
+            return passes_to(stage, pipeline_of(graph.planned, target))
         # Another device's graph is shown as the CPU would compile it, once its own pipeline has ended.
-        own = pipeline_of(graph.planned, self.target)
+        own = [] if is_on_gpu else pipeline_of(graph.planned, self.target)
         reaches = stage in stages.STAGES and own and stages.STAGES.index(own[-1].stage) >= stages.STAGES.index(stage)
         return passes_to(stage, own if reaches else pipeline_of(graph.planned._replace(device="cpu"), self.target))
 
@@ -106,9 +125,10 @@ class Dumper:
         if stage in stages.STAGES:
             return "\n".join(self._note(graph, stage, "//") + self._ir(graph, stage) for graph in graphs)
         name = self.target or graphs[0].planned.execution.options.target
-        marker = ";" if stage == "llvm" else "#" if target_named(name).triple.startswith("x86") else "//"
-        notes = dict.fromkeys(self._note(graph, stage, marker) for graph in graphs)
         modules = [self.lowered(graph, stage) for graph in graphs if not graph.is_external]
+        is_x86 = not _is_for_gpus(modules, name, stage) and target_named(name).triple.startswith("x86")
+        marker = ";" if stage == "llvm" else "#" if is_x86 else "//"
+        notes = dict.fromkeys(self._note(graph, stage, marker) for graph in graphs)
         return "".join(notes) + native_text(modules, name, stage)
 
     def _ir(self, graph: Captured, stage: str) -> str:
@@ -139,13 +159,39 @@ class Dumper:
 
 
 def native_text(modules: Sequence[ModuleOp], target_name: str, stage: str) -> str:
-    """The kernels of modules of the loops stage, as "llvm" or "asm"."""
-    target = target_named(target_name)
-    written = target.new_module()
-    for module in modules:
-        for kernel in kernels(module):
+    """The kernels of modules of the loops stage, as "llvm" or "asm". The assembly of a GPU is "ptx"."""
+    found, texts = [kernel for module in modules for kernel in kernels(module)], []
+    if for_gpus := _is_for_gpus(modules, target_name, stage):
+        texts.append(_gpu_text(list(filter(is_mapped, found)), target_name, stage))
+    # A program may have used both kinds of device.
+    if (found := [kernel for kernel in found if not is_mapped(kernel)]) or not for_gpus:
+        target = target_named(target_name)
+        written = target.new_module()
+        for kernel in found:
             write_kernel(written, kernel, kernel.symbol)
-    return str(written) if stage == "llvm" else target.generate(str(written), assembly=True).decode()
+        texts.append(str(written) if stage == "llvm" else target.generate(str(written), assembly=True).decode())
+    return "\n".join(texts)
+
+
+def _is_for_gpus(modules: Sequence[ModuleOp], target_name: str, stage: str) -> bool:
+    is_asked = stage == "ptx" or capability_named(target_name) is not None
+    return is_asked or any(is_mapped(kernel) for module in modules for kernel in kernels(module))
+
+
+def _gpu_text(found: Sequence[KernelOp], target_name: str, stage: str) -> str:
+    target = target_for(capability_named(target_name) or _USUAL_CAPABILITY)
+    written = target.new_module()
+    for kernel in found:
+        gpu_kernel.write_kernel(written, kernel, kernel.symbol)
+    if stage == "llvm":
+        return target.checked_text(written)
+    code = target.generate(target.checked_text(written))
+    try:
+        usage = ptxas.usage_of(code, target.capability)
+        notes = [f"{it.symbol}: {gpu_kernel.threads_of(it)} threads, {usage[it.symbol]}" for it in found]
+    except ValueError as error:
+        notes = [f"Registers and spills are not known: {error}"]
+    return "".join(f"// {note}\n" for note in notes) + code.decode()
 
 
 def render_snapshots(snapshots: Sequence[Snapshot], diff: bool) -> Iterator[str]:

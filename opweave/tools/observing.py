@@ -15,6 +15,7 @@ from opweave.runtime import compiler
 from opweave.runtime.memory import Buffer
 from opweave.runtime.plans import Observer, Plan, Planned
 from opweave.runtime.settings import Override
+from opweave.tools.pipelines import device_for
 
 
 class Run(NamedTuple):
@@ -42,7 +43,7 @@ class Run(NamedTuple):
 def pipeline_of(planned: Planned, target: str | None = None) -> list[Scheduled]:
     execution = planned.execution
     options = execution.options._replace(target=target or execution.options.target)
-    return compiler.pipeline(backend_for(planned.device), execution._replace(options=options))
+    return compiler.pipeline(backend_for(device_for(target, planned.device)), execution._replace(options=options))
 
 
 def observed_by(observer: Observer) -> Override:

@@ -12,18 +12,24 @@ from xdsl.utils.arg_spec import parse_pipeline as parse_specs
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from opweave.backends import backend_for
+from opweave.backends.cuda.codegen.target import capability_named
 from opweave.ir.stages import STAGES, stage_of
 from opweave.opset.errors import unknown
-from opweave.passes.pipeline import STAGE_HOOKS, Scheduled
+from opweave.passes.pipeline import STAGE_HOOKS, Scheduled, built_in_passes
 from opweave.runtime import compiler
 from opweave.runtime.settings import active
+
+
+def device_for(target: str | None, otherwise: str = "cpu") -> str:
+    """A target such as "sm_90" implies its device."""
+    return "cuda" if capability_named(target) else otherwise
 
 
 def device_passes(device: str, target: str | None = None, **options: bool) -> list[Scheduled]:
     """The device's pipeline under the settings and plugins in force."""
     execution = active.get().settings.execution
     chosen = execution.options._replace(target=target or execution.options.target, **options)
-    return compiler.pipeline(backend_for(device), execution._replace(options=chosen))
+    return compiler.pipeline(backend_for(device_for(target, device)), execution._replace(options=chosen))
 
 
 def remaining_passes(module: ModuleOp, device: str, target: str | None = None) -> list[Scheduled]:
@@ -37,10 +43,11 @@ def _makes(entry: Scheduled, stage: str) -> bool:
 
 
 def parse_pipeline(text: str, plugins: Sequence[Scheduled], target: str | None = None) -> list[Scheduled]:
-    """From text such as `simplify,fuse{max-cost=3}`. Options that are left out are as the CPU's pipeline sets them."""
+    """From text such as `simplify,fuse{max-cost=3}`. Options that are left out are as they are for the target."""
     execution = active.get().settings.execution
     options = execution.options._replace(target=target or execution.options.target, fast_math=True)
-    known = {entry.module_pass.name: entry for entry in [*backend_for("cpu").passes(options), *plugins]}
+    own = backend_for(device_for(target)).passes(options)
+    known = {entry.module_pass.name: entry for entry in [*built_in_passes(), *own, *plugins]}
     try:
         specs = list(parse_specs(text))
     except ArgSpecParseError as error:

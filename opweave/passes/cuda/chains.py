@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from xdsl.ir import Block
 
 from opweave.ir.core import Op, YieldOp, ops_of, walk
 from opweave.ir.gpu import GridOp
-from opweave.ir.loops import Access, FoldOp, ForOp, KernelOp, Loop, ParallelOp, ScratchOp
+from opweave.ir.loops import Access, FoldOp, ForOp, KernelOp, LetOp, Loop, ParallelOp, ScratchOp
 from opweave.opset.expr import Size, ceil_div, exact_div, floor_div, product, symbol, symbols_of
 
 
-class Chain(NamedTuple):
+@dataclass(frozen=True)
+class Chain:
     """Each of `loops` lies in the one before it. `top`, if given, is the block around the first, and is part of it."""
 
     loops: Sequence[Loop]
@@ -32,7 +33,7 @@ class Chain(NamedTuple):
 
     @property
     def blocks(self) -> list[Block]:
-        return [self.top] * (self.top is not None) + [loop.body for loop in self.loops]  # type: ignore[return-value]
+        return ([self.top] if self.top else []) + [loop.body for loop in self.loops]
 
     def contents(self) -> Iterator[tuple[Op, Sequence[Loop]]]:
         """What one iteration runs, each op with those of the loops that it lies outside."""
@@ -106,9 +107,10 @@ def is_mapped(kernel: KernelOp) -> bool:
 def count_from_zero(kernel: KernelOp) -> None:
     """Make every loop `range(stop)`, and write out what `loop.let` names. Only plugins write anything else."""
     for op in walk(kernel):
-        if op.name == "loop.let":
-            for later in ops_of(op.parent):  # type: ignore[arg-type]
-                later.substitute({op.values["variable"]: op.values["value"]})
+        if isinstance(op, LetOp) and op.parent:
+            beside = ops_of(op.parent)
+            for later in beside[beside.index(op) :]:
+                later.substitute({op.variable: op.value})
             op.detach()
         elif isinstance(op, Loop) and (op.start, op.step) != (0, 1):
             for inner in ops_of(op.body):

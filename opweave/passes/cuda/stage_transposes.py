@@ -95,7 +95,7 @@ def _write(kernel: KernelOp, chain: Chain, down: Loop, across: Loop, staged: Seq
                 yield
 
         def copy(op: Op) -> None:
-            if op in tiles:
+            if isinstance(op, LoadOp) and op in tiles:
                 turned = builder.add(LoadOp, [tiles[op]], [element(op.type.dtype, lanes)], position=_PITCH * near + far)
                 copier.values[op.result] = turned.result
             else:

@@ -10,7 +10,7 @@ from opweave.ir import gpu
 from opweave.ir.core import Op, YieldOp, ops_of
 from opweave.ir.loops import FoldOp, ForOp, Loop, ParallelOp
 from opweave.ir.prims import PRIMS, ElementwiseOp
-from opweave.opset.expr import Size, ceil_div, estimate, exact_div, floor_div, minimum, symbol, upper_bound
+from opweave.opset.expr import Size, ceil_div, estimate, exact_div, floor_div, minimum, symbol, symbols_of, upper_bound
 from opweave.passes.cuda import layouts
 from opweave.passes.cuda.chains import Chain, loops_in, uses_scratch
 from opweave.passes.cuda.copier import Copier
@@ -40,6 +40,7 @@ class TeamWriter:
         pieces = self._cut_into_pieces()
         count, per_block = self.items.count * pieces, copier.named("teams", floor_div(team.threads, self.size))
         with copier.grid(copier.named("chosen", is_chosen) * ceil_div(count, per_block), team.threads) as block:
+            slot: Size
             if per_block == 1:
                 slot, self.member = 0, thread
             elif self.size == 1:
@@ -65,12 +66,11 @@ class TeamWriter:
         is_a_row = any(it.count == chain.count for it in shared_loops([op for op in loops if op is not others[0]]))
         is_short = isinstance(chain.count, int) and chain.count * each <= 2 * least
         spread, is_unrolled = self._spread(chain)
-        varies = any(loop.variable in str(chain.count) for loop in self.items.loops)
+        varies = not symbols_of(chain.count).isdisjoint(loop.variable for loop in self.items.loops)
         if is_a_row or is_short or is_unrolled or varies:
             return 1
         size = self.size if isinstance(self.size, int) else self.team.threads
         self.cut, self.steps_per_piece = others[0], -(-least // (each * size * spread.layout.lanes))
-        # There may be no whole run, and the first piece also does what is left over.
         return ceil_div(ceil_div(chain.count, self.size * spread.layout.lanes), self.steps_per_piece)
 
     def _spread(self, chain: Chain) -> tuple[Spread, bool]:

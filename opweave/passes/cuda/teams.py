@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opweave.ir import gpu
-from opweave.ir.core import Op, walk
+from opweave.ir.core import Op
 from opweave.ir.loops import FoldOp, ForOp, Loop, ParallelOp
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset.expr import Size, coefficient, estimate, floor_div, minimum, symbols_of, total, upper_bound
@@ -168,4 +168,4 @@ def _size_at_run_time(count: Size, lanes: int) -> Size:
 
 
 def reduction_work(items: Chain) -> int:
-    return sum(_work(op) for each, _ in items.contents() for op in walk(each)[:1] if isinstance(op, FoldOp))
+    return sum(_work(op) for op, _ in items.contents() if isinstance(op, FoldOp))

@@ -36,8 +36,8 @@ class UnorderScatters(ModulePass):
                     erase(loop)
 
     def _make_order_free(self, kernel: KernelOp) -> bool:
-        store, *others = [op for op in walk(kernel) if isinstance(op, StoreOp)] or [None]
-        if type(store) is not StoreOp or others or not store.offset:
+        stores = [op for op in walk(kernel) if isinstance(op, StoreOp)]
+        if len(stores) != 1 or type(store := stores[0]) is not StoreOp or not store.offset:
             return False
         if store.buffer.has_one_use():
             return not self.deterministic

@@ -40,10 +40,10 @@ def identity(capability: int) -> str:
 
 def passes(options: Options, capability: int) -> list[Scheduled]:
     from opweave.backends.cuda.codegen.target import target_for
-    from opweave.passes.cuda.pipeline import cuda_passes
+    from opweave.passes.pipeline import cuda_pipeline
 
     target_for(capability)
-    return cuda_passes(options.fast_math, options.deterministic)
+    return cuda_pipeline(options.fast_math, options.deterministic)
 
 
 def compile(module: ModuleOp, capability: int) -> tuple[Program, dict[str, Callable[[], bytes]]]:

@@ -186,7 +186,7 @@ class _KernelWriter:
 
     def exchange(self, op: gpu.ExchangeOp, value: Lanes) -> list[Lanes]:
         whose = constant(I32, op.flip) if op.flip else self.f.cast("trunc", self.indexes.value(op.source), "i32")
-        return [[instructions.shuffle(self.f, "bfly" if op.flip else "idx", *value, whose)]]
+        return [[instructions.shuffle(self.f, "bfly" if op.flip else "idx", value[0], whose)]]
 
     def barrier(self, op: gpu.BarrierOp) -> list[Lanes]:
         instructions.barrier(self.f)

@@ -52,14 +52,9 @@ class Transfer:
         ]
 
     def load(self) -> list[Value]:
-        f, loaded = self.f, {}
+        f, loaded = self.f, dict[_Place, Value]()
         for run in self._runs():
-            pointer, condition = self._address(run[0])
-            if condition is None:
-                values = self._read(pointer, len(run))
-            else:
-                zeros = [constant(self.element, 0)] * len(run)
-                values = f.choose(condition, lambda: self._read(pointer, len(zeros)), lambda: zeros)  # noqa: B023
+            values = self._read_if(*self._address(run[0]), len(run))
             loaded.update(zip(run, (f.compare("ne", x, 0) if self.dtype.is_bool else x for x in values)))
         return [loaded[place] for place in self.places]
 
@@ -130,6 +125,13 @@ class Transfer:
             return words
         shifted = (f.binary("lshr", word, 8 * size * place) for word in words for place in range(packed))
         return [f.cast("trunc", word, self.element.scalar) for word in shifted]
+
+    def _read_if(self, pointer: Value, condition: Value | None, length: int) -> list[Value]:
+        if condition is None:
+            return self._read(pointer, length)
+        return self.f.choose(
+            condition, lambda: self._read(pointer, length), lambda: [constant(self.element, 0)] * length
+        )
 
     def _write(self, pointer: Value, values: Sequence[Value]) -> None:
         f, (kind, packed), size = self.f, self._words(len(values)), self.dtype.itemsize
