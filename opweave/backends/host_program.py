@@ -21,9 +21,11 @@ def read_program(module: ModuleOp, code_keys: Mapping[str, str]) -> Program:
         if isinstance(op, LaunchOp):
             kernel = by_name[op.kernel]
             inputs, outputs = (tuple(numbers[value] for value in each) for each in (op.operands, op.results))
-            work = substitute(kernel.work, dict(zip(kernel.symbol_names, op.sizes)))
+            work, setup = (
+                substitute(it, dict(zip(kernel.symbol_names, op.sizes))) for it in (kernel.work, kernel.setup)
+            )
             launches.append(
-                Launch(code_keys[op.kernel], inputs, outputs, op.sizes, work, kernel.updates, kernel.reuses)
+                Launch(code_keys[op.kernel], inputs, outputs, op.sizes, work, kernel.updates, kernel.reuses, setup)
             )
     buffer_bytes = tuple(product(type_of(buffer).shape) * type_of(buffer).dtype.itemsize for buffer in buffers)
     return Program(len(function.body.args), buffer_bytes, tuple(launches), tuple(numbers[x] for x in function.yielded))

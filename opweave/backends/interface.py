@@ -93,6 +93,7 @@ class BoundLaunch(NamedTuple):
     kernel: Any  # as `load` gave it
     arguments: Sequence[Word]
     work: int
+    setup: int = 0
 
 
 class CodeCache(Protocol):

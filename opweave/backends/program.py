@@ -15,9 +15,10 @@ class Launch(NamedTuple):
     outputs: tuple[int, ...]
     sizes: tuple[Size, ...]
     work: Size
-    # These two are as on `loop.kernel`.
+    # These three are as on `loop.kernel`.
     updates: bool
     reuses: tuple[tuple[int, int], ...]
+    setup: Size = 0
 
 
 class Program(NamedTuple):
@@ -39,8 +40,15 @@ class Program(NamedTuple):
         input_count, buffer_bytes, stored, results = json.loads(data)
         launches = tuple(
             Launch(
-                key, tuple(ins), tuple(outs), tuple(map(size, sizes)), size(work), updates, tuple(map(tuple, reuses))
+                key,
+                tuple(ins),
+                tuple(outs),
+                tuple(map(size, sizes)),
+                size(work),
+                updates,
+                tuple(map(tuple, reuses)),
+                size(setup),
             )
-            for key, ins, outs, sizes, work, updates, reuses in stored
+            for key, ins, outs, sizes, work, updates, reuses, setup in stored
         )
         return cls(input_count, tuple(map(size, buffer_bytes)), launches, tuple(results))

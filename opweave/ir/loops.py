@@ -50,6 +50,8 @@ class KernelOp(Function):
     reuses = Property[tuple[tuple[int, int], ...]](tuple, ())
     # For a threaded kernel, about how many cycles it takes.
     work = Property[Size](SIZE, 0)
+    # The cycles that each of its parts spends before it can begin, which is a reason to have few.
+    setup = Property[Size](SIZE, 0)
 
     @property
     def input_arguments(self) -> tuple[SSAValue, ...]:
@@ -170,6 +172,7 @@ class FoldOp(Loop):
     kinds = Property[tuple[str, ...]](tuple)
     # A bound on the number of iterations, where that does not show in the range.
     most_steps = Property[int](int, 0)
+    role = Property[str](str, "")  # as on `prims.reduce`
 
     def check(self) -> None:
         super().check()

@@ -41,9 +41,10 @@ from opweave.ir.prims import (
 )
 from opweave.ir.stages import InvalidIR
 from opweave.opset import indexing
-from opweave.opset.expr import estimate, is_linear, nesting, product
+from opweave.opset.expr import estimate, is_linear, nesting, product, symbols_of
 from opweave.opset.indexing import Index
-from opweave.passes.nest import Nest, folded_count, indexed_operands, is_looped, reduction_levels, squeezed
+from opweave.passes.find_products import between, term_ops
+from opweave.passes.nest import Nest, folded_count, indexed_operands, is_looped, is_tiled, reduction_levels, squeezed
 from opweave.passes.recompute import STORE_AND_RELOAD, Recomputation, own_cost
 from opweave.passes.traffic import Traffic, elements
 
@@ -53,6 +54,7 @@ _SIBLINGS_TRIED = 8
 _OVERLAP_SEARCH_LIMIT = 256
 # An index at least doubles in length with each division that it is passed through.
 _MOST_NESTED_DIVISIONS = 3
+_MOST_UNPACKING_COST = 40
 _RESULT = "it is a result of the graph"
 
 
@@ -83,6 +85,10 @@ class _Kernel:
     cost: int = 0
     sources: Streams = frozenset()
     is_closed: bool = False  # to any other result
+    has_folds: bool = False
+    # The product that its loops will be rebuilt around, and the values that are computed inside that.
+    product: Op | None = None
+    factors: set[SSAValue] = field(default_factory=set)
 
 
 Demands = Mapping[_Kernel, Collection[Index]]
@@ -99,11 +105,15 @@ class _Grouping:
         self.recomputation = Recomputation(ops)
         self.traffic = Traffic(ops)
         self.sources = _sources(function, ops)
+        # Attention's scores and weights are never stored, however often the plain loops would compute them.
+        self.inlined = {inner for op in ops if getattr(op, "role", "") == "scores" for inner in between(op)}
+        self.inlined |= {inner for op in ops if getattr(op, "role", "") for inner in term_ops(op)}
         self.kernels: list[_Kernel] = []
         self.demands: defaultdict[SSAValue, dict[_Kernel, dict[Index, None]]] = defaultdict(dict)
         # With the reason for each.
         self.must_store = dict.fromkeys(function.yielded, _RESULT)
         self.updater: dict[SSAValue, _Kernel] = {}
+        self.epilogues = _epilogues(ops)
 
         for op in reversed(ops):
             demands = self.demands.pop(op.result, {})
@@ -129,8 +139,12 @@ class _Grouping:
 
     def _obstacle(self, op: Op, demands: Demands) -> str | None:
         """Why `op` is not to be computed inside the kernels that need it, or None if that pays."""
-        if not isinstance(op, ElementwiseOp | ReduceOp | GatherOp):
+        if not isinstance(op, ElementwiseOp | ReduceOp | GatherOp) or op in self.inlined:
             return None
+        if reason := next(filter(None, (self._spoils_tiles(op, *demand) for demand in demands.items())), None):
+            return reason
+        # A tiled kernel evaluates a factor about once, as it packs it.
+        demands = {kernel: at for kernel, at in demands.items() if op.result not in kernel.factors}
         limits, size = self.limits, elements(op.result)
         if any(kernel.cost > limits.max_cost for kernel in demands):
             return f"a kernel that needs it has reached the cap on size (max-cost = {limits.max_cost})"
@@ -155,6 +169,35 @@ class _Grouping:
         )
         return None if keeps_threads else "inside the kernel that needs it, the reduction would run on one thread"
 
+    def _spoils_tiles(self, op: Op, kernel: _Kernel, indexes: Collection[Index]) -> str | None:
+        """A product must be its kernel's only reduction, and each of its elements must give one of each result."""
+        if is_looped(op) and (kernel.product or (is_tiled(op) and kernel.has_folds)):
+            return "a matrix product shares its kernel with no other reduction"
+        if is_tiled(op):
+            nest, names = kernel.nest, [scope.variable for scope in kernel.nest.spine]
+            is_whole = (
+                len(indexes) == 1 and all(symbols_of(*at) >= set(names) for at in indexes) and not nest.is_unrolled
+            )
+            is_even = all(is_linear(component, names) for at in indexes for component in at)
+            stores = [it.owner.operands[1] if isinstance(it.owner, UpdateOp) else it for it in kernel.stored]
+            is_ordered = any(isinstance(it, ScanOp | ScatterOp) for it in kernel.ops)
+            if is_ordered or not (
+                is_whole and is_even and all(squeezed(type_of(it).shape) == nest.domain for it in stores)
+            ):
+                return "the kernel that needs the product has loops that cannot be tiled"
+        elif op.result in kernel.factors and not self.recomputation.is_uniform(op.result):
+            is_cheap = self.recomputation.cost(op.result) <= _MOST_UNPACKING_COST
+            if not (is_cheap and self._is_unpacking(op.result, kernel)):
+                return "it is a factor of a matrix product, which reads it many times"
+        return None
+
+    def _is_unpacking(self, value: SSAValue, kernel: _Kernel) -> bool:
+        """Whether it is larger than its sources, or a step on the way to something that is."""
+        users = (use.operation for use in value.uses if use.operation in kernel.ops)
+        return self.traffic.is_expansion(value) or all(
+            isinstance(it, ElementwiseOp) and it not in self.inlined for it in users
+        )
+
     def _computed(self, kernel: _Kernel, op: Op, indexes: Collection[Index]) -> Collection[Index]:
         kept = kernel.nest.kept_row(op, indexes, self.recomputation.arithmetic(op.result))
         return indexes if kept is None else [kept]
@@ -165,19 +208,24 @@ class _Grouping:
         siblings = self.kernels[max(first_user, len(self.kernels) - _SIBLINGS_TRIED) :]
         for kernel in [self.kernels[first_user], *siblings] if demands else siblings:
             indexes = kernel.nest.store_indexes(op.type.shape)
+            if is_tiled(op) or (
+                kernel.product and (kernel not in demands or squeezed(op.type.shape) != kernel.nest.domain)
+            ):
+                continue
             if indexes is None or kernel.is_closed or len(kernel.stored) >= self.limits.max_arguments:
                 continue
             if kernel in demands:
                 fits = op.result not in kernel.loads and not self._obstacle(op, {kernel: {*indexes, *demands[kernel]}})
             else:
                 is_sibling = kernel.sources & self.sources[op.result] and squeezed(op.type.shape) == kernel.nest.domain
-                fits = bool(is_sibling) and kernel.cost <= self.limits.max_cost // 2
+                fits = bool(is_sibling) and kernel.cost <= self.limits.max_cost // 2 and op.result not in self.epilogues
             if fits:
                 return kernel
         return None
 
     def _new_kernel(self, value: SSAValue, is_closed: bool = False) -> _Kernel:
-        self.kernels.append(_Kernel(len(self.kernels), Nest(type_of(value).shape, self.levels), is_closed=is_closed))
+        nest = Nest(type_of(value).shape, self.levels, unroll=value not in self.epilogues)
+        self.kernels.append(_Kernel(len(self.kernels), nest, is_closed=is_closed))
         return self.kernels[-1]
 
     def _store_in(self, kernel: _Kernel, op: Op, also_at: Collection[Index]) -> None:
@@ -189,7 +237,16 @@ class _Grouping:
         indexes = self._computed(kernel, op, indexes)
         kernel.ops.append(op)
         kernel.needs.discard(op.result)
-        kernel.cost += own_cost(op) * len(indexes) * (not isinstance(op, ViewOp) or bool(op.index))
+        kernel.has_folds |= is_looped(op)
+        if is_tiled(op):
+            kernel.product = op
+        if is_tiled(op) or op.result in kernel.factors:
+            kernel.factors.update(op.operands)
+        kernel.cost += (
+            own_cost(op)
+            * (1 if op.result in kernel.factors else len(indexes))
+            * (not isinstance(op, ViewOp) or bool(op.index))
+        )
         wanted = [at for index in indexes for at in kernel.nest.operand_indexes(op, index)]
         for operand in indexed_operands(op):
             self._demand(operand, kernel, wanted)
@@ -232,6 +289,18 @@ class _Grouping:
             return False
         is_late = op.result in self.must_store or any(kernel.number < updater.number for kernel in demands)
         return is_late and elements(op.result) <= elements(op.operands[0])
+
+
+def _epilogues(ops: list[Op]) -> set[SSAValue]:
+    """The products, and the values that follow from them element by element."""
+    found: set[SSAValue] = set()
+    for op in ops:
+        follows = isinstance(op, ElementwiseOp | ViewOp) and any(
+            operand in found and elements(operand) == elements(op.result) for operand in op.operands
+        )
+        if follows or is_tiled(op):
+            found.add(op.result)
+    return found
 
 
 def _ratio(evaluations: int, size: int) -> str:

@@ -17,7 +17,7 @@ from opweave.opset import indexing
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Size, coefficient, symbol
 from opweave.opset.indexing import Index
-from opweave.passes.nest import Nest, Scope, indexed_operands, is_looped, reduction_levels
+from opweave.passes.nest import Nest, Scope, indexed_operands, is_looped, is_tiled, reduction_levels
 from opweave.passes.recompute import Recomputation
 
 # The order of ops that have the same level in one scope.
@@ -40,7 +40,7 @@ def write_loops(name: str, writer: Writer, inputs: Sequence[SSAValue], symbols: 
 
 
 def writer_for(fused: FusedKernelOp) -> Writer:
-    writer = Writer(fused, unroll=True)
+    writer = Writer(fused, unroll=not any(map(is_tiled, ops_of(fused.body))))
     if writer.nest.is_unrolled and writer.nest.spine:
         # Short rows need no unrolling if they follow each other in every buffer, as in a plain elementwise kernel.
         rolled = Writer(fused, unroll=False)
@@ -169,7 +169,8 @@ class Writer:
     def _open_folds(self, loops: tuple[Scope, ...], members: list[tuple[ReduceOp, Index]]) -> None:
         self.location = members[0][0].location
         types, kinds = [element(op.type.dtype) for op, _ in members], tuple(op.kind for op, _ in members)
-        folds = [self._open(FoldOp, scope, types, kinds=kinds) for scope in loops]
+        role = {"role": members[0][0].role} if members[0][0].role else {}
+        folds = [self._open(FoldOp, scope, types, kinds=kinds, **role) for scope in loops]
         for scope, inner in zip(loops, folds[1:]):
             self._place(scope, math.inf, STORE + 1, YieldOp.make(inner.results))
         self.elements.update(zip(((op.result, index) for op, index in members), folds[0].results))

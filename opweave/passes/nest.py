@@ -61,6 +61,11 @@ def is_looped(op: Op) -> bool:
     return isinstance(op, ReduceOp) and (op.block > 0 or estimate(folded_count(op)) > UNROLL_LIMIT)
 
 
+def is_tiled(op: object) -> bool:
+    """Whether `op` is a product, whose kernel will be rebuilt around it."""
+    return isinstance(op, ReduceOp) and op.role in ("product", "attention")
+
+
 def indexed_operands(op: Op) -> Sequence[SSAValue]:
     """Those that `Nest.operand_indexes` speaks of. A gather's source is read wherever the data says."""
     return op.operands[1:] if isinstance(op, GatherOp) else op.operands

@@ -10,6 +10,8 @@ from opweave.passes.cpu.interleave_stores import InterleaveStores
 from opweave.passes.cpu.lower_folds import LowerFolds
 from opweave.passes.cpu.stream_memory import StreamMemory
 from opweave.passes.cpu.thread import Thread
+from opweave.passes.cpu.tile_attention import TileAttention
+from opweave.passes.cpu.tile_products import TileProducts
 from opweave.passes.cpu.tile_transposes import TileTransposes
 from opweave.passes.cpu.vectorize import Vectorize
 from opweave.passes.cuda.carry_scans import CarryScans
@@ -23,6 +25,7 @@ from opweave.passes.cuda.unorder_scatters import UnorderScatters
 from opweave.passes.decompose import Decompose
 from opweave.passes.expand_math import ExpandMath
 from opweave.passes.fast_math import FastMath
+from opweave.passes.find_products import FindProducts
 from opweave.passes.functionalize import Functionalize
 from opweave.passes.fuse import Fuse
 from opweave.passes.inline_composites import InlineComposites
@@ -58,6 +61,7 @@ def shared_passes(fast_math: bool = False) -> list[Scheduled]:
         *decomposing_passes(),
         Scheduled("prims", Simplify()),
         Scheduled("prims", InlineConcats()),
+        Scheduled("prims", FindProducts()),
         Scheduled("prims", SplitReductions()),
         Scheduled("fused", Fuse()),
         Scheduled("loops", Lower()),
@@ -70,6 +74,8 @@ def shared_passes(fast_math: bool = False) -> list[Scheduled]:
 
 def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
     return [
+        Scheduled("loops", TileAttention(vector_bits, registers)),
+        Scheduled("loops", TileProducts(vector_bits, registers)),
         Scheduled("loops", TileTransposes(vector_bits)),
         Scheduled("loops", Vectorize(vector_bits, registers)),
         Scheduled("loops", InterleaveStores()),

@@ -22,11 +22,14 @@ from opweave.ir.prims import ReduceOp
 from opweave.opset import indexing, prims
 from opweave.opset.builder import Value
 from opweave.opset.expr import TYPICAL_SIZE, Size, ceil_div, coefficient, estimate, product
-from opweave.passes.nest import UNROLL_LIMIT
+from opweave.passes.find_products import factors_of, private_axes
+from opweave.passes.nest import UNROLL_LIMIT, folded_count
 from opweave.passes.traffic import Traffic
 
 _ENOUGH_RESULTS = 8
 _LEAST_BAND = 32
+_FEW_PRODUCTS, _PRODUCT_BLOCK = 1 << 16, 2048
+_SHORT_ROW, _PRODUCT_BAND = 4096, 96
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,33 @@ class SplitReductions(ModulePass):
                 traffic = Traffic(ops)
                 reads = [(traffic.position(r.operands[0]), traffic.is_flat(r.operands[0])) for r in reductions]
                 for reduction, (position, is_flat) in zip(reductions, reads):
-                    self._split(reduction, position, is_flat)
+                    if not reduction.role:
+                        self._split(reduction, position, is_flat)
+                    elif reduction.role == "product" and (block := self.product_block(reduction, traffic)):
+                        x = _fold_blocks(
+                            reduction.kind, IRBuilder(reduction).value(reduction.operands[0]), reduction.axes, block
+                        )
+                        x.handle.owner.role = reduction.role
+                        replace(reduction, prims.reduce(reduction.kind, x, reduction.axes).handle)
+
+    def product_block(self, reduction: ReduceOp, traffic: Traffic) -> int:
+        """How many steps of a matrix product to take at a time, or 0 for all of them."""
+        steps, shape, factors = folded_count(reduction), reduction.type.shape, factors_of(reduction)
+        results = product(shape)
+        if not isinstance(results, int) or results > _FEW_PRODUCTS:
+            return 0
+        for matrix, columns in zip(factors, private_axes(reduction, factors)):
+            width = estimate(product(shape[axis] for axis in columns))
+            is_streamed = columns and coefficient(traffic.position(matrix), f"d{columns[-1]}") == 1
+            # Threads that share the columns of a few short rows would each read a piece of every page.
+            if (
+                is_streamed
+                and results <= UNROLL_LIMIT * width
+                and width <= _SHORT_ROW
+                and estimate(steps) >= 4 * _PRODUCT_BAND
+            ):
+                return _PRODUCT_BAND if isinstance(steps, int) and steps * width >= self.block * 16 else 0
+        return _PRODUCT_BLOCK if isinstance(steps, int) and steps >= 4 * _PRODUCT_BLOCK else 0
 
     def band_length(self, count: Size, results: Size, stride: int) -> int:
         """How many of `count` rows, which lie `stride` apart, to fold at a time."""

@@ -14,6 +14,10 @@ def elements(value: SSAValue) -> int:
     return estimate(product(type_of(value).shape))
 
 
+def _bytes(value: SSAValue) -> int:
+    return elements(value) * type_of(value).dtype.itemsize
+
+
 def dims_in(position: Size) -> set[str]:
     return {name for name in symbols_of(position) if name[0] == "d" and name[1:].isdecimal()}
 
@@ -22,7 +26,11 @@ class Traffic:
     def __init__(self, ops: Iterable[Op]) -> None:
         self._positions: dict[SSAValue, Size] = {}
         self._scattered: set[SSAValue] = set()
+        self._bytes_read: dict[SSAValue, int] = {}
         for op in ops:
+            if isinstance(op, ConstantOp | WrapOp | IotaOp | ElementwiseOp | ViewOp):
+                read = max(map(self.bytes_read, op.operands), default=0)
+                self._bytes_read[op.result] = min(read, _bytes(op.result)) if isinstance(op, ViewOp) else read
             if isinstance(op, ConstantOp | WrapOp | IotaOp):
                 self._positions[op.result] = 0
                 if isinstance(op, IotaOp) and dims_in(op.value):
@@ -52,6 +60,15 @@ class Traffic:
         shape = type_of(value).shape
         known = self._positions.get(value)
         return indexing.flatten(indexing.identity(shape), shape) if known is None else known
+
+    def bytes_read(self, value: SSAValue) -> int:
+        """Of the largest buffer that `value` is computed from."""
+        known = self._bytes_read.get(value)
+        return _bytes(value) if known is None else known
+
+    def is_expansion(self, value: SSAValue) -> bool:
+        """Whether `value` takes more memory than what it is computed from, as a mask or an unpacked weight does."""
+        return self.bytes_read(value) < _bytes(value)
 
     def is_flat(self, value: SSAValue) -> bool:
         """Whether `value` reads every buffer in its own row-major order, so that it can take any shape for free."""

@@ -167,9 +167,8 @@ class KernelPlan:
         for step in placement.steps:
             if not isinstance(step, Copy):
                 words = [*map(address, step.storages), *map(number, step.launch.sizes)]
-                launches.append(
-                    BoundLaunch(loaded.kernels[step.launch.kernel], words, evaluate(step.launch.work, sizes))
-                )
+                work, setup = (evaluate(cycles, sizes) for cycles in (step.launch.work, step.launch.setup))
+                launches.append(BoundLaunch(loaded.kernels[step.launch.kernel], words, work, setup))
             elif count := step.target.nbytes:
                 self.copies[len(launches)] = count
                 words = [address(step.source), address(step.target), Word(count)]

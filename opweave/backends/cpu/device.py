@@ -24,6 +24,7 @@ ENTRY = "kernel"
 # In the units of a kernel's `work`. A part should take several microseconds, to be worth handing to another thread.
 _LEAST_WORK_PER_PART = 16384
 _PARTS_PER_THREAD = 8
+_WORK_PER_SETUP = 100
 # Kernels keep rows and tiles on the stack, and some systems give a thread only 128 KB.
 _STACK_BYTES = 8 << 20
 
@@ -116,7 +117,7 @@ class Pool:
         patches: list[int] = []
         calls: list[int] = []
         for launch in launches:
-            calls += launch.kernel.address, header + len(constants), _parts(launch.work, threads)
+            calls += launch.kernel.address, header + len(constants), _parts(launch, threads)
             for constant, terms in launch.arguments:
                 for slot, factor in terms:
                     patches += header + len(constants), slot, factor
@@ -135,8 +136,9 @@ class Pool:
         return run if needed == 1 else run_with_workers
 
 
-def _parts(work: int, threads: int) -> int:
-    parts = min(work // _LEAST_WORK_PER_PART, threads * _PARTS_PER_THREAD) if threads > 1 else 1
+def _parts(launch: BoundLaunch, threads: int) -> int:
+    affordable = max(threads, launch.work // (_WORK_PER_SETUP * launch.setup + 1))
+    parts = min(launch.work // _LEAST_WORK_PER_PART, threads * _PARTS_PER_THREAD, affordable) if threads > 1 else 1
     return max(1, parts if parts < threads else parts - parts % threads)
 
 

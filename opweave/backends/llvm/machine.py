@@ -15,6 +15,8 @@ VERSION = ".".join(map(str, llvm.llvm_version_info))
 def initialise() -> None:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
+    # This scheduler hoists a register tile's loads until its sums spill. The CPU reorders well enough by itself.
+    llvm.set_option("opweave", "-enable-misched=false")
 
 
 @cache

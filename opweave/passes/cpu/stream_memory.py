@@ -30,7 +30,8 @@ class StreamMemory(ModulePass):
     bypass_from: int = 30 << 20
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for kernel in kernels(op):
+        # A kernel that is threaded already was tiled, and knows better what comes next.
+        for kernel in (it for it in kernels(op) if it.work == 0):
             excess = total(map(_bytes, kernel.body.args)) - self.bypass_from
             may_bypass = not kernel.updates and (not isinstance(excess, int) or excess > 0)
             asked: set[tuple[SSAValue, object]] = set()

@@ -117,7 +117,7 @@ class TileTransposes(ModulePass):
                 next_tile = (coefficient(load.position, columns.variable) or 0) * self.columns
                 where = {"position": position, "active": rows.length - row, "prefetch": next_tile}
                 vectors.append(builder.add(LoadOp, [load.buffer], [vector], **where).result)
-            for offset, turned in enumerate(_transposed(builder, vectors)):
+            for offset, turned in enumerate(transposed(builder, vectors)):
                 builder.add(StoreOp, [turned, scratch], position=(row + offset) * self.columns + column + lane)
 
 
@@ -136,7 +136,7 @@ def _transposed_loads(outer: Loop, inner: Loop) -> list[LoadOp]:
     ][:_MOST_STAGED]
 
 
-def _transposed(builder: LoopBuilder, vectors: list[SSAValue]) -> list[SSAValue]:
+def transposed(builder: LoopBuilder, vectors: list[SSAValue]) -> list[SSAValue]:
     """Each round interleaves the first half of the vectors with the second. log2(width) rounds transpose them."""
     width = len(vectors)
     half = width // 2

@@ -86,7 +86,8 @@ class _Widener:
         return [element(type_of(result).dtype, self.lanes) for result in op.results]
 
     def _body(self, op: Op) -> Block:
-        body = Block()
+        body = Block(arg_types=[element(type_of(carried).dtype, self.lanes) for carried in op.body.args])
+        self.copies.update(zip(op.body.args, body.args))
         for inner in ops_of(op.body):
             body.add_op(copy := self._op(inner, body))
             self.copies.update(zip(inner.results, copy.results))

@@ -1,0 +1,183 @@
+"""Turns the loops of a matrix product or a convolution into blocks for the cache and tiles for the registers.
+
+    loop.parallel i { loop.parallel j { %1 = loop.fold k (role = "product") { ... } (what follows it) } }
+becomes, for this call's share of the blocks and strips,
+    for each block of columns, for each block of steps:
+      (pack the columns' factor)
+      for each strip of rows:
+        for each register tile: loop.for k carry (its sums) { ... prims.fma ... }
+        (after the last block of steps, what follows the product)
+
+The blocks of steps depend on the sizes alone, so the order of the additions never depends on the threads.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from opweave.ir.core import YieldOp, type_of
+from opweave.ir.loops import PART, PARTS, FoldOp, KernelOp, kernels
+from opweave.opset import prims
+from opweave.opset.builder import Value, elementwise
+from opweave.opset.expr import Size, ceil_div, estimate, floor_div, minimum, substitute, symbol
+from opweave.opset.primitives import identity_of
+from opweave.passes.cpu.blocking import STRIP, Blocking, choose_blocking
+from opweave.passes.cpu.costs import check_vector_bits
+from opweave.passes.cpu.tiles import Reader, Registers, Tiles, multiply_add, round_up
+from opweave.passes.cpu.widen import widen
+from opweave.passes.products import ProductKernel, extent_of, product_in, remove_nest
+from opweave.passes.rebuilding import At, Span, maximum, whole
+
+# How many strips keep their sums while the blocks of steps go by.
+_KEPT_STRIPS = 16
+
+
+@dataclass(frozen=True)
+class TileProducts(ModulePass):
+    name = "tile-products"
+    vector_bits: int = 256
+    registers: int = 16
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        check_vector_bits(self.vector_bits)
+        for kernel in kernels(op):
+            if found := product_in(kernel):
+                registers = Registers.of(type_of(found.product.result).dtype, self.vector_bits, self.registers)
+                # Half of the second-level cache of the CPUs that have vectors this wide.
+                blocking = choose_blocking(found, registers, max(self.vector_bits, 256) << 10)
+                _ProductWriter(kernel, found, registers, blocking).write()
+                remove_nest(found.nest)
+
+
+class _ProductWriter(Tiles):
+    def __init__(self, kernel: KernelOp, found: ProductKernel, registers: Registers, blocking: Blocking) -> None:
+        super().__init__(kernel, found.nest, registers)
+        self.found, self.product, self.blocking = found, found.product, blocking
+        self.dtype = type_of(self.product.result).dtype
+        self.all_rows, self.all_columns = whole(blocking.rows.dims), whole(blocking.columns.dims)
+        steps = extent_of(self.product.inner)
+        self.is_one_pass = blocking.depth is None or (isinstance(steps, int) and steps <= blocking.depth)
+        rows = self.all_rows.length
+        self.height = STRIP * (1 if self.is_one_pass else _KEPT_STRIPS)
+        if isinstance(rows, int) and rows <= self.height:
+            self.height = round_up(round_up(rows, blocking.tile[0]), self.lanes)
+        self.pitch = blocking.width + self.lanes
+        self.sums = self.scratch(self.dtype, self.height + blocking.tile[0], self.pitch)
+
+    def write(self) -> None:
+        blocking, batch = self.blocking, whole(self.found.batch)
+        blocks, strips = ceil_div(self.all_columns.length, blocking.width), ceil_div(self.all_rows.length, STRIP)
+        units, part, parts = batch.length * blocks * strips, symbol(PART), symbol(PARTS)
+        first, last = (self.let(name, floor_div(units * n, parts)) for name, n in (("first", part), ("last", part + 1)))
+        with self.loop("job", floor_div(first, strips), ceil_div(last, strips)) as job:
+            number = self.let("batch", floor_div(job, blocks)) if self.found.batch else 0
+            columns = self.all_columns.piece(
+                self.let("block", job - number * blocks if blocks != 1 else 0) * blocking.width, blocking.width
+            )
+            at = {name: self.let(name, value) for name, value in batch.point(number).items()}
+            start = self.let("start", maximum(first - job * strips, 0)) * STRIP
+            stop = self.let("stop", minimum((last - job * strips) * STRIP, self.all_rows.length))
+            rows = self.all_rows if strips == 1 else Span(self.all_rows.dims, start, stop - start)
+            if self.is_one_pass:
+                self._block(at, rows, columns)
+            else:
+                with self.pieces("rows", rows, STRIP * _KEPT_STRIPS) as (some, _):
+                    self._block(at, some, columns)
+
+        steps = substitute(extent_of(self.product.inner), {dim.variable: 0 for dim in batch.dims})
+        vectors = ceil_div(self.all_columns.length, self.lanes)
+        self.kernel.work = batch.length * (self.all_rows.length + 4) * vectors * (steps + 8)
+        if blocking.method == "packed" and strips != 1:
+            self.kernel.setup = steps * (4 * min(blocking.width, estimate(self.all_columns.length)) // self.lanes)
+
+    def _block(self, at: At, rows: Span, columns: Span) -> None:
+        blocking = self.blocking
+        inner = Span(self.product.inner, 0, substitute(extent_of(self.product.inner), at))
+        if blocking.depth is None:
+            self._dots(at, rows, columns, inner)
+            self._finish(at, rows, columns, 0)
+            return
+        with self.pieces("steps", inner, blocking.depth) as (steps, done):
+            read_column = self._columns(at, columns, steps)
+            with self.pieces("strip", rows, STRIP) as (strip, offset):
+                kept = 0 if self.is_one_pass else offset
+                read_row = self.rows(blocking.rows.value, at, strip, steps, (min(STRIP, self.height), blocking.depth))
+                with self.tile_rows(strip.length, blocking.tile[0]) as (first, tile):
+                    self._tiles(tile, kept + first, columns, steps, done, read_row, read_column)
+                # Runs once after the last block of steps, and not at all before.
+                with self.loop("end", 0 if self.is_one_pass else inner.length - done - steps.length, 1):
+                    self._finish(at, strip, columns, kept)
+
+    def _columns(self, at: At, columns: Span, steps: Span) -> Reader:
+        """Its first argument counts panels."""
+        blocking, width = self.blocking, self.blocking.tile[1]
+        if blocking.method == "streamed":
+            self.panels: SSAValue | None = None
+            return self.in_place(blocking.columns.value, at, columns, steps)
+        self.depth = round_up(blocking.depth or 0, self.lanes)
+        panels = self.panels = self.scratch(self.dtype, blocking.width // width, self.depth, width)
+        self.pack_columns(blocking.columns.value, at, columns, steps, panels)
+        return lambda place, step: self.load(panels, place + step * width)
+
+    def _tiles(
+        self,
+        rows: list[Size],
+        first: Size,
+        columns: Span,
+        steps: Span,
+        done: Size,
+        read_row: Reader,
+        read_column: Reader,
+    ) -> None:
+        width, kind = self.blocking.tile[1], self.product.kind
+        with self.pieces("panel", columns, width) as (panel, offset), self.in_vectors(panel.length, width) as column:
+            nothing = self.builder.constant(identity_of(kind, self.dtype), self.dtype)
+            place = column + offset * (self.depth if self.panels else 1)
+            totals = self.register_tile(
+                rows, read_row, lambda step: read_column(place, step), steps.length, self._step, [nothing] * len(rows)
+            )
+            is_first = None if self.is_one_pass else self.index(done) == 0
+            for number, total in enumerate(totals):
+                position = (first + number) * self.pitch + offset + column
+                if is_first is not None:
+                    total = elementwise(kind, prims.where(is_first, nothing, self.load(self.sums, position)), total)
+                self.store(total, self.sums, position)
+
+    def _term(self, row: Value, column: Value) -> Value:
+        return self.value(self.product.term, {}, {self.blocking.rows.value: row, self.blocking.columns.value: column})
+
+    def _step(self, row: Value, column: Value, total: Value) -> Value:
+        if self.product.multiplies:
+            return multiply_add(row, column, total)
+        return elementwise(self.product.kind, total, self._term(row, column))
+
+    def _dots(self, at: At, rows: Span, columns: Span, steps: Span) -> None:
+        height, width = self.blocking.tile
+        read_row, read_column = (
+            self.in_place(it.value, at, span, steps)
+            for it, span in ((self.blocking.rows, rows), (self.blocking.columns, columns))
+        )
+        count = height * width
+        with (
+            self.tile_rows(columns.length, width) as (left, across),
+            self.tile_rows(rows.length, height) as (top, down),
+        ):
+            kinds, types = (self.product.kind,) * count, [self.product.result.type] * count
+            with self.inside(FoldOp, "step", (), types, stop=steps.length, kinds=kinds) as fold:
+                step = symbol(fold.variable)
+                factors = [read_row(row, step) for row in down], [read_column(column, step) for column in across]
+                self.builder.add(
+                    YieldOp, [self._term(row, column).handle for row in factors[0] for column in factors[1]]
+                )
+            for number, total in enumerate(map(self.builder.value, fold.results)):
+                self.store(total, self.sums, (top + number // width) * self.pitch + left + number % width)
+            widen(fold, self.lanes, self.lanes, self.splats)
+
+    def _finish(self, at: At, rows: Span, columns: Span, first: Size) -> None:
+        sums = (self.sums, first * self.pitch, self.pitch)
+        self.finish(self.found.stores, self.product.result, at, rows, columns, sums, min(STRIP, self.height))

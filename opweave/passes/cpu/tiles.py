@@ -1,0 +1,246 @@
+"""The parts that tiled kernels are made of: packing, the register tile, and the way from a tile to the results.
+
+A register tile has a few rows, whose factor is broadcast, and a few vectors of columns. Each part is written as scalar
+loops with the old kernel's own code inside, and then widened like any other loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, TypeAlias
+
+from xdsl.ir import Block, SSAValue
+
+from opweave.ir.core import YieldOp, type_of
+from opweave.ir.loops import LANE, ForOp, KernelOp, LoadOp, Loop, ParallelOp, StoreOp
+from opweave.opset import prims
+from opweave.opset.builder import Value
+from opweave.opset.dtypes import DType
+from opweave.opset.expr import Size, coefficient, estimate, minimum, substitute, symbol
+from opweave.passes.cpu.tile_transposes import transposed
+from opweave.passes.cpu.widen import Splats, widen
+from opweave.passes.products import Dims, extent_of, positions_behind, widest_load
+from opweave.passes.rebuilding import At, Rebuilder, Span, evenly_spaced, whole
+
+_MOST_LANES = 16
+# Rows that lie this close together along the inner dimension share their cache lines well enough.
+_NEAR_BYTES = 512
+_ROWS_AHEAD = 8
+
+# A factor's element, for a row or column and a step along the inner dimension, both counted within the block.
+Reader: TypeAlias = Callable[[Size, Size], Value]
+Step: TypeAlias = Callable[[Value, Value, Value], Value]
+
+
+class Registers(NamedTuple):
+    lanes: int
+    available: int
+
+    @classmethod
+    def of(cls, dtype: DType, vector_bits: int, count: int) -> Registers:
+        return cls(min(_MOST_LANES, vector_bits // dtype.bits), count)
+
+    def tile(self, rows: Size, columns: Size) -> tuple[int, int]:
+        """The rows and columns whose sums fill three quarters of the registers, and divide the matrix best."""
+        vectors = min(self.available // 8, 1 << (-(-estimate(columns) // self.lanes) - 1).bit_length())
+        most = min(8, 3 * self.available // 4 // vectors)
+        if isinstance(rows, int):
+            tiles = -(-rows // most)
+            most = next(height for height in (1, 2, 3, 4, 6, 8) if height * tiles >= rows)
+        return most, vectors * self.lanes
+
+
+def stride_along(value: SSAValue, dims: Dims, others: Dims) -> int | None:
+    """How far apart in memory the value's neighbours are along the last of `dims`, or None if that varies."""
+    load = widest_load(value, dims + others)
+    stride = coefficient(load.position, dims[-1].variable) if load and dims else 0
+    return (
+        None
+        if stride is None or (load and load.offset)
+        else abs(stride)
+        if isinstance(stride, int)
+        else estimate(stride)
+    )
+
+
+def runs_along(value: SSAValue, dims: Dims, others: Dims) -> bool:
+    """Whether the value is read better in vectors along `dims` than along `others`."""
+    own, other = (stride_along(value, *pair) for pair in ((dims, others), (others, dims)))
+    return own is not None and (other is None or own <= max(2, other))
+
+
+def is_read_in_place(value: SSAValue, inner: Dims) -> bool:
+    """Whether a broadcast factor needs no packing: it is a plain load, whose rows run along the inner dimension."""
+    if not isinstance(load := value.owner, LoadOp) or load.padded:
+        return False
+    stride = coefficient(substitute(load.position, whole(inner).point(symbol(LANE))), LANE)
+    return isinstance(stride, int) and abs(stride) * type_of(value).dtype.itemsize <= _NEAR_BYTES
+
+
+def multiply_add(row: Value, column: Value, total: Value) -> Value:
+    return prims.fma(row, column, total) if total.dtype.is_float else row * column + total
+
+
+def round_up(count: int, multiple: int) -> int:
+    return count + -count % multiple
+
+
+class Tiles(Rebuilder):
+    def __init__(self, kernel: KernelOp, nest: Loop, registers: Registers) -> None:
+        super().__init__(kernel, nest)
+        self.registers = registers
+        self.lanes = registers.lanes
+        self.splats: Splats = {}
+
+    @contextmanager
+    def in_vectors(self, count: Size, lanes: int) -> Iterator[Size]:
+        """A loop that takes so many columns at once, and then single registers of those that are left."""
+        with self.inside(ParallelOp, "column", stop=count) as loop:
+            yield symbol(loop.variable)
+        widen(loop, lanes, self.lanes, self.splats)
+
+    def in_place(self, value: SSAValue, at: At, span: Span, inner: Span) -> Reader:
+        return lambda offset, step: self.value(value, at | span.point(offset) | inner.point(step))
+
+    def _copy_out(
+        self, value: SSAValue, at: At, outer: Span, run: Span, put: Callable[[Value, Size, Size], None]
+    ) -> None:
+        positions = positions_behind([value])
+        with (
+            self.points("line", outer, positions) as (line, first),
+            self.points("item", run, positions, ParallelOp) as (item, second),
+        ):
+            put(self.value(value, at | line | item), first, second)
+
+    def rows(self, value: SSAValue, at: At, rows: Span, inner: Span, most: tuple[int, int]) -> Reader:
+        """The broadcast factor, from where it is or else from a copy that runs the same way as its source."""
+        if is_read_in_place(value, inner.dims):
+            return self.in_place(value, at, rows, inner)
+        height, depth = most
+        is_by_rows = runs_along(value, inner.dims, rows.dims)
+        row_pitch, step_pitch = (round_up(depth, self.lanes) + self.lanes, 1) if is_by_rows else (1, height)
+        packed = self.scratch(type_of(value).dtype, height * row_pitch if is_by_rows else height * depth)
+        if is_by_rows:
+            self._copy_out(value, at, rows, inner, lambda x, row, step: self.store(x, packed, row * row_pitch + step))
+        else:
+            self._copy_out(value, at, inner, rows, lambda x, step, row: self.store(x, packed, row + step * step_pitch))
+        return lambda row, step: self.load(packed, row * row_pitch + step * step_pitch)
+
+    def pack_columns(
+        self, value: SSAValue, at: At, columns: Span, inner: Span, panels: SSAValue, first: Size = 0
+    ) -> None:
+        """Fill `panels[panel, step, column]`, so that a register tile reads one run of memory."""
+        _, depth, width = map(estimate, type_of(panels).shape)
+        dtype, positions = type_of(panels).dtype, positions_behind([value])
+        run = evenly_spaced(columns.dims, positions)
+
+        def put(point: At, offset: Size, step: Size, column: Size) -> None:
+            self.store(self.value(value, at | point).to(dtype), panels, offset * depth + step * width + column)
+
+        if not runs_along(value, columns.dims, inner.dims):
+            lines = self.scratch(dtype, self.lanes, pitch := depth + self.lanes)
+            with (
+                self.pieces("panel", columns, width) as (panel, offset),
+                self.pieces("group", panel, self.lanes) as (group, column),
+            ):
+                self._copy_out(
+                    value, at, group, inner, lambda x, line, step: self.store(x.to(dtype), lines, line * pitch + step)
+                )
+                self.transpose((lines, 0, pitch), (panels, offset * depth + column, width), self.lanes, inner.length)
+        elif run == columns.dims or estimate(extent_of(run)) >= 2 * width:
+            with (
+                self.points("step", inner, positions) as (along, step),
+                self.pieces("panel", columns, width) as (panel, offset),
+                self.points("column", panel, positions, ParallelOp) as (across, column),
+            ):
+                put(along | across, offset, step, column)
+                self._ask_ahead(value, inner)
+        else:
+            # Short runs, as of an image's rows: each works out its bounds and its mask once, for all the steps.
+            with (
+                self.pieces("panel", columns, width) as (panel, offset),
+                self.points("column", panel, positions, ParallelOp) as (across, column),
+            ):
+                loop = self.builder.place.parent_op()
+                with self.points("step", inner, positions) as (along, step):
+                    put(along | across, offset, step, column)
+            if isinstance(loop, ParallelOp):
+                widen(loop, None, self.lanes, self.splats)
+
+    def _ask_ahead(self, value: SSAValue, inner: Span) -> None:
+        """The hardware cannot guess the jump from one short row to the next."""
+        source = widest_load(value, inner.dims)
+        stride = coefficient(source.position, inner.dims[-1].variable) if source else None
+        if source and stride and isinstance(block := self.builder.place, Block):
+            for op in block.ops:
+                if isinstance(op, LoadOp) and op.buffer is source.buffer:
+                    op.prefetch = stride * _ROWS_AHEAD
+
+    def transpose(
+        self, source: tuple[SSAValue, Size, int], target: tuple[SSAValue, Size, int], lines: Size, length: Size
+    ) -> None:
+        """Each is a buffer, a start and a pitch, with room for whole squares of vectors."""
+        lanes, lane = self.lanes, symbol(LANE)
+        with self.loop("line", 0, lines, lanes) as line, self.loop("item", 0, length, lanes) as item:
+            buffer, start, pitch = source
+            square = [self.load(buffer, start + (line + n) * pitch + item + lane, lanes).handle for n in range(lanes)]
+            buffer, start, pitch = target
+            for n, vector in enumerate(transposed(self.builder, square)):
+                self.store(self.builder.value(vector), buffer, start + (item + n) * pitch + line + lane)
+
+    @contextmanager
+    def tile_rows(self, count: Size, height: int) -> Iterator[tuple[Size, list[Size]]]:
+        """Gives each tile's first row and the rows to read. Past the edge, the last one is read again."""
+        with self.loop("tile", 0, count, height) as first:
+            is_whole = isinstance(count, int) and count % height == 0
+            yield first, [first + n if is_whole or not n else minimum(first + n, count - 1) for n in range(height)]
+
+    def register_tile(
+        self,
+        rows: Sequence[Size],
+        read_row: Reader,
+        read_column: Callable[[Size], Value],
+        depth: Size,
+        step: Step,
+        initial: Sequence[Value],
+    ) -> list[Value]:
+        """One column of it. The loop around is widened."""
+        with self.inside(ForOp, "step", [value.handle for value in initial], stop=depth) as loop:
+            column, totals = read_column(at := symbol(loop.variable)), map(self.builder.value, loop.body.args)
+            self.builder.add(
+                YieldOp, [step(read_row(row, at), column, total).handle for row, total in zip(rows, totals)]
+            )
+        return list(map(self.builder.value, loop.results))
+
+    def finish(
+        self,
+        stores: Sequence[StoreOp],
+        result: SSAValue,
+        at: At,
+        rows: Span,
+        columns: Span,
+        sums: tuple[SSAValue, Size, int],
+        height: int,
+    ) -> None:
+        """Run what follows the product on at most `height` rows of sums, in vectors that suit the first output."""
+        buffer, start, pitch = sums
+        if is_stored_by_columns(stores[0], rows.dims, columns.dims):
+            turned = self.scratch(type_of(buffer).dtype, pitch, height := round_up(height, self.lanes))
+            self.transpose(sums, (turned, 0, height), rows.length, columns.length)
+            (buffer, start, pitch), rows, columns = (turned, 0, height), columns, rows
+        positions = positions_behind(stores, [result])
+        with (
+            self.points("row", rows, positions) as (down, row),
+            self.points("column", columns, positions, ParallelOp) as (across, column),
+        ):
+            self.copy(stores, at | down | across, {result: self.load(buffer, start + row * pitch + column)})
+
+
+def is_stored_by_columns(store: StoreOp, rows: Dims, columns: Dims) -> bool:
+    strides = [coefficient(store.position, dims[-1].variable) if dims else None for dims in (rows, columns)]
+    down, across = (
+        1 << 62 if stride is None else abs(stride) if isinstance(stride, int) else estimate(stride)
+        for stride in strides
+    )
+    return down < across and estimate(extent_of(rows)) >= 4

@@ -1,0 +1,180 @@
+"""Marks the reductions that are matrix products or attention, so that fusion leaves them a shape that can be tiled.
+
+A product folds a term of two factors, each of which is the same along some axis of the result. Convolutions are
+products, and so are pairwise distances. Attention is a product whose first factor is a softmax over another product.
+
+    %4 = prims.reduce %3 (kind = "add", axes = [1]) : f32[64,1,32]
+becomes
+    %4 = prims.reduce %3 (kind = "add", axes = [1], role = "product") : f32[64,1,32]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from opweave.ir.core import Op, functions, ops_of, type_of
+from opweave.ir.prims import ConstantOp, ElementwiseOp, ReduceOp, ViewOp
+from opweave.opset import indexing
+from opweave.opset.expr import coefficient, estimate, product, symbols_of
+from opweave.passes.nest import UNROLL_LIMIT, folded_count, is_looped
+from opweave.passes.traffic import Traffic
+
+# A vector times a matrix is worth tiling only to read long rows in order.
+_LONG_ROW, _MANY_ROWS = 256, 32
+_LEAST_QUERIES = 8
+_MOST_TERM_OPS = 8
+
+
+@dataclass(frozen=True)
+class FindProducts(ModulePass):
+    name = "find-products"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            ops = ops_of(function.body)
+            reductions = [it for it in ops if isinstance(it, ReduceOp) and is_looped(it) and not it.block]
+            traffic = Traffic(ops if reductions else ())
+            for reduction in reductions:
+                if _is_product(reduction, traffic):
+                    reduction.role = "product"
+                    _mark_attention(reduction)
+
+
+def _made_by(value: SSAValue, primitive: str) -> Any:
+    return value.owner if getattr(value.owner, "primitive", None) == primitive else None
+
+
+def factors_of(reduction: ReduceOp) -> list[SSAValue]:
+    """What the term is computed from, back to the views that spread it over the reduction's shape."""
+    term = reduction.operands[0]
+    if (multiply := _made_by(term, "mul")) and len(set(multiply.operands)) == 2:
+        return list(multiply.operands) if term.has_one_use() else []
+    found = [term]
+    for value in found:
+        if isinstance(value.owner, ElementwiseOp) and len(found) <= _MOST_TERM_OPS:
+            found += [operand for operand in dict.fromkeys(value.owner.operands) if operand not in found]
+    inner = [value.owner for value in found if isinstance(value.owner, ElementwiseOp)]
+    is_private = all(use.operation in (*inner, reduction) for op in inner for use in op.result.uses)
+    leaves = [value for value in found if not isinstance(value.owner, ElementwiseOp | ConstantOp)]
+    return leaves if is_private and len(found) <= _MOST_TERM_OPS else []
+
+
+def term_ops(reduction: Op) -> list[Op]:
+    """Those between a product's factors and its fold."""
+    assert isinstance(reduction, ReduceOp)
+    factors, found = factors_of(reduction), [reduction.operands[0]] * (reduction.role != "peak")
+    for value in found:
+        found += [it for it in value.owner.operands if it not in factors and it not in found]  # type: ignore[union-attr]
+    return [value.owner for value in found]  # type: ignore[misc]
+
+
+def private_axes(reduction: ReduceOp, factors: list[SSAValue]) -> list[list[int]]:
+    """For each factor, the axes of the result that it alone changes along."""
+    shape = reduction.type.shape
+    indexes = (it.owner.index if isinstance(it.owner, ViewOp) else indexing.identity(shape) for it in factors)
+    first, second = (symbols_of(*index) for index in indexes)
+    axes = [axis for axis, extent in enumerate(shape) if extent != 1]
+    return [[axis for axis in axes if f"d{axis}" in own] for own in (first - second, second - first)]
+
+
+def _count(reduction: ReduceOp, axes: Iterable[int]) -> int:
+    return estimate(product(reduction.type.shape[axis] for axis in axes))
+
+
+def _is_product(reduction: ReduceOp, traffic: Traffic) -> bool:
+    factors = factors_of(reduction)
+    if len(factors) != 2 or reduction.type.dtype.is_bool:
+        return False
+    axes = private_axes(reduction, factors)
+    if all(axes):
+        return max(_count(reduction, own) for own in axes) > UNROLL_LIMIT
+    matrix, columns = (factors[0], axes[0]) if axes[0] else (factors[1], axes[1])
+    return (
+        bool(columns)
+        and _made_by(reduction.operands[0], "mul") is not None
+        and estimate(folded_count(reduction)) >= _MANY_ROWS
+        and _count(reduction, columns[-1:]) >= _LONG_ROW
+        and coefficient(traffic.position(matrix), f"d{columns[-1]}") == 1
+    )
+
+
+def _unwrapped(value: SSAValue) -> tuple[SSAValue, indexing.Index]:
+    """What lies behind views and changes of precision, and the index of it that `value` shows."""
+    index = indexing.identity(type_of(value).shape)
+    while True:
+        if isinstance(view := value.owner, ViewOp) and not view.padded:
+            value, index = view.operands[0], indexing.apply(view.index, index)
+        elif (convert := _made_by(value, "convert")) and type_of(convert.operands[0]).dtype.is_float:
+            value = convert.operands[0]
+        else:
+            return value, index
+
+
+def _own_reduction(value: SSAValue, kind: str, axis: int) -> tuple[SSAValue, ReduceOp] | None:
+    """For `f(x, reduce(x))`, with the reduction along `axis` spread back over `x`: `x` and the reduction."""
+    assert isinstance(value.owner, Op)
+    (x, at), (folded, folded_at) = map(_unwrapped, value.owner.operands)
+    reduction, shape = folded.owner, type_of(value).shape
+    if not isinstance(reduction, ReduceOp) or (reduction.kind, reduction.axes, reduction.role) != (kind, (axis,), ""):
+        return None
+    whole = indexing.identity(shape)
+    fits = (at, folded_at) == (whole, (*whole[:axis], 0, *whole[axis + 1 :])) and type_of(x).shape == shape
+    return (x, reduction) if fits and _unwrapped(reduction.operands[0]) == (x, whole) else None
+
+
+def _softmax_peak(weights: SSAValue, axis: int) -> ReduceOp | None:
+    """The `max` of `exp(x - max(x)) / sum(exp(x - max(x)))`."""
+    if not (_made_by(weights, "div") and (summed := _own_reduction(weights, "add", axis))):
+        return None
+    exp = _made_by(summed[0], "exp")
+    shifted, at = _unwrapped(exp.operands[0]) if exp else (weights, ())
+    is_plain = _made_by(shifted, "sub") and at == indexing.identity(type_of(weights).shape)
+    return found[1] if is_plain and (found := _own_reduction(shifted, "max", axis)) else None
+
+
+def _mark_attention(weighted: ReduceOp) -> None:
+    factors = factors_of(weighted)
+    if len(weighted.axes) != 1 or weighted.kind != "add" or not _made_by(weighted.operands[0], "mul"):
+        return
+    key = indexing.dim(weighted.axes[0])
+    for factor, queries, features in zip(factors, axes := private_axes(weighted, factors), axes[::-1]):
+        weights, index = _unwrapped(factor)
+        along = [axis for axis, component in enumerate(index) if str(key) in symbols_of(component)]
+        if [index[axis] for axis in along] != [key] or not features or _count(weighted, queries) < _LEAST_QUERIES:
+            continue
+        is_whole = type_of(weights).shape[along[0]] == type_of(factor).shape[weighted.axes[0]]
+        peak = _softmax_peak(weights, along[0]) if is_whole else None
+        scores = _only_product_behind(peak.operands[0]) if peak else None
+        if peak and scores and scores.type.dtype is weighted.type.dtype and between(scores, weighted):
+            scores.role, peak.role, weighted.role = "scores", "peak", "attention"
+
+
+def _only_product_behind(value: SSAValue) -> ReduceOp | None:
+    found = [value]
+    for each in found:
+        if isinstance(each.owner, ElementwiseOp | ViewOp) and len(found) < 8 * _MOST_TERM_OPS:
+            found += [operand for operand in each.owner.operands if operand not in found]
+    products = [it.owner for it in found if isinstance(it.owner, ReduceOp) and it.owner.role == "product"]
+    is_plain = len(products) == 1 and products[0].kind == "add" and _made_by(products[0].operands[0], "mul")
+    return products[0] if is_plain else None
+
+
+def between(scores: Op, weighted: Op | None = None) -> list[Op]:
+    """The ops from attention's scores up to its last product, or nothing if anything else needs one of them."""
+    found = [scores]
+    for op in found:
+        for user in (use.operation for use in op.result.uses):
+            if user is weighted or getattr(user, "role", "") == "attention" or user in found:
+                continue
+            is_spread = isinstance(user, ViewOp) and not user.padded
+            if not (is_spread or isinstance(user, ElementwiseOp | ReduceOp)) or getattr(user, "role", "") == "product":
+                return []
+            found.append(user)  # type: ignore[arg-type]
+    return found

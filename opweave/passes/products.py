@@ -1,0 +1,215 @@
+"""Reads a matrix product or attention off a kernel's scalar loops, for a target that wants to tile it.
+
+The loops' variables are sorted by which factor depends on them. Whatever else the kernel computes, before the product
+or after it, is simply what lies behind a factor or a store, and can be copied to any other loops (see `rebuilding`).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from xdsl.ir import SSAValue
+
+from opweave.ir.core import Op, ops_of, sizes_in, type_of, walk
+from opweave.ir.loops import Access, FoldOp, IndexOp, KernelOp, LoadOp, Loop, ParallelOp, StoreOp
+from opweave.ir.prims import ElementwiseOp
+from opweave.opset.expr import Size, product, symbols_of
+
+
+class Dim(NamedTuple):
+    variable: str
+    extent: Size
+
+
+Dims: TypeAlias = tuple[Dim, ...]
+
+
+def extent_of(dims: Dims) -> Size:
+    return product(dim.extent for dim in dims)
+
+
+def behind(roots: Iterable[Op | SSAValue], known: Collection[SSAValue] = ()) -> list[Op]:
+    """The ops that `roots` are computed by, each after its operands, as far back as the values `known`."""
+    order: dict[Op, None] = {}
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        item, is_ready = stack.pop()
+        op = item if isinstance(item, Op) else None if item in known else item.owner
+        if not isinstance(op, Op) or op in order:
+            continue
+        if is_ready:
+            order[op] = None
+        else:
+            stack.append((op, True))
+            stack += [(value, False) for value in reversed(outside_operands(op))]
+    return list(order)
+
+
+def outside_operands(op: Op) -> list[SSAValue]:
+    """Its operands, and what its body takes from outside."""
+    if not op.regions:
+        return list(op.operands)
+    return [value for inner in walk(op) for value in inner.operands if not op.is_ancestor(value.owner)]
+
+
+def variables_behind(value: SSAValue, known: Collection[SSAValue] = ()) -> frozenset[str]:
+    ops = (inner for op in behind([value], known) for inner in walk(op))
+    return symbols_of(*(size for op in ops for size in sizes_in(tuple(op.values.values()))))
+
+
+def positions_behind(roots: Iterable[Op | SSAValue], known: Collection[SSAValue] = ()) -> list[Size]:
+    ops = behind(roots, known)
+    return [op.position if isinstance(op, Access) else op.value for op in ops if isinstance(op, Access | IndexOp)]
+
+
+def widest_load(value: SSAValue, dims: Dims) -> LoadOp | None:
+    """Of the loads behind a value, the one that changes along most of these dimensions."""
+    loads = [op for op in behind([value]) if isinstance(op, LoadOp)]
+    return max(loads, key=lambda op: sum(dim.variable in symbols_of(op.position) for dim in dims), default=None)
+
+
+class Factor(NamedTuple):
+    value: SSAValue
+    dims: Dims  # those of the result that it alone changes along
+
+
+class Product(NamedTuple):
+    """`result` folds `term` over `inner`. The term is elementwise in the two factors."""
+
+    result: SSAValue
+    kind: str
+    term: SSAValue
+    factors: tuple[Factor, Factor]
+    inner: Dims
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether it is a plain sum of products."""
+        op = self.term.owner
+        is_product = isinstance(op, ElementwiseOp) and op.primitive == "mul"
+        return self.kind == "add" and is_product and set(op.operands) == {it.value for it in self.factors}  # type: ignore[union-attr]
+
+
+class ProductKernel(NamedTuple):
+    nest: Loop  # the outermost of the loops over the results
+    stores: list[StoreOp]
+    batch: Dims
+    product: Product
+
+
+class AttentionKernel(NamedTuple):
+    """`result` is the mean of `values` over `keys`, weighted by `exp(score)`. A score comes from `scores.result`."""
+
+    nest: Loop
+    stores: list[StoreOp]
+    batch: Dims
+    result: SSAValue
+    scores: Product  # of the queries and the keys, in that order; each has the dimensions that count them
+    score: SSAValue
+    values: Factor
+    values_key: Dim  # the key, as the values name it
+
+
+def _dims(loops: Iterable[Loop]) -> Dims:
+    return tuple(Dim(loop.variable, loop.stop) for loop in loops)
+
+
+def _outer_folds(root: Op, role: str) -> list[FoldOp]:
+    folds = [op for op in walk(root) if isinstance(op, FoldOp) and op.role == role]
+    return [fold for fold in folds if fold.parent_op() not in folds]
+
+
+def _results_nest(kernel: KernelOp) -> tuple[list[Loop], list[StoreOp]] | None:
+    """The loops over the results, if each holds the next and the last holds every store."""
+    ops = walk(kernel)
+    loops = [op for op in ops if isinstance(op, Loop) and not isinstance(op, FoldOp)]
+    stores = [op for op in ops if isinstance(op, StoreOp)]
+    blocks = [kernel.body, *(loop.body for loop in loops)]
+    is_plain = all(
+        isinstance(it, ParallelOp) and (it.parent, it.start, it.step) == (block, 0, 1)
+        for it, block in zip(loops, blocks)
+    )
+    return (loops, stores) if loops and is_plain and all(store.parent is blocks[-1] for store in stores) else None
+
+
+def _factor_values(term: SSAValue, names: frozenset[str]) -> list[SSAValue]:
+    op = term.owner
+    if isinstance(op, ElementwiseOp) and op.primitive == "mul" and len(set(op.operands)) == 2:
+        return list(op.operands)
+    found, factors, everything = [term], [], variables_behind(term) & names
+    for value in found:
+        own = variables_behind(value) & names
+        if own == everything and isinstance(value.owner, ElementwiseOp):
+            found += [operand for operand in dict.fromkeys(value.owner.operands) if operand not in found]
+        elif own:
+            factors.append(value)
+    return factors
+
+
+def _product(fold: FoldOp, around: Dims) -> Product | None:
+    folds = [fold]
+    while isinstance(inner := folds[-1].yielded[0].owner, FoldOp) and inner.role == fold.role:
+        folds.append(inner)
+    if any((len(it.results), it.start, it.step) != (1, 0, 1) for it in folds):
+        return None
+    term, dims = folds[-1].yielded[0], _dims(folds)
+    values = _factor_values(term, frozenset(dim.variable for dim in around + dims))
+    if len(values) != 2 or any(value.type != term.type for value in values):
+        return None
+    first, second = map(variables_behind, values)
+    # The last block of a split sum is shorter, so the variable that counts the blocks belongs to the batch.
+    shared = symbols_of(*(dim.extent for dim in dims))
+    left, right = (
+        tuple(dim for dim in around if dim.variable in own - shared) for own in (first - second, second - first)
+    )
+    return Product(fold.result, fold.kinds[0], term, (Factor(values[0], left), Factor(values[1], right)), dims)
+
+
+def _has_no_loop(roots: Sequence[Op | SSAValue], known: Collection[SSAValue] = ()) -> bool:
+    return not any(isinstance(op, Loop) for op in behind(roots, known))
+
+
+def product_in(kernel: KernelOp) -> ProductKernel | None:
+    folds = _outer_folds(kernel, "product")
+    if len(folds) != 1 or not (nest := _results_nest(kernel)):
+        return None
+    loops, stores = nest
+    found = _product(folds[0], _dims(loops))
+    if not (found and _has_no_loop([found.term, *stores], [found.result])):
+        return None
+    own = found.factors[0].dims + found.factors[1].dims
+    return ProductKernel(loops[0], stores, tuple(dim for dim in _dims(loops) if dim not in own), found) if own else None
+
+
+def attention_in(kernel: KernelOp) -> AttentionKernel | None:
+    weighted, peaks = _outer_folds(kernel, "attention"), _outer_folds(kernel, "peak")
+    if len(weighted) != 1 or len(peaks) != 1 or not (nest := _results_nest(kernel)):
+        return None
+    (loops, stores), [peak], inside = nest, peaks, _outer_folds(peaks[0], "scores")
+    around, [key], score = _dims(loops), _dims(peaks), peak.yielded[0]
+    scores = _product(inside[0], (*around, key)) if len(inside) == len(peak.results) == 1 else None
+    multiply = weighted[0].yielded[0].owner
+    plain = [it for it in multiply.operands if _has_no_loop([it])] if isinstance(multiply, ElementwiseOp) else []
+    if not (scores and len(plain) == len(weighted[0].results) == 1):
+        return None
+    queries, keys = sorted(scores.factors, key=lambda factor: key in factor.dims)
+    in_values, in_score = variables_behind(plain[0]), variables_behind(score)
+    queries = queries._replace(dims=tuple(dim for dim in queries.dims if dim.variable not in in_values))
+    values = Factor(plain[0], tuple(dim for dim in around if dim.variable in in_values - in_score))
+    is_flat = _has_no_loop([scores.term, score, *stores], [scores.result, weighted[0].result])
+    if not (is_flat and key in keys.dims and queries.dims and values.dims and type_of(score).dtype.is_float):
+        return None
+    batch = tuple(dim for dim in around if dim not in queries.dims + values.dims)
+    scores = scores._replace(factors=(queries, Factor(keys.value, (key,))))
+    return AttentionKernel(loops[0], stores, batch, weighted[0].result, scores, score, values, *_dims(weighted))
+
+
+def remove_nest(nest: Loop) -> None:
+    """Take the scalar loops out, with what was computed before them for them alone."""
+    block = nest.parent
+    assert block is not None
+    for op in reversed(ops_of(block)):
+        if op is nest or (op.results and all(result.first_use is None for result in op.results)):
+            op.detach()
+            op.erase(safe_erase=False)
