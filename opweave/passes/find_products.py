@@ -117,26 +117,28 @@ def _unwrapped(value: SSAValue) -> tuple[SSAValue, indexing.Index]:
             return value, index
 
 
-def _own_reduction(value: SSAValue, kind: str, axis: int) -> tuple[SSAValue, ReduceOp] | None:
-    """For `f(x, reduce(x))`, with the reduction along `axis` spread back over `x`: `x` and the reduction."""
+def _own_reduction(value: SSAValue, kind: str, axis: int) -> ReduceOp | None:
+    """The reduction of `f(x, reduce(x))`, if it is along `axis` and is spread back over `x`."""
     assert isinstance(value.owner, Op)
-    (x, at), (folded, folded_at) = map(_unwrapped, value.owner.operands)
+    x, (folded, folded_at) = map(_unwrapped, value.owner.operands)
     reduction, shape = folded.owner, type_of(value).shape
     if not isinstance(reduction, ReduceOp) or (reduction.kind, reduction.axes, reduction.role) != (kind, (axis,), ""):
         return None
     whole = indexing.identity(shape)
-    fits = (at, folded_at) == (whole, (*whole[:axis], 0, *whole[axis + 1 :])) and type_of(x).shape == shape
-    return (x, reduction) if fits and _unwrapped(reduction.operands[0]) == (x, whole) else None
+    is_spread = folded_at == (*whole[:axis], 0, *whole[axis + 1 :]) and type_of(reduction.operands[0]).shape == shape
+    return reduction if is_spread and _unwrapped(reduction.operands[0]) == x else None
 
 
 def _softmax_peak(weights: SSAValue, axis: int) -> ReduceOp | None:
     """The `max` of `exp(x - max(x)) / sum(exp(x - max(x)))`."""
-    if not (_made_by(weights, "div") and (summed := _own_reduction(weights, "add", axis))):
+    if not (_made_by(weights, "div") and _own_reduction(weights, "add", axis)):
         return None
-    exp = _made_by(summed[0], "exp")
-    shifted, at = _unwrapped(exp.operands[0]) if exp else (weights, ())
-    is_plain = _made_by(shifted, "sub") and at == indexing.identity(type_of(weights).shape)
-    return found[1] if is_plain and (found := _own_reduction(shifted, "max", axis)) else None
+    value, shape = weights, type_of(weights).shape
+    for primitive in ("exp", "sub"):
+        value, at = _unwrapped(value.owner.operands[0])  # type: ignore[union-attr]
+        if not _made_by(value, primitive) or (type_of(value).shape, at) != (shape, indexing.identity(shape)):
+            return None
+    return _own_reduction(value, "max", axis)
 
 
 def _mark_attention(weighted: ReduceOp) -> None:
