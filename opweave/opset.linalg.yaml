@@ -13,6 +13,10 @@
 - schema: opweave::argtopk(Tensor self, int k, int dim, bool largest) -> Tensor
   shape: external.sorting.argtopk_shape
   external: external.sorting.argtopk
+  oracle: sorting.argtopk
+  samples:
+    - {self: [3, 40], k: 20, dim: 1, largest: true}
+    - {self: {shape: [9, 2], below: 3}, k: 4, dim: 0, largest: false}
 
 - schema: aten::argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor
   composite: sorting.argsort
@@ -40,6 +44,7 @@
 
 - schema: aten::topk(Tensor self, SymInt k, int dim=-1, bool largest=True, bool sorted=True) -> (Tensor values, Tensor indices)
   composite: sorting.topk
+  oracle: sorting.topk
   out: values
   samples:
     - {self: [3, 7], k: 2}
@@ -50,6 +55,7 @@
 
 - schema: aten::kthvalue(Tensor self, SymInt k, int dim=-1, bool keepdim=False) -> (Tensor values, Tensor indices)
   composite: sorting.kthvalue
+  oracle: sorting.kthvalue
   out: values
   samples:
     - {self: [3, 7], k: 2}
@@ -72,7 +78,7 @@
   errors:
     - {self: [3, 0], dim: 1, raises: IndexError}
 
-# Factorisations and solvers
+# Factorisations and solvers. The signs of vectors are arbitrary, so those that give any are tested by multiplying back.
 
 - schema: aten::linalg_cholesky(Tensor self, *, bool upper=False) -> Tensor
   shape: external.lapack_shapes.square
@@ -86,6 +92,7 @@
 - schema: aten::linalg_eigh(Tensor self, str UPLO="L") -> (Tensor eigenvalues, Tensor eigenvectors)
   shape: external.lapack_shapes.eigh
   external: external.lapack.eigh
+  oracle: none
   out: eigvals
   samples:
     - {self: [2, 3, 3]}
@@ -103,6 +110,7 @@
 - schema: aten::linalg_eig(Tensor self) -> (Tensor eigenvalues, Tensor eigenvectors)
   shape: external.lapack_shapes.eig
   external: external.lapack.eig
+  oracle: none
   samples:
     - {self: {shape: [2, 2], values: [[4, 1], [1, 3]]}}
   errors:
@@ -127,6 +135,7 @@
 - schema: aten::linalg_svd(Tensor A, bool full_matrices=True, *, str? driver=None) -> (Tensor U, Tensor S, Tensor Vh)
   shape: external.lapack_shapes.svd
   external: external.lapack.svd
+  oracle: none
   out: U
   samples:
     - {A: [3, 3]}

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from opweave.frontend.dispatcher import call
-from opweave.frontend.selecting import take_along_axis
 from opweave.frontend.tensor import Tensor
 from opweave.opset.shape_rules import normal_axis
 
 
 def _with_values(x: Tensor, positions: Tensor, dim: int) -> tuple[Tensor, Tensor]:
-    return take_along_axis(x, positions, axis=dim) if x.ndim else x.clone(), positions
+    return call("aten.gather", x, dim, positions), positions
 
 
 def argsort(x: Tensor, dim: int, descending: bool) -> Tensor:
@@ -39,7 +38,7 @@ def _ranked(x: Tensor, dim: int, keepdim: bool, rank: int, finds_nan: bool) -> t
     if finds_nan and x.dtype.is_float:
         is_nan = x.isnan()
         positions = call("aten.where.self", is_nan.any(dim, True), is_nan.argmax(dim, True), positions)
-    values = take_along_axis(x, positions, axis=dim)
+    values = call("aten.gather", x, dim, positions)
     return (values, positions.clone()) if keepdim else (values.squeeze(dim), positions.squeeze(dim).clone())
 
 
