@@ -79,6 +79,15 @@ def test_planted_mistake(code, report):
         run_planted(before + wrong + after)
 
 
+def test_one_instruction_may_reach_several_state_spaces():
+    code = f"""{FILL} cvt.u64.u32 %d1, %r1; cvta.shared.u64 %d1, %d1; selp.b64 %d1, %d1, %d0, %p0;
+        ld.b32 %r4, [%d1]; add.u32 %r4, %r4, 1; st.b32 [%d1], %r4; ld.shared.b32 %r5, [%r1];
+        ld.global.b32 %r6, [%d0]; add.u32 %r6, %r6, %r5; st.global.b32 [%d0], %r6;"""
+    words = np.full(64, 100, np.int32)
+    run(kernel_of(SETUP + code, DECLARATIONS), words, block=64)
+    assert words.tolist() == list(range(101, 165))
+
+
 def test_a_report_names_the_instruction_and_the_thread():
     with pytest.raises(SimulationError) as error:
         run_planted("mov.u32 %r4, %ctaid.x; mad.wide.u32 %d1, %r4, 2, %base; ld.global.b32 %r4, [%d1];")

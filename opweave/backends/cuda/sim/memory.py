@@ -41,7 +41,7 @@ class Region:
     def locate(self, lanes: np.ndarray, addresses: np.ndarray, size: int) -> np.ndarray:
         """The index of each address in `data`, seen as chunks of `size` bytes."""
         offsets = addresses - self.base
-        if offsets.min() < 0 or offsets.max() + size > self.size:
+        if int(offsets.view(np.uint64).max()) + size > self.size:
             raise self.refusal("out-of-bounds", lanes, offsets, size, (offsets < 0) | (offsets + size > self.size))
         if np.bitwise_or.reduce(offsets) & (size - 1):
             raise self.refusal("misaligned", lanes, offsets, size, offsets % size != 0)

@@ -16,6 +16,7 @@ from opweave.backends.cuda.sim.types import RAW
 WARP = 32
 Extents = tuple[int, int, int]
 
+_SPACES_BY_SLOT = {slot: space for space, slot in WINDOWS.items()}
 # What a register holds before it is written: NaN as any float, and no valid address.
 _JUNK = {bits: np.array([0xFFFA_5A5A_5A5A_5A5A >> (64 - bits)], dtype) for bits, dtype in RAW.items()}
 
@@ -73,12 +74,11 @@ class Batch:
         if space in self._windows:
             yield self._windows[space], slice(None), addresses
             return
-        slots = addresses >> SLOT_BITS
-        is_single = slots.min() == slots.max()
-        for slot in (slots[:1] if is_single else np.unique(slots)).tolist():
-            chosen = slice(None) if is_single else slots == slot
-            window = next((name for name in WINDOWS if WINDOWS[name] == slot), None)
-            region = self.grid.regions.get(slot)
+        first = int(addresses.min()) >> SLOT_BITS
+        is_single = int(addresses.max()) >> SLOT_BITS == first
+        for slot in [first] if is_single else np.unique(addresses >> SLOT_BITS).tolist():
+            chosen = slice(None) if is_single else addresses >> SLOT_BITS == slot
+            window, region = _SPACES_BY_SLOT.get(slot), self.grid.regions.get(slot)
             if window and space == "generic":
                 yield self._windows[window], chosen, addresses[chosen] - (slot << SLOT_BITS)
             elif region and space in (region.space, "generic"):
