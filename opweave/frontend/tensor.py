@@ -106,6 +106,9 @@ class Tensor:
         return self._type.strides
 
     def storage_offset(self) -> int:
+        if self._node is None and type(self._link) is Wrapped:
+            part = self._link.parts[0]
+            return part.storage_offset() * part.dtype.itemsize // self.dtype.itemsize
         return alias_of(self).offset
 
     def is_contiguous(self) -> bool:

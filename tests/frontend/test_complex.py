@@ -45,6 +45,11 @@ def test_a_view_that_moves_the_last_axis():
         assert_same(diagonal(z[::-1, start : start + 4]), Z.conj()[::-1, start : start + 4].diagonal(1))
 
 
+def test_convolution():
+    result = aten.convolution(Z[None, :1], Z[None, 1:2, :3], None, [1], [0], [1], False, [0], 1)
+    np.testing.assert_array_equal(result[0, 0], np.convolve(Z[0], Z[1, 2::-1], "valid"))
+
+
 def test_variance_is_real():
     np.testing.assert_allclose(np.asarray(ow.std(Z, axis=0, correction=1)), Z.std(0, ddof=1), strict=True)
 

@@ -19,6 +19,7 @@ Axes = Sequence[int] | None
 
 # Linear in their first argument, with real coefficients, so each part goes through on its own.
 LINEAR = {"aten.sum.dim_IntList", "aten.mean.dim", "aten.cumsum", "aten.repeat"}
+BILINEAR = {"aten.matmul", "opweave.contract"}
 
 
 def _in_dtype(x: Tensor, dtype: DType | None) -> Tensor:
@@ -75,15 +76,19 @@ def _running_products(z: Tensor) -> Tensor:
     return result
 
 
-def matmul(x: Tensor, y: Tensor) -> Tensor:
-    [layout] = recorder.result_types(OPERATORS["aten.matmul"], (x, y))
+def bilinear(op: Operator, x: Tensor, y: Tensor, *rest: Any) -> Tensor:
+    [layout] = recorder.result_types(op, (x, y, *rest))
     dtype, device = layout.dtype, layout.device
+
+    def times(left: Tensor, right: Tensor) -> Tensor:
+        return dispatch(op, (left, right, *rest), {})
+
     if not x.dtype.is_complex:
-        return from_parts(*(real_in(x, dtype, device) @ part for part in parts_in(y, dtype, device)))
+        return from_parts(*(times(real_in(x, dtype, device), part) for part in parts_in(y, dtype, device)))
     if not y.dtype.is_complex:
-        return from_parts(*(part @ real_in(y, dtype, device) for part in parts_in(x, dtype, device)))
+        return from_parts(*(times(part, real_in(y, dtype, device)) for part in parts_in(x, dtype, device)))
     (a, b), (c, d) = parts_in(x, dtype, device), parts_in(y, dtype, device)
-    return from_parts(a @ c - b @ d, a @ d + b @ c)
+    return from_parts(times(a, c) - times(b, d), times(a, d) + times(b, c))
 
 
 KERNELS: dict[str, Callable[..., Any]] = {
@@ -91,7 +96,6 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "aten.std.correction": std,
     "opweave.prod": prod,
     "aten.cumprod": cumprod,
-    "aten.matmul": matmul,
     "aten.any.dims": lambda z, dim, keepdim: call("aten.any.dims", z != 0, dim, keepdim),
     "aten.all.dims": lambda z, dim, keepdim: call("aten.all.dims", z != 0, dim, keepdim),
 }

@@ -34,6 +34,8 @@ def _kernel_for(op: Operator) -> Callable[..., Any] | None:
         return partial(pointwise.apply, op)
     if op.name in reductions.LINEAR:
         return partial(reductions.linear, op)
+    if op.name in reductions.BILINEAR:
+        return partial(reductions.bilinear, op)
     if op.is_view:
         return partial(moves.view, op)
     return partial(run_external, op) if op.external else op.composite
