@@ -4,6 +4,12 @@
   tags: [moves]
   shape: pairing.pair_shape
   decomposition: pairing.pair
+  oracle: internal.pair
+  samples:
+    - {self: [3, 19], other: [3, 19]}
+    - {self: [], other: []}
+  errors:
+    - {self: [3], other: [4], raises: ValueError}
 
 - schema: aten::complex(Tensor real, Tensor imag) -> Tensor
   composite: complex_parts.from_parts
@@ -19,6 +25,13 @@
 
 - schema: aten::angle(Tensor self) -> Tensor
   composite: complex_parts.angle
+  samples:
+    - {self: [3, 4]}
+    - {self: {shape: [3, 4], dtype: complex64}}
+
+- schema: aten::sgn(Tensor self) -> Tensor
+  composite: complex_parts.sgn
+  in_place: default
   samples:
     - {self: [3, 4]}
     - {self: {shape: [3, 4], dtype: complex64}}
@@ -57,6 +70,7 @@
     - {self: {shape: [3, 4], dtype: complex64}}
 
 - schema: aten::view_as_complex(Tensor(a) self) -> Tensor(a)
+  tags: [reads_layout]
   dispatch: {plain: complex.moves.view_as_complex}
   samples:
     - {self: [3, 2]}

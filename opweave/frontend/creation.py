@@ -106,7 +106,7 @@ def linspace(
     """`num` evenly spaced values from `start` to `stop`."""
     start, stop, num = as_number(start), as_number(stop), as_integer(num)
     if complex in (type(start), type(stop)):
-        options = {"dtype": dtypes.float64, "device": device, "endpoint": endpoint}
+        options: dict[str, Any] = {"dtype": dtypes.float64, "device": device, "endpoint": endpoint}
         re, im = linspace(start.real, stop.real, num, **options), linspace(start.imag, stop.imag, num, **options)
         return call("aten.complex", re, im).astype(_or_default_float(None).complex if dtype is None else dtype)
     start, stop = start * 1.0, stop * 1.0

@@ -7,7 +7,7 @@ from typing import Any
 from opweave.backends import check_device, device_name, kind_and_number, memory_of
 from opweave.frontend import capsules, conversion
 from opweave.frontend.capsules import HOST, Carrier
-from opweave.frontend.tensor import Tensor, alias_of
+from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
 from opweave.runtime import memory
 
 # DLPack's device types. The host can address the first two, the second of which is pinned memory.
@@ -39,6 +39,10 @@ def to_capsule(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
+    if _is_stored_with_other_signs(tensor):
+        if copy is False:
+            raise BufferError("__dlpack__: a conjugate view needs a copy, and copy=False forbids it")
+        copy = True
     moves = dl_device is not None and tuple(dl_device) != device_of(tensor)
     if dl_device is not None and moves:
         if copy is False:
@@ -53,6 +57,14 @@ def to_capsule(
     else:
         carrier = _lent(tensor, stream)
     return carrier.packed(device_of(tensor), max_version, is_copy=moves or bool(copy))
+
+
+def _is_stored_with_other_signs(tensor: Tensor) -> bool:
+    if not is_wrapped(tensor):
+        return False
+    from opweave.frontend.complex import negated, pairs
+
+    return pairs.is_conjugate(tensor) or negated.is_negated(tensor)
 
 
 def _lent(tensor: Tensor, stream: int | None) -> Carrier:

@@ -156,7 +156,8 @@ def test_memory_is_shared_both_ways():
     lent = np.from_dlpack(z[1])
     z *= 1j
     np.testing.assert_array_equal(lent, Z[1] * 1j)
-    np.testing.assert_array_equal(np.from_dlpack(z.conj(), copy=True), (Z * 1j).conj())
+    np.testing.assert_array_equal(np.from_dlpack(z.conj()), (Z * 1j).conj())
+    np.testing.assert_array_equal(np.from_dlpack(z.conj().imag), -Z.real)
 
 
 def test_python_and_numpy_protocols():
@@ -193,7 +194,7 @@ def test_export_takes_complex_numbers_inside_a_function(tmp_path):
         (lambda z: z.sum(2), IndexError, "2 dimensions"),
         (lambda z: aten.select.int(z, 2, 0), IndexError, "2 dimensions"),
         (lambda z: z[z], IndexError, "complex128"),
-        (lambda z: z.conj().__dlpack__(), BufferError, "conjugate view"),
+        (lambda z: z.conj().__dlpack__(copy=False), BufferError, "conjugate view"),
         (lambda z: ow.export(abs, z), ValueError, "complex.*view_as_real"),
         (lambda z: ow.export(lambda x: x * 1j, z.real), ValueError, "complex.*view_as_real"),
         (lambda z: ow.export(lambda x: ow.fft.rfft(x).real, z.real), ValueError, "_fft_r2c.*complex"),

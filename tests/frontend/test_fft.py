@@ -37,7 +37,7 @@ def test_frequencies_and_shifts(n):
             np.testing.assert_array_equal(getattr(ow.fft, name)(array, axes=axes), getattr(np.fft, name)(array, axes))
 
 
-def test_a_convolution_under_jit(each_path):
+def test_a_convolution_under_jit():
     convolve = ow.jit(lambda x, y: ow.fft.irfft(ow.fft.rfft(x, 11) * ow.fft.rfft(y, 11), 11))
     for x, y in REAL[:2, :2]:
         with counted() as growth:

@@ -91,7 +91,9 @@ def angle(z: Parts) -> Tensor:
 def sign(z: Parts) -> Parts:
     z = mul(z, safe_scale(z))
     size = where(isnan(z), math.nan, absolute(z))
-    return Parts(where(size == 0, 0, z.re / size), where(size == 0, 0, z.im / size))
+    # One infinite part alone gives the direction.
+    is_on_an_axis = z.re.isfinite() | z.im.isfinite()
+    return Parts(*(where(is_on_an_axis & ((size == 0) | part.isinf()), part.sign(), part / size) for part in z))
 
 
 def round_even(z: Parts) -> Parts:

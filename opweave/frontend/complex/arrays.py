@@ -48,6 +48,4 @@ def snapshot(z: Tensor) -> np.ndarray:
 
 
 def lent(z: Tensor, lend: Callable[[Tensor], Carrier]) -> Carrier:
-    if is_conjugate(z):
-        raise BufferError("__dlpack__: the memory of a conjugate view holds other values; pass copy=True")
     return Carrier(pairs_as_array(lend(stored_pairs(z)).array), z.dtype)

@@ -21,8 +21,12 @@ def negated(x: Tensor) -> Tensor:
     return linked(Wrapped(NEGATED, x._type, (x,)))
 
 
+def is_negated(x: Any) -> bool:
+    return is_wrapped(x) and x._link.key is NEGATED
+
+
 def _stored(x: Any) -> Tensor | None:
-    return x._link.parts[0] if is_wrapped(x) and x._link.key is NEGATED else None
+    return x._link.parts[0] if is_negated(x) else None
 
 
 def _resolved(x: Any) -> Any:

@@ -52,6 +52,10 @@ def polar(size: Tensor, angle: Tensor) -> Tensor:
     return call("aten.complex", size * angle.cos(), size * angle.sin())
 
 
+def sgn(x: Tensor) -> Tensor:
+    return call("aten.sign", x)
+
+
 def angle(x: Tensor) -> Tensor:
     if x.dtype.is_complex:
         return arithmetic.angle(pairs.parts(x))

@@ -20,6 +20,10 @@ def iota(size: Ints, device: None) -> np.ndarray:
     return np.arange(math.prod(size)).reshape(size)
 
 
+def pair(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.stack([first, second], -1)
+
+
 def _positions(shape: Ints, stride: Ints, start: int) -> np.ndarray:
     return start + np.tensordot(np.asarray(stride, np.int64), np.indices(shape), 1)
 
