@@ -1,0 +1,99 @@
+"""Each of ATen's core overloads, and any other that we have, against PyTorch on the calls that its own samples make.
+
+`-k softmax` chooses operators. A seeded share of the calls is replayed, and with OPWEAVE_TEST_ALL=1 all of them.
+"""
+
+import hashlib
+import os
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("expecttest")
+
+from operators import op_db  # noqa: E402
+from operators.op_db import tree_leaves, tree_map  # noqa: E402
+
+import opweave as ow  # noqa: E402
+from opweave.frontend.dispatcher import call  # noqa: E402
+from opweave.opset.dtypes import BY_NAME  # noqa: E402
+from opweave.opset.registry import OPERATORS  # noqa: E402
+from opweave.tools.operator_checks.answers import has_fixed_values, in_dtypes_of  # noqa: E402
+from opweave.tools.operator_checks.oracles.pytorch import from_torch  # noqa: E402
+from opweave.tools.operator_checks.running import flattened, read  # noqa: E402
+from opweave.tools.operator_checks.verdicts import require_types, require_values  # noqa: E402
+
+EVERYTHING = os.environ.get("OPWEAVE_TEST_ALL") == "1"
+MOST_SAMPLES, MOST_CALLS = (None, None) if EVERYTHING else (4, 12)
+NAMES = sorted(op_db.core_overloads() | {name for name in OPERATORS if name.startswith("aten.")})
+
+
+@pytest.fixture(scope="module")
+def calls(request):
+    """The folder that holds them. It is kept between runs, since they depend on PyTorch alone."""
+    key = hashlib.sha256(f"{torch.__version__} {MOST_SAMPLES} {Path(op_db.__file__).read_text()}".encode()).hexdigest()
+    path = request.config.cache.mkdir("op_db") / key
+    if not path.exists():
+        op_db.save(op_db.collect(MOST_SAMPLES), path)
+    return path
+
+
+def ours(value):
+    if isinstance(value, torch.Tensor):
+        base = ow.asarray(from_torch(op_db.whole_storage(value)))
+        return call("opweave.strided", base, value.shape, value.stride(), value.storage_offset())
+    is_named = isinstance(value, torch.dtype | torch.device | torch.layout | torch.memory_format)
+    return str(value).removeprefix("torch.") if is_named else value
+
+
+def has_our_dtypes(arguments):
+    dtypes = [getattr(value, "dtype", value) for value in tree_leaves(arguments)]
+    return all(ours(dtype) in BY_NAME for dtype in dtypes if isinstance(dtype, torch.dtype))
+
+
+def doubled(value):
+    wider = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+    return value.to(wider[value.dtype]) if isinstance(value, torch.Tensor) and value.dtype in wider else value
+
+
+def answer(name, arguments):
+    args, kwargs = tree_map(op_db.copied, arguments)
+    try:
+        return [from_torch(it) for it in flattened(op_db.overload_named(name)(*args, **kwargs))]
+    except (RuntimeError, IndexError, ValueError, TypeError):
+        return None
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", NAMES)
+def test_overload(name, calls):
+    _, packet, overload, *_ = *name.split("."), "default"
+    function = getattr(getattr(ow.ops.aten, packet, None), overload, None)
+    assert function is not None, f"the core overload {name} is missing"
+    candidates = list(filter(has_our_dtypes, op_db.load(calls, name)))
+    random.Random(os.environ.get("OPWEAVE_TEST_SEED", "")).shuffle(candidates)
+    compared = 0
+    for arguments in candidates[:MOST_CALLS]:
+        if (expected := answer(name, arguments)) is None:
+            continue
+        what, (args, kwargs) = f"{name}{tree_map(op_db.described, arguments)}", tree_map(ours, arguments)
+        try:
+            [found] = read([flattened(function(*args, **kwargs))])
+        except Exception as error:
+            error.add_note(f"in {what}")
+            raise
+        require_types(found, expected, what)
+        if name not in OPERATORS or has_fixed_values(OPERATORS[name]):
+            precise = answer(name, tree_map(doubled, arguments)) or expected
+            with np.errstate(all="ignore"):
+                precise = [
+                    b if np.shape(a) == np.shape(b) else a for a, b in zip(expected, in_dtypes_of(found, precise))
+                ]
+                require_values(found, expected, precise, what=what)
+        compared += 1
+    if not compared:
+        assert name not in op_db.core_overloads(), f"no sample calls the core overload {name}"
+        pytest.skip("none of PyTorch's samples calls it")
