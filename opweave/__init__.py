@@ -73,6 +73,8 @@ if _stages := _os.environ.get("OPWEAVE_DUMP"):
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that programs without it start no slower.
-    if name in ("fft", "linalg", "nn", "random"):
+    if name in ("dispatch", "fft", "linalg", "nn", "random"):
         return _import_module(f"{__name__}.{name}")
+    if name == "Library":
+        return _import_module(f"{__name__}.frontend.library").Library
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -159,3 +159,80 @@
   oracle: internal.wrap_index
   samples:
     - {self: {values: [3, -4, -1], dtype: int64}, checked: {values: 0, dtype: int64}, size: [4]}
+
+# Flops
+
+- extends: aten._softmax
+  flops: flops.softmax
+
+- extends: aten._log_softmax
+  flops: flops.softmax
+
+- extends: aten.cumsum
+  flops: flops.each_element
+
+- extends: aten.cumprod
+  flops: flops.each_element
+
+- extends: aten.matmul
+  flops: flops.matmul
+
+- extends: aten.mm
+  flops: flops.matmul
+
+- extends: aten.bmm
+  flops: flops.matmul
+
+- extends: opweave.contract
+  flops: flops.contract
+
+- extends: aten.convolution
+  flops: flops.convolution
+
+- extends: aten._fft_c2c
+  flops: flops.fourier
+
+- extends: aten._fft_r2c
+  flops: flops.fourier
+
+- extends: aten._fft_c2r
+  flops: flops.fourier
+
+- extends: aten.linalg_cholesky
+  flops: flops.cholesky
+
+- extends: aten.linalg_det
+  flops: flops.lu
+
+- extends: aten.linalg_slogdet
+  flops: flops.lu
+
+- extends: aten.linalg_inv
+  flops: flops.inverse
+
+- extends: aten.linalg_solve
+  flops: flops.solve
+
+- extends: aten.linalg_solve_triangular
+  flops: flops.solve_triangular
+
+- extends: aten.linalg_qr
+  flops: flops.qr
+
+- extends: aten.linalg_eigvalsh
+  flops: flops.tridiagonal
+
+- extends: aten.linalg_eigh
+  flops: flops.eigh
+
+- extends: aten.linalg_eigvals
+  flops: flops.eigvals
+
+- extends: aten.linalg_eig
+  flops: flops.eig
+
+- extends: aten.linalg_svdvals
+  flops: flops.svdvals
+
+- extends: aten.linalg_svd
+  flops: flops.svd

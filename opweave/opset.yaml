@@ -22,6 +22,7 @@
 # dissolves      true for a composite that modes, transforms, dumps and exports never see
 # dispatch       kernels by dispatch key or kind of device, in frontend/; `plain` runs below every key
 # fault          for a check, the rule that words the IndexError to raise when its rank-0 result is not zero
+# flops          the rule that counts its arithmetic, or none; pointwise, reduction and composite supply one
 # promotion      common (default); float: integers become the default float; compare: gives bool;
 #                logical: works on bool
 # accepts        the dtypes of its first operand: any (default), numbers, floats, integers, or bits (bool and integers)

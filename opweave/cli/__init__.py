@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from opweave.cli import dump, explain, export, listings, maintenance, opt, run
+from opweave.cli import check, dump, explain, export, listings, maintenance, opt, run
 from opweave.cli.output import report_error
 from opweave.opset.errors import PluginError
 from opweave.runtime.settings import check_environment
@@ -26,6 +26,7 @@ app.command()(opt.opt)
 app.command()(run.run)
 app.command()(explain.explain)
 app.command()(export.export)
+app.command()(check.check)
 app.command()(listings.ops)
 app.command()(listings.passes)
 app.add_typer(maintenance.cache, name="cache")

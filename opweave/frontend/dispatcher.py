@@ -71,7 +71,7 @@ def _run(op: Operator, arguments: list[Any]) -> Any:
     if op.external:
         return recorder.record_external(op, arguments)
     if op.composite is None:
-        raise NotImplementedError(f"{op} has no kernel for the device {_device_of(arguments)!r}")
+        raise NotImplementedError(f"{op} has no decomposition, and no kernel for the device {_device_of(arguments)!r}")
     results = decompose(op, arguments)
     return recorder.labelled(op, arguments, results) if op.is_shown and active.get().shows_composites else results
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from opweave.frontend.arguments import is_operand
 from opweave.frontend.dispatcher import call, dispatch
+from opweave.frontend.memos import new_memo
 from opweave.frontend.recorder import integer_range
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.writes import into
@@ -55,7 +56,7 @@ def _with_out(op: Operator, result: Tensor, surplus: Any, out: Any) -> Tensor:
 
 
 def unary(op: Operator) -> Callable[..., Tensor]:
-    memo: BoundedCache[tuple[Any, ...], Call] = BoundedCache(_MOST_REMEMBERED)
+    memo: BoundedCache[tuple[Any, ...], Call] = new_memo(_MOST_REMEMBERED)
 
     def apply(x: Any, _: Any = None, /, out: Any = None) -> Tensor:
         if out is not None or _ is not None:
@@ -84,15 +85,18 @@ def unary(op: Operator) -> Callable[..., Tensor]:
     return apply
 
 
-def binary(op: Operator, reflected: bool = False, declines: bool = False) -> Callable[..., Any]:
+def binary(
+    op: Operator, reflected: bool = False, declines: bool = False, as_standard: bool = True
+) -> Callable[..., Any]:
     """`reflected` swaps the operands. With `declines`, a foreign operand gives NotImplemented, as operators must."""
-    memo: BoundedCache[tuple[Any, ...], Call] = BoundedCache(_MOST_REMEMBERED)
+    memo: BoundedCache[tuple[Any, ...], Call] = new_memo(_MOST_REMEMBERED)
     ranges: BoundedCache[Call, tuple[int, int]] = BoundedCache(_MOST_REMEMBERED)
 
     def general(x: Any, y: Any) -> Any:
         if declines and not is_operand(y):
             return NotImplemented
-        return call_as_standard(op, y, x) if reflected else call_as_standard(op, x, y)
+        operands = (y, x) if reflected else (x, y)
+        return call_as_standard(op, *operands) if as_standard else dispatch(op, operands, {})
 
     def apply(x: Any, y: Any, _: Any = None, /, out: Any = None) -> Any:
         if out is not None or _ is not None:

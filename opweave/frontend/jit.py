@@ -10,6 +10,7 @@ import numpy as np
 
 from opweave.frontend import trees
 from opweave.frontend.conversion import asarray
+from opweave.frontend.memos import new_memo
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
 from opweave.frontend.trace import Inputs, Trace
 from opweave.runtime.bounded import BoundedCache
@@ -31,7 +32,7 @@ def jit(function: Function) -> Function:
     """
     if not callable(function):
         raise TypeError(f"jit: expected a function, not {type(function).__name__}")
-    traces: BoundedCache[tuple[Any, ...], list[Trace]] = BoundedCache(_MOST_SIGNATURES)
+    traces: BoundedCache[tuple[Any, ...], list[Trace]] = new_memo(_MOST_SIGNATURES)
 
     @functools.wraps(function)
     def jitted(*args: Any, **kwargs: Any) -> Any:

@@ -23,7 +23,7 @@ FindRule = Callable[[str, str], Rule]
 _TAGS = {"pointwise", "reduction", "view", "write", "overwrites", "contraction", "moves", "random", "data_dependent"}
 _TAGS |= {"uninitialized", "reads_layout", "unmarked_writes"}
 _PROMOTIONS = {"common", "float", "compare", "logical"}
-_FIELDS = {field.name for field in dataclasses.fields(Operator)} - {"kernels"} | {"primitive", "dispatch"}
+_FIELDS = {field.name for field in dataclasses.fields(Operator)} - {"kernels", "origin"} | {"primitive", "dispatch"}
 
 # The fields that name a function, and the package that holds ours.
 RULE_PACKAGES = {
@@ -32,6 +32,7 @@ RULE_PACKAGES = {
     "index": "opweave.opset",
     "fault": "opweave.opset",
     "external": "opweave.opset",
+    "flops": "opweave.opset",
     "composite": "opweave.frontend.composites",
     "dispatch": "opweave.frontend",
 }
@@ -70,20 +71,22 @@ def load_entries(text: str, find_rule: FindRule = built_in_rule) -> Iterator[Ope
         yield operator_from(entry, find_rule)
 
 
-def operator_from(entry: Mapping[str, Any], find_rule: FindRule = built_in_rule) -> Operator:
+def operator_from(entry: Mapping[str, Any], find_rule: FindRule = built_in_rule, origin: str | None = None) -> Operator:
+    """A library's entry, which has an `origin`, may lack rules. A call that needs one then fails."""
     try:
-        return _operator(dict(entry), find_rule)
+        return _operator(dict(entry), find_rule, origin)
     except ValueError as error:
         raise OpsetError(f"in the entry for {entry.get('schema', entry)}: {error}") from None
 
 
-def _operator(fields: dict[str, Any], find_rule: FindRule) -> Operator:
+def _operator(fields: dict[str, Any], find_rule: FindRule, origin: str | None) -> Operator:
     def rule(field: str, given: Any) -> Rule | None:
         return given if callable(given) else None if given == "none" else find_rule(field, str(given))
 
     _check_known("field", fields, _FIELDS)
     schema = fields["schema"] = parse_schema(fields.get("schema", ""))
-    tags = fields["tags"] = frozenset(fields.get("tags", ()))
+    given = fields.get("tags", ())
+    tags = fields["tags"] = frozenset([given] if isinstance(given, str) else given)
     _check_known("tag", tags, _TAGS)
     _check_known("promotion", [fields.get("promotion", "common")], _PROMOTIONS)
     _check_known("value of accepts", [fields.get("accepts", "any")], set(ACCEPTED_KINDS))
@@ -91,24 +94,26 @@ def _operator(fields: dict[str, Any], find_rule: FindRule) -> Operator:
     _check_known("argument", [*fields.get("offsets", ()), *fields.get("specialize", ())], names)
 
     fields["kernels"] = {key: rule("dispatch", given) for key, given in fields.pop("dispatch", {}).items()}
+    if fields.get("flops") == "none":
+        fields["flops"] = built_in_rule("flops", "flops.nothing")
     fields |= {field: rule(field, fields[field]) for field in RULE_PACKAGES if field in fields}
     if "primitive" in fields:
         if "decomposition" in fields:
             raise ValueError("it has both a primitive and a decomposition")
         _check_known("primitive", [fields["primitive"]], set(ELEMENTWISE))
         fields["decomposition"] = partial(elementwise, fields.pop("primitive"))
-    _check_rules(fields, tags)
+    _check_rules(fields, tags, may_lack=origin is not None)
     for variant in ("function", "method"):
         if isinstance(fields.get(variant), str):
             fields[variant] = [fields[variant]]
-    return Operator(**fields)
+    return Operator(**fields, origin=origin)
 
 
-def _check_rules(fields: dict[str, Any], tags: frozenset[str]) -> None:
+def _check_rules(fields: dict[str, Any], tags: frozenset[str], may_lack: bool) -> None:
     ways = [way for way in ("index", "decomposition", "composite", "external") if way in fields]
     if len(ways) > 1:
         raise ValueError(f"it has both {ways[0]} and {ways[1]} rules")
-    if ways == ["composite"] or (fields["kernels"] and not ways):
+    if ways == ["composite"] or ((fields["kernels"] or may_lack) and not ways):
         return
     returns = fields["schema"].returns
     if ("view" in tags) != any(result.type.alias for result in returns):
@@ -116,7 +121,7 @@ def _check_rules(fields: dict[str, Any], tags: frozenset[str]) -> None:
     if "pointwise" in tags:
         fields.setdefault("shape", built_in_rule("shape", "shape_rules.pointwise"))
     for rule in ("shape", "index" if "view" in tags else "external" if "external" in ways else "decomposition"):
-        if rule not in fields:
+        if rule not in fields and not may_lack:
             raise ValueError(f"it has no {rule} rule")
     if any(result.type.base != "Tensor" or result.type.is_list for result in returns):
         raise ValueError("only a composite can give anything but tensors")

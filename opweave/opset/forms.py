@@ -10,8 +10,12 @@ from opweave.opset.schema import Argument, Schema, Type
 _WRITTEN = Type("Tensor", ("(a!)",))
 
 
+def _has_forms(op: Operator) -> bool:
+    return op.schema.namespace == "aten" or op.origin is not None
+
+
 def out_schema(op: Operator) -> Schema | None:
-    if op.schema.namespace != "aten" or op.out == "none" or [str(it.type) for it in op.schema.returns] != ["Tensor"]:
+    if not _has_forms(op) or op.out == "none" or [str(it.type) for it in op.schema.returns] != ["Tensor"]:
         return None
     return replace(
         op.schema,
@@ -22,7 +26,9 @@ def out_schema(op: Operator) -> Schema | None:
 
 
 def in_place_schema(op: Operator) -> Schema | None:
-    if op.schema.namespace != "aten" or op.in_place == "none" or not (op.in_place or "pointwise" in op.tags):
+    if not _has_forms(op) or op.in_place == "none" or not (op.in_place or "pointwise" in op.tags):
+        return None
+    if not op.schema.arguments:
         return None
     first, *rest = op.schema.arguments
     return replace(

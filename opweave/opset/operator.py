@@ -44,6 +44,12 @@ class Operator:
     samples: Sequence[Mapping[str, Any]] = ()
     errors: Sequence[Mapping[str, Any]] = ()
     oracle: str | Callable[..., Any] | None = None
+    flops: Callable[..., int] | None = None
+    origin: str | None = None  # the file and line where a library defined it
+
+    @property
+    def place(self) -> str:
+        return self.origin or "opweave's opset.yaml"
 
     @cached_property
     def name(self) -> str:

@@ -29,8 +29,13 @@ class Registry(Mapping[str, Operator]):
         self._texts[name] = text
 
     def register(self, operator: Operator) -> None:
-        self._claim(operator.name, "")
+        if operator.name in self:
+            raise OpsetError(f"{operator} is declared twice: at {self[operator.name].place} and at {operator.place}")
         self._loaded[operator.name] = operator
+        self._texts[operator.name] = ""
+
+    def remove(self, operator: Operator) -> None:
+        del self._texts[operator.name], self._loaded[operator.name]
 
     def __getitem__(self, name: str) -> Operator:
         try:

@@ -18,6 +18,7 @@ from opweave.opset.shape_rules import broadcast_shapes
 from opweave.opset.types import tensor_type
 from opweave.runtime import families
 from opweave.runtime.external import ExternalPlan
+from opweave.runtime.foreign_rules import transcript
 from opweave.runtime.memory import Buffer, allocator, as_array, capacity_for, copied_from
 from opweave.runtime.placement import Copy, Placement, Storage
 from opweave.runtime.programs import Loaded, cached_code, load_program
@@ -119,7 +120,8 @@ def _find_program(graph: Graph, device: str, backend: KernelBackend, execution: 
     origin = "memory"
     symbolic = member.graph_with(pattern) if execution.observers or pattern not in family.programs else graph
     if pattern not in family.programs:
-        loaded = load_program(repr(symbolic), backend, execution, lambda compiler: compiler.build_module(symbolic))
+        description = repr(symbolic) + transcript(symbolic)
+        loaded = load_program(description, backend, execution, lambda compiler: compiler.build_module(symbolic))
         family.programs[pattern] = loaded
         origin = "disk" if loaded.is_from_disk else "compiled"
         counters.graphs_compiled += origin == "compiled"

@@ -12,7 +12,7 @@ import pytest
 from opweave.opset.registry import OPERATORS
 from opweave.tools.operator_checks import CHECKS, NotApplicable, Skipped, trials
 
-BUILT_IN = [name for name in OPERATORS if name.startswith(("aten.", "opweave."))]
+BUILT_IN = [name for name in OPERATORS if name.startswith(("aten.", "opweave.", "prims."))]
 SHARES = {"fused": 0.2, "each_dtype": 0.04}
 
 

@@ -8,15 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from opweave.frontend.keys import PLAIN
 from opweave.opset import dtypes
 from opweave.opset.dtypes import DType
 from opweave.opset.operator import Operator
 from opweave.runtime.settings import context
 from opweave.tools.operator_checks.checks import CHECKS, Check, each_dtype
-from opweave.tools.operator_checks.samples import usual_dtype
+from opweave.tools.operator_checks.samples import specs_of, usual_dtype
 from opweave.tools.operator_checks.verdicts import Failed, NotApplicable, Skipped
 
-__all__ = ["CHECKS", "Failed", "NotApplicable", "Skipped", "Trial", "trials"]
+__all__ = ["CHECKS", "Failed", "NotApplicable", "Skipped", "Trial", "lacking", "trials"]
+
+
+class Outcome(NamedTuple):
+    result: str
+    why: str
 
 
 class Trial(NamedTuple):
@@ -35,6 +41,35 @@ class Trial(NamedTuple):
         with context(device=device, default_dtype=dtypes.float32), np.errstate(all="ignore"), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self.check(self.op, self.dtype)
+
+    def outcome(self, device: str = "cpu") -> Outcome:
+        try:
+            self.run(device)
+        except NotApplicable as reason:
+            return Outcome("n/a", str(reason))
+        except Skipped as reason:
+            return Outcome("skipped", str(reason))
+        except Exception as error:
+            text = str(error) if isinstance(error, Failed) else f"{type(error).__name__}: {error}"
+            return Outcome("failed", " ".join([text, *getattr(error, "__notes__", ())]))
+        return Outcome("passed", "")
+
+
+def lacking(op: Operator) -> dict[str, str]:
+    """The rules that an operator might have and does not, each with what follows from that."""
+    is_computed = op.is_recorded or op.external is not None
+    has_flops = op.flops or op.composite or not op.origin or op.tags & {"pointwise", "reduction", "view", "moves"}
+    rules = {
+        "shape": (op.shape or not is_computed, "it cannot be called"),
+        "decomposition": (
+            is_computed or op.composite or PLAIN in op.kernels,
+            f"it runs only where it has a kernel: {', '.join(op.kernels) or 'nowhere'}",
+        ),
+        "flops": (has_flops, "FlopCounter raises on it"),
+        "samples": (any(True for _ in specs_of(op)) or "write" in op.tags, "nothing is checked"),
+        "oracle": (op.oracle or op.schema.namespace in ("aten", "prims"), "its values are compared only with its own"),
+    }
+    return {name: consequence for name, (is_there, consequence) in rules.items() if not is_there}
 
 
 def trials(op: Operator) -> Iterator[Trial]:

@@ -30,7 +30,7 @@ def oracle_of(op: Operator) -> Oracle:
     if op.oracle is not None:
         function = op.oracle if callable(op.oracle) else _imported(op.oracle)
         return lambda sample: _answer(function, sample)
-    if op.schema.namespace != "aten":
+    if op.schema.namespace not in ("aten", "prims"):
         raise Skipped("its entry names no oracle")
     if find_spec("torch") is None:
         raise Skipped("its oracle is PyTorch, which is not installed")

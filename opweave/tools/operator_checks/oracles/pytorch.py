@@ -44,6 +44,6 @@ def answer(sample: Sample) -> Results:
     if sample.op.name == "aten.native_batch_norm_backward" and not sample.arrays[0].size:
         raise ValueError("PyTorch would divide by zero, which ends the process")
     schema, given = sample.op.schema, sample.mapped(to_torch)
-    overload = getattr(getattr(torch.ops.aten, schema.name), schema.overload or "default")
+    overload = getattr(getattr(getattr(torch.ops, schema.namespace), schema.name), schema.overload or "default")
     named = {it.name: _argument(it, given[it.name]) for it in schema.arguments if it.name in given}
     return list(map(from_torch, flattened(overload(**named))))

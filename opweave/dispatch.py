@@ -1,0 +1,102 @@
+"""Dispatch keys and modes: the ways to step between a call and its operator. docs/dispatch.md explains them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from typing import Any, Self
+
+from opweave.backends import devices
+from opweave.frontend import keys
+from opweave.frontend.keys import fallthrough
+from opweave.frontend.library import as_fallback
+from opweave.frontend.ops import Overload
+from opweave.opset.flops import flops_rule
+from opweave.runtime.settings import active
+
+__all__ = ["FlopCounter", "Key", "Mode", "Overload", "fallthrough", "redispatch"]
+
+# Per thread or task, so that one key or mode can be entered in several.
+_blocks: ContextVar[tuple[AbstractContextManager[None], ...]] = ContextVar("opweave.blocks", default=())
+
+
+def _switch_on(key: keys.Key) -> None:
+    block = keys.only(keys.by_priority((key, *active.get().keys)))
+    block.__enter__()
+    _blocks.set((*_blocks.get(), block))
+
+
+def _switch_back() -> None:
+    *outer, block = _blocks.get()
+    _blocks.set(tuple(outer))
+    block.__exit__(None, None, None)
+
+
+class Key(keys.Key):
+    """A layer that each call in a `with key:` block passes through, before the keys of a lower priority."""
+
+    def __init__(self, name: str, priority: float = 0) -> None:
+        if not isinstance(name, str) or not isinstance(priority, int | float):
+            raise TypeError(f"Key: expected a name and a number, not {name!r} and {priority!r}")
+        if name in (keys.PLAIN, keys.COMPLEX.name, "mode", *devices()):
+            raise ValueError(f"Key: the name {name!r} is taken")
+        super().__init__(name, priority)
+
+    def __enter__(self) -> Self:
+        _switch_on(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _switch_back()
+
+
+def _below(key: keys.Key) -> AbstractContextManager[None]:
+    on = active.get().keys
+    return keys.only(on[on.index(key) + 1 :] if key in on else tuple(it for it in on if it.priority < key.priority))
+
+
+def redispatch(key: Key, op: Overload, /, *args: Any, **kwargs: Any) -> Any:
+    """Call `op` with `key`, and the keys that come before it, switched off."""
+    with _below(key):
+        return op(*args, **kwargs)
+
+
+class Mode:
+    """In a `with mode:` block, `handle` gets each overload that this thread calls. The innermost mode gets it first."""
+
+    def handle(self, op: Overload, /, *args: Any, **kwargs: Any) -> Any:
+        """Gives the call's result. This mode is off in here, and those around it are on."""
+        return op(*args, **kwargs)
+
+    def __enter__(self) -> Self:
+        def handled(op: Overload, /, *args: Any, **kwargs: Any) -> Any:
+            with _below(key):
+                return self.handle(op, *args, **kwargs)
+
+        _switch_on(key := keys.Key("mode", 0, as_fallback(handled)))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _switch_back()
+
+
+class FlopCounter(Mode):
+    """Adds up the arithmetic of the calls in its block, by each operator's `flops` rule."""
+
+    def __init__(self) -> None:
+        self.by_operator: Counter[str] = Counter()
+
+    @property
+    def total(self) -> int:
+        return self.by_operator.total()
+
+    def handle(self, op: Overload, /, *args: Any, **kwargs: Any) -> Any:
+        entry = op._entry
+        if entry.flops is None and entry.composite and not entry.kernels:
+            with self:
+                return op.decompose(*args, **kwargs)
+        rule, result = flops_rule(entry), op(*args, **kwargs)
+        if count := rule(result, *args, *kwargs.values()):
+            self.by_operator[op.name] += count
+        return result
