@@ -109,7 +109,14 @@ def flip(x: Tensor, /, axis: Any = None) -> Tensor:
 @public
 def concat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
     """The tensors joined along an axis that they have, or flattened and joined."""
-    return call("aten.cat", [reshape(x, -1) for x in arrays]) if axis is None else call("aten.cat", arrays, axis)
+    if axis is None:
+        return call("aten.cat", [reshape(x, -1) for x in arrays])
+    tensors = list(map(as_tensor, arrays))
+    for x in tensors:
+        # ATen would pass over an empty vector.
+        if x.ndim != tensors[0].ndim:
+            raise ValueError(f"the shapes {tensors[0].shape} and {x.shape} must match on every axis but {axis}")
+    return call("aten.cat", tensors, normal_axis(as_integer(axis), tensors[0].ndim) if tensors else axis)
 
 
 @public

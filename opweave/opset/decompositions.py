@@ -44,7 +44,7 @@ def iota(out: Out, size: Shape, device: None) -> Value:
 def cat(out: Out, tensors: Sequence[Value], dim: int) -> Value:
     result = prims.empty(out.builder, out.dtype, out.shape)
     start: Size = 0
-    for tensor in tensors:
+    for tensor in (tensor for tensor in tensors if 0 not in tensor.shape):
         index = list(indexing.identity(tensor.shape))
         index[dim] += start
         result = prims.update(result, tensor.to(out.dtype), indexing.flatten(index, out.shape))

@@ -171,14 +171,15 @@ def iota(op: Operator, defaults: Defaults, size: Ints, device: str | None) -> In
 def cat(op: Operator, defaults: Defaults, tensors: Sequence[TensorType], dim: int) -> Inferred:
     if not tensors:
         raise ValueError("needs at least one tensor")
-    first = tensors[0].shape
-    dim = normal_axis(dim, len(first))
-    dtype = tensors[0].dtype
-    for tensor in tensors:
+    # ATen passes over an empty vector, whatever the others' shapes, so that a cache can start as one.
+    joined = [tensor for tensor in tensors if tensor.shape != (0,)]
+    first = joined[0].shape if joined else (0,)
+    dim = normal_axis(dim, len(first)) if joined else 0
+    for tensor in joined:
         if tensor.ndim != len(first) or tensor.shape[:dim] + tensor.shape[dim + 1 :] != first[:dim] + first[dim + 1 :]:
             raise ValueError(f"the shapes {first} and {tensor.shape} must match on every axis but {dim}")
-        dtype = dtypes.promote(dtype, tensor.dtype)
-    shape = (*first[:dim], sum(tensor.shape[dim] for tensor in tensors), *first[dim + 1 :])
+    dtype = dtypes.result_of(tensor.dtype for tensor in tensors)
+    shape = (*first[:dim], sum(tensor.shape[dim] for tensor in joined), *first[dim + 1 :])
     return Inferred(tensor_type(dtype, shape, common_device(tensors, defaults)), {"dim": dim})
 
 

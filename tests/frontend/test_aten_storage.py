@@ -101,3 +101,10 @@ def test_a_gather_reads_a_transposed_source_in_place_and_fuses():
     with ow.context(fuse="always"), counted() as checking:
         ow.evaluate(ow.ops.opweave.label_fault(chosen, [700]))
     assert growth["kernels_launched"] == checking["kernels_launched"] + 1
+
+
+def test_only_atens_cat_passes_over_an_empty_vector(each_path):
+    pieces = [ow.zeros(0), ow.asarray(A), ow.asarray(A)]
+    assert_same(aten.cat.default(pieces, -1), np.concatenate([A, A], -1))
+    with pytest.raises(ValueError, match="must match"):
+        ow.concat(pieces, axis=-1)

@@ -111,7 +111,8 @@ def clone(z: Tensor, memory_format: str | None) -> Tensor:
 
 def cat(tensors: Sequence[Tensor], dim: int) -> Tensor:
     [layout] = recorder.result_types(OPERATORS["aten.cat"], (tensors, dim))
-    return from_pairs(call("aten.cat", [pairs_in(x, layout.dtype) for x in tensors], normal_axis(dim, layout.ndim)))
+    pieces = [pairs_in(x, layout.dtype) for x in tensors if x.ndim == layout.ndim]
+    return from_pairs(call("aten.cat", pieces, normal_axis(dim, layout.ndim)))
 
 
 def copy_(target: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
