@@ -139,7 +139,7 @@ class Instruction:
             raise SimulationError(f"{operand} is not an address")
         base, offset = self.names.get(parts[1]), self.constant(parts[2] or "0")
         if isinstance(base, Symbol):
-            if space not in (base.space, "generic"):
+            if space != base.space and (space != "generic" or base.space == "const"):
                 raise SimulationError(f"{parts[1]} is in the {base.space} state space, not in {space}")
             window = WINDOWS.get(base.space, 0) if space == "generic" else 0
             value = np.array([(window << SLOT_BITS) + base.address + offset])
