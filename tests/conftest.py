@@ -65,6 +65,15 @@ def each_path(request):
 
 
 @pytest.fixture
+def in_order(each_path):
+    """For scatters whose order matters. Unless it is asked to keep that, a GPU uses atomics."""
+    import opweave as ow
+
+    with ow.context(deterministic=ow.__array_namespace_info__().default_device() == "cuda"):
+        yield
+
+
+@pytest.fixture
 def checked_cuda(monkeypatch):
     import cuda_tools
 

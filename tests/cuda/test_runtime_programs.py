@@ -37,6 +37,12 @@ globals().update(
 )
 
 
+def test_a_shift_sees_all_of_its_amount(rows):
+    x, amounts = rows([5, 5, 5], "uint64"), rows([1, 2**32 + 1, 2**63], "uint64")
+    edge_cases.check(x << amounts, [10, 0, 0], "uint64")
+    edge_cases.check(x >> amounts, [2, 0, 0], "uint64")
+
+
 @pytest.mark.parametrize(("scale", "seed"), PROGRAMS)
 def test_a_random_program_agrees_with_numpy(each_path, scale, seed):
     check(generate(seed, scale), [{"deterministic": seed % 2 == 1}])

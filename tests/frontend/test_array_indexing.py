@@ -74,7 +74,7 @@ def test_a_large_gather_fuses_with_what_surrounds_it(symbolic):
         np.testing.assert_array_equal(flat, table[np.tile(ids, 50), 0])
 
 
-def test_repeated_indexes_add_up_or_the_last_wins(each_path):
+def test_repeated_indexes_add_up_or_the_last_wins(in_order):
     rng = np.random.default_rng(0)
     ids, rows = rng.integers(0, 9, 500), rng.standard_normal((500, 70), "float32")
     for values in (rows, rows[:, 0]):

@@ -123,7 +123,7 @@ def test_moving_keeps_every_bit(each_path, half):
         assert_same(np.asarray(result).view("uint16"), wanted.view("uint16"))
 
 
-def test_a_scatter_rounds_each_addition(each_path, half):
+def test_a_scatter_rounds_each_addition(in_order, half):
     values, index, expected = sample(half, 900) * half.type(1.37), np.arange(900) % 7, np.zeros(7, half)
     x = ow.zeros(7, dtype=half)
     x.index_put_((ow.asarray(index),), ow.asarray(values), accumulate=True)

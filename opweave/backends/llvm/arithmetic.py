@@ -71,7 +71,8 @@ def _on_integers(f: Function, name: str, dtype: DType, x: Value, y: Value | None
     if name == "shr" and dtype.is_signed:
         return f.binary("ashr", x, f.intrinsic("umin", y, constant(y.type, dtype.bits - 1)))
     if name in ("shl", "shr"):
-        shifted = f.binary("shl" if name == "shl" else "lshr", x, y)
+        # Unmasked, LLVM would leave the select to PTX's shift, which sees only the low 32 bits of a 64-bit amount.
+        shifted = f.binary("shl" if name == "shl" else "lshr", x, f.binary("and", y, dtype.bits - 1))
         return f.select(f.compare("uge", y, dtype.bits), 0, shifted)
     return f.binary(name, x, y)
 
