@@ -27,14 +27,15 @@ def _torch(prepare):
 
 
 class TorchNamespace:
-    """torch itself, but for the one call whose signature differs. A compatibility layer would slow it down."""
+    """torch itself, but for the calls whose signatures differ. A compatibility layer would slow it down."""
 
     def __init__(self):
         import torch
 
-        for name in ("abs", "exp", "log", "mean", "sqrt", "sum", "tanh", "where"):
+        names = "abs argmax argmin asin concat cos cumsum exp log mean reshape roll sin sqrt sum tanh where"
+        for name in names.split():
             setattr(self, name, getattr(torch, name))
-        self.max = torch.amax
+        self.max, self.min, self.permute_dims = torch.amax, torch.amin, torch.permute
 
 
 def torch_eager():

@@ -7,8 +7,10 @@ import time
 
 import numpy as np
 from libraries import OURS, PEERS
+from programs import PROGRAMS, SINGLE_OPS, SWEEP
 from workloads import WORKLOADS, Workload
 
+EVERYTHING = WORKLOADS | PROGRAMS | SINGLE_OPS | SWEEP
 SECONDS_PER_WORKLOAD = 0.6
 STREAMING_LIBRARIES = ("opweave", "torch eager", "jax.jit")
 
@@ -32,10 +34,11 @@ def steady(library, function, arrays):
 
 
 def check(name, workload, inputs, result):
-    exact = as_tuple(workload.run(np, *(array.astype(np.float64) for array in inputs)))
+    exact = as_tuple(workload.run(np, *(x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs)))
     for got, expected in zip(map(np.asarray, as_tuple(result)), exact, strict=True):
         tolerance = (2e-4 if inputs[0].dtype == np.float32 else 1e-11) * np.abs(expected).max()
-        if got.dtype != inputs[0].dtype or got.shape != expected.shape or not np.abs(got - expected).max() <= tolerance:
+        dtype = inputs[0].dtype if expected.dtype.kind == "f" else expected.dtype
+        if got.dtype != dtype or got.shape != expected.shape or not np.abs(got - expected).max() <= tolerance:
             sys.exit(f"{name}: the result is wrong")
 
 
@@ -53,7 +56,7 @@ def main(library_name, *names):
     library = (OURS | PEERS)[library_name]()
     figures = {}
     for name in names:
-        workload = WORKLOADS[name]
+        workload = EVERYTHING[name]
         if (function := library.prepare(workload)) is None:
             continue
         inputs = workload.inputs(np.random.default_rng(0))
@@ -63,10 +66,11 @@ def main(library_name, *names):
         read, written = sum(x.nbytes for x in inputs), sum(np.asarray(x).nbytes for x in as_tuple(result))
         del result
         figures[name] = {"first": first, "steady": steady(library, function, arrays), "bytes": [read, written]}
+        figures[name]["group"] = workload.group
         check(name, workload, inputs, timed(library, function, arrays)[1])
     # Last, so that these kernels warm nothing up for a first call.
     for figure in figures.values() if library_name in STREAMING_LIBRARIES else ():
-        if sum(figure["bytes"]) > 1 << 20:
+        if sum(figure["bytes"]) > 1 << 20 and figure["group"] in ("fusion", "programs"):
             figure["streaming"] = streaming_time(library, *figure["bytes"])
     print(json.dumps(figures))
 

@@ -14,10 +14,13 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 from libraries import OURS, PEERS
-from workloads import WORKLOADS
+from measure import EVERYTHING
+
+# The peers that a group is held against, where that is not all of them.
+RIVALS = {"single": ["NumPy"], "sweep": ["torch eager"]}
 
 
-def measure(library, names):
+def measured(library, names):
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"OPWEAVE_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
         command = [sys.executable, Path(__file__).with_name("measure.py"), library, *names]
@@ -44,7 +47,7 @@ def report(rounds, names):
         values = [each[library][name][key] for each in rounds if key in each[library].get(name, {})]
         return median(values) if values else None
 
-    libraries = [*PEERS, *OURS]
+    libraries = list(rounds[0])
     rows, speed_ups = [], {}
     for name in names:
         steady = {library: figure(library, name, "steady") for library in libraries}
@@ -54,8 +57,12 @@ def report(rounds, names):
         rows.append([name, *map(milliseconds, steady.values()), f"{speed_ups[name]:.2f}x", share])
     print("Steady time, ms\n")
     print_table(["Workload", *libraries, "Against the best peer", "Of the memory limit"], rows)
-    if fusion := [ratio for name, ratio in speed_ups.items() if WORKLOADS[name].group == "fusion"]:
-        print(f"Geometric mean of the fusion group: {geometric_mean(fusion):.2f}x the fastest peer of each.\n")
+    ratios = speed_ups.values()
+    print(
+        f"Against the fastest peer of each: geometric mean {geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x.\n"
+    )
+    if "jax.jit" not in libraries:
+        return
 
     compilers = ["torch.compile", "jax.jit", "opweave"]
     rows = []
@@ -67,14 +74,20 @@ def report(rounds, names):
 
 
 def main():
+    groups = list(dict.fromkeys(workload.group for workload in EVERYTHING.values()))
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; all by default")
+    parser.add_argument("workloads", nargs="*", help=f"workloads or groups ({', '.join(groups)})")
     parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of this many processes")
     options = parser.parse_args()
-    if unknown := set(options.workloads) - set(WORKLOADS):
+    if unknown := set(options.workloads) - {*EVERYTHING, *groups}:
         parser.error(f"unknown workload {min(unknown)}")
-    names = options.workloads or list(WORKLOADS)
-    report([{library: measure(library, names) for library in PEERS | OURS} for _ in range(options.rounds)], names)
+    wanted = options.workloads or groups
+    for group in groups:
+        names = [name for name, it in EVERYTHING.items() if it.group == group and (name in wanted or group in wanted)]
+        libraries = [*RIVALS.get(group, PEERS), *OURS]
+        if names:
+            print(f"## {group}\n")
+            report([{library: measured(library, names) for library in libraries} for _ in range(options.rounds)], names)
 
 
 if __name__ == "__main__":

@@ -84,6 +84,18 @@ def squared_error(xp, a, b):
     return xp.mean(d * d)
 
 
+def matmul(xp, a, b):
+    return a @ b
+
+
+def mlp(xp, x, w1, b1, w2, b2):
+    return bias_gelu(xp, x @ w1, b1) @ w2 + b2 + x
+
+
+def attention(xp, q, k, v):
+    return softmax(xp, (q @ k.mT) * 0.125) @ v
+
+
 def tiny_chain(xp, x, y):
     for _ in range(10):
         x = xp.tanh(x * y + 0.5) - y
@@ -121,6 +133,16 @@ WORKLOADS = {
         squared_error,
         normal((8_000_000,), (8_000_000,)),
         lambda a, b: _functional().mse_loss(a, b),
+    ),
+    "matmul_f32": Workload("matmul", matmul, normal((1024, 1024), (1024, 1024))),
+    "matmul_f64": Workload("matmul", matmul, normal((1000, 1000), (1000, 1000), dtype=np.float64)),
+    "matvec": Workload("matmul", matmul, normal((1, 768), (768, 50257))),
+    "mlp": Workload("matmul", mlp, uniform(-0.1, 0.1, (128, 768), (768, 3072), (3072,), (3072, 768), (768,))),
+    "attention": Workload(
+        "matmul",
+        attention,
+        normal(*[(1, 12, 1024, 64)] * 3),
+        lambda q, k, v: _functional().scaled_dot_product_attention(q, k, v),
     ),
     "tiny_chain": Workload("overhead", tiny_chain, uniform(-0.5, 0.5, (16,), (16,))),
 }
