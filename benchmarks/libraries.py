@@ -32,9 +32,10 @@ class TorchNamespace:
     def __init__(self):
         import torch
 
-        names = "abs argmax argmin asin concat cos cumsum exp log mean reshape roll sin sqrt sum tanh where"
+        names = "abs argmax argmin asin concat cos exp log mean reshape roll sin sqrt sum tanh where"
         for name in names.split():
             setattr(self, name, getattr(torch, name))
+        self.cumulative_sum = torch.cumsum
         self.max, self.min, self.permute_dims = torch.amax, torch.amin, torch.permute
 
 

@@ -110,7 +110,7 @@ def table_lookup(xp, table, ids):
 
 
 def moving_average(xp, x):
-    sums = xp.cumsum(x, axis=1)
+    sums = xp.cumulative_sum(x, axis=1)
     return (sums[:, 20:] - sums[:, :-20]) / 20
 
 
@@ -169,7 +169,7 @@ _SINGLE = {
     "add": (lambda xp, x, y: x + y, lambda n: normal((n,), (n,))),
     "exp": (lambda xp, x: xp.exp(x), lambda n: normal((n,))),
     "argmax": (lambda xp, x: xp.argmax(x), lambda n: normal((n,))),
-    "cumsum": (lambda xp, x: xp.cumsum(x, axis=0), lambda n: normal((n,), dtype=np.float64)),
+    "cumsum": (lambda xp, x: xp.cumulative_sum(x, axis=0), lambda n: normal((n,), dtype=np.float64)),
     "transpose": (lambda xp, x: xp.reshape(x.T, (-1,)), lambda n: normal((n // 500, 500))),
     "gather": (lambda xp, x, ids: x[ids], lambda n: _with_ids((n,), (n,), n)),
 }
