@@ -19,12 +19,13 @@ def joined(re, im, dtype):
 
 
 def over_the_range(dtype, seed=0):
+    """Few enough points for the generic kernels, so that no function is compiled."""
     info, rng = np.finfo(dtype), np.random.default_rng(seed)
     if np.finfo(WIDER[dtype]).bits == info.bits:
         pytest.skip("there is no wider dtype here")
     edge = np.log(info.max)
     marks = [0.5, 1, 1 - info.eps, 1 + info.eps, np.pi / 2, edge + 0.2, edge + 30, info.max, info.smallest_subnormal]
-    sizes = np.array([*marks, *2 ** rng.uniform(info.minexp - 10, info.maxexp, 15), *np.exp(rng.normal(0, 3, 20))])
+    sizes = np.array([*marks, *2 ** rng.uniform(info.minexp - 10, info.maxexp, 10), *np.exp(rng.normal(0, 3, 12))])
     values = rng.permutation(np.concatenate([sizes, -sizes]))
     return joined(values[:, None], values, dtype)
 
