@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
+_LAZY_MODULES = ("dispatch", "fft", "linalg", "nn", "random")
+
 _names = array_api_names()
 globals().update(_names)
 __all__ = ["Tensor", "asarray", "context", "evaluate", "export", "from_dlpack", "jit", "load", "ops", "stats"]
@@ -73,7 +75,7 @@ if _stages := _os.environ.get("OPWEAVE_DUMP"):
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that programs without it start no slower.
-    if name in ("dispatch", "fft", "linalg", "nn", "random"):
+    if name in _LAZY_MODULES:
         return _import_module(f"{__name__}.{name}")
     if name == "Library":
         return _import_module(f"{__name__}.frontend.library").Library

@@ -35,12 +35,14 @@ from opweave.opset.shape_rules import normal_axis
 from opweave.runtime.settings import active
 
 
-def _declared(op: Operator) -> Iterator[tuple[str, Callable[..., Any]]]:
+def is_like_function(op: Operator) -> bool:
+    """Whether its method takes what its function does. If not, it takes what its schema says."""
+    return "reduction" in op.tags or len(op.argument_names) == op.schema.positional_count <= 2
+
+
+def declared_methods(op: Operator) -> Iterator[tuple[str, Callable[..., Any]]]:
     for name in op.method:
-        if "reduction" in op.tags or len(op.argument_names) == op.schema.positional_count <= 2:
-            method = functions.function_for(op)
-        else:
-            method = _with_schema_signature(op)
+        method = functions.function_for(op) if is_like_function(op) else _with_schema_signature(op)
         yield name, method
         if "pointwise" in op.tags:
             yield f"{name}_", writes.in_place(f"{name}_", method)
@@ -256,10 +258,13 @@ class _Methods:
     __dlpack_device__ = dlpack.device_of
 
 
+def written_members() -> dict[str, Any]:
+    return {name: it for name, it in vars(_Methods).items() if isinstance(it, property) or callable(it)}
+
+
 def install() -> None:
     for op in OPERATORS.with_public_names():
-        for name, method in _declared(op):
+        for name, method in declared_methods(op):
             setattr(Tensor, name, functions.named(method, name, op))
-    for name, member in vars(_Methods).items():
-        if isinstance(member, property) or callable(member):
-            setattr(Tensor, name, member)
+    for name, member in written_members().items():
+        setattr(Tensor, name, member)

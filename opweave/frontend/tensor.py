@@ -14,6 +14,10 @@ from opweave.runtime.nodes import Call, Node
 
 if TYPE_CHECKING:
     from opweave.frontend.keys import Key
+    from opweave.frontend.tensor_methods import TensorMethods
+else:
+    # `methods` adds them, most from opset.yaml. The stub of this name tells type checkers what they are.
+    TensorMethods = object
 
 
 class ViewStep(NamedTuple):
@@ -46,7 +50,7 @@ class Wrapped(NamedTuple):
     details: Any = None  # hashable, since `jit` keys on it
 
 
-class Tensor:
+class Tensor(TensorMethods):
     """An array whose operations are recorded, and run as compiled kernels when a value is needed."""
 
     # `_node` is None where the fast paths must not tread. Only then is `_link` set.
@@ -56,22 +60,6 @@ class Tensor:
 
     # Subclasses of NumPy's array that have operators of their own then leave `array + tensor` to us.
     __array_priority__ = 1000
-
-    if TYPE_CHECKING:
-        # `methods` adds the rest, most of them from opset.yaml.
-        def __getattr__(self, name: str) -> Any: ...
-        def __getitem__(self, key: Any) -> Any: ...
-
-        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __getitem__
-        __floordiv__ = __rfloordiv__ = __mod__ = __pow__ = __rpow__ = __matmul__ = __and__ = __or__ = __getitem__
-        __xor__ = __lshift__ = __rshift__ = __lt__ = __le__ = __gt__ = __ge__ = __getitem__
-
-        def __eq__(self, other: object) -> Any: ...
-        def __ne__(self, other: object) -> Any: ...
-        def __neg__(self) -> Any: ...
-        def __invert__(self) -> Any: ...
-        def __abs__(self) -> Any: ...
-        def __setitem__(self, key: Any, value: Any) -> None: ...
 
     @property
     def _type(self) -> TensorType:

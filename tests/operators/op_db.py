@@ -15,6 +15,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 aten = torch.ops.aten
 MOST_ELEMENTS = 1 << 16
+PLAIN_TYPES = ("dtype", "device", "layout", "memory_format")
+# Slow to take apart, and they reach no overload that others do not.
+FAR_FROM_CORE = ("masked.", "sparse", "special.", "signal.", "jiterator", "fft.h", "fft.ih", "pca_", "svd_low", "nan")
 
 
 def tree_map(change, value):
@@ -70,9 +73,6 @@ def is_plain(value):
         return isinstance(value, int | float | complex | str | None) or type(value).__name__ in PLAIN_TYPES
     is_dense = value.layout is torch.strided and value.is_cpu and not value.is_nested and not value._is_zerotensor()
     return is_dense and value.untyped_storage().nbytes() <= MOST_ELEMENTS * value.itemsize
-
-
-PLAIN_TYPES = ("dtype", "device", "layout", "memory_format")
 
 
 class Collector(TorchDispatchMode):
@@ -145,13 +145,17 @@ def collect(most_samples):
 
     collector = Collector(most_samples or 50)
     for info in op_db:
+        if most_samples and info.name.startswith(FAR_FROM_CORE):
+            continue
         supported = info.supported_dtypes("cpu")
         wanted = [it for it in (torch.float32, torch.int64, torch.bool, torch.complex64) if it in supported]
         for dtype in wanted if most_samples is None else wanted[:2]:
             collector.seen.clear()
             backward = dtype is torch.float32 and info.supports_autograd and is_layer(info)
             with warnings.catch_warnings(action="ignore"):
-                samples = list(itertools.islice(info.sample_inputs("cpu", dtype, requires_grad=backward), 200))
+                samples = list(
+                    itertools.islice(info.sample_inputs("cpu", dtype, requires_grad=backward), most_samples and 40)
+                )
                 random.Random(0).shuffle(samples)
                 for sample in samples[:most_samples]:
                     # Some samples are meant to fail, or need another device.

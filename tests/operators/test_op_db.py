@@ -3,6 +3,7 @@
 `-k softmax` chooses operators. A seeded share of the calls is replayed, and with OPWEAVE_TEST_ALL=1 all of them.
 """
 
+import gc
 import hashlib
 import os
 import random
@@ -30,6 +31,16 @@ EVERYTHING = os.environ.get("OPWEAVE_TEST_ALL") == "1"
 MOST_SAMPLES, MOST_CALLS = (None, None) if EVERYTHING else (4, 12)
 NAMES = sorted(op_db.core_overloads() | {name for name in OPERATORS if name.startswith("aten.")})
 
+# The kinds of dtype that PyTorch takes and we refuse by name.
+REFUSED = {
+    "complex": "aten.logaddexp aten.randn aten.randn_like aten.silu",
+    "int": "aten.avg_pool1d aten.avg_pool2d aten.avg_pool3d aten.native_dropout_backward",
+}
+# PyTorch does not say which of several equal elements these pick.
+RANKING = ("aten.sort", "aten.topk", "aten.kthvalue", "aten.median.dim", "aten.argsort")
+# Their vectors may have any sign or phase.
+SPECTRAL = ("aten.linalg_eig", "aten.linalg_eigh", "aten.linalg_svd")
+
 
 @pytest.fixture(scope="module")
 def calls(request):
@@ -37,7 +48,12 @@ def calls(request):
     key = hashlib.sha256(f"{torch.__version__} {MOST_SAMPLES} {Path(op_db.__file__).read_text()}".encode()).hexdigest()
     path = request.config.cache.mkdir("op_db") / key
     if not path.exists():
-        op_db.save(op_db.collect(MOST_SAMPLES), path)
+        # It makes millions of objects, and few of them are garbage.
+        gc.disable()
+        try:
+            op_db.save(op_db.collect(MOST_SAMPLES), path)
+        finally:
+            gc.enable()
     return path
 
 
@@ -67,6 +83,22 @@ def answer(name, arguments):
         return None
 
 
+def specified(name, arguments, results):
+    """What a call settles of its results."""
+    if name in SPECTRAL:
+        return [abs(it) if it.ndim == arguments[0][0].ndim else it for it in results]
+    if name in RANKING and (x := arguments[0][0]).unique().numel() < x.numel():
+        return results[:-1]
+    # The others are for the backward pass, and PyTorch leaves out what its own kernel will not read.
+    return results[:1] if name.startswith("aten._embedding_bag") else results
+
+
+def is_refused(name, error):
+    return isinstance(error, TypeError) and any(
+        name in names.split() and f"not defined for {kind}" in str(error) for kind, names in REFUSED.items()
+    )
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", NAMES)
 def test_overload(name, calls):
@@ -83,11 +115,14 @@ def test_overload(name, calls):
         try:
             [found] = read([flattened(function(*args, **kwargs))])
         except Exception as error:
+            if is_refused(name, error):
+                continue
             error.add_note(f"in {what}")
             raise
+        precise = answer(name, tree_map(doubled, arguments)) or expected
+        found, expected, precise = (specified(name, arguments, it) for it in (found, expected, precise))
         require_types(found, expected, what)
         if name not in OPERATORS or has_fixed_values(OPERATORS[name]):
-            precise = answer(name, tree_map(doubled, arguments)) or expected
             with np.errstate(all="ignore"):
                 precise = [
                     b if np.shape(a) == np.shape(b) else a for a, b in zip(expected, in_dtypes_of(found, precise))

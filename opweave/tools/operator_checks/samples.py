@@ -119,11 +119,12 @@ def _array(given: Any, dtype: DType, rng: np.random.Generator, has_zeros: bool) 
 def _pointwise(op: Operator) -> list[Spec]:
     """Equal shapes with a vector's tail, shapes that broadcast, rank 0, and every pair of the special values."""
     tensors = [it.name for it in op.schema.arguments if it.type.base == "Tensor"]
-    numbers = [it.name for it in op.schema.arguments if it.type.is_operand and it.type.base != "Tensor"]
-    others = {it.name: None for it in op.schema.arguments if it.type.is_optional and it.default_text is None}
-    others |= {name: 2 for name in numbers if op.schema.arguments[op.argument_names.index(name)].default_text is None}
+    required = [it for it in op.schema.arguments if it.default_text is None and it.name not in tensors]
+    others: dict[str, Any] = {it.name: None for it in required if it.type.is_optional}
+    others |= {it.name: 2 for it in required if it.type.is_operand}
     special = [{"values": np.resize(_SPECIAL, (len(_SPECIAL),) * 2).T.tolist()}, *[{"values": _SPECIAL}] * 3]
-    rows: list[list[Any]] = [[{"shape": shape} for shape in row] for row in ([[3, 19]], [[2, 3, 4], [3, 1], [4]], [[]])]
+    shapes: list[list[list[int]]] = [[[3, 19]], [[2, 3, 4], [3, 1], [4]], [[]]]
+    rows: list[list[Any]] = [[{"shape": shape} for shape in row] for row in shapes]
     if is_inexact(np.empty(0, usual_dtype(op).numpy)):
         rows.append(special)
 
