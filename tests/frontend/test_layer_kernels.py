@@ -74,6 +74,14 @@ def test_layer_norm():
     check(aten.native_layer_norm_backward.default, *arguments, kernels=3, tolerance=1e-5)
 
 
+def test_bags_of_embeddings():
+    table, labels, offsets = images(9, 5), torch.arange(20) % 9, torch.tensor([0, 0, 7, 20])
+    for mode in range(3):
+        check(aten._embedding_bag.default, table, labels, offsets, False, mode, False, None, True)
+    with pytest.raises(IndexError, match="the offsets must rise"):
+        ow.ops.aten._embedding_bag.default(table.numpy(), labels.numpy(), [0, 7, 3])[0].tolist()
+
+
 def test_paddings_of_changing_widths():
     for widths in ([2, 3, 4, 5], [3, -2, -4, 2], [-5, 4, 2, -3], [6, 2, -2, 7]):
         check(aten.constant_pad_nd.default, images(3, 250, 250), widths, 1.5, kernels=1, tolerance=0)

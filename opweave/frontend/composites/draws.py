@@ -134,6 +134,8 @@ def bernoulli_with(x: Tensor, p: float, generator: Any) -> Tensor:
 
 def dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
     check_probability(p)
+    if not x.size:
+        return x.clone(), x.clone()  # as in PyTorch, whose empty mask is not bool
     if train is False:
         return x.clone(), call("aten.full", x.shape, True, device=x.device)
     is_kept = _uniform_like(x, None) >= p

@@ -93,8 +93,10 @@ def bag(
         rows = rows * widened(sample_weights)[:, None]
     bags = _bag_numbers(offsets, indices.size)
     places = call("aten.where.self", labels == padding_idx, -1, bags)
-    # As on PyTorch's CPU, a sum does not count its rows.
+    # As on PyTorch's CPU, a sum does not count its rows, and the commonest kind does not give their bags either.
     sizes = _tally(places[:0] if mode == _SUM else places, count)
+    if mode == _SUM and padding_idx < 0 and weight.dtype.bits < 64:
+        bags = bags[:0]
     if mode == _MAX:
         result, chosen = _largest(rows, labels, places, count)
     else:

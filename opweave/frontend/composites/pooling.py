@@ -24,7 +24,7 @@ def _axes(rank: int, x: Tensor, size: Ints, stride: Ints, padding: Ints, dilatio
 
 
 def _pooled_shape(x: Tensor, axes: list[Axis]) -> Ints:
-    return *x.shape[: -len(axes)], *(axis.count for axis in axes)
+    return *x.shape[: -len(axes)], *(axis.windows for axis in axes)
 
 
 def _divisors(x: Tensor, axes: list[Axis], counts_padding: bool, override: int | None) -> Any:
@@ -34,10 +34,10 @@ def _divisors(x: Tensor, axes: list[Axis], counts_padding: bool, override: int |
     divisors: Any = override or 1
     for number, axis in enumerate([] if override else axes):
         first, end = (-axis.padding, axis.extent + axis.padding) if counts_padding else (0, axis.extent)
-        if first == -axis.padding and (axis.count - 1) * axis.stride - axis.padding + axis.size <= end:
+        if first == -axis.padding and (axis.windows - 1) * axis.stride - axis.padding + axis.size <= end:
             divisors = divisors * axis.size
         else:
-            starts = counting(axis.count, x, len(axes) - 1 - number) * axis.stride - axis.padding
+            starts = counting(axis.windows, x, len(axes) - 1 - number) * axis.stride - axis.padding
             divisors = divisors * ((starts + axis.size).clamp(None, end) - starts.clamp(first))
     return divisors
 
@@ -129,7 +129,7 @@ def col2im(columns: Tensor, extents: Ints, size: Ints, dilation: Ints, padding: 
         raise ValueError(f"the output size must be two positive integers, not {extents}")
     check_spatial(columns, 1)
     axes = axes_of(extents, size, stride, padding, dilation, False)
-    taps, count = math.prod(axis.size for axis in axes), math.prod(axis.count for axis in axes)
+    taps, count = math.prod(axis.size for axis in axes), math.prod(axis.windows for axis in axes)
     if columns.shape[-2] % taps or columns.shape[-1] != count:
         raise ValueError(f"the shape {columns.shape} does not hold {count} windows of {taps} elements a channel")
     places: Any = 0
@@ -137,8 +137,8 @@ def col2im(columns: Tensor, extents: Ints, size: Ints, dilation: Ints, padding: 
     for number, axis in enumerate(axes):
         starts = counting(axis.extent, columns, 1) + axis.padding - counting(axis.size, columns) * axis.dilation
         window = (starts := along(starts, 4, number, 2 + number)) // axis.stride
-        places = places * axis.count + window
-        is_inside = (window * axis.stride == starts) & (window >= 0) & (window < axis.count) & is_inside
+        places = places * axis.windows + window
+        is_inside = (window * axis.stride == starts) & (window >= 0) & (window < axis.windows) & is_inside
     places = places + counting(taps, columns).reshape(axes[0].size, axes[1].size) * count
     channels = columns.reshape(*columns.shape[:-2], columns.shape[-2] // taps, taps * count)
     return rounded_like(folded("aten.sum.dim_IntList", widened(taken(channels, -1, places, is_inside)), 2), columns)

@@ -25,8 +25,8 @@ class Axis(NamedTuple):
         return (self.size - 1) * self.dilation + 1
 
     @property
-    def count(self) -> int:  # type: ignore[override]
-        """How many windows there are. With `ceil_mode` the last may hang over, unless it starts in the padding."""
+    def windows(self) -> int:
+        """How many there are. With `ceil_mode` the last may hang over, unless it starts in the padding."""
         room = self.extent + 2 * self.padding - self.span
         if not self.ceil_mode:
             return room // self.stride + 1
@@ -46,7 +46,7 @@ def axes_of(extents: Ints, size: Ints, stride: Ints, padding: Ints, dilation: In
     named = (("kernel_size", size, 1), ("stride", stride, 1), ("padding", padding, 0), ("dilation", dilation, 1))
     columns = (per_axis(name, values, len(extents), least) for name, values, least in named)
     axes = [Axis(*values, ceil_mode) for values in zip(extents, *columns)]  # type: ignore[call-arg]
-    if any(axis.count < 1 for axis in axes):
+    if any(axis.windows < 1 for axis in axes):
         raise ValueError(f"a window that spans {tuple(axis.span for axis in axes)} does not fit in {extents}")
     return axes
 
@@ -58,7 +58,7 @@ def _padded(x: Tensor, pairs: Iterable[tuple[int, int]], value: float) -> Tensor
 
 def covered(x: Tensor, axes: list[Axis], border: float) -> Tensor:
     """(..., *extents) as (..., *counts, *sizes)"""
-    ends = ((it.padding, max((it.count - 1) * it.stride + it.span - it.extent - it.padding, 0)) for it in axes)
+    ends = ((it.padding, max((it.windows - 1) * it.stride + it.span - it.extent - it.padding, 0)) for it in axes)
     _, sizes, strides, _, dilations, _ = zip(*axes)
     return call("opweave.windows", _padded(x, ends, border), sizes, strides, dilations)
 
@@ -68,7 +68,7 @@ def covering(x: Tensor, axes: list[Axis], dtype: DType) -> Tensor:
 
     A gradient is then a sum over a few shifts for each element, with no division to find them and no scatter.
     """
-    ends = ((-it.shifts[0], it.rounds + it.shifts[-1] - it.count) for it in axes)
+    ends = ((-it.shifts[0], it.rounds + it.shifts[-1] - it.windows) for it in axes)
     ones = [1] * len(axes)
     padded = _padded(x, ends, 0).astype(dtype, copy=False)
     windows = call("opweave.windows", padded, [len(it.shifts) for it in axes], ones, ones)
