@@ -1,5 +1,6 @@
 import os
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,9 @@ for _name in ("OPWEAVE_FUSE", "OPWEAVE_NUM_THREADS", "OPWEAVE_TARGET", "OPWEAVE_
 # With OPWEAVE_CUDA=driver, the same tests run on a real card.
 os.environ.setdefault("OPWEAVE_CUDA", "sim")
 
+_CUDA_TESTS = Path(__file__).with_name("cuda")
+# Time on a card is dear.
+_CARD_DEADLINE = time.monotonic() + 450
 _PATHS = {
     "fused": {"fuse": "always"},
     "unfused": {"fuse": "never"},
@@ -28,12 +32,11 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     if "each_path" in metafunc.fixturenames:
+        paths = ["fused", "unfused", "reference"]
         if metafunc.config.getoption("--cuda"):
             paths = ["cuda-fused", "cuda-unfused"]
-        else:
-            paths = (
-                ["cuda-fused"] if metafunc.definition.path.parent.name == "cuda" else ["fused", "unfused", "reference"]
-            )
+        elif _CUDA_TESTS in metafunc.definition.path.parents:
+            paths = ["cuda-fused"]
         metafunc.parametrize("each_path", paths, indirect=True)
 
 
@@ -44,9 +47,15 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _is_for_cuda(item):
-    if Path(__file__).with_name("cuda") in item.path.parents:
+    if _CUDA_TESTS in item.path.parents:
         return True
     return "each_path" in item.fixturenames and not item.get_closest_marker("host_only")
+
+
+def pytest_runtest_setup(item):
+    is_limited = item.config.getoption("--cuda") and os.environ.get("OPWEAVE_TEST_ALL") != "1"
+    if is_limited and os.environ["OPWEAVE_CUDA"] == "driver" and time.monotonic() > _CARD_DEADLINE:
+        item.session.shouldfail = "out of time, so the later tests did not run; OPWEAVE_TEST_ALL=1 lifts the limit"
 
 
 def pytest_unconfigure():

@@ -78,6 +78,13 @@ def test_an_import_waits_for_their_stream_and_shares_writes(view):
     assert_same(library.read(theirs.address, A), expected)
 
 
+def test_complex_numbers_are_shared_too():
+    array = (A + 1j).astype(np.complex64).ravel()
+    z = ow.from_dlpack(Theirs(Library(), array, lambda a: a[1:]))
+    assert_same(z + z, 2 * array[1:])
+    assert_same(Library().read(Library().borrow(z)[1], array[1:]), array[1:])
+
+
 def test_a_large_strided_write_to_shared_memory_is_in_place(each_path):
     library, array = Library(), np.zeros((600, 512), np.float32)
     theirs = Theirs(library, array)
