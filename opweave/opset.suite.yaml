@@ -160,6 +160,19 @@
   samples:
     - {self: {values: [3, -4, -1], dtype: int64}, checked: {values: 0, dtype: int64}, size: [4]}
 
+- extends: opweave.fma
+  oracle: internal.fma
+
+- extends: opweave.contract
+  oracle: internal.contract
+  flops: flops.contract
+
+- extends: opweave.windows
+  oracle: internal.windows
+
+- extends: aten.hardtanh
+  shape: activations.hardtanh_shape
+
 # Flops
 
 - extends: aten._softmax
@@ -182,9 +195,6 @@
 
 - extends: aten.bmm
   flops: flops.matmul
-
-- extends: opweave.contract
-  flops: flops.contract
 
 - extends: aten.convolution
   flops: flops.convolution

@@ -1,7 +1,14 @@
 """Decompositions of the activation functions that are made of other pointwise operators."""
 
-from opweave.opset import pointwise, prims
+from opweave.opset import pointwise, prims, shape_rules
 from opweave.opset.builder import Operand, Value
+from opweave.opset.operator import Operator
+from opweave.opset.types import Defaults, Inferred, TensorType
+
+
+def hardtanh_shape(op: Operator, defaults: Defaults, x: TensorType, *bounds: object) -> Inferred:
+    """Unlike those of `clamp`, its bounds take the dtype of `x`."""
+    return shape_rules.pointwise(op, defaults, x, None, None)
 
 
 def hardtanh(x: Value, min_val: Operand, max_val: Operand) -> Value:

@@ -14,6 +14,7 @@ from opweave.frontend.complex.pairs import (
     is_conjugate,
     is_interleaved,
     pairs_in,
+    parts,
     stored_pairs,
     viewing,
 )
@@ -115,6 +116,14 @@ def cat(tensors: Sequence[Tensor], dim: int) -> Tensor:
     return from_pairs(call("aten.cat", pieces, normal_axis(dim, layout.ndim)))
 
 
+def constant_pad(z: Tensor, pad: Sequence[int], value: Any) -> Tensor:
+    _refuse_real(value, z.dtype)
+    if not z.dtype.is_complex:
+        return call("aten.constant_pad_nd", z, pad, bool(value))
+    fills = (value.real, value.imag) if type(value) is complex else (value, 0)
+    return from_parts(*(call("aten.constant_pad_nd", part, pad, fill) for part, fill in zip(parts(z), fills)))
+
+
 def copy_(target: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
     _refuse_real(source, target.dtype)
     if not target.dtype.is_complex:
@@ -189,6 +198,7 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "aten._to_copy": to_copy,
     "aten.clone": clone,
     "aten.cat": cat,
+    "aten.constant_pad_nd": constant_pad,
     "aten.copy_": copy_,
     "aten.index.Tensor": index,
     "aten.index_put_": index_put_,

@@ -96,6 +96,8 @@ def arange(
     check_layout(layout, pin_memory)
     if dtype is not None and dtype.is_bool:
         raise TypeError("not defined for bool")
+    if dtype is not None and dtype.name == "int64":
+        start, end, step = int(start), int(end), int(step)
     if (step > 0 and end < start) or (step < 0 and end > start):
         raise ValueError(f"steps of {step} do not lead from {start} to {end}")
     return creation.arange(start, end, step, dtype=dtype, device=device)

@@ -18,9 +18,17 @@ def has_fixed_values(op: Operator) -> bool:
     return op.tags.isdisjoint(("random", "uninitialized"))
 
 
-def require_same(sample: Sample, found: Results, *answers: Results, exactly: bool = False) -> None:
+def require_repeated(sample: Sample, found: Results, earlier: Results, exactly: bool = False) -> None:
+    """Both are our own results, so even random numbers must agree."""
+    if "uninitialized" in sample.op.tags:
+        require_types(found, earlier, sample)
+    else:
+        require_values(found, earlier, what=sample, exactly=exactly)
+
+
+def require_same(sample: Sample, found: Results, *answers: Results) -> None:
     if has_fixed_values(sample.op):
-        require_values(found, *answers, what=sample, exactly=exactly)
+        require_values(found, *answers, what=sample)
     else:
         require_types(found, answers[0], sample)
 

@@ -14,14 +14,14 @@ from opweave.frontend.dispatcher import dispatch
 from opweave.frontend.ops import ops
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
 from opweave.opset import forms
-from opweave.opset.dtypes import DType
+from opweave.opset.dtypes import BY_NAME, DType
 from opweave.opset.operator import Operator
 from opweave.opset.schema import Schema
 from opweave.runtime.settings import context
 from opweave.tools.operator_checks import running
-from opweave.tools.operator_checks.answers import answer_if_any, require_right, require_same
+from opweave.tools.operator_checks.answers import answer_if_any, require_repeated, require_right, require_same
 from opweave.tools.operator_checks.oracles import oracle_of
-from opweave.tools.operator_checks.running import called, computed, flattened, noting, read
+from opweave.tools.operator_checks.running import called, calling, computed, flattened, read
 from opweave.tools.operator_checks.samples import Sample, sample_from, samples_of, usual_dtype
 from opweave.tools.operator_checks.verdicts import Failed, NotApplicable, require_types, require_values, type_text
 
@@ -42,7 +42,7 @@ def oracle(op: Operator, dtype: DType) -> None:
     batch, answer = computed(samples), oracle_of(op)
     for sample, found in zip(samples, batch):
         if not require_right(answer, sample, found, dtype.numpy):
-            with noting(sample):
+            with calling(sample):
                 answer(sample)
 
 
@@ -71,7 +71,7 @@ def fused(op: Operator, dtype: DType) -> None:
     with context(fuse="always"):
         together = computed(samples)
     for sample, found, expected in zip(samples, together, apart):
-        require_same(sample, found, expected, exactly="pointwise" in op.tags)
+        require_repeated(sample, found, expected, exactly="pointwise" in op.tags)
 
 
 def strided(op: Operator, dtype: DType) -> None:
@@ -80,7 +80,7 @@ def strided(op: Operator, dtype: DType) -> None:
         raise NotApplicable("its result depends on its operand's strides")
     samples = _samples(op, dtype)
     for sample, found, expected in zip(samples, computed(samples, running.strided), computed(samples)):
-        require_same(sample, found, expected)
+        require_repeated(sample, found, expected)
 
 
 def _emptied(sample: Sample) -> Iterator[Sample]:
@@ -112,7 +112,7 @@ def aliasing(op: Operator, dtype: DType) -> None:
     """It changes and shares only what its schema says that it does."""
     for sample in _samples(op, dtype):
         tensors = sample.mapped(asarray)
-        with noting(sample):
+        with calling(sample):
             results = [it for it in flattened(dispatch(op, (), tensors)) if isinstance(it, Tensor)]
         for declared in op.schema.arguments:
             for given, array in zip(
@@ -142,10 +142,10 @@ def out(op: Operator, dtype: DType) -> None:
     for sample in _samples(op, dtype):
         [expected] = computed([sample])
         target = running.strided(np.ones_like(expected[0]))
-        with noting(sample):
+        with calling(sample):
             if form(**sample.mapped(asarray), out=target) is not target:
                 raise Failed("it does not return out")
-        require_same(sample, *read([[target]]), expected)
+        require_repeated(sample, *read([[target]]), expected)
 
 
 def in_place(op: Operator, dtype: DType) -> None:
@@ -155,10 +155,10 @@ def in_place(op: Operator, dtype: DType) -> None:
         [expected] = computed([sample])
         target, *_ = (tensors := sample.mapped(asarray)).values()
         if isinstance(target, Tensor) and type_text(target) == type_text(expected[0]):
-            with noting(sample):
+            with calling(sample):
                 if form(tensors.pop(op.argument_names[0]), **tensors) is not target:
                     raise Failed("it does not return its first argument")
-            require_same(sample, *read([[target]]), expected)
+            require_repeated(sample, *read([[target]]), expected)
 
 
 def errors(op: Operator, dtype: DType) -> None:
@@ -184,7 +184,9 @@ def each_dtype(op: Operator, dtype: DType) -> None:
         try:
             pending.append((sample, called(sample)))
         except TypeError as error:
-            if op.name not in str(error) or dtype.name not in str(error):
+            # Beside a number, a bool is promoted before it is refused.
+            names = BY_NAME if dtype.is_bool and "pointwise" in op.tags else [dtype.name]
+            if op.name not in str(error) or not any(name in str(error) for name in names):
                 raise Failed(f"{sample}: the error must name {op} and {dtype}, and says: {error}") from error
         except Exception:
             # In this dtype the sample may be no valid call, as with a singular matrix or a number out of range.

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opweave.frontend.bit_generator import DEFAULT
 from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import dispatch
 from opweave.frontend.storage import evaluate
@@ -25,17 +26,21 @@ def flattened(results: Any) -> Results:
 
 
 @contextmanager
-def noting(sample: Sample) -> Iterator[None]:
+def calling(sample: Sample) -> Iterator[None]:
+    """An error in this block names the sample, and random numbers in it are always the same."""
+    state, DEFAULT.state = DEFAULT.state, (0, 0)
     try:
         yield
     except Exception as error:
         error.add_note(f"in {sample}")
         raise
+    finally:
+        DEFAULT.state = state
 
 
 def called(sample: Sample, make_tensor: MakeTensor = asarray) -> Results:
     """The results, still pending."""
-    with noting(sample):
+    with calling(sample):
         return flattened(dispatch(sample.op, (), sample.mapped(make_tensor)))
 
 

@@ -45,5 +45,19 @@ def scatter(x: np.ndarray, offsets: np.ndarray, values: np.ndarray, stride: Ints
     return flat.reshape(x.shape)
 
 
+def fma(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+    return a * b + c
+
+
+def contract(a: np.ndarray, b: np.ndarray, dim: Ints) -> np.ndarray:
+    return np.sum(products := a * b, tuple(dim), products.dtype)
+
+
+def windows(x: np.ndarray, size: Ints, stride: Ints, dilation: Ints) -> np.ndarray:
+    spans = [(extent - 1) * gap + 1 for extent, gap in zip(size, dilation)]
+    every = np.lib.stride_tricks.sliding_window_view(x, spans, tuple(range(-len(size), 0)))
+    return every[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
+
+
 def wrap_index(index: np.ndarray, checked: np.ndarray, size: Ints) -> np.ndarray:
     return index % size[0]
