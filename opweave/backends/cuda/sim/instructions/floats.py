@@ -86,9 +86,13 @@ def _approximate(instruction: Instruction) -> Step:
 
 @decodes("abs", "neg", types=FLOATS)
 def _sign(instruction: Instruction) -> Step:
-    # Neither is a mere change of the sign bit: the ISA makes no such promise for NaN.
     function = np.abs if instruction.opcode == "abs" else np.negative
-    return _compute(instruction, lambda a: np.where(np.isnan(a), a, function(a)), instruction.type(FLOATS), 1)
+
+    def change_sign(a: np.ndarray) -> np.ndarray:
+        # The ISA does not promise to change the sign of a NaN.
+        return np.where(np.isnan(a), a, function(a))
+
+    return _compute(instruction, change_sign, instruction.type(FLOATS), 1)
 
 
 @decodes("copysign")
