@@ -51,6 +51,12 @@ class LaneLetOp(LetOp):
     name = "gpu.let"
 
 
+class CountOp(LetOp):
+    """Names an expression that is known to be positive. If it also has an upper bound, it can have 32 bits."""
+
+    name = "gpu.count"
+
+
 class GuardedStoreOp(StoreOp):
     """A store by the lanes for which every expression in `when` is positive."""
 
@@ -162,6 +168,6 @@ class ReduceOp(Op):
 
 
 GPU_OPS: tuple[type[Op], ...] = (
-    *(GridOp, LaneLetOp, GuardedStoreOp, AtomicOp, SharedOp, BarrierOp),
+    *(GridOp, LaneLetOp, CountOp, GuardedStoreOp, AtomicOp, SharedOp, BarrierOp),
     *(ExchangeOp, FoldLanesOp, ScanOp, ReduceOp),
 )

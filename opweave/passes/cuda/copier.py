@@ -59,12 +59,12 @@ class Copier:
         self._names.add(name)
         return name
 
-    def named(self, hint: str, value: Size) -> Size:
+    def named(self, hint: str, value: Size, kind: type[LetOp] = LetOp) -> Size:
         if isinstance(value, int) or (value.symbols == {str(value)} and str(value) != LANE):
             return value
         if value not in self._made:
             name, is_per_lane = self.fresh(hint), not value.symbols.isdisjoint(self._per_lane)
-            self.builder.add(gpu.LaneLetOp if is_per_lane else LetOp, variable=name, value=value)
+            self.builder.add(gpu.LaneLetOp if is_per_lane else kind, variable=name, value=value)
             self._per_lane.update([name] * is_per_lane)
             self._definitions[name] = substitute(value, self._definitions)
             self._made[value] = symbol(name)

@@ -1,7 +1,7 @@
 """Shares a kernel's loops among blocks, threads and the lanes of each thread's vectors.
 
-Without reductions, all the loops are counted through as one, a tile for each block. Otherwise a team of threads takes
-each iteration of the outer loops, and shares the loops inside.
+Without reductions, the loops are usually counted through as one, a tile for each block. Otherwise a team of threads
+takes each iteration of the outer loops, and shares the loops inside.
 
     loop.parallel i in range(1048576) { %0 = loop.load %in0[i] : f32 ... }
 becomes

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from opweave.ir import gpu
 from opweave.ir.loops import LANE
-from opweave.opset.expr import Size, ceil_div, exact_div, floor_div, symbol
+from opweave.opset.expr import Size, ceil_div, exact_div, floor_div, minimum, symbol
 from opweave.passes.cuda.chains import Chain
 from opweave.passes.cuda.copier import Copier
 from opweave.passes.cuda.layouts import Layout
@@ -40,7 +41,13 @@ class Spread:
         own = self.member * runs + nth if self.is_blocked else self.member + self.size * nth
         stride = self.size * runs
         is_ragged = self.runs != stride if is_only else exact_div(self.runs, stride) is None
-        run, guards = copier.clamped("run", number * stride + own, self.runs, is_ragged)
+        if isinstance(self.runs, int) or not is_ragged:
+            run, guards = copier.clamped("run", number * stride + own, self.runs, is_ragged)
+        else:
+            # Counted from the start of the step, what differs between the lanes is small.
+            left = copier.named("left", minimum(stride, self.runs - number * stride), gpu.CountOp)
+            run, guards = copier.clamped("run", own, left, is_ragged)
+            run += number * stride
         with self._at(self.chain.indexes(run, length, place), guards, self.layout.lanes):
             yield guards
 

@@ -38,7 +38,7 @@ class Team(NamedTuple):
 
 
 def items_of(spine: Chain) -> Chain | None:
-    """The outer loops, of which a team takes one iteration. None if the kernel has no other loops.
+    """The outer loops, of which a team takes one iteration. None if all the loops are better counted as one.
 
     A reduction outside those loops is repeated by each team, so they go only as deep as that stays cheap.
     """
@@ -48,7 +48,8 @@ def items_of(spine: Chain) -> Chain | None:
     for depth, level in reversed(list(enumerate(levels))):
         if own_work[depth] and sum(own_work[:depth]) * estimate(level.count) <= needed + _NEGLIGIBLE_WORK:
             return level
-    return None
+    # Finding each element's row would take a division by a number that is known only at run time.
+    return levels[-2] if len(spine.loops) > 1 and not isinstance(spine.loops[-1].stop, int) else None
 
 
 def _work(loop: Loop) -> int:
@@ -100,7 +101,9 @@ def choose_teams(items: Chain, reassociate: bool) -> list[tuple[Team, Size]]:
         size = 1 if is_alone else min(most, power_of_two_above((longest or FULL_CARD) // 8))
         return [(Team(size, 1, length), 1)]
     if down_columns:
-        return [(_column_team(item_count, longest, length), 1)]
+        # Bands of a few columns are far fewer than a product of symbols is taken to be.
+        columns = item_count if isinstance(items.count, int) else min(item_count, FULL_CARD // 8)
+        return [(_column_team(columns, longest, length), 1)]
 
     # What several loops read is worth holding: up to 64 bytes for each thread, or twice that in the largest team.
     lanes = min(64 // max(4, layouts.widest_element(chains)), *map(layouts.most_lanes, chains))

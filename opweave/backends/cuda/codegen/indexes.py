@@ -9,12 +9,11 @@ from contextlib import contextmanager
 from opweave.backends.llvm.builder import I1, I32, I64, Function, Value, constant
 from opweave.backends.llvm.sizes import Sizes
 from opweave.ir.loops import LANE
-from opweave.opset.expr import Opaque, Size, substitute, terms_of
+from opweave.opset.expr import Opaque, Size, from_terms, substitute, terms_of
 
 Bounds = tuple[float, float]
-UNBOUNDED: Bounds = (-math.inf, math.inf)
 # Half of the range, so that the sum of two such numbers fits too.
-NARROW_LIMIT = 1 << 30
+_NARROW_LIMIT = 1 << 30
 
 
 class Indexes:
@@ -46,11 +45,27 @@ class Indexes:
 
     def value(self, size: Size, is_small: bool = False) -> Value:
         """An i32 or an i64. `is_small` vouches for the result, and then only what is divided or compared must fit."""
-        is_narrow = (is_small or self.fits(size)) and self._operands_fit(size)
-        return (self._narrow if is_narrow else self._wide).scalar(size)
+        return (self._narrow if self._is_narrow(size, is_small) else self._wide).scalar(size)
+
+    def _is_narrow(self, size: Size, is_small: bool = False) -> bool:
+        return (is_small or self.fits(size)) and self._operands_fit(size)
 
     def wide(self, size: Size, is_small: bool = False) -> Value:
         return constant(I64, size) if isinstance(size, int) else self.f.cast("sext", self.value(size, is_small), "i64")
+
+    def parts(self, size: Size, is_small: bool) -> list[Value]:
+        """Some i64s whose sum is `size`: what needs 64 bits, what was computed in 32, and a constant.
+
+        Added to a pointer in that order, the first is shared by all lanes and the others go into the instructions.
+        """
+        fixed = terms_of(size).get((), 0)
+        narrow = size - fixed
+        if not self._is_narrow(narrow, is_small and self.fits(fixed)):
+            terms = terms_of(narrow).items()
+            narrow = from_terms({atoms: n for atoms, n in terms if self._is_narrow(from_terms({atoms: n}))})
+            is_small = False
+        parts = (size - fixed - narrow, False), (narrow, is_small), (fixed, False)
+        return [self.wide(part, is_small) for part, is_small in parts if part != 0]
 
     def all_positive(self, guards: Sequence[Size]) -> Value | None:
         """None if they always are."""
@@ -66,12 +81,12 @@ class Indexes:
 
     def fits(self, size: Size) -> bool:
         low, high = self.bounds(size)
-        return low > -NARROW_LIMIT and high < NARROW_LIMIT
+        return low > -_NARROW_LIMIT and high < _NARROW_LIMIT
 
     def _operands_fit(self, size: Size) -> bool:
         terms = terms_of(size)
         operands = [it for atoms in terms for atom in atoms if isinstance(atom, Opaque) for it in atom.operands]
-        factors_fit = all(abs(factor) < NARROW_LIMIT for factor in terms.values())
+        factors_fit = all(abs(factor) < _NARROW_LIMIT for factor in terms.values())
         return factors_fit and all(self.fits(operand) and self._operands_fit(operand) for operand in operands)
 
     def bounds(self, size: Size) -> Bounds:

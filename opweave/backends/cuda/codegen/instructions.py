@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from opweave.backends.llvm import arithmetic
 from opweave.backends.llvm.builder import I32, VOID, Function, Type, Value, constant
 from opweave.opset.dtypes import DType, bfloat16, float32
 
 GLOBAL, SHARED = Type("ptr addrspace(1)"), Type("ptr addrspace(3)")
 _I16, _FLOAT = Type("i16"), Type("float")
+_REGISTERS = {16: "h", 32: "r", 64: "l"}
 _WHOLE_WARP = constant(I32, -1)
 # The hardware's atomic float32 addition flushes subnormals to zero. Beside a term this large, they round away anyhow.
 _DWARFS_SUBNORMALS = 2.0**-100
@@ -15,6 +18,11 @@ _DWARFS_SUBNORMALS = 2.0**-100
 
 def special_register(f: Function, name: str) -> Value:
     return f.call(I32, f"llvm.nvvm.read.ptx.sreg.{name}.x")
+
+
+def thread_anew(f: Function) -> Value:
+    """The thread's number, read so that nothing computed from it can be moved out of the loop around it."""
+    return _assembly(f, I32, "mov.u32 $0, %tid.x;", "=r", effects=True)
 
 
 def barrier(f: Function) -> None:
@@ -50,7 +58,18 @@ def narrow_to_half(f: Function, x: Value, dtype: DType) -> Value:
 
 
 def _assembly(f: Function, kind: Type, text: str, constraints: str, *operands: Value, effects: bool = False) -> Value:
-    return f.call(kind, Value(kind, f'asm {"sideeffect " * effects}"{text}", "{constraints}"'), *operands)
+    callee = f'asm sideeffect "{text}", "{constraints},~{{memory}}"' if effects else f'asm "{text}", "{constraints}"'
+    return f.call(kind, Value(kind, callee), *operands)
+
+
+def store_if(f: Function, condition: Value, pointer: Value, words: Sequence[Value], bits: int) -> None:
+    """With a predicate. Given a branch, LLVM would move each lane's loads into it, and they would no longer overlap."""
+    held = max(bits, 16)
+    registers = [f.cast("zext", f.cast("bitcast", word, f"i{bits}"), f"i{held}") for word in words]
+    names = ", ".join(f"${number}" for number in range(2, 2 + len(words)))
+    shape, source = (f".v{len(words)}", f"{{{names}}}") if len(words) > 1 else ("", names)
+    text, constraints = f"@$0 st.global{shape}.b{bits} [$1], {source};", "b,l" + f",{_REGISTERS[held]}" * len(words)
+    _assembly(f, VOID, text, constraints, condition, f.cast("ptrtoint", pointer, "i64"), *registers, effects=True)
 
 
 def atomic(f: Function, kind: str, pointer: Value, term: Value, dtype: DType) -> None:
@@ -75,7 +94,7 @@ def atomic(f: Function, kind: str, pointer: Value, term: Value, dtype: DType) ->
 
 def _by_exchange(f: Function, kind: str, pointer: Value, term: Value, dtype: DType) -> list[Value]:
     """Fold with what was seen there, and store the result if that is still there. Otherwise try again."""
-    word, register = Type(f"i{dtype.bits}"), {16: "h", 32: "r", 64: "l"}[dtype.bits]
+    word, register = Type(f"i{dtype.bits}"), _REGISTERS[dtype.bits]
     text, constraints = f"atom.global.cas.b{dtype.bits} $0, [$1], $2, $3;", f"={register},l,{register},{register}"
     first = f.emit(word, f"load volatile {word}, {pointer}, align {dtype.itemsize}")
     with f.count(constant(I32, 0), constant(I32, 1), carried=[first]) as attempt:
@@ -89,7 +108,7 @@ def _by_exchange(f: Function, kind: str, pointer: Value, term: Value, dtype: DTy
         attempt.carried = [found] = f.choose(
             f.compare("eq", total, seen),
             lambda: [seen],
-            lambda: [_assembly(f, word, text, constraints + ",~{memory}", *operands, effects=True)],
+            lambda: [_assembly(f, word, text, constraints, *operands, effects=True)],
         )
         # After a failure the counter is -1, and so the loop goes round again.
         attempt.counter = f.cast("sext", f.compare("ne", found, seen), "i32")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from xdsl.ir import Block, SSAValue
 
 from opweave.backends.cuda.codegen import instructions
-from opweave.backends.cuda.codegen.indexes import UNBOUNDED, Indexes
+from opweave.backends.cuda.codegen.indexes import Indexes
 from opweave.backends.cuda.codegen.memory import Transfer
 from opweave.backends.llvm import arithmetic
 from opweave.backends.llvm.builder import I32, I64, POINTER, Module, Type, Value, constant
@@ -73,7 +74,7 @@ class _KernelWriter:
         self.table = cache(module.table)
         self.indexes = Indexes(f)
         for symbol, word in zip(kernel.symbol_names, f.parameters[len(arguments) :]):
-            self.indexes.bind(symbol, word, UNBOUNDED)
+            self.indexes.bind(symbol, word, (-math.inf, math.inf))
         self.indexes.bind(gpu.THREAD, instructions.special_register(f, "tid"), (0, threads - 1))
 
     def _from_word(self, word: Value, dtype: DType) -> Value:
@@ -151,7 +152,8 @@ class _KernelWriter:
         return [list(map(self.indexes.wide, self.indexes.of_lanes(op.value, op.type.lanes)))]
 
     def let(self, op: loops.LetOp) -> list[Lanes]:
-        self.indexes.bind(op.variable, self.indexes.value(op.value), self.indexes.bounds(op.value))
+        low, high = self.indexes.bounds(op.value)
+        self.indexes.bind(op.variable, self.indexes.value(op.value), (1 if isinstance(op, gpu.CountOp) else low, high))
         return []
 
     def lane_let(self, op: gpu.LaneLetOp) -> list[Lanes]:
@@ -206,6 +208,9 @@ class _KernelWriter:
     def _count(self, op: loops.Loop, start: Value, stop: Value, step: Any, initial: Sequence[Lanes]) -> list[Lanes]:
         bounds = self.indexes.bounds(op.start)[0], self.indexes.bounds(op.stop)[1] - 1
         with self.f.count(start, stop, step, _flat(initial)) as loop, self.indexes.scope():
+            if isinstance(op, gpu.GridOp):
+                # A block seldom goes round twice, so hoisting would only tie up registers.
+                self.indexes.bind(gpu.THREAD, instructions.thread_anew(self.f), (0, op.threads - 1))
             self.indexes.bind(op.variable, loop.counter, bounds)
             self.values.update(zip(op.body.args, _regrouped(loop.carried, initial)))
             loop.carried = _flat(self.block(op.body))
@@ -237,6 +242,7 @@ _WRITERS: dict[type, Callable[..., Sequence[Lanes]]] = {
     loops.ForOp: _KernelWriter.loop,
     loops.RarelyOp: _KernelWriter.rarely,
     gpu.GridOp: _KernelWriter.grid,
+    gpu.CountOp: _KernelWriter.let,
     gpu.LaneLetOp: _KernelWriter.lane_let,
     gpu.GuardedStoreOp: _KernelWriter.store,
     gpu.AtomicOp: _KernelWriter.atomic,

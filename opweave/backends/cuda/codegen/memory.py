@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from opweave.backends.cuda.codegen import instructions
-from opweave.backends.cuda.codegen.indexes import NARROW_LIMIT, Indexes
+from opweave.backends.cuda.codegen.indexes import Indexes
 from opweave.backends.llvm.builder import Function, Type, Value, constant
 from opweave.backends.llvm.memory import stored_type
 from opweave.ir import gpu
@@ -61,19 +61,13 @@ class Transfer:
     def store(self) -> None:
         f, values = self.f, dict(zip(self.places, self.values))
         for run in self._runs():
-            with self._at(run[0]) as pointer:
-                self._write(pointer, [f.cast("zext", values[place], self.element.scalar) for place in run])
+            self._write(*self._address(run[0]), [f.cast("zext", values[place], self.element.scalar) for place in run])
 
     def fold(self, kind: str) -> None:
         for place, value in zip(self.places, self.values):
-            with self._at(place) as pointer:
+            pointer, condition = self._address(place)
+            with self.f.when(condition) if condition else nullcontext():
                 instructions.atomic(self.f, kind, pointer, value, self.dtype)
-
-    @contextmanager
-    def _at(self, place: _Place) -> Iterator[Value]:
-        pointer, condition = self._address(place)
-        with self.f.when(condition) if condition else nullcontext():
-            yield pointer
 
     def _runs(self) -> Iterator[list[_Place]]:
         left = dict.fromkeys(self.places)
@@ -103,11 +97,10 @@ class Transfer:
             position = f.binary("add", place.offset, position) if place.offset else position
             is_inside = f.compare("ult", position, indexes.wide(self.count))
             return f.offset(self.buffer, element, position), f.binary("and", is_inside, condition or 1)
-        # The constant goes last, to become a part of the instruction.
-        fixed = terms_of(place.position).get((), 0)
-        is_small = isinstance(self.count, int) and max(self.count, abs(fixed)) < NARROW_LIMIT
-        pointer = f.offset(self.buffer, element, indexes.wide(place.position - fixed, is_small))
-        return f.offset(pointer, element, fixed) if fixed else pointer, condition
+        pointer = self.buffer
+        for part in indexes.parts(place.position, is_small=indexes.fits(self.count)):
+            pointer = f.offset(pointer, element, part)
+        return pointer, condition
 
     def _words(self, length: int) -> tuple[Type, int]:
         """The type in which a run moves, and how many elements are packed in each of its words."""
@@ -133,12 +126,19 @@ class Transfer:
             condition, lambda: self._read(pointer, length), lambda: [constant(self.element, 0)] * length
         )
 
-    def _write(self, pointer: Value, values: Sequence[Value]) -> None:
+    def _write(self, pointer: Value, condition: Value | None, values: Sequence[Value]) -> None:
         f, (kind, packed), size = self.f, self._words(len(values)), self.dtype.itemsize
-        whole = Value(kind, "poison")
+        words = []
         for lane in range(kind.lanes):
             word, *others = (f.cast("zext", value, kind.scalar) for value in values[lane * packed :][:packed])
             for place, other in enumerate(others, 1):
                 word = f.binary("or", word, f.binary("shl", other, 8 * size * place))
+            words.append(word)
+        if condition and pointer.type == instructions.GLOBAL:
+            instructions.store_if(f, condition, pointer, words, 8 * size * packed)
+            return
+        whole = Value(kind, "poison")
+        for lane, word in enumerate(words):
             whole = f.emit(kind, f"insertelement {whole}, {word}, i32 {lane}") if kind.lanes > 1 else word
-        f.store(whole, pointer, len(values) * size)
+        with f.when(condition) if condition else nullcontext():
+            f.store(whole, pointer, len(values) * size)
