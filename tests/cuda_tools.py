@@ -64,7 +64,8 @@ def assembling_every_kernel(monkeypatch):
                     jobs.append(_assembler.submit(assemble, build(), f"sm_{each}"))
         return program, builders
 
-    monkeypatch.setattr(codegen, "compile", compile_and_note)
+    if IS_SIMULATED:  # A real driver assembles them itself.
+        monkeypatch.setattr(codegen, "compile", compile_and_note)
     yield
     for job in jobs:
         job.result()

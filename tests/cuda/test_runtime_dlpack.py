@@ -95,11 +95,16 @@ def test_a_large_strided_write_to_shared_memory_is_in_place(each_path):
     assert_same(library.read(theirs.address, array), array)
 
 
-def test_jit_finishes_its_writes_before_their_stream_reads():
+def test_jit_is_done_with_shared_memory_when_it_returns():
     library = Library()
     theirs = Theirs(library, A)
-    ow.jit(lambda x: x.add_(x))(ow.from_dlpack(theirs))
+    x = ow.from_dlpack(theirs)
+    ow.jit(lambda x: x.add_(x))(x)
     assert_same(library.read(theirs.address, A), 2 * A)
+    doubled = ow.jit(lambda x: x + x)(x)
+    library.write(theirs.address, -A)
+    library.call("cuStreamSynchronize", library.stream)
+    assert_same(doubled, 4 * A)
 
 
 def test_imported_memory_lives_as_long_as_the_tensor():
