@@ -252,6 +252,8 @@ class _Methods:
     __array_function__ = array_function
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12", "2025.12"):
+            raise ValueError(f"the Array API's version {api_version!r} is not supported; the latest here is 2025.12")
         return sys.modules["opweave"]
 
     __dlpack__ = dlpack.to_capsule

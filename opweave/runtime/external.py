@@ -31,7 +31,9 @@ class ExternalPlan:
             op = steps[0].op
             assert op.external is not None
             try:
-                results = op.external(*steps[0].resolved(values.__getitem__))
+                # As in a compiled kernel, an overflow gives an infinity and no warning.
+                with np.errstate(all="ignore"):
+                    results = op.external(*steps[0].resolved(values.__getitem__))
             except np.linalg.LinAlgError as error:
                 raise np.linalg.LinAlgError(f"{op}: {error}") from None
             counters.external_calls += 1

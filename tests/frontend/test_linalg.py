@@ -131,3 +131,14 @@ def test_numpys_functions_give_tensors():
     assert_close(np.linalg.svd(ow.asarray(a), compute_uv=False), np.linalg.svdvals(a))
     assert_same(np.sort(ow.asarray(a), axis=None), np.sort(a, axis=None))
     assert_same(np.unique(ow.asarray([np.nan, 1, np.nan])), np.float32([1, np.nan]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_overflow_is_no_warning():
+    assert float(linalg.det(ow.eye(3) * 1e30)) == np.inf
+
+
+def test_a_jitted_norm_follows_its_order():
+    norm, vector = ow.jit(lambda x, order: linalg.vector_norm(x, ord=order)), np.array([3.0, -4.0, 0.0])
+    for order in (3.0, 2.0, np.inf, 0.0, 1.5):
+        assert_close(norm(ow.asarray(vector), order), np.linalg.vector_norm(vector, ord=order))

@@ -35,7 +35,7 @@ def eigvals(a: np.ndarray) -> np.ndarray:
     return _as_complex(np.linalg.eigvals(a))
 
 
-def qr(a: np.ndarray, mode: Any) -> tuple[np.ndarray, ...]:
+def qr(a: np.ndarray, mode: Any) -> tuple[Any, ...]:
     return (np.empty(0, a.dtype), np.linalg.qr(a, "r")) if mode == "r" else np.linalg.qr(a, mode)
 
 
