@@ -10,7 +10,7 @@ from opweave.backends import check_device, memory_of
 from opweave.backends.meta import META
 from opweave.frontend import storage
 from opweave.frontend.capsules import Carrier
-from opweave.frontend.tensor import Shared, Tensor, Wrapped, alias_of, linked
+from opweave.frontend.tensor import Shared, Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import strides
 from opweave.opset.dtypes import DType, as_dtype, complex64, complex128, float64
@@ -166,8 +166,8 @@ def _stored_version(base: Tensor) -> Node:
 
 def snapshot(tensor: Tensor) -> np.ndarray:
     """A read-only array that later writes do not change."""
-    if tensor._node is None and type(tensor._link) is Wrapped:
-        return tensor._link.key.snapshot(tensor)
+    if tensor._node is None and is_wrapped(tensor):
+        return tensor._link.key.snapshot(tensor)  # type: ignore[union-attr]
     base, _, layout, offset = alias_of(tensor)
     node = _stored_version(base)
     array = memory.as_array(node.buffer, layout, offset)

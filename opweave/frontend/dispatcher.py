@@ -32,7 +32,9 @@ def redispatch(key: Key, op: Operator, arguments: Sequence[Any]) -> Any:
     """Hand a call on to the keys below `key`. Until it returns, `key` and those above it are switched off."""
     keys = keys_of(arguments)
     below = keys[keys.index(key) + 1 :] if key in keys else tuple(it for it in keys if it.priority < key.priority)
-    with only(tuple(it for it in active.get().keys if it in below)):
+    if not (switched_on := active.get().keys):
+        return _route(op, list(arguments), below)
+    with only(tuple(it for it in switched_on if it in below)):
         return _route(op, list(arguments), below)
 
 

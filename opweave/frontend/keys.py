@@ -6,13 +6,14 @@ number or dtype among the arguments brings the complex key too.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from opweave.frontend.tensor import Tensor, Wrapped, is_wrapped
+from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.opset.dtypes import DType
 from opweave.opset.entries import Deferred
 from opweave.opset.operator import Operator
@@ -20,6 +21,8 @@ from opweave.runtime.settings import Scope, active
 
 # The name in `Operator.kernels` of a kernel that works on storage itself, below every key.
 PLAIN = "plain"
+# The priority of `requires_grad`. Transforms such as `grad` and `vmap` lie above it, and modes below.
+FIRST_LEVEL = 1000
 
 Fallback = Callable[[Operator, Sequence[Any]], Any]
 
@@ -47,6 +50,10 @@ class Key:
         """The values of a tensor that this key wraps."""
         raise TypeError(f"a {self.name} tensor cannot be read as a NumPy array")
 
+    def adopt(self, view: Tensor) -> None:
+        """Wrap, in place, a view that was made before this key wrapped its base."""
+        raise NotImplementedError
+
 
 class _ComplexKey(Key):
     def snapshot(self, tensor: Tensor) -> np.ndarray:
@@ -57,6 +64,14 @@ class _ComplexKey(Key):
 
 # Low, so that other keys see complex operators and not the real ones that they turn into.
 COMPLEX = _ComplexKey("complex", -100, Deferred("opweave.frontend.complex", "routing.fallback"))
+
+
+_levels = itertools.count(FIRST_LEVEL + 1)
+
+
+def next_level() -> int:
+    """The priority of a transform that starts now, which is above those of the transforms that it runs inside."""
+    return next(_levels)
 
 
 def by_priority(keys: Iterable[Key]) -> tuple[Key, ...]:
@@ -80,8 +95,8 @@ def _carried(arguments: Iterable[Any]) -> tuple[Key, ...]:
     for value in arguments:
         kind = type(value)
         if kind is Tensor:
-            if value._node is None and type(value._link) is Wrapped:
-                keys += (value._link.key,)
+            if value._node is None and is_wrapped(value):
+                keys += (value._link.key,)  # type: ignore[union-attr]
         elif kind is tuple and value and type(value[0]) is not int:
             keys += _carried(value)
         elif kind is complex or (kind is DType and value.is_complex):

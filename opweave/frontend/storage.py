@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend import trees
-from opweave.frontend.tensor import Tensor, ViewStep, Wrapped, alias_of, holding
+from opweave.frontend.tensor import Tensor, ViewStep, alias_of, holding, is_wrapped
 from opweave.runtime import backlog, evaluation, memory, retention
 from opweave.runtime.nodes import UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
 from opweave.runtime.settings import active
@@ -84,7 +84,7 @@ def evaluate(*tensors: Any) -> None:
 
 def _versions(items: Iterable[Any]) -> Iterator[Node]:
     for item in items:
-        if isinstance(item, Tensor) and item._node is None and type(item._link) is Wrapped:
+        if is_wrapped(item):
             yield from _versions(item._link.parts)
         elif isinstance(item, Tensor):
             yield item._node or real_version(alias_of(item).base)

@@ -117,7 +117,13 @@ def linked(link: Alias | Shared | Wrapped) -> Tensor:
 
 
 def is_wrapped(value: object) -> bool:
-    return type(value) is Tensor and value._node is None and type(value._link) is Wrapped
+    if type(value) is not Tensor or value._node is not None:
+        return False
+    link = value._link
+    if type(link) is Alias and link.base._node is None and type(outer := link.base._link) is Wrapped:
+        # Its base has been wrapped in place. A base keeps no list of its views, so each finds out when it is used.
+        outer.key.adopt(value)
+    return type(value._link) is Wrapped
 
 
 def alias_of(tensor: Tensor) -> Alias:
