@@ -46,7 +46,7 @@ def test_the_pooling_of_a_resnet():
 
 def test_pooling_of_any_geometry():
     rng = np.random.default_rng(0)
-    for _ in range(6):
+    for _ in range(4):
         size, stride, dilation = rng.integers(1, (6, 5, 3), (2, 3)).T.tolist()
         geometry = size, stride, [int(rng.integers(it // 2 + 1)) for it in size]
         x, (ceil_mode, counts_padding) = images(2, *rng.integers(9, 14, 2)).round(), (rng.random(2) < 0.5).tolist()

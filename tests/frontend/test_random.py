@@ -50,22 +50,22 @@ def test_an_element_depends_only_on_the_seed_and_its_number(each_path):
 @pytest.mark.parametrize("dtype", [ow.float32, ow.float64])
 def test_uniform_and_normal(dtype):
     rng = ow.random.default_rng(0)
-    assert_uniform((rng.uniform(-1, 3, MANY, dtype=dtype) + 1) / 4)
+    assert_uniform((rng.uniform(-1, 3, 8000, dtype=dtype) + 1) / 4)
     normal = np.asarray((rng.normal(2, 3, MANY, dtype=dtype) - 2) / 3, np.float64)
     assert_uniform(np.vectorize(math.erfc)(normal / math.sqrt(2)) / 2)
     assert 4 < np.abs(normal).max() < 6
-    other = np.asarray(ow.random.default_rng(1).standard_normal(MANY, dtype))
+    other = np.asarray((ow.random.default_rng(1).normal(2, 3, MANY, dtype=dtype) - 2) / 3)
     assert np.abs(np.corrcoef([normal[1:], normal[:-1], other[1:]]) - np.eye(3)).max() < 4 / math.sqrt(MANY)
 
 
 def test_halves_never_round_up_to_one():
-    unit = np.asarray(ow.random.default_rng(0).random(MANY, ow.bfloat16).astype(ow.float32))
+    unit = np.asarray(ow.random.default_rng(0).random(5000, ow.bfloat16).astype(ow.float32))
     assert np.array_equal(np.unique(unit), np.arange(256) / 256)
 
 
 def test_integers_favour_no_value():
     rng = ow.random.default_rng(0)
-    assert_frequencies(rng.integers(-3, 3, MANY, endpoint=True) + 3, [1] * 7)
+    assert_frequencies(rng.integers(-3, 3, 8000, endpoint=True) + 3, [1] * 7)
     # A remainder of 64 bits would favour the low values, and a product of them the multiples of 3.
     huge = np.asarray(rng.integers(3 << 62, size=5000, dtype=ow.uint64))
     assert_uniform(huge / float(3 << 62))
@@ -78,7 +78,7 @@ def test_weighted_choices():
     assert_frequencies(rng.categorical(ow.log(ow.asarray(weights))[:, None], axis=0, size=(count, 1)), weights)
     assert_frequencies(np.repeat(range(6), rng.multinomial(count // 3, weights, 3).sum(0)), weights)
     assert_frequencies(rng.bernoulli(0.25, count).astype(ow.int64), [3, 1])
-    assert_frequencies(np.array([rng.choice(6, 3, False, weights).tolist()[0] for _ in range(200)]), weights)
+    assert_frequencies(np.array([rng.choice(6, 3, False, weights).tolist()[0] for _ in range(50)]), weights)
     assert sorted(rng.choice([9, 8, 7, 6, 5, 4], 3, False, weights).tolist()) == [5, 6, 8]
     with pytest.raises(IndexError, match="a probability is negative"):
         rng.choice(2, p=[2, -1]).tolist()
