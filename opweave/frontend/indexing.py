@@ -86,7 +86,8 @@ def set_item(x: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
         # One value for all that a mask chooses needs no count of them, so nothing is evaluated.
         [(axis, mask)] = arrays.items()
         mask = asarray(mask, device=view.device)[(..., *[None] * (view.ndim - axis - mask.ndim))]
-        write(view, call("aten.where.self", mask, conformed(value, view.dtype, (), view.device), view))
+        if mask.size:
+            write(view, call("aten.where.self", mask, conformed(value, view.dtype, (), view.device), view))
     elif keyed:
         values = value if isinstance(value, Tensor) else asarray(value, dtype=x.dtype, device=x.device)
         call("aten.index_put_", *applied.as_aten(), values, accumulate)
@@ -149,7 +150,7 @@ def _apply(x: Tensor, entries: list[Any]) -> _Applied:
             choosers.append((number, axis))
             if not used:  # True or False: a mask for a new axis of size 1
                 view, entry = call("aten.unsqueeze", view, axis), entry[None]
-            elif is_mask(entry) and entry.shape != (covered := view.shape[axis : axis + used]):
+            elif is_mask(entry) and not _fits(entry.shape, covered := view.shape[axis : axis + used]):
                 raise IndexError(f"a mask of shape {entry.shape} does not match axes of shape {covered}")
             arrays[axis] = entry
             axis += max(used, 1)
@@ -157,6 +158,11 @@ def _apply(x: Tensor, entries: list[Any]) -> _Applied:
     # NumPy's rule: the arrays' axes stay in their place if no slice parts them, and otherwise go first.
     are_adjacent = arrays and choosers[-1][0] - choosers[0][0] < len(choosers)
     return _Applied(view, arrays, choosers[0][1] if are_adjacent else 0)
+
+
+def _fits(mask: tuple[int, ...], covered: tuple[int, ...]) -> bool:
+    """An empty axis of a mask fits any size, and chooses nothing."""
+    return all(own in (0, extent) for own, extent in zip(mask, covered))
 
 
 def _sliced(x: Tensor, axis: int, key: slice) -> Tensor:

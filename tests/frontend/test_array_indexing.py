@@ -229,3 +229,13 @@ def test_no_pass_changes_a_gather_a_scatter_or_a_scan():
         x[ow.asarray(ids)] = ow.exp(x[:, ow.asarray(np.arange(21)[::-1].copy())][:4]).cumsum(0).cumsum(1)
     array[ids] = np.exp(array[:4, ::-1]).cumsum(0).cumsum(1)
     np.testing.assert_allclose(x, array, rtol=1e-13)
+
+
+@pytest.mark.parametrize("shape", [(0,), (0, 3), (2, 0)])
+def test_an_empty_mask_fits_any_axis(shape):
+    array, mask = np.ones((2, 3)), np.zeros(shape, bool)
+    for key in (mask, ow.asarray(mask)):
+        x = ow.asarray(array)
+        assert x[key].shape == array[mask].shape
+        x[key] = 5
+        assert x.tolist() == array.tolist()
