@@ -147,6 +147,7 @@
   samples:
     - {self: [6, 5], offsets: {values: [4, 0, 9], dtype: int64}, values: [3], stride: [1], start: 2}
     - {self: [6, 5], offsets: {shape: [7], below: 3}, values: [7], stride: [0], start: 0, accumulate: true}
+    - {self: [6, 5], offsets: {shape: [7], below: 3}, values: [7], stride: [0], start: 0, accumulate: true, fold: max}
 
 - extends: opweave.index_fault
   oracle: none
@@ -161,6 +162,9 @@
     - {self: {values: [3, -4, -1], dtype: int64}, checked: {values: 0, dtype: int64}, size: [4]}
 
 - extends: opweave.fma
+  oracle: internal.fma
+
+- extends: prims.fma
   oracle: internal.fma
 
 - extends: opweave.contract

@@ -80,7 +80,8 @@ def strided(op: Operator, dtype: DType) -> None:
         raise NotApplicable("its result depends on its operand's strides")
     samples = _samples(op, dtype)
     for sample, found, expected in zip(samples, computed(samples, running.strided), computed(samples)):
-        require_repeated(sample, found, expected)
+        # Random numbers are drawn in the order of memory, as in PyTorch.
+        require_same(sample, found, expected)
 
 
 def _emptied(sample: Sample) -> Iterator[Sample]:

@@ -36,10 +36,12 @@ def gather(x: np.ndarray, offsets: np.ndarray, stride: Ints, start: int) -> np.n
     return x.ravel()[offsets + _positions(offsets.shape, stride, start)]
 
 
-def scatter(x: np.ndarray, offsets: np.ndarray, values: np.ndarray, stride: Ints, start: int, accumulate: bool) -> Any:
+def scatter(
+    x: np.ndarray, offsets: np.ndarray, values: np.ndarray, stride: Ints, start: int, accumulate: bool, fold: str
+) -> Any:
     flat, positions = x.flatten(), offsets + _positions(offsets.shape, stride, start)
     if accumulate:
-        np.add.at(flat, positions, values)
+        {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}[fold].at(flat, positions, values)
     else:
         flat[positions] = values
     return flat.reshape(x.shape)
