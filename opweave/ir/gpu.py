@@ -11,7 +11,7 @@ from typing import Self
 from xdsl.parser import Parser
 
 from opweave.ir.core import SIZE, Op, Property, element, require, type_of
-from opweave.ir.loops import LetOp, Loop, ScratchOp, StoreOp
+from opweave.ir.loops import Access, LetOp, LoadOp, Loop, ScratchOp, StoreOp
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Size
 from opweave.opset.primitives import REDUCTIONS
@@ -57,15 +57,22 @@ class CountOp(LetOp):
     name = "gpu.count"
 
 
-class GuardedStoreOp(StoreOp):
-    """A store by the lanes for which every expression in `when` is positive."""
+class Guarded(Access):
+    """An access by the lanes for which every expression in `when` is positive. The others load 0."""
 
-    name = "gpu.store"
     when = Property[tuple[Size, ...]](tuple, ())
 
     def check(self) -> None:
         super().check()
         require(all(isinstance(guard, SIZE) for guard in self.when), "'when' must list expressions")
+
+
+class GuardedLoadOp(Guarded, LoadOp):
+    name = "gpu.load"
+
+
+class GuardedStoreOp(Guarded, StoreOp):
+    name = "gpu.store"
 
 
 class AtomicOp(GuardedStoreOp):
@@ -168,6 +175,6 @@ class ReduceOp(Op):
 
 
 GPU_OPS: tuple[type[Op], ...] = (
-    *(GridOp, LaneLetOp, CountOp, GuardedStoreOp, AtomicOp, SharedOp, BarrierOp),
+    *(GridOp, LaneLetOp, CountOp, GuardedLoadOp, GuardedStoreOp, AtomicOp, SharedOp, BarrierOp),
     *(ExchangeOp, FoldLanesOp, ScanOp, ReduceOp),
 )

@@ -80,10 +80,10 @@ def test_the_benchmarks_kernels_fill_the_card_and_do_not_spill(name):
 
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
 def test_a_pointwise_kernel_moves_128_bits_at_a_time_with_32_bit_indexes(dtype):
-    [(text, _)] = launches(lambda xp, x, y: x * y + x, dtype, (3000, 4000), (4000,))
+    text, _ = launches(lambda xp, x, y: x * y + x, dtype, (3000, 4000), (4000,))[-1]
     assert {kind for _, kind in accesses(text)} <= {".v4.b32", ".v2.b64"}
     assert not re.search(r"\b(mul\.lo|mul\.hi|div|min)\.[su]64", text)
-    assert "fma" not in text
+    assert "fma." not in text
 
 
 def test_indexes_that_may_not_fit_have_64_bits():

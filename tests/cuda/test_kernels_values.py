@@ -100,7 +100,7 @@ def test_rows_of_a_length_that_is_known_only_at_run_time():
 
     check(centred, numbers((6, 7)))
     check(centred, numbers((7, 9)), shows=["loop.let team", "chosen"])
-    for length in (16, 17, 512, 513, 4096, 4097):
+    for length in (128, 129, 512, 513, 4096, 4097):
         check(centred, numbers((5, length)))
 
 

@@ -29,6 +29,8 @@ class Copier:
         self.lanes = 1
         # A store happens only where all of these are positive.
         self.guards: tuple[Size, ...] = ()
+        # The guards of iterations that may lie past their loop's end. A load that depends on one needs them too.
+        self.overshooting: dict[str, tuple[Size, ...]] = {}
         self._made: ChainMap[Any, Any] = ChainMap()
         self._per_lane = {LANE}
         self._names = {*kernel.symbol_names, *(op.variable for op in walk(kernel) if isinstance(op, Loop))}
@@ -134,6 +136,9 @@ class Copier:
         if isinstance(op, StoreOp) and self.guards and not isinstance(op.buffer.owner, ScratchOp):
             kind = kind if isinstance(op, gpu.GuardedStoreOp) else gpu.GuardedStoreOp
             properties["when"] = properties.get("when", ()) + self.guards
+        elif isinstance(op, LoadOp) and (names := symbols_of(properties["position"]) & self.overshooting.keys()):
+            kind = gpu.GuardedLoadOp
+            properties["when"] = tuple(guard for name in sorted(names) for guard in self.overshooting[name])
 
         if op.has_body:
             new = self.builder.add(kind, operands, types, Block(arg_types=types[: len(op.body.args)]), **properties)

@@ -14,14 +14,18 @@ from opweave.ir.loops import Access, LoadOp, Loop, StoreOp
 from opweave.opset.expr import Size, coefficient, exact_div, substitute, symbol, symbols_of
 from opweave.passes.cpu.costs import op_cost
 from opweave.passes.cuda.chains import Chain, uses_scratch
+from opweave.passes.traffic import elements
 
 THREADS = 256
 WIDEST_ACCESS = 16
+# Together they move a whole sector of float32.
+SMALLEST_SYMBOLIC_TEAM = 8
 # About as many threads as the largest cards run at once.
 FULL_CARD = 1 << 18
 
 _BYTES_PER_BUFFER, _BYTES_IN_ALL = 32, 64
 _REGISTERS_FOR_LOADS = 64
+_BROADCAST_RATIO = 16
 # The most lanes for a body up to each cost. More would only take registers and time to compile.
 _LANES_BY_COST = ((48, 32), (96, 16), (192, 8), (768, 4))
 _RUN, _PLACE = "_run", "_place"
@@ -60,7 +64,10 @@ def streams(chain: Chain) -> list[Access]:
 
 
 def widest_element(chains: Sequence[Chain]) -> int:
-    return max((op.moved.dtype.itemsize for chain in chains for op in streams(chain)), default=4)
+    """Of the large buffers. One that is broadcast stays in cache, and may be read in several accesses."""
+    buffers = [op.buffer for chain in chains for op in streams(chain)]
+    least = max(map(elements, buffers), default=0) // _BROADCAST_RATIO
+    return max((type_of(buffer).dtype.itemsize for buffer in buffers if elements(buffer) >= least), default=4)
 
 
 def run_length(chains: Sequence[Chain]) -> int:

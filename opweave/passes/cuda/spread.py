@@ -11,7 +11,7 @@ from opweave.ir.loops import LANE
 from opweave.opset.expr import Size, ceil_div, exact_div, floor_div, minimum, symbol
 from opweave.passes.cuda.chains import Chain
 from opweave.passes.cuda.copier import Copier
-from opweave.passes.cuda.layouts import Layout
+from opweave.passes.cuda.layouts import SMALLEST_SYMBOLIC_TEAM, Layout
 
 
 @dataclass
@@ -38,18 +38,30 @@ class Spread:
         copier, (length, runs) = self.copier, self.layout
         nth = copier.named("nth", floor_div(symbol(LANE), length)) if runs > 1 else 0
         place = copier.named("place", symbol(LANE) - length * nth) if length > 1 else 0
-        own = self.member * runs + nth if self.is_blocked else self.member + self.size * nth
-        stride = self.size * runs
+        own, stride = self._own(nth), self.size * runs
         is_ragged = self.runs != stride if is_only else exact_div(self.runs, stride) is None
-        if isinstance(self.runs, int) or not is_ragged:
+        if isinstance(self.runs, int) or not is_ragged or runs == 1:
             run, guards = copier.clamped("run", number * stride + own, self.runs, is_ragged)
         else:
-            # Counted from the start of the step, what differs between the lanes is small.
+            # Any lane may be past the end. Clamped, each would need an address of its own, in 64 bits.
             left = copier.named("left", minimum(stride, self.runs - number * stride), gpu.CountOp)
-            run, guards = copier.clamped("run", own, left, is_ragged)
-            run += number * stride
+            own = copier.named("own", own)
+            run = number * stride + own
+            guards = (left - own,)
+            copier.overshooting = {str(own): guards}
         with self._at(self.chain.indexes(run, length, place), guards, self.layout.lanes):
             yield guards
+        copier.overshooting = {}
+
+    def _own(self, nth: Size) -> Size:
+        """Which of a step's runs is this thread's `nth`."""
+        if self.is_blocked:
+            return self.member * self.layout.runs + nth
+        if isinstance(self.size, int):
+            return self.member + self.size * nth
+        # In groups of the smallest team, so that a thread's addresses differ by constants.
+        group = self.copier.named("group", floor_div(self.member, SMALLEST_SYMBOLIC_TEAM))
+        return self.member + SMALLEST_SYMBOLIC_TEAM * (group * (self.layout.runs - 1) + nth)
 
     @contextmanager
     def rest(self) -> Iterator[tuple[Size, ...]]:

@@ -13,7 +13,7 @@ from opweave.opset.expr import Size, coefficient, estimate, floor_div, minimum, 
 from opweave.opset.primitives import REDUCTIONS
 from opweave.passes.cuda import layouts
 from opweave.passes.cuda.chains import Chain, loops_in, uses_scratch
-from opweave.passes.cuda.layouts import FULL_CARD, THREADS, power_of_two_above
+from opweave.passes.cuda.layouts import FULL_CARD, SMALLEST_SYMBOLIC_TEAM, THREADS, power_of_two_above
 
 _NEGLIGIBLE_WORK = 1 << 16
 # Beyond this stride, every element costs a memory transaction of its own.
@@ -166,8 +166,8 @@ def _exceeds(count: Size, limit: int) -> Size:
 
 def _size_at_run_time(count: Size, lanes: int) -> Size:
     """The least power of two, up to a block, whose threads cover `count` iterations with `lanes` each."""
-    sizes = (1 << bit for bit in range(THREADS.bit_length() - 1))
-    return 1 + total(size * _exceeds(count, size * lanes) for size in sizes)
+    sizes = (1 << bit for bit in range(SMALLEST_SYMBOLIC_TEAM.bit_length() - 1, THREADS.bit_length() - 1))
+    return SMALLEST_SYMBOLIC_TEAM + total(size * _exceeds(count, size * lanes) for size in sizes)
 
 
 def reduction_work(items: Chain) -> int:

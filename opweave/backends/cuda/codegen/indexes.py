@@ -75,7 +75,10 @@ class Indexes:
             if high <= 0:
                 return constant(I1, 0)
             if low <= 0:
-                holds = self.f.compare("sgt", self.value(guard), 0)
+                # The guards of neighbouring lanes differ by a constant, and so share the rest.
+                fixed = terms_of(guard).get((), 0)
+                fixed = fixed if self.fits(fixed) else 0
+                holds = self.f.compare("sgt", self.value(guard - fixed), -fixed)
                 condition = self.f.binary("and", condition, holds) if condition else holds
         return condition
 

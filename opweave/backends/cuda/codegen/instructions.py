@@ -62,6 +62,15 @@ def _assembly(f: Function, kind: Type, text: str, constraints: str, *operands: V
     return f.call(kind, Value(kind, callee), *operands)
 
 
+def load_if(f: Function, condition: Value, pointer: Value, kind: Type, bits: int) -> Value:
+    """An element, or else 0."""
+    held = Type(f"i{max(bits, 16)}")
+    text, constraints = f"@$1 ld.global.u{bits} $0, [$2];", f"={_REGISTERS[max(bits, 16)]},b,l,0"
+    operands = condition, f.cast("ptrtoint", pointer, "i64"), constant(held, 0)
+    word = _assembly(f, held, text, constraints, *operands, effects=True)
+    return f.cast("bitcast", f.cast("trunc", word, f"i{bits}"), kind.scalar)
+
+
 def store_if(f: Function, condition: Value, pointer: Value, words: Sequence[Value], bits: int) -> None:
     """With a predicate. Given a branch, LLVM would move each lane's loads into it, and they would no longer overlap."""
     held = max(bits, 16)

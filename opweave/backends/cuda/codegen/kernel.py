@@ -244,6 +244,7 @@ _WRITERS: dict[type, Callable[..., Sequence[Lanes]]] = {
     gpu.GridOp: _KernelWriter.grid,
     gpu.CountOp: _KernelWriter.let,
     gpu.LaneLetOp: _KernelWriter.lane_let,
+    gpu.GuardedLoadOp: _KernelWriter.load,
     gpu.GuardedStoreOp: _KernelWriter.store,
     gpu.AtomicOp: _KernelWriter.atomic,
     gpu.SharedOp: _KernelWriter.shared,

@@ -41,7 +41,7 @@ class Transfer:
         self.count = product(type_of(access.buffer).shape)
         self.values = () if access.results else operands[0]
 
-        guards = list(access.when) if isinstance(access, gpu.GuardedStoreOp) else []
+        guards = list(access.when) if isinstance(access, gpu.Guarded) else []
         if access.active is not None:
             guards.append(access.active - symbol(LANE))
         positions, *conditions = (indexes.of_lanes(size, lanes) for size in (access.position, *guards))
@@ -122,6 +122,8 @@ class Transfer:
     def _read_if(self, pointer: Value, condition: Value | None, length: int) -> list[Value]:
         if condition is None:
             return self._read(pointer, length)
+        if length == 1 and pointer.type == instructions.GLOBAL:
+            return [instructions.load_if(self.f, condition, pointer, self.element, 8 * self.dtype.itemsize)]
         return self.f.choose(
             condition, lambda: self._read(pointer, length), lambda: [constant(self.element, 0)] * length
         )
