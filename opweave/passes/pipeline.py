@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from xdsl.passes import ModulePass
 
+from opweave.ir.stages import STAGES
 from opweave.passes.cpu.interleave_stores import InterleaveStores
 from opweave.passes.cpu.lower_folds import LowerFolds
 from opweave.passes.cpu.stream_memory import StreamMemory
@@ -20,6 +21,7 @@ from opweave.passes.cuda.lower_collectives import LowerCollectives
 from opweave.passes.cuda.map_to_grid import MapToGrid
 from opweave.passes.cuda.recompute_rows import RecomputeRows
 from opweave.passes.cuda.split_across_blocks import SplitAcrossBlocks
+from opweave.passes.cuda.split_scans import SplitScans
 from opweave.passes.cuda.stage_transposes import StageTransposes
 from opweave.passes.cuda.unorder_scatters import UnorderScatters
 from opweave.passes.decompose import Decompose
@@ -87,8 +89,8 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
 
 def cuda_pipeline(fast_math: bool = False, deterministic: bool = False) -> list[Scheduled]:
     tuned = {each.name: each for each in (SplitAcrossBlocks(), ExpandMath(keep_halves=True))}
-    return [
-        *(Scheduled(stage, tuned.get(shared.name, shared)) for stage, shared, _ in shared_passes(fast_math)),
+    own = [
+        Scheduled("prims", SplitScans(reassociate=fast_math)),
         Scheduled("loops", RecomputeRows()),
         Scheduled("loops", CarryScans()),
         Scheduled("loops", UnorderScatters(deterministic)),
@@ -98,13 +100,18 @@ def cuda_pipeline(fast_math: bool = False, deterministic: bool = False) -> list[
         Scheduled("loops", LowerFolds()),
         Scheduled("loops", ExpandRemainder()),
     ]
+    return _by_stage([Scheduled(stage, tuned.get(it.name, it)) for stage, it, _ in shared_passes(fast_math)] + own)
+
+
+def _by_stage(passes: list[Scheduled]) -> list[Scheduled]:
+    return sorted(passes, key=lambda entry: STAGES.index(entry.stage))
 
 
 def built_in_passes() -> list[Scheduled]:
     """Every pass of ours, in order, with its default options."""
     for_cpus = shared_passes(fast_math=True) + cpu_passes(Vectorize.vector_bits, Vectorize.registers)
     names = {entry.module_pass.name for entry in for_cpus}
-    return for_cpus + [entry for entry in cuda_pipeline() if entry.module_pass.name not in names]
+    return _by_stage(for_cpus + [entry for entry in cuda_pipeline() if entry.module_pass.name not in names])
 
 
 def without_fusion(passes: list[Scheduled]) -> list[Scheduled]:

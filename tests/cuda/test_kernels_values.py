@@ -1,14 +1,18 @@
 """Each form of kernel against NumPy, with ragged edges, and on a grid so small that every block goes round again."""
 
+from dataclasses import dataclass
+
 import ml_dtypes
 import numpy as np
 import pytest
+from xdsl.passes import ModulePass
 
 import opweave as ow
 from opweave.backends.cuda.device import launcher
 from opweave.ir.loops import kernels
 from opweave.ir.text import print_module
 from opweave.passes.running import run_passes
+from opweave.plugins import find
 from opweave.runtime import families
 from opweave.tools.observing import on_first_run, pipeline_of
 
@@ -131,6 +135,36 @@ def test_a_short_reduction_does_not_keep_a_long_loop_on_one_block():
     check(lambda xp, x, w: x * xp.sum(w), numbers(50003), numbers(100), shows=["piece"])
 
 
+def test_a_matrix_product():
+    check(lambda xp, a, b: a @ b, numbers((2, 37, 50)), numbers((50, 70), seed=1))
+
+
+def test_a_kept_row_that_holds_reductions_of_its_own():
+    def weighted(xp, q, k):
+        scores = xp.floor(xp.sqrt(abs(xp.sum(q[:, None, :] * k, axis=2))) / 0.3)
+        return scores - xp.max(scores, axis=1, keepdims=True)
+
+    check(weighted, numbers((5, 12)), numbers((40, 12), seed=1))
+
+
+def test_a_plugin_can_run_between_the_gpu_passes():
+    @dataclass(frozen=True)
+    class LargestForSum(ModulePass):
+        name = "largest-for-sum"
+        after = "map-to-grid"
+
+        def apply(self, ctx, module):
+            for op in find(module, "gpu.fold_lanes"):
+                op.kind = "max"
+            for op in find(module, "gpu.reduce"):
+                op.kinds = ("max",)
+
+    x = numbers((9, 100))
+    with ow.context(plugins=[LargestForSum]):
+        np.testing.assert_array_equal(ow.sum(ow.asarray(x), axis=1), x.max(axis=1))
+        np.testing.assert_array_equal(ow.sum(ow.asarray(x, device="cpu"), axis=1), x.sum(axis=1))
+
+
 def test_a_long_sum_stays_accurate():
     x = np.full(300_000, 0.1, np.float32)
     assert float(ow.sum(ow.asarray(x))) == pytest.approx(x.sum(dtype=np.float64), rel=3e-7)
@@ -144,6 +178,15 @@ def test_a_scan_of_floats_has_numpys_bits(shape, axis):
 @pytest.mark.parametrize("shape", [(2, 5001), (50, 100)], ids=str)
 def test_a_scan_of_integers(shape):
     check(lambda xp, x: xp.cumulative_sum(x, axis=1), numbers(shape, "int64"), shows=["in_order = false"])
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((33001,), 0), ((32768, 2), 0)], ids=str)
+def test_a_long_scan_of_integers_is_shared_by_blocks(shape, axis):
+    def scanned(xp, x):
+        return xp.cumulative_sum(x, axis=axis)
+
+    check(scanned, numbers(shape, "int64"), shows=[",4096"])
+    check(scanned, numbers((shape[0] // 8, *shape[1:]), "int64"), shows=["s0"])
 
 
 def test_a_scan_down_columns_of_what_a_row_was_reduced_to():

@@ -160,7 +160,8 @@ class TeamWriter:
         length = self.team.length if exact_div(op.stop, self.team.length) is not None else 1
         spread = Spread(copier, chain, layouts.streaming(chain, length), self.member, self.size, is_blocked=True)
         loop = self._steps(ForOp, spread.steps, op, [copier.value(op.operands[0])])
-        how = {"kind": step.primitive, "size": self.size, "in_order": must_keep_order(step, self.reassociate)}
+        in_order = must_keep_order(step.primitive, step.type.dtype, self.reassociate)
+        how = {"kind": step.primitive, "size": self.size, "in_order": in_order}
         # Lanes past the end spoil only the total after the last step, which nothing uses.
         with copier.inside(loop), spread.step(symbol(loop.variable)):
             for inner in ops_of(op.body)[:-1]:

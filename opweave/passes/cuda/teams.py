@@ -9,6 +9,7 @@ from opweave.ir import gpu
 from opweave.ir.core import Op
 from opweave.ir.loops import FoldOp, ForOp, Loop, ParallelOp
 from opweave.ir.prims import ElementwiseOp
+from opweave.opset.dtypes import DType
 from opweave.opset.expr import Size, coefficient, estimate, floor_div, minimum, symbols_of, total, upper_bound
 from opweave.opset.primitives import REDUCTIONS
 from opweave.passes.cuda import layouts
@@ -65,8 +66,9 @@ def scan_step(loop: Op) -> ElementwiseOp | None:
     return step if is_step and before.has_one_use() and step.operands[0] is before else None  # type: ignore[return-value,union-attr]
 
 
-def must_keep_order(step: ElementwiseOp, reassociate: bool) -> bool:
-    return step.type.dtype.is_float and step.primitive in ("add", "mul") and not reassociate
+def must_keep_order(kind: str, dtype: DType, reassociate: bool) -> bool:
+    """Whether a scan would give other bits in another order, and may not."""
+    return dtype.is_float and kind in ("add", "mul") and not reassociate
 
 
 def shared_loops(ops: Sequence[Op]) -> list[Chain]:
@@ -95,7 +97,7 @@ def choose_teams(items: Chain, reassociate: bool) -> list[tuple[Team, Size]]:
     longest, item_count = upper_bound(count), estimate(items.count)
     down_columns = _goes_down_columns(items, chains)
     if steps := [step for op in ops if (step := scan_step(op))]:
-        in_order = any(must_keep_order(step, reassociate) for step in steps)
+        in_order = any(must_keep_order(step.primitive, step.type.dtype, reassociate) for step in steps)
         most = gpu.WARP if in_order or item_count * gpu.WARP >= FULL_CARD // 8 else THREADS
         is_alone = down_columns and item_count >= _ENOUGH_COLUMNS_TO_SCAN
         size = 1 if is_alone else min(most, power_of_two_above((longest or FULL_CARD) // 8))
