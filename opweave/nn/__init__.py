@@ -19,6 +19,8 @@ from opweave.nn._activations import (
     softplus,
     tanh,
 )
+from opweave.nn._attention import scaled_dot_product_attention
+from opweave.nn._convolutions import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d
 from opweave.nn._layers import embedding, linear, one_hot
 from opweave.nn._losses import (
     binary_cross_entropy,
@@ -44,6 +46,7 @@ from opweave.nn._pooling import (
     max_pool2d,
     max_pool3d,
 )
+from opweave.nn._recurrent import gru, gru_cell, lstm, lstm_cell
 from opweave.nn._resizing import grid_sample, interpolate, pad
 
 __all__ = [
@@ -59,6 +62,12 @@ __all__ = [
     "batch_norm",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
     "cosine_similarity",
     "cross_entropy",
     "dropout",
@@ -68,6 +77,8 @@ __all__ = [
     "glu",
     "grid_sample",
     "group_norm",
+    "gru",
+    "gru_cell",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
@@ -77,6 +88,8 @@ __all__ = [
     "leaky_relu",
     "linear",
     "log_softmax",
+    "lstm",
+    "lstm_cell",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
@@ -89,6 +102,7 @@ __all__ = [
     "relu",
     "relu6",
     "rms_norm",
+    "scaled_dot_product_attention",
     "sigmoid",
     "silu",
     "smooth_l1_loss",

@@ -10,7 +10,7 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
 
 
-def _named(function: Callable[..., Any], rank: int) -> Callable[..., Any]:
+def named_for_rank(function: Callable[..., Any], rank: int) -> Callable[..., Any]:
     function.__name__ = function.__qualname__ = f"{function.__name__}{rank}d"
     return names_errors(function)
 
@@ -30,7 +30,7 @@ def _avg_pool(rank: int) -> Callable[..., Tensor]:
         geometry = (kernel_size, () if stride is None else stride, padding, ceil_mode)
         return call(f"aten.avg_pool{rank}d", input, *geometry, count_include_pad, **options)
 
-    return _named(avg_pool, rank)
+    return named_for_rank(avg_pool, rank)
 
 
 def _max_pool(rank: int) -> Callable[..., Any]:
@@ -48,7 +48,7 @@ def _max_pool(rank: int) -> Callable[..., Any]:
         results = call(f"aten.max_pool{rank}d_with_indices", input, *geometry)
         return results if return_indices else results[0]
 
-    return _named(max_pool, rank)
+    return named_for_rank(max_pool, rank)
 
 
 def _sizes(x: Tensor, sizes: Any) -> Any:
@@ -64,7 +64,7 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
         x = as_tensor(input)
         return call(f"aten.{'_' * (rank > 1)}adaptive_avg_pool{rank}d", x, _sizes(x, output_size))
 
-    return _named(adaptive_avg_pool, rank)
+    return named_for_rank(adaptive_avg_pool, rank)
 
 
 def _adaptive_max_pool(rank: int) -> Callable[..., Any]:
@@ -74,7 +74,7 @@ def _adaptive_max_pool(rank: int) -> Callable[..., Any]:
         results = call(f"aten.adaptive_max_pool{rank}d", x, _sizes(x, output_size))
         return results if return_indices else results[0]
 
-    return _named(adaptive_max_pool, rank)
+    return named_for_rank(adaptive_max_pool, rank)
 
 
 avg_pool1d, avg_pool2d, avg_pool3d = map(_avg_pool, (1, 2, 3))

@@ -41,7 +41,8 @@ def _argument(declared: Argument, value: Any) -> Any:
 
 
 def answer(sample: Sample) -> Results:
-    if sample.op.name == "aten.native_batch_norm_backward" and not sample.arrays[0].size:
+    divides_by_size = sample.op.name == "aten.native_batch_norm_backward" or "dot_product" in sample.op.name
+    if divides_by_size and not sample.arrays[0].size:
         raise ValueError("PyTorch would divide by zero, which ends the process")
     schema, given = sample.op.schema, sample.mapped(to_torch)
     overload = getattr(getattr(getattr(torch.ops, schema.namespace), schema.name), schema.overload or "default")
