@@ -186,7 +186,7 @@ def test_a_long_scan_of_integers_is_shared_by_blocks(shape, axis):
         return xp.cumulative_sum(x, axis=axis)
 
     check(scanned, numbers(shape, "int64"), shows=[",4096"])
-    check(scanned, numbers((shape[0] // 8, *shape[1:]), "int64"), shows=["s0"])
+    check(scanned, numbers((50, *shape[1:]), "int64"), shows=[",4096", "s0"] * (len(shape) == 1))
 
 
 def test_a_scan_down_columns_of_what_a_row_was_reduced_to():
@@ -202,6 +202,15 @@ def test_a_scatter_adds_every_value(dtype):
     base, index, values = numbers((20, 5), dtype), numbers(150, "int64"), numbers((150, 5), dtype, 1)
     result = scattered(base, index, values, accumulate=True)
     np.add.at(base, index, values)
+    np.testing.assert_array_equal(result, base)
+
+
+@pytest.mark.parametrize("dtype", ["uint32", "int64", "float32"])
+@pytest.mark.parametrize(("fold", "ufunc"), [("max", np.maximum), ("min", np.minimum), ("mul", np.multiply)])
+def test_a_scatter_folds_by_any_reduction(dtype, fold, ufunc):
+    base, index, values = numbers(10, dtype), abs(numbers(30, "int64")), numbers(30, dtype, 1)
+    result = ow.ops.opweave.scatter(*map(ow.asarray, (base, index, values)), (0,), 0, True, fold)
+    ufunc.at(base, index, values)
     np.testing.assert_array_equal(result, base)
 
 
