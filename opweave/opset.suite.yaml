@@ -177,6 +177,9 @@
 - extends: aten.hardtanh
   shape: activations.hardtanh_shape
 
+- extends: aten.copy
+  in_place: default
+
 # Flops
 
 - extends: aten._softmax
