@@ -8,16 +8,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from opweave.frontend.tensor_methods import TensorMethods
 from opweave.opset.dtypes import DType
 from opweave.opset.types import TensorType
 from opweave.runtime.nodes import Call, Node
 
 if TYPE_CHECKING:
     from opweave.frontend.keys import Key
-    from opweave.frontend.tensor_methods import TensorMethods
-else:
-    # `methods` adds them, most from opset.yaml. The stub of this name tells type checkers what they are.
-    TensorMethods = object
 
 
 class ViewStep(NamedTuple):

@@ -99,6 +99,9 @@ def _array(given: Any, dtype: DType, rng: np.random.Generator, has_zeros: bool) 
         values = np.asarray(spec["values"])
         if values.dtype.kind == "f" and dtype.numpy.kind in "biu":
             values = np.nan_to_num(values, nan=3, posinf=4, neginf=-4).astype(np.int64)
+            values = values if has_zeros or dtype.is_bool else np.where(values == 0, 2, values)
+        if "dtype" not in spec and dtype.numpy.kind == "u":
+            values = np.asarray(abs(values))
         return values.astype(dtype.numpy).reshape(spec.get("shape", values.shape))
     shape, low, high = tuple(spec["shape"]), float(spec.get("low", -3)), float(spec.get("high", 3))
     if "below" in spec:

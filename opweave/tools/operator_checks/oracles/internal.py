@@ -58,7 +58,8 @@ def contract(a: np.ndarray, b: np.ndarray, dim: Ints) -> np.ndarray:
 def windows(x: np.ndarray, size: Ints, stride: Ints, dilation: Ints) -> np.ndarray:
     spans = [(extent - 1) * gap + 1 for extent, gap in zip(size, dilation)]
     every = np.lib.stride_tricks.sliding_window_view(x, spans, tuple(range(-len(size), 0)))
-    return every[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
+    steps: tuple[Any, ...] = (..., *(slice(None, None, step) for step in (*stride, *dilation)))
+    return every[steps]
 
 
 def wrap_index(index: np.ndarray, checked: np.ndarray, size: Ints) -> np.ndarray:

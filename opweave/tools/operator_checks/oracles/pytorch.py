@@ -14,6 +14,8 @@ from opweave.tools.operator_checks.samples import Sample
 
 # By name, so that type checking the package neither needs PyTorch nor reads it.
 torch = import_module("torch")
+# For a tensor, that is. The others get a tensor of rank 0, which promotes alike beside any of a higher rank.
+_TAKE_NUMBERS = ("add", "sub", "mul", "div", "floor_divide")
 
 
 def to_torch(array: np.ndarray) -> Any:
@@ -30,12 +32,12 @@ def from_torch(value: Any) -> Any:
     return value.numpy(force=True).copy()
 
 
-def _argument(declared: Argument, value: Any) -> Any:
+def _argument(name: str, declared: Argument, value: Any) -> Any:
     if value is None:
         return None
     if declared.type.base in ("ScalarType", "MemoryFormat", "Layout"):
         return getattr(torch, str(value))
-    if declared.type.base == "Tensor" and isinstance(value, int | float | complex):
+    if declared.type.base == "Tensor" and isinstance(value, int | float | complex) and name not in _TAKE_NUMBERS:
         return torch.tensor(value)
     return value
 
@@ -46,5 +48,5 @@ def answer(sample: Sample) -> Results:
         raise ValueError("PyTorch would divide by zero, which ends the process")
     schema, given = sample.op.schema, sample.mapped(to_torch)
     overload = getattr(getattr(getattr(torch.ops, schema.namespace), schema.name), schema.overload or "default")
-    named = {it.name: _argument(it, given[it.name]) for it in schema.arguments if it.name in given}
+    named = {it.name: _argument(schema.name, it, given[it.name]) for it in schema.arguments if it.name in given}
     return list(map(from_torch, flattened(overload(**named))))
