@@ -889,6 +889,7 @@
 - schema: aten::index_put(Tensor self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor
   composite: gathers.index_put
   dissolves: true
+  in_place: default
   samples:
     - {self: [4, 5], indices: [{values: [2, -1], dtype: int64}], values: [5]}
     - {self: [4, 5], indices: [null, {shape: [7], below: 5}], values: [4, 7], accumulate: true}

@@ -550,7 +550,8 @@
 - schema: aten::bernoulli.p(Tensor self, float p, *, Generator? generator=None) -> Tensor
   tags: [random]
   composite: draws.bernoulli_with
-  out: none
+  out: float_out
+  in_place: float
   samples:
     - {self: [3, 4], p: 0.3}
   errors:

@@ -3,6 +3,7 @@
 - schema: aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor
   composite: attention.attention
   accepts: floats
+  out: none
   samples:
     - {query: [2, 3, 4], key: [2, 5, 4], value: [2, 5, 6], attn_mask: [3, 5], scale: 0.3}
     - {query: [1, 4, 3, 4], key: [1, 2, 5, 4], value: [1, 2, 5, 4], is_causal: true, enable_gqa: true}

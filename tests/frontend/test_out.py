@@ -97,12 +97,14 @@ def test_the_derived_schemas_are_those_of_aten():
         return [(it.name, it.type.base, it.type.is_list, it.keyword_only) for it in schema.arguments]
 
     for op in OPERATORS.values():
-        if op.schema.namespace != "aten" or op.is_view:
+        if op.schema.namespace != "aten" or any(it.type.alias for it in op.schema.returns):
             continue
         own = parameters(op.schema)
         for derived, name, wanted in (
             (forms.out_schema(op), op.schema.name, [*own, ("out", "Tensor", False, True)]),
             (forms.in_place_schema(op), f"{op.schema.name}_", own),
         ):
-            theirs = [it.overload for it in signatures(name) if parameters(it) == wanted]
+            theirs = [
+                it.overload for it in signatures(name) if parameters(it) == wanted and it.overload != "hacked_twin"
+            ]
             assert ([derived.overload] if derived else []) == theirs, f"{op}: state `out` or `in_place` in its entry"
