@@ -79,4 +79,8 @@ def __getattr__(name: str) -> Any:
         return _import_module(f"{__name__}.{name}")
     if name == "Library":
         return _import_module(f"{__name__}.frontend.library").Library
+    if name == "vmap":
+        return _import_module(f"{__name__}.frontend.vmap.transform").vmap
+    if name == "autocast":
+        return _import_module(f"{__name__}.frontend.autocast.block").autocast
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

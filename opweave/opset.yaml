@@ -23,6 +23,10 @@
 # dispatch       kernels by dispatch key or kind of device, in frontend/; `plain` runs below every key
 # fault          for a check, the rule that words the IndexError to raise when its rank-0 result is not zero
 # flops          the rule that counts its arithmetic, or none; pointwise, reduction and composite supply one
+# batching       its rule for `vmap`: `module.function` in frontend/vmap/, or a family: pointwise, reduction (both from
+#                the tag), along (works along `dim`), leading (takes leading axes as a batch), none (refuses).
+#                A composite inherits from its parts
+# autocast       the dtype of its operands under `autocast`: half (from the tag contraction), float32, widest, or none
 # promotion      common (default); float: integers become the default float; compare: gives bool;
 #                logical: works on bool
 # accepts        the dtypes of its first operand: any (default), numbers, floats, integers, or bits (bool and integers)

@@ -170,7 +170,7 @@ def package_stub(path: str) -> str:
     imports, body = [it for it in own if it.startswith("from")], [it for it in own if it.startswith("def")]
     imports += [f"from opweave import {name} as {name}" for name in ow._LAZY_MODULES]
     imports += ["from opweave.frontend.ops import ops as ops", "from opweave.opset.dtypes import DType"]
-    for name in sorted({*ow.__all__, "Library", "__version__", "__array_api_version__"} - {"ops"}):
+    for name in sorted({*ow.__all__, "Library", "autocast", "vmap", "__version__", "__array_api_version__"} - {"ops"}):
         value = getattr(ow, name)
         module = getattr(value, "__module__", None)
         if isinstance(value, DType) or not callable(value):

@@ -55,9 +55,13 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: 
     if natural.is_complex or (wanted and wanted.is_complex):
         from opweave.frontend.complex import arrays
 
-        return arrays.copied_from(array, wanted or natural, device)
-    layout = tensor_type(wanted or natural, array.shape, device)
-    return storage.new_base(leaf(layout, memory.copied_from(array, layout)))
+        tensor = arrays.copied_from(array, wanted or natural, device)
+    else:
+        layout = tensor_type(wanted or natural, array.shape, device)
+        tensor = storage.new_base(leaf(layout, memory.copied_from(array, layout)))
+    for key in reversed(active.get().keys):
+        tensor = key.created(tensor)
+    return tensor
 
 
 def host_device() -> str:

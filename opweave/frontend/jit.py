@@ -37,13 +37,13 @@ def jit(function: Function) -> Function:
     @functools.wraps(function)
     def jitted(*args: Any, **kwargs: Any) -> Any:
         scope = active.get()
-        # A key that is switched on must see each call, which a replay would skip.
-        if scope.tracer or scope.keys:
+        # Most keys that are switched on must see each call, which a replay would skip.
+        if scope.tracer or (scope.keys and not all(key.is_replayable for key in scope.keys)):
             return function(*args, **kwargs)
         while (described := _describe(args, kwargs)) is None:
             args, kwargs = trees.map_leaves(lambda x: asarray(x) if isinstance(x, np.ndarray) else x, (args, kwargs))
         signature, inputs = described
-        signature.append(scope.settings)
+        signature += scope.settings, scope.keys
         try:
             candidates = traces.get(key := tuple(signature)) or traces.remember(key, [])
         except TypeError as error:

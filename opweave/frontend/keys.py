@@ -35,6 +35,9 @@ def fallthrough(*arguments: Any) -> Any:
 class Key:
     """Its kernel for an operator is `op.kernels[name]`, and `fallback` serves the operators that have none."""
 
+    # Whether what it does while switched on shows in the recorded calls alone, so that `jit` may skip it on a replay.
+    is_replayable = False
+
     def __init__(self, name: str, priority: float, fallback: Fallback | None = None) -> None:
         self.name = name
         self.priority = priority
@@ -45,6 +48,14 @@ class Key:
 
     def refusal(self, op: Operator) -> Exception:
         return NotImplementedError(f"{op} has no kernel for the dispatch key {self.name!r}, which has no fallback")
+
+    def created(self, tensor: Tensor) -> Tensor:
+        """What stands for a tensor that is made from data, by no operator, while this key is switched on."""
+        return tensor
+
+    def has_values(self, tensor: Tensor) -> bool:
+        """Whether a tensor that this key wraps has one set of values to show."""
+        return all(map(has_values, tensor._link.parts))  # type: ignore[union-attr]
 
     def snapshot(self, tensor: Tensor) -> np.ndarray:
         """The values of a tensor that this key wraps."""
@@ -72,6 +83,10 @@ _levels = itertools.count(FIRST_LEVEL + 1)
 def next_level() -> int:
     """The priority of a transform that starts now, which is above those of the transforms that it runs inside."""
     return next(_levels)
+
+
+def has_values(tensor: Any) -> bool:
+    return not is_wrapped(tensor) or tensor._link.key.has_values(tensor)
 
 
 def by_priority(keys: Iterable[Key]) -> tuple[Key, ...]:

@@ -27,6 +27,7 @@ from opweave.frontend import (
 from opweave.frontend.arguments import as_integer, as_integers, is_operand, public
 from opweave.frontend.conversion import snapshot
 from opweave.frontend.dispatcher import call, dispatch
+from opweave.frontend.keys import has_values
 from opweave.frontend.numpy_protocols import array_function, array_ufunc
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
@@ -231,8 +232,8 @@ class _Methods:
 
     def __repr__(self: Any) -> str:
         device = "" if self.device == "cpu" else f", device={self.device!r}"
-        if active.get().tracer or self.device == META:
-            values = "..." if self.device == META else "<traced>"
+        if active.get().tracer or self.device == META or not has_values(self):
+            values = "..." if self.device == META else "<traced>" if has_values(self) else "<mapped>"
             return f"Tensor({values}, shape={self.shape}, dtype={self.dtype}{device})"
         values = np.array2string(snapshot(self), separator=", ", prefix="Tensor(")
         shape = f", shape={self.shape}" if not 0 < self.size <= np.get_printoptions()["threshold"] else ""
@@ -242,7 +243,7 @@ class _Methods:
         if spec:
             return format(self.item(), spec)
         # So that f"{loss}" is the number, as it is in NumPy and PyTorch.
-        return repr(self) if self.ndim or active.get().tracer else str(snapshot(self))
+        return repr(self) if self.ndim or active.get().tracer or not has_values(self) else str(snapshot(self))
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         array = snapshot(self)

@@ -100,7 +100,7 @@ class Trace:
         tracer = _Tracer(inputs.bases)
         passed: list[Tensor] = []
         args, kwargs = trees.map_parts(_substitutor(inputs, tracer, self.tape, passed), (args, kwargs))
-        token = active.set(Scope(active.get().settings, tracer))
+        token = active.set(Scope(active.get().settings, tracer, active.get().keys))
         try:
             result = function(*args, **kwargs)
         finally:

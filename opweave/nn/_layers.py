@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from opweave.frontend.arguments import as_integer, as_tensor, names_errors
+from opweave.frontend.autocast import policies
+from opweave.frontend.autocast.key import with_policy
 from opweave.frontend.composites.operands import as_labels, checked_below
 from opweave.frontend.creation import arange
 from opweave.frontend.dispatcher import call
@@ -13,6 +15,7 @@ from opweave.opset import dtypes
 
 
 @names_errors
+@with_policy(policies.half)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`."""
     weight = as_tensor(weight)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from opweave.frontend.arguments import as_integer, as_tensor, names_errors
+from opweave.frontend.autocast import policies
+from opweave.frontend.autocast.key import with_policy
 from opweave.frontend.composites.operands import as_floats, as_labels, check_shape, checked_below, rounded_like, widened
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import expand_dims, reshape, squeeze
@@ -28,6 +30,7 @@ def _reduced(losses: Any, reduction: str, weights: Any = None) -> Tensor:
 
 
 @names_errors
+@with_policy(policies.float32)
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -49,6 +52,7 @@ def _weighted_loss(losses: Tensor, weight: Tensor | None, reduction: str) -> Ten
 
 
 @names_errors
+@with_policy(policies.float32)
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -63,6 +67,7 @@ def l1_loss(
 
 
 @names_errors
+@with_policy(policies.float32)
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -91,6 +96,7 @@ def _binary_loss(
 
 
 @names_errors
+@with_policy(policies.float32)
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -106,6 +112,7 @@ def binary_cross_entropy(
 
 
 @names_errors
+@with_policy(policies.float32)
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -156,6 +163,7 @@ def _label_loss(
 
 
 @names_errors
+@with_policy(policies.float32)
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -170,6 +178,7 @@ def nll_loss(
 
 
 @names_errors
+@with_policy(policies.float32)
 def cross_entropy(
     input: Tensor,
     target: Tensor,

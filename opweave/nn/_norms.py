@@ -6,6 +6,8 @@ import math
 from typing import Any
 
 from opweave.frontend.arguments import as_integers, as_tensor, names_errors
+from opweave.frontend.autocast import policies
+from opweave.frontend.autocast.key import with_policy
 from opweave.frontend.composites.norms import last_axes
 from opweave.frontend.composites.operands import as_floats, rounded_like, widened
 from opweave.frontend.data_types import finfo
@@ -66,6 +68,7 @@ def layer_norm(
 
 
 @names_errors
+@with_policy(policies.float32)
 def rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
     """The input divided by its root mean square over its last axes, then scaled."""
     wide, weight = widened(x := as_floats(input)), None if weight is None else as_tensor(weight)
@@ -87,6 +90,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: Any = 1, eps: float = 1e-12, o
 
 
 @names_errors
+@with_policy(policies.float32)
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between the vectors along `dim`."""
     a, b = broadcast_arrays(as_floats(x1), as_floats(x2))

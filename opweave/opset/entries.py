@@ -35,7 +35,12 @@ RULE_PACKAGES = {
     "flops": "opweave.opset",
     "composite": "opweave.frontend.composites",
     "dispatch": "opweave.frontend",
+    "batching": "opweave.frontend.vmap",
+    "autocast": "opweave.frontend.autocast.policies",
 }
+# Batching rules and autocast policies that any entry can name by one word.
+_BATCHING_FAMILIES = ("pointwise", "reduction", "along", "leading", "none")
+_AUTOCAST_POLICIES = ("half", "float32", "widest", "none")
 
 
 class OpsetError(ValueError):
@@ -96,6 +101,7 @@ def _operator(fields: dict[str, Any], find_rule: FindRule, origin: str | None) -
     fields["kernels"] = {key: rule("dispatch", given) for key, given in fields.pop("dispatch", {}).items()}
     if fields.get("flops") == "none":
         fields["flops"] = built_in_rule("flops", "flops.nothing")
+    _supply_transform_rules(fields, tags, names)
     fields |= {field: rule(field, fields[field]) for field in RULE_PACKAGES if field in fields}
     if "primitive" in fields:
         if "decomposition" in fields:
@@ -107,6 +113,21 @@ def _operator(fields: dict[str, Any], find_rule: FindRule, origin: str | None) -
         if isinstance(fields.get(variant), str):
             fields[variant] = [fields[variant]]
     return Operator(**fields, origin=origin)
+
+
+def _supply_transform_rules(fields: dict[str, Any], tags: frozenset[str], names: set[str]) -> None:
+    """The rules of `vmap` and `autocast` that follow from tags, or are named by one word."""
+    if "pointwise" in tags and ("composite" not in fields or "derivative" in fields):
+        fields.setdefault("batching", "pointwise")
+    elif "reduction" in tags and "dim" in names and "shape" in fields:
+        fields.setdefault("batching", "reduction")
+    if "contraction" in tags:
+        fields.setdefault("autocast", "half")
+    if fields.get("batching") in _BATCHING_FAMILIES:
+        fields["batching"] = built_in_rule("batching", f"rules.{fields['batching']}")
+    if isinstance(policy := fields.get("autocast"), str):
+        _check_known("autocast policy", [policy], set(_AUTOCAST_POLICIES))
+        fields["autocast"] = built_in_rule("autocast", policy)
 
 
 def _check_rules(fields: dict[str, Any], tags: frozenset[str], may_lack: bool) -> None:

@@ -65,6 +65,7 @@ def lacking(op: Operator) -> dict[str, str]:
             is_computed or op.composite or PLAIN in op.kernels,
             f"it runs only where it has a kernel: {', '.join(op.kernels) or 'nowhere'}",
         ),
+        "batching": (op.batching or op.composite or not op.origin, "vmap raises on it"),
         "flops": (has_flops, "FlopCounter raises on it"),
         "samples": (any(True for _ in specs_of(op)) or "write" in op.tags, "nothing is checked"),
         "oracle": (op.oracle or op.schema.namespace in ("aten", "prims"), "its values are compared only with its own"),

@@ -23,6 +23,7 @@ from opweave.tools.operator_checks.answers import answer_if_any, require_repeate
 from opweave.tools.operator_checks.oracles import oracle_of
 from opweave.tools.operator_checks.running import called, calling, computed, flattened, read
 from opweave.tools.operator_checks.samples import Sample, sample_from, samples_of, usual_dtype
+from opweave.tools.operator_checks.transforms import autocast, vmap
 from opweave.tools.operator_checks.verdicts import Failed, NotApplicable, require_types, require_values, type_text
 
 Check = Callable[[Operator, DType], None]
@@ -201,4 +202,4 @@ def each_dtype(op: Operator, dtype: DType) -> None:
         raise NotApplicable(f"its oracle has no answer for {dtype}")
 
 
-CHECKS: list[Check] = [oracle, meta, fused, strided, empty, aliasing, out, in_place, errors, each_dtype]
+CHECKS: list[Check] = [oracle, meta, fused, strided, empty, aliasing, out, in_place, errors, vmap, autocast, each_dtype]

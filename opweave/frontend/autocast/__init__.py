@@ -1,0 +1,1 @@
+"""`ow.autocast`: a dispatch key that converts operands by the policy in each entry."""
