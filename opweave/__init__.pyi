@@ -15,6 +15,7 @@ from opweave import fft as fft
 from opweave import linalg as linalg
 from opweave import nn as nn
 from opweave import random as random
+from opweave.frontend.autocast.block import autocast as autocast
 from opweave.frontend.complex_parts import angle as angle
 from opweave.frontend.complex_parts import conj as conj
 from opweave.frontend.complex_parts import imag as imag
@@ -87,6 +88,7 @@ from opweave.frontend.sorting import sort as sort
 from opweave.frontend.sorting import topk as topk
 from opweave.frontend.storage import evaluate as evaluate
 from opweave.frontend.tensor import Tensor as Tensor
+from opweave.frontend.vmap.transform import vmap as vmap
 from opweave.opset.dtypes import DType
 from opweave.runtime.settings import context as context
 from opweave.tools.explain.profile import Profile
