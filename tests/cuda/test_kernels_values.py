@@ -135,6 +135,15 @@ def test_a_short_reduction_does_not_keep_a_long_loop_on_one_block():
     check(lambda xp, x, w: x * xp.sum(w), numbers(50003), numbers(100), shows=["piece"])
 
 
+def test_a_short_loop_around_long_ones_is_not_the_one_that_is_shared():
+    def centred(xp, x):
+        lowered = x - xp.min(x, axis=(1, 2), keepdims=True)
+        return lowered - xp.sum(lowered, axis=2, keepdims=True)
+
+    check(centred, numbers((9, 6, 1500)), shows=['(kinds = ["min"], size', '(kinds = ["add"], size'])
+    check(lambda xp, x: xp.max(xp.sum(x, axis=2), axis=1), numbers((9, 6, 700)))
+
+
 def test_a_matrix_product():
     check(lambda xp, a, b: a @ b, numbers((2, 37, 50)), numbers((50, 70), seed=1))
 

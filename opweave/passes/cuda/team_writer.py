@@ -16,7 +16,7 @@ from opweave.passes.cuda.chains import Chain, loops_in, uses_scratch
 from opweave.passes.cuda.copier import Copier
 from opweave.passes.cuda.layouts import Layout
 from opweave.passes.cuda.spread import Spread
-from opweave.passes.cuda.teams import Team, must_keep_order, reduction_work, scan_step, shared_loops
+from opweave.passes.cuda.teams import Team, is_shared, must_keep_order, reduction_work, scan_step, shared_loops
 
 _LEAST_PIECE = 8192
 
@@ -61,6 +61,8 @@ class TeamWriter:
         others = [loop for loop in loops if not isinstance(loop, FoldOp)]
         if len(others) != 1 or not isinstance(others[0], ParallelOp) or uses_scratch(self.items.ops()):
             return 1
+        if not is_shared(others[0]):
+            return 1
         chain, least = Chain.starting_at(others[0]), max(_LEAST_PIECE, 4 * reduction_work(self.items))
         each = sum(estimate(loop.stop) for loop in loops_in(chain.loops[-1].body)) or 1
         is_a_row = any(it.count == chain.count for it in shared_loops([op for op in loops if op is not others[0]]))
@@ -88,7 +90,9 @@ class TeamWriter:
 
     def _copy(self, op: Op) -> None:
         self.builder.location = op.location
-        if isinstance(op, ParallelOp):
+        if isinstance(op, Loop) and not is_shared(op):
+            self._together(op)
+        elif isinstance(op, ParallelOp):
             with self.copier.repeating(op, 0 if op is self.cut else self.piece):
                 self._parallel(op)
         elif isinstance(op, FoldOp):
@@ -96,8 +100,6 @@ class TeamWriter:
                 self._fold(op)
         elif isinstance(op, ForOp) and (step := scan_step(op)):
             self._scan(op, step)
-        elif isinstance(op, ForOp):
-            self._in_order(op)
         else:
             with self.copier.repeating(op, self.member + self.piece):
                 self.copier.copy(op)
@@ -173,11 +175,11 @@ class TeamWriter:
                     copier.copy(inner)
             self.builder.add(YieldOp, scan.results[1:])
 
-    def _in_order(self, op: ForOp) -> None:
+    def _together(self, op: Loop) -> None:
         copier, carried = self.copier, list(map(self.copier.value, op.operands))
         body = Block(arg_types=op.body.arg_types)
-        loop = self.builder.add(ForOp, carried, op.result_types, body, variable=op.variable, stop=copier.size(op.stop))
-        if self.size != 1:
+        loop = self.builder.add(type(op), carried, op.result_types, body, **op.values | {"stop": copier.size(op.stop)})
+        if self.size != 1 and isinstance(op, ForOp):
             body.add_op(gpu.BarrierOp.make((), (), None, op.location))
         copier.copy_body(op, loop, self._copy, copier.value)
         copier.values.update(zip(op.results, loop.results))

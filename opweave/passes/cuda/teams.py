@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opweave.ir import gpu
 from opweave.ir.core import Op
-from opweave.ir.loops import FoldOp, ForOp, Loop, ParallelOp
+from opweave.ir.loops import FoldOp, ForOp, Loop
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Size, coefficient, estimate, floor_div, minimum, symbols_of, total, upper_bound
@@ -71,14 +71,22 @@ def must_keep_order(kind: str, dtype: DType, reassociate: bool) -> bool:
     return dtype.is_float and kind in ("add", "mul") and not reassociate
 
 
+def is_shared(loop: Loop) -> bool:
+    """Whether a team shares the loop's iterations. It runs any other loop together, and shares those inside."""
+    if isinstance(loop, ForOp):
+        return scan_step(loop) is not None
+    chain = Chain.starting_at(loop)
+    inside = [op for op in chain.ops() if isinstance(op, Loop)]
+    if not isinstance(chain.count, int) or any(isinstance(op, ForOp) for op in inside):
+        return True
+    return chain.count >= min(THREADS, max((estimate(op.stop) for op in inside), default=0))
+
+
 def shared_loops(ops: Sequence[Op]) -> list[Chain]:
-    """The loops among `ops` whose iterations a team shares. It runs any other together, and shares those inside."""
     chains = []
     for op in ops:
-        if isinstance(op, FoldOp | ParallelOp) or scan_step(op):
-            chains.append(Chain.starting_at(op))  # type: ignore[arg-type]
-        elif isinstance(op, ForOp):
-            chains += shared_loops(loops_in(op.body))
+        if isinstance(op, Loop):
+            chains += [Chain.starting_at(op)] if is_shared(op) else shared_loops(loops_in(op.body))
     return chains
 
 
