@@ -22,7 +22,18 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
-_LAZY_MODULES = ("dispatch", "fft", "linalg", "nn", "random")
+_LAZY_MODULES = ("autograd", "dispatch", "fft", "linalg", "nn", "optim", "random")
+# Each with its module in the front end.
+_LAZY_NAMES = {
+    "Library": "library",
+    "autocast": "autocast.block",
+    "checkpoint": "autograd.checkpoint",
+    "custom_vjp": "autograd.custom",
+    "vmap": "vmap.transform",
+    **dict.fromkeys(("enable_grad", "is_grad_enabled", "no_grad"), "autograd.leaves"),
+    **dict.fromkeys(("grad", "jvp", "value_and_grad", "vjp"), "autograd.transforms"),
+    **dict.fromkeys(("hessian", "jacfwd", "jacrev"), "autograd.jacobians"),
+}
 
 _names = array_api_names()
 globals().update(_names)
@@ -77,10 +88,6 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that programs without it start no slower.
     if name in _LAZY_MODULES:
         return _import_module(f"{__name__}.{name}")
-    if name == "Library":
-        return _import_module(f"{__name__}.frontend.library").Library
-    if name == "vmap":
-        return _import_module(f"{__name__}.frontend.vmap.transform").vmap
-    if name == "autocast":
-        return _import_module(f"{__name__}.frontend.autocast.block").autocast
+    if name in _LAZY_NAMES:
+        return globals().setdefault(name, getattr(_import_module(f"{__name__}.frontend.{_LAZY_NAMES[name]}"), name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

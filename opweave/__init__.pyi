@@ -10,12 +10,26 @@ from typing import Any, TypeAlias
 import numpy.typing
 
 import opweave.frontend.inspection
+from opweave import autograd as autograd
 from opweave import dispatch as dispatch
 from opweave import fft as fft
 from opweave import linalg as linalg
 from opweave import nn as nn
+from opweave import optim as optim
 from opweave import random as random
 from opweave.frontend.autocast.block import autocast as autocast
+from opweave.frontend.autograd.checkpoint import checkpoint as checkpoint
+from opweave.frontend.autograd.custom import custom_vjp as custom_vjp
+from opweave.frontend.autograd.jacobians import hessian as hessian
+from opweave.frontend.autograd.jacobians import jacfwd as jacfwd
+from opweave.frontend.autograd.jacobians import jacrev as jacrev
+from opweave.frontend.autograd.leaves import enable_grad as enable_grad
+from opweave.frontend.autograd.leaves import is_grad_enabled as is_grad_enabled
+from opweave.frontend.autograd.leaves import no_grad as no_grad
+from opweave.frontend.autograd.transforms import grad as grad
+from opweave.frontend.autograd.transforms import jvp as jvp
+from opweave.frontend.autograd.transforms import value_and_grad as value_and_grad
+from opweave.frontend.autograd.transforms import vjp as vjp
 from opweave.frontend.complex_parts import angle as angle
 from opweave.frontend.complex_parts import conj as conj
 from opweave.frontend.complex_parts import imag as imag

@@ -114,8 +114,9 @@ def members() -> Iterator[tuple[str, str]]:
             yield name, text.replace(":\n", ":  # type: ignore[override]\n", 1) if is_override else text
     for name, member in methods.written_members().items():
         if isinstance(member, property):
-            getter = f"@property\ndef {name}(self) -> Tensor: ..."
-            yield name, getter + f"\n@{name}.setter\ndef {name}(self, value: Operand) -> None: ..." * bool(member.fset)
+            kind = member.fget.__annotations__.get("return", "Tensor")
+            getter = f"@property\ndef {name}(self) -> {kind}: ..."
+            yield name, getter + f"\n@{name}.setter\ndef {name}(self, value: Any) -> None: ..." * bool(member.fset)
         elif inspect.isfunction(member):
             yield name, written(name, member)
     yield "__hash__", "def __hash__(self) -> int: ..."
@@ -170,7 +171,7 @@ def package_stub(path: str) -> str:
     imports, body = [it for it in own if it.startswith("from")], [it for it in own if it.startswith("def")]
     imports += [f"from opweave import {name} as {name}" for name in ow._LAZY_MODULES]
     imports += ["from opweave.frontend.ops import ops as ops", "from opweave.opset.dtypes import DType"]
-    for name in sorted({*ow.__all__, "Library", "autocast", "vmap", "__version__", "__array_api_version__"} - {"ops"}):
+    for name in sorted({*ow.__all__, *ow._LAZY_NAMES, "__version__", "__array_api_version__"} - {"ops"}):
         value = getattr(ow, name)
         module = getattr(value, "__module__", None)
         if isinstance(value, DType) or not callable(value):

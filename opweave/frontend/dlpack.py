@@ -39,6 +39,12 @@ def to_capsule(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
+    if is_wrapped(tensor):
+        from opweave.frontend.autograd.variables import bare
+
+        if tensor.requires_grad:
+            raise BufferError("__dlpack__: this tensor requires a gradient; use tensor.detach()")
+        tensor = bare(tensor)
     if _is_stored_with_other_signs(tensor):
         if copy is False:
             raise BufferError("__dlpack__: a conjugate view needs a copy, and copy=False forbids it")

@@ -11,7 +11,7 @@ from opweave.frontend.array_indexing import Selection, as_index_array, is_mask, 
 from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import call
 from opweave.frontend.keys import is_keyed
-from opweave.frontend.tensor import Tensor, alias_of, linked
+from opweave.frontend.tensor import Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.writes import conformed, write
 from opweave.runtime.settings import active
 
@@ -78,6 +78,10 @@ def index_put(x: Tensor, indices: Any, values: Any, accumulate: bool = False) ->
 def set_item(x: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
     entries = _entries(key)
     keyed = is_keyed(x, value, *entries)
+    if is_wrapped(x) and is_wrapped(value):
+        from opweave.frontend.autograd import mutation
+
+        mutation.prepare(x, value)
     target = x if keyed else _at_known_offset(x, entries)
     view, arrays, _ = applied = _apply(target, entries)
     if not arrays:

@@ -12,7 +12,7 @@ from opweave.frontend import trees
 from opweave.frontend.conversion import asarray
 from opweave.frontend.memos import new_memo
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
-from opweave.frontend.trace import Inputs, Trace
+from opweave.frontend.trace import Inputs, MeetsTracked, Trace
 from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.settings import active
 
@@ -33,13 +33,17 @@ def jit(function: Function) -> Function:
     if not callable(function):
         raise TypeError(f"jit: expected a function, not {type(function).__name__}")
     traces: BoundedCache[tuple[Any, ...], list[Trace]] = new_memo(_MOST_SIGNATURES)
+    with_gradients: Callable[..., Any] | None = None
 
     @functools.wraps(function)
     def jitted(*args: Any, **kwargs: Any) -> Any:
+        nonlocal with_gradients
         scope = active.get()
         # Most keys that are switched on must see each call, which a replay would skip.
         if scope.tracer or (scope.keys and not all(key.is_replayable for key in scope.keys)):
             return function(*args, **kwargs)
+        if with_gradients:
+            return with_gradients(args, kwargs)
         while (described := _describe(args, kwargs)) is None:
             args, kwargs = trees.map_leaves(lambda x: asarray(x) if isinstance(x, np.ndarray) else x, (args, kwargs))
         signature, inputs = described
@@ -52,7 +56,13 @@ def jit(function: Function) -> Function:
             if (numbers := trace.accepts(inputs)) is not None:
                 break
         else:
-            trace = Trace(function, args, kwargs, inputs)
+            try:
+                trace = Trace(function, args, kwargs, inputs)
+            except MeetsTracked:
+                from opweave.frontend.autograd.replay import Replayer
+
+                with_gradients = Replayer(function)
+                return jitted(*args, **kwargs)
             candidates[:] = [trace, *candidates[: _MOST_TRACES_OF_A_SIGNATURE - 1]]
             numbers = trace.accepts(inputs) or []
         if trace.written and trace.writes_aliased_memory(inputs):
@@ -60,6 +70,10 @@ def jit(function: Function) -> Function:
         return trace.replay(inputs, numbers)
 
     return jitted  # type: ignore[return-value]
+
+
+def signature_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
+    return None if (described := _describe(args, kwargs)) is None else tuple(described[0])
 
 
 def _describe(args: tuple[Any, ...], kwargs: dict[str, Any], nested: bool = False) -> tuple[list[Any], Inputs] | None:

@@ -27,6 +27,7 @@ from opweave.frontend import (
 from opweave.frontend.arguments import as_integer, as_integers, is_operand, public
 from opweave.frontend.conversion import snapshot
 from opweave.frontend.dispatcher import call, dispatch
+from opweave.frontend.gradient_methods import GradientMethods
 from opweave.frontend.keys import has_values
 from opweave.frontend.numpy_protocols import array_function, array_ufunc
 from opweave.frontend.tensor import Tensor
@@ -73,7 +74,7 @@ def _element(x: Tensor, conversion: str) -> Any:
     return snapshot(x).item()
 
 
-class _Methods:
+class _Methods(GradientMethods):
     """What `Tensor` has besides its properties and the declared methods."""
 
     index_put_ = indexing.index_put
@@ -174,6 +175,10 @@ class _Methods:
         return snapshot(self)
 
     def to_device(self: Any, device: str, /, *, stream: None = None) -> Tensor:
+        if self.requires_grad and check_device(device) != self.device:
+            from opweave.frontend.autograd.devices import Moved
+
+            return Moved.apply(self, device)
         if device == META != self.device:
             return call("aten.full", self.shape, 0, dtype=self.dtype, device=META)
         return self if check_device(device) == self.device else conversion.asarray(snapshot(self), device=device)
@@ -262,7 +267,11 @@ class _Methods:
 
 
 def written_members() -> dict[str, Any]:
-    return {name: it for name, it in vars(_Methods).items() if isinstance(it, property) or callable(it)}
+    return {
+        name: it
+        for name, it in (vars(GradientMethods) | vars(_Methods)).items()
+        if isinstance(it, property) or callable(it)
+    }
 
 
 def install() -> None:

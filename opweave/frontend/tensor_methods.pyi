@@ -262,6 +262,10 @@ class TensorMethods:
         """Calls `aten.atanh`."""
     def atanh_(self, /) -> Tensor:
         """Calls `aten.atanh`."""
+    def backward(
+        self, gradient: Tensor | None = ..., retain_graph: bool | None = ..., create_graph: bool = ...
+    ) -> None:
+        """Add the gradient of this scalar to `.grad` of each leaf that it depends on."""
     def bitwise_and(self, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
         """Calls `aten.bitwise_and.Tensor`."""
     def bitwise_and_(self, other: Operand, /) -> Tensor:
@@ -320,6 +324,8 @@ class TensorMethods:
         """Calls `aten.cumprod`."""
     def cumsum(self, dim: int, *, dtype: Any | None = ...) -> Tensor:
         """Calls `aten.cumsum`."""
+    def detach(self) -> Tensor:
+        """A view that gradients do not flow through."""
     def div(self, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
         """Calls `aten.div.Tensor`."""
     def div_(self, other: Operand, /) -> Tensor:
@@ -366,6 +372,10 @@ class TensorMethods:
         """Calls `aten.ge.Tensor`."""
     def ge_(self, other: Operand, /) -> Tensor:
         """Calls `aten.ge.Tensor`."""
+    @property
+    def grad(self) -> Tensor | None: ...
+    @grad.setter
+    def grad(self, value: Any) -> None: ...
     def gt(self, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
         """Calls `aten.gt.Tensor`."""
     def gt_(self, other: Operand, /) -> Tensor:
@@ -377,9 +387,11 @@ class TensorMethods:
     @property
     def imag(self) -> Tensor: ...
     @imag.setter
-    def imag(self, value: Operand) -> None: ...
+    def imag(self, value: Any) -> None: ...
     def index_put_(self, indices: Any, values: Any, accumulate: bool = ...) -> Tensor:
         """`x[indices] = values`. With `accumulate` they are added instead, each time that an element is named."""
+    @property
+    def is_leaf(self) -> bool: ...
     def isfinite(self, /, *, out: Tensor | None = None) -> Tensor:
         """Calls `aten.isfinite`."""
     def isfinite_(self, /) -> Tensor:
@@ -535,11 +547,13 @@ class TensorMethods:
     @property
     def real(self) -> Tensor: ...
     @real.setter
-    def real(self, value: Operand) -> None: ...
+    def real(self, value: Any) -> None: ...
     def reciprocal(self, /, *, out: Tensor | None = None) -> Tensor:
         """Calls `aten.reciprocal`."""
     def reciprocal_(self, /) -> Tensor:
         """Calls `aten.reciprocal`."""
+    def register_hook(self, hook: collections.abc.Callable[[Tensor], Tensor | None]) -> Any:
+        """Have `hook` see this tensor's gradient, and replace it if it gives one. The result has `remove()`."""
     def relu(self, /, *, out: Tensor | None = None) -> Tensor:
         """Calls `aten.relu`."""
     def relu_(self, /) -> Tensor:
@@ -548,7 +562,15 @@ class TensorMethods:
         """Calls `aten.remainder.Tensor`."""
     def remainder_(self, other: Operand, /) -> Tensor:
         """Calls `aten.remainder.Tensor`."""
+    @property
+    def requires_grad(self) -> bool: ...
+    @requires_grad.setter
+    def requires_grad(self, value: Any) -> None: ...
+    def requires_grad_(self, requires_grad: bool = ...) -> Tensor:
+        """Make this tensor a leaf, whose `.grad` each `backward()` adds to."""
     def reshape(self, *shape: Any) -> Tensor: ...
+    def retain_grad(self) -> None:
+        """Keep `.grad` for a tensor that is no leaf."""
     def round(self, /, *, out: Tensor | None = None) -> Tensor:
         """Calls `aten.round`."""
     def round_(self, /) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 
 from opweave.frontend import storage, trees
 from opweave.frontend.conversion import may_share_memory, shared_buffer
-from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, linked
+from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped, linked
 from opweave.frontend.traced_number import NumberTape
 from opweave.frontend.writes import overwrite_shared
 from opweave.runtime import evaluation
@@ -24,6 +24,10 @@ _PLACEHOLDER = Unavailable(
     "this tensor was made inside ow.jit and not returned from it, so it has no value; use what the function returns "
     "(alone or in tuples, lists, dicts and dataclasses), or update state in place, as in `self.w -= step`"
 )
+
+
+class MeetsTracked(BaseException):
+    """Ends a recording that uses a tensor which is tracked outside it. `autograd.replay` takes over."""
 
 
 class Inputs(NamedTuple):
@@ -52,6 +56,9 @@ class _Tracer:
     def on_each_call(self, action: Callable[[], Any], node: Node | None = None) -> None:
         """Leave a change to a random generator to the replays. What it returns becomes the numbers of `node`."""
         self.actions.append((action, node))
+
+    def meet(self, tensor: Tensor, is_changed: bool) -> None:
+        raise MeetsTracked
 
     def place_of(self, base: Tensor) -> int:
         if id(base) not in self.places:
@@ -162,6 +169,8 @@ class Trace:
         if any(inputs.bases[place] is not base for place, base in self.also_captured.items()):
             return None
         if self.written and not set(map(id, self.captured)).isdisjoint(map(id, inputs.bases)):
+            return None
+        if any(base._node is None and is_wrapped(base) for base in self.captured):
             return None
         return self.tape.replay(inputs.numbers)
 

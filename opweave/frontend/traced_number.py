@@ -30,6 +30,7 @@ class NumberTape:
         self._steps: list[_Step] = []
         # A number that outlives its recording, say in an attribute, is from then on just its value.
         self.is_open = True
+        self.latest: list[Any] = []  # the slots of the call that is being replayed
 
     def owns(self, x: Any) -> bool:
         return type(x) is TracedNumber and x.tape is self
@@ -60,6 +61,7 @@ class NumberTape:
             slots.append(function(*(slots[x.slot] if self.owns(x) else x for x in operands)))
             if expected is not None and repr(slots[-1]) != expected:
                 return None
+        self.latest = slots
         return slots
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend import storage, trees
+from opweave.frontend.autograd.variables import bare
 from opweave.frontend.complex.externals import ON_PAIRS
 from opweave.frontend.conversion import ReadWhileTracing, snapshot
 from opweave.frontend.recorder import integer_range
@@ -63,7 +64,7 @@ def capture(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
         nesting = nesting_of(result, results)
         if any(x.dtype.is_complex for x in results):
             raise ValueError("cannot export a complex result; return its parts, or ow.ops.aten.view_as_real of it")
-        results = [x.clone() if is_wrapped(x) else x for x in results]
+        results = [x.clone() if is_wrapped(x) else x for x in map(bare, results)]
         written = [parameter for parameter, tensor in tensors.items() if storage.read(tensor) is not before[parameter]]
         outputs = [storage.read(tensor) for tensor in (*results, *map(tensors.__getitem__, written))]
     if not outputs:

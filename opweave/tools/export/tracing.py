@@ -64,6 +64,9 @@ class Tracer:
             raise ValueError(f"cannot export a write to a captured {base._type} tensor; pass it as an argument")
         base._node = node
 
+    def meet(self, tensor: Tensor, is_changed: bool) -> None:
+        """Of a tensor that requires a gradient, only the value is exported."""
+
     def on_each_call(self, action: Callable[[], Any], node: Node | None = None) -> NoReturn:
         raise ValueError("cannot export a function that uses a random generator; draw outside, and pass the tensor in")
 

@@ -1,0 +1,157 @@
+"""Optimisers with PyTorch's arithmetic. A step is ordinary operators, which fuse with the backward pass before it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from opweave.frontend import storage
+from opweave.frontend.autograd.leaves import AMBIENT, grad_of, is_leaf, no_grad, set_grad
+from opweave.frontend.autograd.variables import is_tracked, value_of
+from opweave.frontend.dispatcher import call
+from opweave.frontend.tensor import Tensor
+from opweave.frontend.traced_number import TracedNumber
+from opweave.runtime.settings import active
+
+__all__ = ["SGD", "AdamW", "Optimizer"]
+
+Group = dict[str, Any]
+
+
+class Optimizer:
+    """`params` holds tensors, or groups: dicts of `params` and the options that differ. Options may change any time."""
+
+    def __init__(self, params: Iterable[Any], **defaults: Any) -> None:
+        name = type(self).__name__
+        if isinstance(params, Tensor):
+            raise TypeError(f"{name}: expected several tensors or groups, not one tensor; put it in a list")
+        given = list(params.values() if isinstance(params, dict) else params)
+        groups = given if given and isinstance(given[0], dict) else [{"params": given}]
+        self.param_groups: list[Group] = [{**defaults, **it, "params": _listed(it["params"])} for it in groups]
+        tensors = [x for group in self.param_groups for x in group["params"]]
+        if not tensors or len(set(map(id, tensors))) < len(tensors):
+            raise ValueError(f"{name}: needs at least one parameter, and each only once")
+        if not all(isinstance(x, Tensor) and x.dtype.is_float and is_leaf(x) for x in tensors):
+            raise TypeError(f"{name}: each parameter must be a tensor of floats, and a leaf")
+        for group in self.param_groups:
+            if wrong := next((key for key in defaults if isinstance(group[key], int | float) and group[key] < 0), None):
+                raise ValueError(f"{name}: {wrong} cannot be negative, and is {group[wrong]}")
+        # Made now, since state that a jitted step made would not outlive it. Zeros take no memory until they are read.
+        self.state = {
+            x: {"step": 0, **self._new_state(x, group)} for group in self.param_groups for x in group["params"]
+        }
+
+    def _new_state(self, x: Tensor, group: Group) -> dict[str, Tensor]:
+        return {}
+
+    def _updated(self, x: Tensor, grad: Tensor, state: dict[str, Any], group: Group) -> Tensor:
+        """The next value of a parameter. It may write to its state."""
+        raise NotImplementedError
+
+    def zero_grad(self) -> None:
+        for x in self.state:
+            set_grad(x, None)
+
+    def step(self) -> None:
+        """Update each parameter that has a gradient, and run all the work behind that."""
+        with no_grad():
+            changed = [self._step(x, group) for group in self.param_groups for x in group["params"]]
+        storage.evaluate(changed)
+
+    def _step(self, parameter: Tensor, group: Group) -> list[Tensor]:
+        if (grad := grad_of(parameter)) is None:
+            return []
+        x, state = value_of(parameter) if is_tracked(parameter, AMBIENT) else parameter, self.state[parameter]
+        if tracer := active.get().tracer:
+            tracer.on_each_call(lambda: state.update(step=state["step"] + 1))
+        else:
+            state["step"] += 1
+        x.copy_(self._updated(_widened(x), _widened(grad), state, group))
+        return [x, *(value for value in state.values() if type(value) is Tensor)]
+
+
+class SGD(Optimizer):
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        momentum: float = 0,
+        weight_decay: float = 0,
+        *,
+        nesterov: bool = False,
+    ) -> None:
+        if nesterov and not momentum:
+            raise ValueError("SGD: nesterov needs a momentum")
+        super().__init__(params, lr=lr, momentum=momentum, weight_decay=weight_decay, nesterov=nesterov)
+
+    def _new_state(self, x: Tensor, group: Group) -> dict[str, Tensor]:
+        return {"momentum_buffer": _zeros_for(x)} if group["momentum"] else {}
+
+    def _updated(self, x: Tensor, grad: Tensor, state: dict[str, Any], group: Group) -> Tensor:
+        rate, momentum, decay = _numbers(x, group, lambda: (group["lr"], group["momentum"], group["weight_decay"]))
+        if group["weight_decay"]:
+            grad = grad + x * decay
+        if group["momentum"]:
+            buffer = state.setdefault("momentum_buffer", _zeros_for(x))
+            buffer.copy_(buffer * momentum + grad)
+            grad = grad + buffer * momentum if group["nesterov"] else buffer
+        return x - grad * rate
+
+
+class AdamW(Optimizer):
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+    ) -> None:
+        super().__init__(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
+        for group in self.param_groups:
+            if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
+                raise ValueError(f"AdamW: betas must be two numbers from 0 to below 1, not {group['betas']}")
+
+    def _new_state(self, x: Tensor, group: Group) -> dict[str, Tensor]:
+        return {"exp_avg": _zeros_for(x), "exp_avg_sq": _zeros_for(x)}
+
+    def _updated(self, x: Tensor, grad: Tensor, state: dict[str, Any], group: Group) -> Tensor:
+        def numbers() -> tuple[float, ...]:
+            (first, second), rate, count = group["betas"], group["lr"], state["step"] or 1
+            # The correction of the second average is moved out of the root, which saves a division of tensors.
+            root = (1 - second**count) ** 0.5
+            kept, length = 1 - rate * group["weight_decay"], rate * root / (1 - first**count)
+            return first, 1 - first, second, 1 - second, group["eps"] * root, kept, length
+
+        first, first_rest, second, second_rest, eps, kept, length = _numbers(x, group, numbers)
+        mean = state["exp_avg"].copy_(state["exp_avg"] * first + grad * first_rest)
+        square = state["exp_avg_sq"].copy_(state["exp_avg_sq"] * second + grad * grad * second_rest)
+        return x * kept - mean * length / (square.sqrt() + eps)
+
+
+def _listed(params: Any) -> list[Tensor]:
+    return [params] if isinstance(params, Tensor) else list(params)
+
+
+def _widened(x: Tensor) -> Tensor:
+    return x.astype(x.dtype.working) if x.dtype.is_half else x
+
+
+def _zeros_for(x: Tensor) -> Tensor:
+    """The state of halves is float32."""
+    return call("aten.full", x.shape, 0, dtype=x.dtype.working, device=x.device)
+
+
+def _numbers(x: Tensor, group: Group, compute: Callable[[], tuple[Any, ...]]) -> Any:
+    """Floats that reach the kernels at run time. Under `jit` each replay computes them anew."""
+    if not (tracer := active.get().tracer):
+        return map(float, compute())
+    tensors = [call("aten.full", (), 0.0, dtype=x.dtype, device=x.device) for _ in compute()]
+    # An option that the function set from its own arguments is set again from those of each call.
+    if traced := {key: it for key, it in group.items() if type(it) is TracedNumber and it.tape.is_open}:
+        tracer.on_each_call(lambda: group.update({key: it.tape.latest[it.slot] for key, it in traced.items()}))
+    numbers: list[Any] = []
+    tracer.on_each_call(lambda: numbers.__setitem__(slice(None), compute()))
+    for at, tensor in enumerate(tensors):
+        tracer.on_each_call(lambda at=at: [float(numbers[at])], storage.version(tensor))
+    return tensors
