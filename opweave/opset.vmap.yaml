@@ -302,6 +302,7 @@
   autocast: float32
 
 - extends: aten.linalg_vector_norm
+  batching: layers.vector_norm
   autocast: float32
 
 - extends: aten.upsample_nearest1d.vec
@@ -351,3 +352,30 @@
 
 - extends: aten.scatter_add
   autocast: widest
+
+- extends: aten.max.dim
+  batching: along
+
+- extends: aten.min.dim
+  batching: along
+
+- extends: aten.embedding
+  batching: layers.embedding
+
+- extends: aten.max_pool1d_with_indices
+  batching: layers.pooling
+
+- extends: aten.max_pool2d_with_indices
+  batching: layers.pooling
+
+- extends: aten.max_pool3d_with_indices
+  batching: layers.pooling
+
+- extends: aten.adaptive_max_pool1d
+  batching: layers.pooling
+
+- extends: aten.adaptive_max_pool2d
+  batching: layers.pooling
+
+- extends: aten.adaptive_max_pool3d
+  batching: layers.pooling

@@ -6,6 +6,7 @@ to its base's current version whenever it is read. So every view sees a write, a
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opweave.frontend.tensor_methods import TensorMethods
@@ -43,7 +44,7 @@ class Wrapped(NamedTuple):
 
     key: Key
     type: TensorType
-    parts: tuple[Tensor, ...]
+    parts: Sequence[Tensor]
     details: Any = None  # hashable, since `jit` keys on it
 
 

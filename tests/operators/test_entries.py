@@ -13,7 +13,7 @@ from opweave.opset.registry import OPERATORS
 from opweave.tools.operator_checks import CHECKS, NotApplicable, Skipped, trials
 
 BUILT_IN = [name for name in OPERATORS if name.startswith(("aten.", "opweave.", "prims."))]
-SHARES = {"fused": 0.2, "each_dtype": 0.04}
+SHARES = {"fused": 0.2, "vmap": 0.3, "autocast": 0.3, "each_dtype": 0.04}
 
 
 def is_chosen(trial):

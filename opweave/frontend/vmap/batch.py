@@ -12,7 +12,7 @@ from opweave.frontend import recorder
 from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.keys import Key
 from opweave.frontend.tensor import Tensor
-from opweave.frontend.vmap.tensors import belongs, inner
+from opweave.frontend.vmap.tensors import inner, is_mapped
 from opweave.opset.operator import Operator
 from opweave.opset.types import TensorType
 
@@ -30,7 +30,7 @@ class Batch(NamedTuple):
         return dict(zip(self.op.argument_names, arguments))
 
     def is_mapped(self, x: Any) -> bool:
-        return belongs(x, self.key)
+        return is_mapped(x, self.key)
 
     def stacked(self, x: Tensor, rank: int = 0) -> Tensor:
         """All examples of `x` along a first axis, each with leading axes of size 1 up to `rank` dimensions."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,10 @@ def _each(function: Callable[[Tensor], Any], value: Any) -> Any:
     return type(value)(_each(function, item) for item in value) if type(value) in (tuple, list) else value
 
 
-def _tensors_in(value: Any) -> Iterator[Tensor]:
+def _tensors_in(value: Any) -> list[Tensor]:
     found: list[Tensor] = []
     _each(found.append, value)
-    return iter(found)
+    return found
 
 
 def _gives_view(op: Operator) -> bool:
@@ -37,7 +37,7 @@ def _gives_view(op: Operator) -> bool:
 
 
 def _written(op: Operator, arguments: Sequence[Any]) -> list[Tensor]:
-    return list(_tensors_in([it for declared, it in zip(op.schema.arguments, arguments) if declared.type.is_written]))
+    return _tensors_in([it for declared, it in zip(op.schema.arguments, arguments) if declared.type.is_written])
 
 
 class Level(Key):
@@ -50,7 +50,7 @@ class Level(Key):
         self.is_open = True
 
     def created(self, tensor: Tensor) -> Tensor:
-        return tensors.local(self, tensor, Local())
+        return tensors.local(self, Local(tensor))
 
     def has_values(self, tensor: Tensor) -> bool:
         return not self.is_mapped(tensor) and has_values(inner(tensor))
@@ -66,25 +66,13 @@ class Level(Key):
         )
 
     def is_mapped(self, x: Any) -> bool:
-        """A view of a local becomes mapped here, if the local has since it was made."""
-        if not belongs(x, self):
-            return False
-        origin = local_of(x)
-        if origin and origin.base is not None and not local_of(origin.base):
-            if not self.is_open:
-                return True
-            view = origin.base
-            for op, rest in origin.steps:
-                view = self._handle(op, (view, *rest))
-            x._link = view._link
-        return not local_of(x)
+        return tensors.is_mapped(x, self)
 
     def _below(self) -> Any:
         return only(tuple(key for key in active.get().keys if key.priority < self.priority))
 
     def _handle(self, op: Operator, arguments: Sequence[Any]) -> Any:
-        # Each is asked, since that brings its views up to date.
-        is_mapped = sum(map(self.is_mapped, _tensors_in(arguments))) > 0
+        is_mapped = any(map(self.is_mapped, _tensors_in(arguments)))
         if not self.is_open:
             if is_mapped:
                 raise RuntimeError(_ESCAPED)
@@ -103,7 +91,7 @@ class Level(Key):
 
     def _unwrapped(self, arguments: Sequence[Any]) -> Any:
         """With each local's single value in its place."""
-        return _each(lambda x: inner(x) if belongs(x, self) and local_of(x) else x, arguments)
+        return _each(lambda x: inner(x) if belongs(x, self) and not self.is_mapped(x) else x, arguments)
 
     def _once(self, op: Operator, arguments: Sequence[Any]) -> Any:
         results = dispatch(op, (), dict(zip(op.argument_names, self._unwrapped(arguments))))
@@ -121,8 +109,7 @@ class Level(Key):
             source, *rest = arguments
             if not belongs(source, self):
                 return result
-            base, steps = local_of(source) or Local()
-            return tensors.local(self, result, Local(source if base is None else base, (*steps, (op, tuple(rest)))))
+            return tensors.local(self, Local(result, local_of(source), (op, tuple(rest))))
 
         return _each(wrapped, results)
 
@@ -154,8 +141,11 @@ class Level(Key):
                 "vmap: cannot write a mapped value into a tensor from outside the function, which all examples share; "
                 "write into a clone of it, or pass it as a mapped argument"
             )
-        base, _ = local_of(target) or Local()
-        base = target if base is None else base
-        stack = call("aten.expand", inner(base), (self.size, *base.shape))
-        base._link = tensors.mapped(self, tensors.dense_copy(stack, base.stride()))._link
-        self.is_mapped(target)
+        base = local_of(target).base or local_of(target)
+        [value] = base
+        base[0] = tensors.dense_copy(call("aten.expand", value, (self.size, *value.shape)), value.stride())
+        for view in list((base.views or {}).values()):
+            x = tensors.mapped(self, base[0])
+            for op, rest in view.steps:
+                x = self._handle(op, (x, *rest))
+            view[0] = inner(x)

@@ -67,13 +67,15 @@ def reduction(batch: Batch, x: Tensor, *rest: Any) -> Tensor:
 
 
 def along(batch: Batch, x: Tensor, *rest: Any) -> Any:
-    """An operator that works along `dim` of its only tensor, and keeps the other axes."""
+    """An operator that works along `dim` of its only tensor, and keeps the other axes in their order."""
     if batch.op.external:
         batch.result_type(x, *rest)
     dim, rank = batch.named(x, *rest)["dim"], max(x.ndim, 1)
     shifted = normal_axis(dim, rank) + 1 if isinstance(dim, int) else [axis + 1 for axis in normal_axes(dim, rank)]
     result = batch(batch.stacked(x, rank), *rest, dim=shifted)
-    return result if x.ndim else batch.shaped(result, ())
+    if x.ndim:
+        return result
+    return tuple(batch.shaped(it, ()) for it in result) if type(result) is tuple else batch.shaped(result, ())
 
 
 def leading(batch: Batch, *arguments: Any) -> Any:

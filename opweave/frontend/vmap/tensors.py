@@ -6,7 +6,8 @@ function makes from no mapped one is a local. It wraps a single value, until a w
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
+from weakref import WeakValueDictionary
 
 from opweave.frontend.dispatcher import call
 from opweave.frontend.keys import Key
@@ -15,12 +16,21 @@ from opweave.opset import strides
 from opweave.opset.operator import Operator
 from opweave.opset.strides import Ints
 
+# A call that makes a view, without its first argument.
+Step = tuple[Operator, tuple[Any, ...]]
 
-class Local(NamedTuple):
-    """The view operators that lead to a local from the one that owns its storage, each with its other arguments."""
 
-    base: Tensor | None = None  # None in the owner itself
-    steps: tuple[tuple[Operator, tuple[Any, ...]], ...] = ()
+class Local(list[Tensor]):
+    """The parts of a local: its value, which a write of a mapped one replaces by a stack, in it and in its views."""
+
+    def __init__(self, value: Tensor, source: Local | None = None, step: Step | None = None) -> None:
+        super().__init__([value])
+        self.base: Local | None = source and (source.base or source)  # None in the one that owns the storage
+        self.steps: tuple[Step, ...] = (*source.steps, step) if source and step else ()
+        self.views: WeakValueDictionary[int, Local] | None = None
+        if self.base:
+            self.base.views = self.base.views or WeakValueDictionary()
+            self.base.views[id(self)] = self
 
 
 def belongs(x: Any, key: Key) -> bool:
@@ -31,17 +41,23 @@ def inner(x: Any) -> Tensor:
     return x._link.parts[0]
 
 
-def local_of(x: Any) -> Local | None:
-    """None for a mapped tensor."""
-    return x._link.details
+def is_mapped(x: Any, key: Key) -> bool:
+    return belongs(x, key) and inner(x).ndim > x.ndim
+
+
+def local_of(x: Any) -> Local:
+    # A tensor that was put together again from its parts, as by autograd when it saves one, owns its storage.
+    if type(x._link.parts) is not Local:
+        x._link = x._link._replace(parts=Local(inner(x)))
+    return x._link.parts
 
 
 def mapped(key: Key, stack: Tensor) -> Tensor:
     return linked(Wrapped(key, stack._type.viewed(stack.shape[1:], stack.stride()[1:]), (stack,)))
 
 
-def local(key: Key, value: Tensor, origin: Local) -> Tensor:
-    return linked(Wrapped(key, value._type, (value,), origin))
+def local(key: Key, parts: Local) -> Tensor:
+    return linked(Wrapped(key, parts[0]._type, parts))
 
 
 def moved(x: Tensor, source: int, target: int) -> Tensor:
