@@ -1,0 +1,32 @@
+"""`torch.compile(model, backend="opweave")`. PyTorch finds `backend` through an entry point.
+
+AOTAutograd hands over graphs of ATen operators without writes, one for inference or two for training. `partition` cuts
+each into segments that we run and nodes that stay with PyTorch, and a `Segment` runs as a plan on PyTorch's memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from functorch.compile import min_cut_rematerialization_partition
+from torch._dynamo.backends.common import aot_autograd
+from torch.fx import GraphModule
+
+from opweave.runtime.settings import context
+from opweave.torch_backend.operators import decompositions
+from opweave.torch_backend.partition import CompiledGraph
+
+
+def backend(
+    module: GraphModule, inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None
+) -> Callable[..., Any]:
+    """`options` are settings, as for `ow.context`."""
+    if mode not in (None, "default"):
+        raise ValueError(f"opweave has no mode {mode!r}; give settings as options, such as {{'fast_math': True}}")
+    settings = context(**options or {})
+    return aot_autograd(
+        fw_compiler=lambda graph, _: CompiledGraph(graph, settings),
+        decompositions=decompositions(),
+        partition_fn=min_cut_rematerialization_partition,
+    )(module, inputs)

@@ -1,0 +1,101 @@
+"""Which nodes of PyTorch's graphs we can run, and how each becomes a call of ours."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+from torch._decomp import core_aten_decompositions
+from torch._ops import OpOverload
+from torch.fx import Node
+from torch.utils._pytree import tree_leaves
+
+from opweave.frontend.dispatcher import call
+from opweave.opset.registry import OPERATORS
+from opweave.torch_backend.tensors import DTYPES, in_memory_order, is_dense, memory_order
+
+_NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
+# Inside a segment the strides are ours and not PyTorch's. Nothing is written there, so a copy is as good as a view.
+_RENAMED = {"aten.view": "aten.reshape", "aten._unsafe_view": "aten.reshape"}
+_NOT_REPLAYABLE = ("data_dependent", "reads_layout", "unmarked_writes")
+
+
+def name_of(target: Any) -> str:
+    if isinstance(target, OpOverload):
+        return str(target).removesuffix(".default")
+    return getattr(target, "__name__", str(target))
+
+
+@cache
+def _has(target: Any) -> bool:
+    if not isinstance(target, OpOverload) or target._schema.is_mutable or name_of(target) not in OPERATORS:
+        return False
+    return name_of(target) in _RENAMED or OPERATORS[name_of(target)].tags.isdisjoint(_NOT_REPLAYABLE)
+
+
+@cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    """PyTorch takes apart only the operators that we lack, so attention and the norms arrive whole."""
+    return {target: rule for target, rule in core_aten_decompositions().items() if not _has(target)}
+
+
+def is_arithmetic(node: Node) -> bool:
+    """Python's own, on sizes."""
+    values = (it.meta.get("val") for it in (node, *node.all_input_nodes))
+    is_python = node.op == "call_function" and not isinstance(node.target, torch._ops.OperatorBase)
+    return is_python and all(isinstance(value, _NUMBERS) for value in values)
+
+
+def is_view(node: Node) -> bool:
+    if node.target is operator.getitem:
+        return is_view(node.all_input_nodes[0])
+    return isinstance(node.target, OpOverload) and node.target.is_view
+
+
+def _is_restrided_result(node: Node) -> bool:
+    """`as_strided` on a whole result, whose storage we can lay out as PyTorch would."""
+    if node.target is not torch.ops.aten.as_strided.default:
+        return False
+    source = node.all_input_nodes[0]
+    return source.op == "call_function" and not is_view(source) and obstacle(source) is None
+
+
+def obstacle(node: Node) -> str | None:
+    """What keeps us from running the node, in words that go after the operator's name."""
+    if node.target is operator.getitem:
+        return obstacle(node.all_input_nodes[0])
+    if not (_has(node.target) or _is_restrided_result(node)):
+        return ""
+    for each in (node, *node.all_input_nodes):
+        for value in tree_leaves(each.meta.get("val")):
+            if not isinstance(value, torch.Tensor):
+                continue
+            if not value.is_cpu or value.layout is not torch.strided or value.dtype not in DTYPES:
+                kind = value.device.type if not value.is_cpu else value.dtype if value.dtype not in DTYPES else "sparse"
+                return f" on {kind} tensors"
+            if each is node and not is_view(node) and not is_dense(value):
+                return " with gaps in its result"
+    return None
+
+
+def _converted(value: Any) -> Any:
+    if isinstance(value, torch.dtype):
+        return DTYPES[value]
+    if isinstance(value, torch.device | torch.memory_format | torch.layout):
+        return "cpu" if isinstance(value, torch.device) else str(value).removeprefix("torch.")
+    return value
+
+
+def record(node: Node, args: Any, kwargs: Any) -> Any:
+    """Make the node's call on our tensors."""
+    if not isinstance(node.target, OpOverload):
+        return node.target(*args, **kwargs)
+    if _is_restrided_result(node):
+        given = dict(zip(("self", "size", "stride", "storage_offset"), args)) | kwargs
+        flat = in_memory_order(given["self"], memory_order(node.all_input_nodes[0].meta["val"])).reshape((-1,))
+        return call("opweave.strided", flat, given["size"], given["stride"], given.get("storage_offset") or 0)
+    name = name_of(node.target)
+    return call(_RENAMED.get(name, name), *map(_converted, args), **{k: _converted(v) for k, v in kwargs.items()})

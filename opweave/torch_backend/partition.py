@@ -1,0 +1,113 @@
+"""Cuts a graph into segments that we run, and a rest that stays with PyTorch and calls them.
+
+Views and arithmetic on sizes cost nothing, so each side repeats those that it needs. Only whole tensors cross, and a
+result that is a view is made by PyTorch from its base. It then has the strides and the aliases that eager code gives.
+"""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import torch
+from torch.fx import Graph, GraphModule, Node
+
+from opweave.runtime.settings import Override
+from opweave.torch_backend import operators
+from opweave.torch_backend.segment import Refused, Segment
+
+_warned: set[str] = set()
+
+
+class CompiledGraph:
+    _boxed_call = True  # AOTAutograd then passes one list
+
+    def __init__(self, module: GraphModule, settings: Override) -> None:
+        self._module, self._settings = module, settings
+        self._refused: dict[Node, str] = {}
+        self._run = _Partition(module, self._refused).function(settings)
+
+    def __call__(self, arguments: list[Any]) -> Any:
+        while True:
+            try:
+                return self._run(*arguments)
+            except Refused as refusal:
+                # The graph writes to nothing, so it can start again.
+                self._refused[_producer(refusal.node)] = f" for these arguments ({refusal})"
+                self._run = _Partition(self._module, self._refused).function(self._settings)
+
+
+def _producer(node: Node) -> Node:
+    return _producer(node.all_input_nodes[0]) if node.target is operator.getitem else node
+
+
+def _warn(node: Node, reason: str) -> None:
+    name = operators.name_of(node.target)
+    # An assertion computes nothing, and reading a number is Python's work.
+    is_work = any(isinstance(it, torch.Tensor) for it in torch.utils._pytree.tree_leaves(node.meta.get("val")))
+    if is_work and name not in _warned:
+        _warned.add(name)
+        warnings.warn(f"opweave lacks {name}{reason}, so it runs in PyTorch", stacklevel=1)
+
+
+class _Partition:
+    def __init__(self, module: GraphModule, refused: Mapping[Node, str]) -> None:
+        self.module = module
+        self.nodes = [
+            it for it in module.graph.nodes if it.target is not torch.ops.aten._assert_tensor_metadata.default
+        ]
+        self.free: set[Node] = set()
+        # Each node of ours that computes something, and the first node of its segment.
+        self.first: dict[Node, Node] = {}
+        first = None
+        for node in (it for it in self.nodes if it.op == "call_function"):
+            producer = _producer(node)
+            if operators.is_arithmetic(node) or producer in self.free:
+                self.free.add(node)
+            elif producer in self.first:
+                self.first[node] = self.first[producer]
+            elif producer is not node:
+                first = None
+            elif (reason := refused.get(node) or operators.obstacle(node)) is not None:
+                _warn(node, reason)
+                first = None
+            elif operators.is_view(node):
+                self.free.add(node)
+            else:
+                self.first[node] = first = first or node
+
+    def _with_free_sources(self, nodes: Iterable[Node]) -> dict[Node, None]:
+        found = dict.fromkeys(waiting := list(nodes))
+        while waiting:
+            sources = [it for it in waiting.pop().all_input_nodes if it in self.free and it not in found]
+            found.update(dict.fromkeys(sources))
+            waiting += sources
+        return found
+
+    def function(self, settings: Override) -> Callable[..., Any]:
+        members: dict[Node | None, list[Node]] = {}
+        for node in self.nodes:
+            if node not in self.free:
+                members.setdefault(self.first.get(node), []).append(node)
+        parts = {first: self._with_free_sources(nodes) for first, nodes in members.items()}
+        inputs = {
+            first: list(dict.fromkeys(it for node in part for it in node.all_input_nodes if it not in part))
+            for first, part in parts.items()
+        }
+        crossing = {node for nodes in inputs.values() for node in nodes}
+        position = {node: number for number, node in enumerate(self.nodes)}
+
+        graph, copies = Graph(), dict[Node, Node]()
+        # First, since a segment runs at its first node and may need a constant that comes later.
+        given = [node for node in self.nodes if node.op in ("placeholder", "get_attr")]
+        for node in dict.fromkeys(given + self.nodes):
+            if node in parts[None]:
+                copies[node] = graph.node_copy(node, copies.__getitem__)
+            elif node in parts and (outputs := [it for it in members[node] if it in crossing]):
+                segment = Segment(sorted(parts[node], key=position.__getitem__), inputs[node], outputs, settings)
+                operands = ([copies[it] for it in nodes] for nodes in (segment.tensors, segment.numbers))
+                results = graph.call_function(segment.run, tuple(operands))
+                copies |= {it: graph.call_function(operator.getitem, (results, at)) for at, it in enumerate(outputs)}
+        return GraphModule(self.module, graph).forward

@@ -1,0 +1,115 @@
+"""A run of nodes that we compute. It is recorded once for each set of sizes and strides; then only its plan runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Node, map_arg
+
+from opweave.frontend.arguments import ARGUMENT_ERRORS
+from opweave.frontend.conversion import ReadWhileTracing
+from opweave.frontend.memos import new_memo
+from opweave.frontend.tensor import Tensor, holding
+from opweave.frontend.trace import Inputs, Trace
+from opweave.runtime import evaluation
+from opweave.runtime.bounded import BoundedCache
+from opweave.runtime.memory import Buffer, ForeignBuffer
+from opweave.runtime.nodes import Unavailable, leaf
+from opweave.runtime.recording import run_stages
+from opweave.runtime.settings import Override, active, context
+from opweave.torch_backend import operators, tensors
+
+_MOST_SIGNATURES = 256
+# How many counters each random operator of a graph has to itself.
+_COUNTERS_PER_DRAW = 1 << 44
+_IN_PYTORCH = Unavailable("this value is in PyTorch's memory")
+
+
+class Refused(Exception):
+    """We have the node's operator, but not for its arguments."""
+
+    def __init__(self, node: Node, reason: str) -> None:
+        super().__init__(reason)
+        self.node = node
+
+
+class Segment:
+    def __init__(self, nodes: Sequence[Node], inputs: Sequence[Node], outputs: Sequence[Node], settings: Override):
+        self.nodes, self.outputs, self.settings = nodes, outputs, settings
+        self.tensors = [node for node in inputs if isinstance(node.meta.get("val"), torch.Tensor)]
+        self.numbers = [node for node in inputs if not isinstance(node.meta.get("val"), torch.Tensor)]
+        shapes = (node.meta["val"].shape for node in self.tensors)
+        self._dynamic = [at for at, shape in enumerate(shapes) if not all(isinstance(size, int) for size in shape)]
+        self._replays: BoundedCache[tuple[Any, ...], _Replay] = new_memo(_MOST_SIGNATURES)
+
+    def run(self, given: Sequence[torch.Tensor], numbers: Sequence[Any]) -> list[Any]:
+        shapes = [given[at].shape for at in self._dynamic]
+        key = (active.get().settings, repr(numbers), *shapes, *map(torch.Tensor.stride, given))
+        replay = self._replays.get(key) or self._replays.remember(key, _Replay(self, given, numbers))
+        return replay.run(given)
+
+    def record(self, values: dict[Node, Any]) -> list[Any]:
+        for node in self.nodes:
+            try:
+                values[node] = result = operators.record(node, *map_arg((node.args, node.kwargs), values.__getitem__))
+            except (*ARGUMENT_ERRORS, NotImplementedError, ReadWhileTracing) as error:
+                # PyTorch has checked the call on tensors without data, so the fault is not the caller's.
+                raise Refused(node, str(error)) from None
+            if isinstance(result, Tensor) and (node.users or node in self.outputs):
+                _check(node, result)
+        return [values[node] for node in self.outputs]
+
+
+def _check(node: Node, result: Tensor) -> None:
+    promised = node.meta["val"]
+    fits = all(not isinstance(size, int) or size == own for size, own in zip(promised.shape, result.shape))
+    if not fits or result.ndim != promised.ndim or result.dtype is not tensors.DTYPES[promised.dtype]:
+        raise Refused(node, f"it would give {result._type}, and not {promised.dtype} of shape {tuple(promised.shape)}")
+
+
+class _Replay:
+    """It holds none of PyTorch's memory, and reads the addresses anew in each call."""
+
+    def __init__(self, segment: Segment, given: Sequence[torch.Tensor], numbers: Sequence[Any]) -> None:
+        results: list[Any] = []
+
+        def function(*bases: Tensor) -> list[Tensor]:
+            values = dict(zip(segment.tensors, map(tensors.viewed_as, bases, given)))
+            results.extend(segment.record(values | dict(zip(segment.numbers, numbers))))
+            stored = ((x, node.meta["val"]) for x, node in zip(results, segment.outputs) if isinstance(x, Tensor))
+            return [tensors.in_memory_order(x, tensors.memory_order(promised)) for x, promised in stored]
+
+        bases = [holding(leaf(tensors.storage_type(x), _IN_PYTORCH)) for x in given]
+        with context(device="cpu", default_dtype=tensors.DTYPES[torch.get_default_dtype()]), segment.settings:
+            trace = Trace(function, bases, {}, Inputs(bases, bases, []))
+        self._recording, self._loads, self._numbers = trace.recording, trace.loads, trace.numbers
+        self._constants = {at: node.buffer for at, node in trace.constants.items()}
+        self._draws = [start for _, start in trace.actions if start is not None]
+        with evaluation.lock:
+            self._stages = trace.recording.stages(trace.outputs)
+        finals = iter(trace.finals)
+        # For each result, its place and what lends it, or no place and a size.
+        self._results: list[tuple[int | None, Callable[[Buffer], torch.Tensor]]] = [
+            (next(finals), tensors.lender(x, node.meta["val"])) if isinstance(x, Tensor) else (None, x)
+            for x, node in zip(results, segment.outputs)
+        ]
+
+    def run(self, given: Sequence[torch.Tensor]) -> list[Any]:
+        buffers: dict[int, Buffer] = {
+            at: ForeignBuffer(None, given[place].data_ptr(), False) for at, place in self._loads
+        }
+        buffers.update(self._constants)
+        with evaluation.lock:
+            run_stages(self._stages, buffers, self._seeded() if self._draws else self._numbers)
+        for failure in self._recording.failures(buffers).values():
+            raise failure.error(failure.reason)
+        return [result if at is None else result(buffers[at]) for at, result in self._results]
+
+    def _seeded(self) -> list[Any]:
+        """The seed comes from PyTorch's generator, so that `torch.manual_seed` repeats a run."""
+        numbers, seed = self._numbers[:], int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+        for count, start in enumerate(self._draws):
+            numbers[start : start + 2] = seed, count * _COUNTERS_PER_DRAW
+        return numbers

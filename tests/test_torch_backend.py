@@ -1,0 +1,140 @@
+"""`torch.compile(backend="opweave")`, against eager PyTorch. A warning fails a test, so nothing falls back unseen."""
+
+import copy
+import importlib.metadata
+
+import pytest
+from frontend.checks import counted
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+pytestmark = pytest.mark.filterwarnings("error:opweave lacks", "ignore::DeprecationWarning")
+
+
+@pytest.fixture(autouse=True)
+def fresh(monkeypatch):
+    monkeypatch.setattr("opweave.torch_backend.partition._warned", set())
+    torch._dynamo.reset()
+    torch.manual_seed(0)
+
+
+def compiled(function, **options):
+    return torch.compile(function, backend="opweave", fullgraph=True, **options)
+
+
+def assert_close(actual, expected, **options):
+    torch.testing.assert_close(actual, expected, **{"rtol": 1e-4, "atol": 1e-5} | options)
+
+
+def test_pytorch_finds_it_by_entry_point():
+    assert "opweave" in importlib.metadata.entry_points(group="torch_dynamo_backends").names
+
+
+def test_results_have_eagers_strides_and_aliases():
+    def function(turned, gapped, spread):
+        y = turned * 2 + gapped + spread
+        z = y.to(torch.bfloat16)
+        return (
+            y,
+            y[1:].mT,
+            turned[0],
+            z,
+            z.clone(),
+            y.sum(),
+            y[:0] + 1,
+            y[:1].mT > 0,
+            y.exp().as_strided((2, 2), (1, 3)),
+        )
+
+    inputs = torch.randn(6, 5).T, torch.randn(7, 12)[2:, ::2], torch.randn(6).expand(5, 6)
+    actual = compiled(function)(*inputs)
+    assert_close(actual, function(*inputs), check_stride=True)
+    owners = [x.untyped_storage().data_ptr() for x in actual]
+    assert owners[0] == owners[1] and owners[2] == inputs[0].data_ptr() and owners[3] != owners[4]
+
+
+def test_a_later_call_runs_only_the_plan_and_sees_new_weights():
+    model, x = torch.nn.Sequential(torch.nn.Linear(200, 90), torch.nn.GELU()), torch.randn(100, 200)
+    function = compiled(model)
+    with torch.no_grad():
+        first, expected = function(x), model(x)
+        model[0].weight.mul_(2)
+        with counted() as growth:
+            assert_close(function(x), model(x))
+    assert_close(first, expected)
+    assert (growth["kernels_launched"], growth["plans_bound"]) == (1, 0)
+
+
+def test_dynamic_shapes_stop_compiling():
+    def function(x, y):
+        return torch.cat([x, y]).softmax(-1).reshape(x.shape[0] + 3, 2, -1).transpose(0, 1) * 2, x.shape[0] * 2
+
+    dynamic = compiled(function, dynamic=True)
+    for rows in (300, 310, 350, 400):
+        inputs = torch.randn(rows, 128), torch.randn(3, 128)
+        with counted() as growth:
+            assert_close(dynamic(*inputs), function(*inputs), check_stride=True)
+    assert growth["graphs_compiled"] == 0 and growth["kernels_launched"]
+
+
+def test_an_operator_that_we_lack_runs_in_pytorch_with_one_warning():
+    def function(x):
+        return torch.special.i0e((torch.special.i0e(x * 2) + x).T)[1:] * 3
+
+    with pytest.warns(UserWarning, match="opweave lacks aten.special_i0e") as caught:
+        assert_close(compiled(function)(x := torch.randn(4, 3)), function(x))
+    assert sum("opweave" in str(it.message) for it in caught) == 1
+
+
+def test_arguments_that_we_refuse_run_in_pytorch():
+    def function(x):
+        return (x + 300) * 2
+
+    with pytest.warns(UserWarning, match="opweave lacks aten.add.Tensor for these arguments"):
+        assert_close(compiled(function)(x := torch.arange(5, dtype=torch.uint8)), function(x))
+
+
+def test_an_index_out_of_range_raises():
+    with pytest.raises(IndexError):
+        compiled(F.embedding)(torch.tensor([1, 7]), torch.ones(3, 2))
+
+
+def test_dropout_follows_pytorchs_seed():
+    function, x = compiled(lambda x: (F.dropout(x), F.dropout(x))), torch.ones(1000)
+    (a, b), (c, _) = function(x), function(x)
+    torch.manual_seed(0)
+    assert torch.equal(function(x)[0], a) and not torch.equal(a, b) and not torch.equal(a, c)
+    assert abs(a.mean() - 1) < 0.15
+
+
+class Mixed(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        nn = torch.nn
+        self.stem = nn.Sequential(nn.Conv2d(3, 16, 3, padding=1), nn.BatchNorm2d(16), nn.ReLU(), nn.MaxPool2d(2))
+        self.norm, self.head = nn.LayerNorm(16), nn.Linear(16, 5)
+
+    def forward(self, images, labels):
+        x = self.norm(self.stem(images).flatten(2).mT).contiguous().unflatten(-1, (4, 4)).transpose(1, 2)
+        x = F.scaled_dot_product_attention(x, x[:, :2], x[:, 2:], is_causal=True, enable_gqa=True)
+        return F.cross_entropy(self.head(F.gelu(x.transpose(1, 2).flatten(2)).mean(1)), labels)
+
+
+def test_training():
+    inputs, eager = (torch.randn(4, 3, 8, 8), torch.randint(5, (4,))), Mixed()
+    ours = copy.deepcopy(eager)
+    losses = compiled(ours)(*inputs), eager(*inputs)
+    for loss in losses:
+        loss.backward()
+    assert_close(*losses)
+    assert_close(*([it.grad for it in model.parameters()] for model in (ours, eager)))
+    assert_close(ours.state_dict(), eager.state_dict())
+
+
+def test_a_llama_with_padding():
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=99, num_hidden_layers=1, **sizes)).eval()
+    tokens, mask = torch.randint(99, (2, 24)), torch.arange(24) >= torch.tensor([[0], [5]])
+    with torch.no_grad():
+        assert_close(compiled(model)(tokens, mask).logits, model(tokens, mask).logits)
