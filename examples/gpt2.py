@@ -40,13 +40,13 @@ def load(folder, device=None):
 
 
 class Cache:
-    """Each layer's keys and values for the tokens so far. Writing a token's costs that token, not the whole."""
+    """Each layer's keys and values, with room for `capacity` tokens. Every step then has the same shapes."""
 
     def __init__(self, weights, config, capacity, batch=()):
         shape = (*batch, config["n_head"], capacity, config["n_embd"] // config["n_head"])
         like = {"dtype": weights["wpe.weight"].dtype, "device": weights["wpe.weight"].device}
         self.layers = [(ow.zeros(shape, **like), ow.zeros(shape, **like)) for _ in range(config["n_layer"])]
-        self.length = 0
+        self.capacity, self.length = capacity, 0
         ow.evaluate(self.layers)
 
     def extended(self, layer, key, value):
@@ -54,7 +54,7 @@ class Cache:
         end = self.length + key.shape[-2]
         keys[..., self.length : end, :] = key
         values[..., self.length : end, :] = value
-        return keys[..., :end, :], values[..., :end, :]
+        return keys, values
 
 
 def dense(x, weights, name):
@@ -67,18 +67,14 @@ def norm(x, weights, name, config):
     )
 
 
-def attention(x, weights, layer, config, cache):
+def attention(x, weights, layer, config, visible, cache):
     *batch, length, _ = x.shape
     heads = config["n_head"]
     mixed = dense(x, weights, f"h.{layer}.attn.c_attn").reshape((*batch, length, 3 * heads, -1)).swapaxes(-2, -3)
     query, key, value = (mixed[..., part * heads : (part + 1) * heads, :, :] for part in range(3))
     if cache is not None:
         key, value = cache.extended(layer, key, value)
-    visible = None
-    if length > 1:
-        positions = ow.arange(key.shape[-2], device=x.device)
-        visible = positions[-length:, None] >= positions
-    attended = nn.scaled_dot_product_attention(query, key, value, visible)
+    attended = nn.scaled_dot_product_attention(query, key, value, visible, is_causal=visible is None)
     return dense(attended.swapaxes(-2, -3).reshape(x.shape), weights, f"h.{layer}.attn.c_proj")
 
 
@@ -87,8 +83,12 @@ def hidden_states(weights, config, tokens, cache=None):
     start = 0 if cache is None else cache.length
     end = start + tokens.shape[-1]
     x = nn.embedding(tokens, weights["wte.weight"]) + weights["wpe.weight"][start:end]
+    visible = None
+    if cache is not None:
+        positions = ow.arange(cache.capacity, device=x.device)
+        visible = positions <= positions[start:end, None]
     for layer in range(config["n_layer"]):
-        x = x + attention(norm(x, weights, f"h.{layer}.ln_1", config), weights, layer, config, cache)
+        x = x + attention(norm(x, weights, f"h.{layer}.ln_1", config), weights, layer, config, visible, cache)
         inner = dense(norm(x, weights, f"h.{layer}.ln_2", config), weights, f"h.{layer}.mlp.c_fc")
         x = x + dense(nn.gelu(inner, approximate="tanh"), weights, f"h.{layer}.mlp.c_proj")
     if cache is not None:
@@ -107,12 +107,11 @@ def gpt2(weights, config, tokens):
 
 def generate(weights, config, prompt, count, temperature=0.0):
     """Yields up to `count` tokens after the list `prompt`: the likeliest, or samples if there is a temperature."""
-    room = config["n_positions"] - len(prompt)
-    if not prompt or room < 1:
+    if not 0 < len(prompt) < config["n_positions"]:
         raise ValueError(f"the prompt must have 1 to {config['n_positions'] - 1} tokens, and has {len(prompt)}")
     device = weights["wpe.weight"].device
-    cache, tokens = Cache(weights, config, config["n_positions"]), prompt
-    for _ in range(min(count, room)):
+    cache, tokens = Cache(weights, config, min(len(prompt) + count, config["n_positions"])), prompt
+    for _ in range(cache.capacity - len(prompt)):
         scores = logits(weights, hidden_states(weights, config, ow.asarray(tokens, device=device), cache)[-1])
         if temperature:
             # The largest of the scores plus Gumbel noise is a sample from their softmax.

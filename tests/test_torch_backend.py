@@ -41,7 +41,7 @@ def test_results_have_eagers_strides_and_aliases():
             z,
             z.clone(),
             y.sum(),
-            y[:0] + 1,
+            y[0, :0] + 1,
             y[:1].mT > 0,
             y.exp().as_strided((2, 2), (1, 3)),
         )

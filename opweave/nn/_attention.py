@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from opweave.frontend.arguments import names_errors
 from opweave.frontend.dispatcher import call
+from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
 
 
+@repeatable
 @names_errors
 def scaled_dot_product_attention(
     query: Tensor,

@@ -10,10 +10,12 @@ from opweave.frontend.autocast.key import with_policy
 from opweave.frontend.composites.operands import as_labels, checked_below
 from opweave.frontend.creation import arange
 from opweave.frontend.dispatcher import call
+from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
 from opweave.opset import dtypes
 
 
+@repeatable
 @names_errors
 @with_policy(policies.half)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -13,6 +13,7 @@ from opweave.frontend.composites.operands import as_floats, rounded_like, widene
 from opweave.frontend.data_types import finfo
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import broadcast_arrays
+from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.writes import into
 from opweave.opset.dtypes import promote
@@ -50,6 +51,7 @@ def batch_norm(
     return call("aten._native_batch_norm_legit", x, weight, bias, running_mean, running_var, True, momentum, eps)[0]
 
 
+@repeatable
 @names_errors
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
@@ -59,6 +61,7 @@ def group_norm(
     return call("aten.native_group_norm", x, weight, bias, *x.shape[:2], math.prod(x.shape[2:]), num_groups, eps)[0]
 
 
+@repeatable
 @names_errors
 def layer_norm(
     input: Tensor, normalized_shape: Any, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
@@ -67,6 +70,7 @@ def layer_norm(
     return call("aten.native_layer_norm", input, normalized_shape, weight, bias, eps)[0]
 
 
+@repeatable
 @names_errors
 @with_policy(policies.float32)
 def rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None) -> Tensor:
