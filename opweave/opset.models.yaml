@@ -22,3 +22,12 @@
   accepts: floats
   samples:
     - {grad_out: [1, 4, 3, 4], query: [1, 4, 3, 4], key: [1, 2, 5, 4], value: [1, 2, 5, 4], out: [1, 4, 3, 4], logsumexp: {shape: [1, 4, 3], low: 2, high: 3}, dropout_p: 0.0, is_causal: true}
+
+# Products by BLAS
+
+- schema: opweave::blas_matmul(Tensor self, Tensor other, bool turn_self, bool turn_other) -> Tensor
+  shape: external.blas.matmul_shape
+  external: external.blas.matmul
+  oracle: internal.blas_matmul
+  samples:
+    - {self: [2, 3, 4], other: [5, 4], turn_self: false, turn_other: true}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from opweave.frontend import recorder
+from opweave.frontend import blas, recorder
 from opweave.frontend.arguments import ARGUMENT_ERRORS, bind
 from opweave.frontend.keys import PLAIN, Key, fallthrough, keys_of, only
 from opweave.frontend.tensor import Tensor
@@ -68,6 +68,8 @@ def _run(op: Operator, arguments: list[Any]) -> Any:
         if kernel := op.kernels.get(PLAIN):
             with only(()):
                 return run_kernel(op, kernel, arguments)
+    if op.name == "aten.matmul" and active.get().settings.values["blas"]:
+        return blas.matmul(*arguments)
     if op.is_recorded:
         return recorder.record_call(op, arguments)
     if op.external:

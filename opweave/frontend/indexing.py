@@ -11,6 +11,7 @@ from opweave.frontend.array_indexing import Selection, as_index_array, is_mask, 
 from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import call
 from opweave.frontend.keys import is_keyed
+from opweave.frontend.repeats import repeatable_view
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.writes import conformed, write
 from opweave.runtime.settings import active
@@ -42,6 +43,7 @@ class _Applied(NamedTuple):
         return view, [None] * self.place + [asarray(array, device=view.device) for array in indexes.values()]
 
 
+@repeatable_view
 def get_item(x: Tensor, key: Any) -> Tensor:
     entries = _entries(key)
     if is_keyed(x, *entries):
@@ -82,6 +84,9 @@ def set_item(x: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
         from opweave.frontend.autograd import mutation
 
         mutation.prepare(x, value)
+    if not (keyed or accumulate) and all(type(entry) in _BASIC for entry in entries):
+        write(get_item(x, key), value)
+        return
     target = x if keyed else _at_known_offset(x, entries)
     view, arrays, _ = applied = _apply(target, entries)
     if not arrays:

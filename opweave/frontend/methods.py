@@ -30,6 +30,7 @@ from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.gradient_methods import GradientMethods
 from opweave.frontend.keys import has_values
 from opweave.frontend.numpy_protocols import array_function, array_ufunc
+from opweave.frontend.repeats import repeatable_view
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
@@ -101,6 +102,7 @@ class _Methods(GradientMethods):
         """A view with the axes in reverse order."""
         return call("aten.permute", self, range(self.ndim)[::-1])
 
+    @repeatable_view
     def reshape(self: Any, *shape: Any) -> Tensor:
         return manipulation.reshape(self, _unpacked(shape))
 
@@ -133,6 +135,7 @@ class _Methods(GradientMethods):
     def expand(self: Any, *shape: Any) -> Tensor:
         return call("aten.expand", self, _unpacked(shape))
 
+    @repeatable_view
     @public
     def swapaxes(self: Any, first: int, second: int) -> Tensor:
         order = list(range(self.ndim))

@@ -23,7 +23,7 @@ from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.nodes import OFFSET, Call, Node, is_pending, pending
 from opweave.runtime.settings import Execution, Settings, active
 
-_MOST_VIEW_STEPS = 12
+MOST_VIEW_STEPS = 12
 
 _calls: BoundedCache[tuple[Any, ...], Call] = BoundedCache(1 << 15)
 _inferred: BoundedCache[tuple[Any, ...], tuple[Call, tuple[int, ...], int]] = BoundedCache(1 << 15)
@@ -227,7 +227,7 @@ def integer_range(recorded: Call) -> tuple[int, int]:
 
 def _view(source: Alias, step: ViewStep, offset: int) -> Tensor:
     layout, offset = step.call.type, source.offset + offset
-    if len(source.steps) >= _MOST_VIEW_STEPS and not active.get().tracer:
+    if len(source.steps) >= MOST_VIEW_STEPS and not active.get().tracer:
         # Each read applies every step, so a loop such as `x = x[1:]` would take quadratic time.
         return record_call(OPERATORS["opweave.strided"], [source.base, layout.shape, layout.strides, offset])
     return linked(Alias(source.base, (*source.steps, step), layout, offset))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from opweave.opset.dtypes import DType
@@ -53,6 +54,11 @@ class Step(NamedTuple):
         return [resolve(argument) for argument in self.arguments]
 
 
+@cache
+def _size_arguments(op: Operator) -> list[int]:
+    return [at for at, declared in enumerate(op.schema.arguments) if declared.type.base == "SymInt"]
+
+
 class Graph(NamedTuple):
     inputs: tuple[Input, ...]  # row-major tensors, then numbers
     offsets: tuple[str, ...]  # symbols whose values arrive with each run
@@ -86,9 +92,8 @@ class Graph(NamedTuple):
         inputs = tuple(Input(dtype, shape and tuple(map(change, shape))) for dtype, shape in self.inputs)
         steps = []
         for op, arguments, dtype, shape, *rest in self.steps:
-            changed = tuple(
-                tuple(map(change, value)) if declared.type.base == "SymInt" and type(value) is tuple else value
-                for declared, value in zip(op.schema.arguments, arguments)
-            )
-            steps.append(Step(op, changed, dtype, tuple(map(change, shape)), *rest))  # type: ignore[arg-type]
+            for at in _size_arguments(op):
+                if type(arguments[at]) is tuple:
+                    arguments = (*arguments[:at], tuple(map(change, arguments[at])), *arguments[at + 1 :])
+            steps.append(Step(op, arguments, dtype, tuple(map(change, shape)), *rest))  # type: ignore[arg-type]
         return Graph(inputs, self.offsets, tuple(steps), self.outputs)

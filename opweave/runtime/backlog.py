@@ -59,15 +59,23 @@ def report_slice(base: Node, view: Node) -> None:
         _watch(view)
 
 
+def _recount(node: Node) -> int:
+    """How many pending ops the node needs. Their depths start again from zero."""
+    order, seen = [node], {node}
+    for behind in order:
+        behind.depth = 0
+        for arg in behind.args:
+            if arg.call is not arg.type and arg not in seen:
+                seen.add(arg)
+                order.append(arg)
+    return len(order)
+
+
 def _bound_ops(node: Node) -> None:
     if node.depth < _OVERDUE:
-        order, _, _ = walk([node])
-        for behind in order:
-            behind.depth = 0
-        if sum(map(is_pending, order)) <= MOST_OPS:
+        if _recount(node) <= MOST_OPS:
             return
         node.depth = _OVERDUE
-        del order, behind
     frame = user_frame()
     site = (frame.f_code, frame.f_lasti)
     if site in _cut_sites or node.depth >= _OVERDUE + _LONGEST_WAIT:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -160,7 +161,10 @@ class KernelPlan:
             slot = slots.get(storage, storage.input)
             return Word(storage.arena_offset, arena) if slot is None else Word(0, ((slot, 1),))
 
+        @cache
         def number(size: Size) -> Word:
+            if isinstance(size, int) or size.symbols <= sizes.keys():
+                return Word(evaluate(size, sizes))
             terms = terms_of(substitute(size, sizes))
             return Word(terms.get((), 0), tuple((offset_slots[atoms[0]], n) for atoms, n in terms.items() if atoms))
 

@@ -9,6 +9,7 @@ from opweave.backends.interface import KernelBackend
 from opweave.backends.program import Program
 from opweave.runtime import disk_cache
 from opweave.runtime.bounded import BoundedCache
+from opweave.runtime.progress import Progress
 from opweave.runtime.settings import Execution
 from opweave.runtime.stats import counters
 
@@ -56,8 +57,13 @@ def load_program(description: str, backend: KernelBackend, execution: Execution,
 
     from opweave.runtime import compiler
 
-    program, builders = backend.compile(compiler.lower(build(compiler), backend, execution), execution.options)
-    kernels = {name: _kernel(backend, name, builder) for name, builder in builders.items()}
+    with Progress() as progress:
+        module = compiler.lower(build(compiler), backend, execution, progress.show)
+        program, builders = backend.compile(module, execution.options)
+        kernels = {}
+        for number, (name, builder) in enumerate(builders.items(), 1):
+            progress.show(f"kernel {number} of {len(builders)}")
+            kernels[name] = _kernel(backend, name, builder)
     if is_storable:
         disk_cache.write(key, program.to_bytes())
     return Loaded(program, kernels)

@@ -80,7 +80,9 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
                 held[args[node][0]] = True
 
     largest = max(types[node].nbytes for node in (*recording.leaves, *stored))
-    watched = bases.union(recording.pending).difference(range(root_count))
+    # A held write is stored whatever its history is.
+    undecided = (node for node in recording.pending if not recording.calls[node].op.overwrites)
+    watched = bases.union(undecided).difference(range(root_count))
     is_repeatable = not any(
         held[node] and (types[node].nbytes >= LARGE_BYTES or recording.is_view(node)) for node in watched
     )

@@ -88,6 +88,7 @@ def _target(value: Any) -> str:
 
 
 _CHECKS: dict[str, Callable[[Any], Any]] = {
+    "blas": _flag,
     "default_dtype": _float_dtype,
     "deterministic": _flag,
     "device": check_device,
@@ -126,7 +127,7 @@ def check_environment() -> None:
 
 def _initial() -> Settings:
     values: dict[str, Any] = {"default_dtype": dtypes.float32, "device": "cpu", "fuse": "auto", "target": "host"}
-    values |= dict.fromkeys(("deterministic", "fast_math", "verify"), False)
+    values |= dict.fromkeys(("blas", "deterministic", "fast_math", "verify"), False)
     values |= {"threads": None, "plugins": installed_plugins(), "observers": ()}
     for variable, (name, read) in _ENVIRONMENT.items():
         if text := os.environ.get(variable, "").strip():
@@ -182,7 +183,7 @@ class Override:
 def context(**settings: Any) -> Override:
     """Change settings for a `with` block in this thread, or with `.set_default()` for the process.
 
-    An op keeps the settings that were in force when it was called, whenever it runs. The settings are `default_dtype`,
-    `deterministic`, `device`, `fast_math`, `fuse`, `plugins`, `target`, `threads` and `verify`.
+    An op keeps the settings that were in force when it was called, whenever it runs. The settings are `blas`,
+    `default_dtype`, `deterministic`, `device`, `fast_math`, `fuse`, `plugins`, `target`, `threads` and `verify`.
     """
     return Override({name: _checked(name, value, f"context({name}=...)") for name, value in settings.items()})

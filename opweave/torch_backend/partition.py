@@ -22,9 +22,8 @@ _warned: set[str] = set()
 
 
 class CompiledGraph:
-    _boxed_call = True  # AOTAutograd then passes one list
-
     def __init__(self, module: GraphModule, settings: Override) -> None:
+        self._boxed_call = True  # AOTAutograd then passes one list
         self._module, self._settings = module, settings
         self._refused: dict[Node, str] = {}
         self._run = _Partition(module, self._refused).function(settings)

@@ -64,3 +64,7 @@ def windows(x: np.ndarray, size: Ints, stride: Ints, dilation: Ints) -> np.ndarr
 
 def wrap_index(index: np.ndarray, checked: np.ndarray, size: Ints) -> np.ndarray:
     return index % size[0]
+
+
+def blas_matmul(a: np.ndarray, b: np.ndarray, turn_a: bool, turn_b: bool) -> np.ndarray:
+    return np.einsum(f"...{'ki' if turn_a else 'ik'},...{'jk' if turn_b else 'kj'}->...ij", a, b)
