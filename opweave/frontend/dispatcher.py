@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from opweave.frontend import blas, recorder
+from opweave.frontend import blas, known_calls, recorder
 from opweave.frontend.arguments import ARGUMENT_ERRORS, bind
 from opweave.frontend.keys import PLAIN, Key, fallthrough, keys_of, only
 from opweave.frontend.tensor import Tensor
@@ -20,12 +20,22 @@ def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def dispatch(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    signature, tensors, floats = [op, active.get().key, *kwargs], [], []  # type: ignore[var-annotated]
+    given = (*args, *kwargs.values()) if kwargs else args
+    is_plain = signature[1] and op.is_recorded and known_calls.described(given, signature, tensors, floats)
+    if is_plain and (known := known_calls.known.get(tuple(signature))):
+        return known.repeat(tensors, floats)
     try:
         arguments = bind(op, args, kwargs)
     except ARGUMENT_ERRORS as error:
         raise type(error)(f"{op}: {error}") from None
     keys = keys_of(arguments)
-    return _route(op, arguments, keys) if keys else _run(op, arguments)
+    if keys:
+        return _route(op, arguments, keys)
+    result = _run(op, arguments)
+    if is_plain and not (op.kernels or op.fault or signature[1].values["blas"]):
+        known_calls.remember(tuple(signature), op, args, kwargs, arguments)
+    return result
 
 
 def redispatch(key: Key, op: Operator, arguments: Sequence[Any]) -> Any:

@@ -27,6 +27,11 @@ _scope = active.get
 
 def call_as_standard(op: Operator, *operands: Any) -> Tensor:
     """Dispatch with the Array API's promotion, where a rank-0 tensor counts like any other. In ATen it yields."""
+    for x in operands:
+        if type(x) is Tensor and not (x._node or x._link).type.ndim:
+            break
+    else:
+        return dispatch(op, operands, {})
     promoted = [at for at in op.promoted_arguments if at < len(operands) and type(operands[at]) is Tensor]
     tensors = [operands[at] for at in promoted]
     if op.promotion != "logical" and len({x.dtype for x in tensors}) > 1 and len({x.ndim > 0 for x in tensors}) > 1:

@@ -42,7 +42,18 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
     # PyTorch's `var` and `std` have `unbiased` in that place, so they must not take it for `keepdims`.
     most_positional = int("correction" not in op.argument_names)
 
+    defaults = {} if most_positional else {"correction": 0}
+
     def reduce(x: Tensor, /, axis: Any = None, *positional: Any, keepdims: bool = False, **options: Any) -> Tensor:
+        if not (positional or options) and type(x) is Tensor and (x._node or x._link).type.dtype.is_float:
+            # The usual call, which the rules below would leave as it is.
+            rank = (x._node or x._link).type.ndim
+            if axis is None or (type(axis) is int and -rank <= axis < rank):
+                return dispatch(
+                    op,
+                    (x, range(rank) if axis is None and not takes_one_axis else axis),
+                    {"keepdim": keepdims, **defaults},
+                )
         try:
             if positional:
                 # NumPy has the dtype there.

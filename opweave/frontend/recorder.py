@@ -27,20 +27,21 @@ MOST_VIEW_STEPS = 12
 
 _calls: BoundedCache[tuple[Any, ...], Call] = BoundedCache(1 << 15)
 _inferred: BoundedCache[tuple[Any, ...], tuple[Call, tuple[int, ...], int]] = BoundedCache(1 << 15)
+_turned: BoundedCache[tuple[Any, ...], tuple[Call, ViewStep]] = BoundedCache(1 << 12)
 
 
 def record_call(op: Operator, arguments: list[Any]) -> Tensor:
     try:
-        tensors, numbers, recorded, offset = _check(op, arguments)
+        tensors, numbers, recorded, offset = check(op, arguments)
     except ARGUMENT_ERRORS as error:
         raise type(error)(f"{op}: {error}") from None
     if op.is_view:
-        return _view(alias_of(tensors[0]), ViewStep(recorded, numbers), offset)
+        return view(alias_of(tensors[0]), ViewStep(recorded, numbers), offset)
     return _holding(pending(recorded, tuple(map(storage.read, tensors)), numbers), tensors)
 
 
 def _holding(node: Node, operands: Sequence[Tensor]) -> Tensor:
-    result = storage.new_base(node) if node.type.is_contiguous else _view_of_row_major(node)
+    result = storage.new_base(node) if node.type.is_contiguous else view_of_row_major(node)
     if any(map(storage.is_shared, operands)):
         storage.evaluate(result)
     else:
@@ -132,7 +133,7 @@ def _described(op: Operator, arguments: list[Any]) -> tuple[list[Tensor], list[i
     return tensors, positions, described
 
 
-def _check(op: Operator, arguments: list[Any]) -> tuple[list[Tensor], tuple[Any, ...], Call, int]:
+def check(op: Operator, arguments: list[Any]) -> tuple[list[Tensor], tuple[Any, ...], Call, int]:
     """The call's tensors, its run-time numbers, what it shares with calls like it, and for a view its offset."""
     tensors, positions, described = _described(op, arguments)
     recorded, offsets, offset = _infer(op, tuple(described))
@@ -146,7 +147,7 @@ def _check(op: Operator, arguments: list[Any]) -> tuple[list[Tensor], tuple[Any,
             numbers[place] = dtypes.int64.cast(value)
         elif dtype.is_integer or not dtypes.int64.lowest <= value <= dtypes.int64.highest:
             arguments[position] = _float_for(op, value, dtype)
-            return _check(op, arguments)
+            return check(op, arguments)
     return tensors, (*numbers, *offsets), recorded, offset
 
 
@@ -225,7 +226,7 @@ def integer_range(recorded: Call) -> tuple[int, int]:
     return dtype.lowest, min(dtype.highest, dtypes.int64.highest)
 
 
-def _view(source: Alias, step: ViewStep, offset: int) -> Tensor:
+def view(source: Alias, step: ViewStep, offset: int) -> Tensor:
     layout, offset = step.call.type, source.offset + offset
     if len(source.steps) >= MOST_VIEW_STEPS and not active.get().tracer:
         # Each read applies every step, so a loop such as `x = x[1:]` would take quadratic time.
@@ -233,9 +234,12 @@ def _view(source: Alias, step: ViewStep, offset: int) -> Tensor:
     return linked(Alias(source.base, (*source.steps, step), layout, offset))
 
 
-def _view_of_row_major(node: Node) -> Tensor:
+def view_of_row_major(node: Node) -> Tensor:
     """A result whose axes lie in another order in memory, as a permutation of a base that is row-major."""
-    order = strides.memory_order(node.type.strides)
-    permute, _, _ = _infer(OPERATORS["aten.permute"], (node.type, order))
-    base = storage.new_base(pending(permute, (node,), ()))
-    return record_call(OPERATORS["aten.permute"], [base, tuple(map(order.index, range(len(order))))])
+    known = _turned.get(key := (node.call, active.get().settings))
+    if known is None:
+        order = strides.memory_order(node.type.strides)
+        there, _, _ = _infer(OPERATORS["aten.permute"], (node.type, order))
+        back, _, _ = _infer(OPERATORS["aten.permute"], (there.type, tuple(map(order.index, range(len(order))))))
+        known = _turned.remember(key, (there, ViewStep(back, ())))
+    return linked(Alias(storage.new_base(pending(known[0], (node,), ())), known[1:], known[1].call.type, 0))

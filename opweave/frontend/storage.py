@@ -76,7 +76,8 @@ def evaluate(*tensors: Any) -> None:
     """Run the pending work behind these tensors, or containers of them. Returns when it is done."""
     if active.get().tracer:
         return
-    evaluation.evaluate(_versions(tensors))
+    is_one = len(tensors) == 1 and type(tensors[0]) is Tensor and tensors[0]._node is not None
+    evaluation.evaluate((tensors[0]._node,) if is_one else _versions(tensors))
     if memory.heaps:
         for device in {node.type.device for node in _versions(tensors)}:
             memory.wait_for(device)

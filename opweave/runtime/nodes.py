@@ -68,7 +68,11 @@ def pending(call: Call, args: tuple[Node, ...], numbers: tuple[Any, ...]) -> Nod
     node.type = call.type
     node.args = args
     node.numbers = numbers
-    node.depth = max([arg.depth for arg in args], default=0) + 1
+    depth = 0
+    for arg in args:
+        if arg.depth > depth:
+            depth = arg.depth
+    node.depth = depth + 1
     node.serial = next_serial()
     return node
 
