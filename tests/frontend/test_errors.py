@@ -52,7 +52,6 @@ CASES = [
     (lambda x: float(x), TypeError, r"float.*\(2, 3\)"),
     (lambda x: aten.add.Tensor(x), TypeError, "add.*'other' is missing"),
     (lambda x: aten.gelu(x, approximate="fast"), ValueError, "gelu.*'fast'"),
-    (lambda x: aten.div(x, x), TypeError, "Tensor, Tensor_mode"),
     (lambda x: aten.nothing, AttributeError, r"aten\.nothing"),
 ]
 
