@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
+import os
 import platform
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,21 +24,15 @@ from opweave.runtime.settings import active, context
 cache = typer.Typer(help="Show or clear the kernel cache on disk.", no_args_is_help=True)
 
 
-def _entries() -> dict[Path, int]:
-    """Our files and their sizes. The folder may be one that holds other things too."""
-    sizes = {}
-    for path in disk_cache.directory().glob("*"):
-        if disk_cache.is_ours(path):
-            with contextlib.suppress(FileNotFoundError):
-                sizes[path] = path.stat().st_size
-    return sizes
+def _bytes(entries: Mapping[str, os.stat_result]) -> int:
+    return sum(status.st_size for status in entries.values())
 
 
 @cache.command()
 def info(as_json: options.Json = False) -> None:
     """Where the cache is, and how much it holds."""
-    entries = _entries()
-    facts = {"directory": str(disk_cache.directory()), "entries": len(entries), "bytes": sum(entries.values())}
+    entries = disk_cache.entries(disk_cache.directory())
+    facts = {"directory": str(disk_cache.directory()), "entries": len(entries), "bytes": _bytes(entries)}
     if as_json:
         print_json(facts)
     else:
@@ -49,13 +42,11 @@ def info(as_json: options.Json = False) -> None:
 @cache.command()
 def clear(as_json: options.Json = False) -> None:
     """Delete every entry. They are rebuilt when they are needed."""
-    entries = _entries()
-    for path in entries:
-        path.unlink(missing_ok=True)
+    entries = disk_cache.clear()
     if as_json:
-        print_json({"directory": str(disk_cache.directory()), "removed": len(entries), "bytes": sum(entries.values())})
+        print_json({"directory": str(disk_cache.directory()), "removed": len(entries), "bytes": _bytes(entries)})
     else:
-        print(f"removed {len(entries)} entries, {sum(entries.values()):,} bytes, from {disk_cache.directory()}")
+        print(f"removed {len(entries)} entries, {_bytes(entries):,} bytes, from {disk_cache.directory()}")
 
 
 def _versions() -> str:
@@ -75,8 +66,7 @@ def _cpu() -> str:
 
 
 def _cache_folder() -> str:
-    disk_cache.directory().mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=disk_cache.directory()):
+    with disk_cache.opened_folder(create=True), tempfile.TemporaryFile(dir=disk_cache.directory()):
         return f"{disk_cache.directory()} is writable"
 
 

@@ -1,18 +1,33 @@
-"""The cache on disk. Any entry may be missing or damaged at any time, which costs a rebuild and nothing else."""
+"""The cache on disk. Any entry may be missing or damaged at any time, which costs a rebuild and nothing else.
+
+Entries are machine code, so none is read from a folder or a file that another user could have written.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
 import os
 import re
+import stat
+import time
 import warnings
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 from opweave.runtime.stats import counters
 
 _DIGEST_BYTES = 32
+_DEFAULT_MEGABYTES = 512
+_BLOCK_BYTES = 4096
+# It has a byte for each block in use, so that any process can add to the total and see it, without listing the folder.
+_TALLY = "opweave.tally"
+_OURS = re.compile(r"[0-9a-f]{64}\.(entry|[0-9a-f]+\.partial)")
+# An entry's time of modification says when it was last used, to within this.
+_STALE_SECONDS = 600
 
 
 def directory() -> Path:
@@ -21,6 +36,13 @@ def directory() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("opweave")
+
+
+def most_bytes() -> int:
+    text = os.environ.get("OPWEAVE_CACHE_MB", "").strip() or str(_DEFAULT_MEGABYTES)
+    if not text.isdecimal():
+        raise ValueError(f"OPWEAVE_CACHE_MB: expected a whole number of megabytes, not {text!r}")
+    return int(text) << 20
 
 
 @cache
@@ -37,48 +59,134 @@ def compiler_digest() -> bytes:
     return digest.digest()
 
 
-def _path(key: str) -> Path:
-    return directory() / f"{hashlib.sha256(compiler_digest() + key.encode(errors='replace')).hexdigest()}.entry"
+def _is_private(status: os.stat_result) -> bool:
+    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
 
 
-def is_ours(path: Path) -> bool:
-    return re.fullmatch(r"[0-9a-f]{64}\.(entry|[0-9a-f]+\.partial)", path.name) is not None
+@contextlib.contextmanager
+def opened_folder(create: bool = False) -> Iterator[int]:
+    """Files are reached through this descriptor, so that the folder cannot be swapped once it has been checked."""
+    if create:
+        directory().mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = os.open(directory(), os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        if not _is_private(os.fstat(folder)):
+            raise PermissionError(errno.EPERM, "other users can write to it, so it is not read either")
+        yield folder
+    finally:
+        os.close(folder)
 
 
-def _checksum(path: Path, payload: bytes) -> bytes:
+def _open(folder: int, name: str, mode: str) -> BinaryIO:
+    def opener(name: str, flags: int) -> int:
+        return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600, dir_fd=folder)
+
+    return open(name, mode, opener=opener)  # type: ignore[return-value]
+
+
+def _stem(key: str) -> str:
+    return hashlib.sha256(compiler_digest() + key.encode(errors="surrogatepass")).hexdigest()
+
+
+def _checksum(stem: str, payload: bytes) -> bytes:
     # With the name in it, a whole entry that ends up under another name is refused too.
-    return hashlib.sha256(path.name.encode() + payload).digest()
+    return hashlib.sha256(stem.encode() + payload).digest()
 
 
 def read(key: str) -> bytes | None:
-    path = _path(key)
+    stem = _stem(key)
     try:
-        data = path.read_bytes()
+        with opened_folder() as folder, _open(folder, f"{stem}.entry", "rb") as file:
+            status = os.fstat(file.fileno())
+            if not (stat.S_ISREG(status.st_mode) and _is_private(status)):
+                return None
+            checksum, payload = file.read(_DIGEST_BYTES), file.read()
+            if time.time() - status.st_mtime > _STALE_SECONDS:
+                with contextlib.suppress(OSError):
+                    os.utime(file.fileno())
     except OSError:
         return None
-    payload = data[_DIGEST_BYTES:]
-    if data[:_DIGEST_BYTES] != _checksum(path, payload):
+    if checksum != _checksum(stem, payload):
         return None
     counters.disk_hits += 1
     return payload
 
 
 def write(key: str, payload: bytes) -> None:
-    path = _path(key)
-    partial = path.with_suffix(f".{os.urandom(8).hex()}.partial")
+    stem, most_blocks = _stem(key), most_bytes() // _BLOCK_BYTES
+    data = _checksum(stem, payload) + payload
+    if _blocks(len(data)) > most_blocks:
+        return
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(_checksum(path, payload) + payload)
-        os.replace(partial, path)
+        with opened_folder(create=True) as folder:
+            _make_room(folder, _blocks(len(data)), most_blocks)
+            _put(folder, stem, data)
         counters.disk_writes += 1
     except OSError as error:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-        _warn_once(path.parent, error.strerror)
+        _warn_once(directory(), error.strerror)
+
+
+def _put(folder: int, stem: str, data: bytes) -> None:
+    partial = f"{stem}.{os.urandom(8).hex()}.partial"
+    try:
+        with _open(folder, partial, "xb") as file:
+            file.write(data)
+        os.replace(partial, f"{stem}.entry", src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException:
+        _remove(folder, partial)
+        raise
+
+
+def _remove(folder: int, name: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(name, dir_fd=folder)
+
+
+def _blocks(nbytes: int) -> int:
+    return -(-nbytes // _BLOCK_BYTES)
+
+
+def _make_room(folder: int, blocks: int, most_blocks: int) -> None:
+    with _open(folder, _TALLY, "ab") as tally:
+        # An empty tally may be a lost one. A quarter is freed at once, so that the folder is seldom listed.
+        if not 0 < tally.tell() <= most_blocks - blocks:
+            tally.truncate(_evict(folder, most_blocks * 3 // 4 - blocks))
+        tally.write(bytes(blocks))
+
+
+def _evict(folder: int, most_blocks: int) -> int:
+    """Remove what has gone unused for longest, be it an entry or half of one, and give the blocks that stay."""
+    by_age = sorted(entries(folder).items(), key=lambda item: item[1].st_mtime)
+    blocks = sum(_blocks(status.st_size) for _, status in by_age)
+    for name, status in by_age:
+        if blocks <= most_blocks:
+            break
+        _remove(folder, name)
+        blocks -= _blocks(status.st_size)
+    return blocks
+
+
+def entries(folder: int | Path) -> dict[str, os.stat_result]:
+    """Our files. The folder may be one that holds other things too."""
+    found = {}
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as listing:
+        for file in listing:
+            if _OURS.fullmatch(file.name):
+                with contextlib.suppress(FileNotFoundError):
+                    found[file.name] = file.stat(follow_symlinks=False)
+    return found
+
+
+def clear() -> dict[str, os.stat_result]:
+    """Remove every entry, and give them."""
+    removed = entries(directory())
+    for name in (*removed, _TALLY):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            (directory() / name).unlink()
+    return removed
 
 
 @cache
 def _warn_once(folder: Path, reason: str) -> None:
     message = f"opweave cannot write its cache in {folder} ({reason}), so each process will compile anew"
-    warnings.warn(f"{message}; set OPWEAVE_CACHE_DIR to another folder", RuntimeWarning, stacklevel=1)
+    warnings.warn(f"{message}; set OPWEAVE_CACHE_DIR to a folder of your own", RuntimeWarning, stacklevel=1)
