@@ -19,6 +19,7 @@ from opweave.runtime.nodes import Node, Unavailable, is_pending, leaf, walk
 from opweave.runtime.recording import Recording, Stage
 from opweave.runtime.retention import LARGE_BYTES, pending_slices
 from opweave.runtime.settings import Scope, active
+from opweave.runtime.signals import uninterrupted
 
 _PLACEHOLDER = Unavailable(
     "this tensor was made inside ow.jit and not returned from it, so it has no value; use what the function returns "
@@ -198,7 +199,7 @@ class Trace:
             evaluation.evaluate([storage.real_version(bases[place]) for _, place in self.loads])
             donated = tuple([at for at, place in self.overwritable if _can_overwrite(bases[place])])
             work = (self.recording.stages(self.outputs, donated), donated, bases, numbers)
-            finals = evaluation.uninterrupted(self._run, *work) if donated else self._run(*work)
+            finals = uninterrupted(self._run, *work) if donated else self._run(*work)
         if heaps:
             for device in {base.device for base in bases if base._node is None}:
                 wait_for(device)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at ten times the cost
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from opweave.runtime import retention
@@ -13,6 +12,7 @@ from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.memory import Buffer
 from opweave.runtime.nodes import Node, Unavailable, owns_its_buffer, reference_counts, settle, walk
 from opweave.runtime.recording import Recording, Stage, run_stages
+from opweave.runtime.signals import uninterrupted
 
 # One evaluation at a time: each can use every core, and each settles nodes that another might be reading.
 lock = threading.RLock()
@@ -66,25 +66,6 @@ def _evaluate(roots: list[Node]) -> list[Node]:
     else:
         run(recording, stages, buffers, numbers, (), results)
     return []
-
-
-def uninterrupted(function: Callable[..., Any], *args: Any) -> Any:
-    """Call the function, and deliver a Ctrl-C only after it. Work that overwrites its inputs cannot be done again."""
-    handler = _signal.getsignal(_signal.SIGINT)
-    if not callable(handler):
-        return function(*args)
-    held: list[tuple[Any, ...]] = []
-    try:
-        _signal.signal(_signal.SIGINT, lambda *details: held.append(details))
-    except ValueError:
-        handler = None  # Only the main thread sets handlers, and only it is interrupted.
-    try:
-        return function(*args)
-    finally:
-        if handler is not None:
-            _signal.signal(_signal.SIGINT, handler)
-            if held:
-                handler(*held.pop())
 
 
 def run(

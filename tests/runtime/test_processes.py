@@ -45,7 +45,7 @@ def test_a_warm_cache_needs_no_compiler(warm):
 
 def test_damaged_entries_are_rebuilt(warm, tmp_path):
     cache = shutil.copytree(warm, tmp_path / "cache")
-    entries = sorted(cache.iterdir())
+    entries = sorted(cache.glob("*.entry"))
     contents = [entry.read_bytes() for entry in entries]
     for number, (entry, data) in enumerate(zip(entries, contents)):
         flipped = data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]
@@ -59,6 +59,89 @@ def test_an_unwritable_cache_warns_once_and_works(tmp_path):
     (tmp_path / "file").touch()
     report, errors = run(REPORT, tmp_path / "file" / "cache")
     assert report["value"] == VALUE and errors.count("RuntimeWarning: opweave cannot write its cache") == 1
+
+
+def test_eight_processes_write_one_cache_while_it_is_deleted_and_one_is_killed(tmp_path):
+    script = """
+import shutil, signal, warnings
+from opweave.runtime import disk_cache
+warnings.simplefilter('ignore')
+disk_cache.compiler_digest()
+children = []
+for number in range(9):
+    if (child := os.fork()) == 0:
+        if number == 8:
+            os.replace = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+        wrong = 0
+        for key in [str(key) for key in range(20)] * 3:
+            disk_cache.write(key, key.encode() * 9000)
+            wrong += disk_cache.read(key) not in (None, key.encode() * 9000)
+            if (number, key) == (0, '10'):
+                shutil.rmtree(disk_cache.directory(), ignore_errors=True)
+        os._exit(wrong)
+    children.append(child)
+print(json.dumps([os.waitpid(child, 0)[1] for child in children] + [disk_cache.read('19') == b'19' * 9000]))
+"""
+    assert run(script, tmp_path / "cache")[0] == [0] * 8 + [9, True]
+
+
+def test_a_thread_with_a_small_stack_compiles_and_runs_tiled_kernels(warm, tmp_path):
+    script = """
+import threading
+a = np.random.default_rng(0).integers(-3, 4, (600, 1100)).astype('float32')
+products = []
+def multiply():
+    with ow.context(threads=1):
+        products.append(np.asarray(ow.asarray(a) @ ow.asarray(a.T.copy())))
+threading.stack_size(128 << 10)
+(thread := threading.Thread(target=multiply)).start()
+thread.join()
+print(json.dumps(np.array_equal(products[0], a @ a.T)))
+"""
+    assert run(script, shutil.copytree(warm, tmp_path / "cache"))[0] is True
+
+
+def test_a_fork_while_other_threads_compile_and_use_llvm(warm, tmp_path):
+    script = """
+import threading, llvmlite.binding as llvm
+from opweave.backends.llvm import machine
+generate, compiling, forked = machine.generate, threading.Event(), threading.Event()
+def slowly(*args):
+    compiling.set()
+    time.sleep(0.05)
+    return generate(*args)
+machine.generate = slowly
+x = ow.asarray(np.ones(1 << 18)) * 3 - 1
+threading.Thread(target=ow.evaluate, args=[x]).start()
+compiling.wait()
+def status_of_child():
+    if (child := os.fork()) == 0:
+        import signal
+        signal.alarm(60)
+        os._exit(work() + float(x[0]) != 2**21 + 4)
+    return os.waitpid(child, 0)[1]
+def inside_llvm():
+    with llvm.ffi.lib._lock:
+        compiling.set()
+        forked.wait()
+statuses = [status_of_child()]
+compiling.clear()
+threading.Thread(target=inside_llvm).start()
+compiling.wait()
+statuses.append(status_of_child())
+forked.set()
+print(statuses)
+"""
+    assert run(script, shutil.copytree(warm, tmp_path / "cache"))[0] == [0, 0]
+
+
+def test_a_spawned_process_takes_and_gives_tensors(warm):
+    script = """
+import multiprocessing, operator
+with multiprocessing.get_context('spawn').Pool(1) as pool:
+    print(float(pool.apply(operator.add, (ow.ones(()) + 1, 1))))
+"""
+    assert run(script, warm)[0] == 3
 
 
 def test_idle_workers_sleep(warm):

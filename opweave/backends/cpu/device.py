@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import itertools
 import math
+import mmap
 import os
 from array import array
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,10 +28,13 @@ _PARTS_PER_THREAD = 8
 _WORK_PER_SETUP = 100
 # Kernels keep rows and tiles on the stack, and some systems give a thread only 128 KB.
 _STACK_BYTES = 8 << 20
+_LIBRARIES_PER_LINKER = 32
 
 _libc = ctypes.CDLL(None)
 _libc.calloc.restype = ctypes.c_void_p
 _library_numbers = itertools.count()
+# llvmlite takes this lock for each call, and a thread that holds it does not come along into a forked child.
+os.register_at_fork(after_in_child=llvm.ffi.lib._lock._lock._at_fork_reinit)
 
 
 class Kernel(NamedTuple):
@@ -38,17 +42,20 @@ class Kernel(NamedTuple):
     library: Any  # unloads the code when it dies
 
 
-@cache
-def _linker() -> llvm.LLJIT:
+@lru_cache(maxsize=1)
+def _linker(generation: int) -> llvm.LLJIT:
+    """A linker keeps tens of kilobytes of each library that it ever had. It dies with the last of them."""
     machine.initialise()
     return llvm.create_lljit_compiler(suppress_errors=True)
 
 
 def _link(code: bytes, exports: Sequence[str]) -> Any:
+    """The library, which keeps its linker alive."""
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name in exports:
         builder.export_symbol(name)
-    return builder.link(_linker(), f"opweave{next(_library_numbers)}")
+    number = next(_library_numbers)
+    return builder.link(_linker(number // _LIBRARIES_PER_LINKER), f"opweave{number}")
 
 
 def load(code: bytes) -> Kernel:
@@ -77,16 +84,29 @@ def _words(count: int) -> Any:
     return (ctypes.c_int64 * count).from_address(address + -address % 64)
 
 
+def _keep_forever(owner: object) -> None:
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+
+
+def _new_stack() -> int:
+    """The top of a stack that is never freed. Only the pages that are used take memory, and the lowest one faults."""
+    memory = mmap.mmap(-1, _STACK_BYTES, mmap.MAP_PRIVATE)
+    _keep_forever(memory)
+    bottom = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    _libc.mprotect(ctypes.c_void_p(bottom), ctypes.c_size_t(mmap.PAGESIZE), 0)
+    return bottom + _STACK_BYTES - mmap.PAGESIZE
+
+
 class Pool:
     def __init__(self, code: bytes) -> None:
         library = _link(code, scheduler.EXPORTS)
         # Workers are still inside this code while the interpreter shuts down.
-        for kept in (library, _linker()):
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(kept))
+        _keep_forever(library)
         self.copy = Kernel(library["copy"], library)
         self._work = ctypes.c_void_p(library["work"])
         self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p)(library["run"])
         self._state = _words(scheduler.POOL_WORDS)
+        self._stack = _new_stack()
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
@@ -94,7 +114,9 @@ class Pool:
         """Start with no workers, which is also what a forked child has."""
         self._threads = 1
         ctypes.memset(self._state, 0, ctypes.sizeof(self._state))
-        _libc.pthread_mutex_init(ctypes.byref(self._state, 8 * scheduler.MUTEX), None)
+        self._state[scheduler.STACK] = self._stack
+        for mutex in (scheduler.MUTEX, scheduler.CALLER):
+            _libc.pthread_mutex_init(ctypes.byref(self._state, 8 * mutex), None)
         _libc.pthread_cond_init(ctypes.byref(self._state, 8 * scheduler.CONDITION), None)
 
     def _grow(self, threads: int) -> None:

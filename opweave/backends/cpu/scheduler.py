@@ -3,6 +3,9 @@
 A job is a kernel, its arguments and a number of parts. The caller publishes it by setting `UNCLAIMED`, and then takes
 parts itself, so a job finishes even if no worker ever wakes. Whoever lowers `UNCLAIMED` from above zero owns a part,
 and only then reads the job, which cannot be replaced until that part is `FINISHED`.
+
+Kernels keep rows and tiles on the stack, more than a thread that we did not start may have room for. So the caller
+moves to a stack of the pool's for the length of a plan.
 """
 
 from __future__ import annotations
@@ -11,7 +14,9 @@ from opweave.backends.llvm.builder import I1, I32, I64, POINTER, VOID, Function,
 
 # The pool, as 64-bit words. Those that are written often have a cache line each.
 UNCLAIMED, FINISHED, KERNEL, ARGUMENTS, PARTS, THREADS, SLEEPERS, MUTEX, CONDITION = 0, 8, 16, 17, 18, 19, 24, 32, 48
-POOL_WORDS = 64
+# The top of the stack for callers, and the mutex that lets one of them in at a time.
+STACK, CALLER = 64, 72
+POOL_WORDS = 88
 
 EXPORTS = ("run", "work", "copy")
 
@@ -117,8 +122,22 @@ def _share(module: Module) -> None:
 
 
 def _run(module: Module) -> None:
-    """Runs a plan on a frame. The plan is a table of words, which `device.launcher` lays out."""
     f = module.function("run", [POINTER, POINTER])
+    pool = _Pool(f, f.load(POINTER, f.parameters[0]))
+    pool.pthread("mutex_lock", CALLER)
+    own_stack = f.call(POINTER, "llvm.stacksave.p0")
+    # With an allocation whose size is unknown, LLVM reaches this frame through the frame pointer, which stays.
+    unsized = f.emit(POINTER, f"alloca i64, {_word(f, f.parameters[0], 1)}")
+    f.do(f"store volatile i64 0, {unsized}")
+    f.call(VOID, "llvm.stackrestore.p0", f.load(POINTER, pool.field(STACK)))
+    f.call(VOID, "walk_table", *f.parameters)
+    f.call(VOID, "llvm.stackrestore.p0", own_stack)
+    pool.pthread("mutex_unlock", CALLER)
+
+
+def _walk_table(module: Module) -> None:
+    """Runs a plan on a frame. The plan is a table of words, which `device.launcher` lays out."""
+    f = module.function("walk_table", [POINTER, POINTER])
     table, frame = f.parameters
     pool, threads, arguments, constants, patches, launches, end = (_word(f, table, number) for number in range(7))
 
@@ -151,5 +170,5 @@ def _copy(module: Module) -> None:
 
 
 def write_scheduler(module: Module) -> None:
-    for write in (_take_parts, _work, _share, _run, _copy):
+    for write in (_take_parts, _work, _share, _walk_table, _run, _copy):
         write(module)
