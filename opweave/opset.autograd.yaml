@@ -449,18 +449,24 @@
     weight: call("aten.embedding_dense_backward", grad, indices, weight.shape[0], padding_idx, scale_grad_by_freq)
 
 - extends: aten.native_layer_norm
+  tags: [gives_statistics]
   derivative:
     input, weight, bias: layers.layer_norm(grad, input, normalized_shape, weight, eps, result[1:], wanted)
 
 - extends: aten._native_batch_norm_legit.no_stats
+  tags: [gives_statistics]
   derivative:
     input, weight, bias: layers.batch_norm(grad, input, weight, None, eps, result[1:], wanted)
 
 - extends: aten._native_batch_norm_legit_functional
+  tags: [gives_statistics]
   derivative:
     input, weight, bias: >-
       layers.batch_norm(grad, input, weight, None if training else (running_mean, running_var), eps, result[1:3],
       wanted)
+
+- extends: aten._native_batch_norm_legit
+  tags: [gives_statistics]
 
 - extends: aten.avg_pool2d
   derivative:
@@ -532,14 +538,17 @@
     self, B: linalg.solve_triangular(grad, self, upper, left, unitriangular, result)
 
 - extends: aten.linalg_cholesky
+  tags: [hermitian]
   derivative:
     self: linalg.cholesky(grad, upper, result)
 
 - extends: aten.linalg_eigh
+  tags: [hermitian]
   derivative:
     self: linalg.eigh(grads, *result)
 
 - extends: aten.linalg_eigvalsh
+  tags: [hermitian]
   derivative:
     self: linalg.eigh((grad, None), *call("aten.linalg_eigh", self, UPLO))
 

@@ -21,7 +21,7 @@ Rule = Callable[..., Any]
 FindRule = Callable[[str, str], Rule]
 
 _TAGS = {"pointwise", "reduction", "view", "write", "overwrites", "contraction", "moves", "random", "data_dependent"}
-_TAGS |= {"uninitialized", "reads_layout", "unmarked_writes"}
+_TAGS |= {"uninitialized", "reads_layout", "unmarked_writes", "hermitian", "gives_statistics"}
 _PROMOTIONS = {"common", "float", "compare", "logical"}
 _FIELDS = {field.name for field in dataclasses.fields(Operator)} - {"kernels", "origin"} | {"primitive", "dispatch"}
 

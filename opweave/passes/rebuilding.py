@@ -160,7 +160,8 @@ class Rebuilder:
     def copy(self, roots: Sequence[Op | SSAValue], at: At, known: Mapping[SSAValue, Value]) -> dict[SSAValue, SSAValue]:
         copies = {old: new.handle for old, new in known.items()}
         self._depths.update(dict.fromkeys(copies.values(), len(self._open)))
-        for op in behind(roots, known):
+        # Stores come last, since an output may lie in the buffer of an input that another output needs.
+        for op in sorted(behind(roots, known), key=lambda op: not op.results):
             if op.parent is self.kernel.body:
                 continue
             needs: list[Any] = [copies.get(value, value) for value in outside_operands(op)]

@@ -78,15 +78,16 @@ def make_trackable(level: Level, target: Tensor) -> None:
     """Wrap the target of a write in place. For a view that is done to its base, so that other views see it."""
     if is_tracked(target, level):
         return
-    if not is_wrapped(target):
-        target = alias_of(target).base
-    elif _is_a_part(target):
+    if is_wrapped(target) and _is_a_part(target):
         raise RuntimeError(
             f"cannot track a write through a view of an untracked {target._link.key.name} tensor; "  # type: ignore[union-attr]
             "assign with `whole[index] = value`"
         )
-    level.announce(target, is_changed=True)
-    wrap_in_place(level, target)
+    whole = target if is_wrapped(target) else alias_of(target).base
+    level.announce(whole, is_changed=True)
+    wrap_in_place(level, whole)
+    if whole is not target:
+        level.adopt(target)
 
 
 def _is_a_part(x: Tensor) -> bool:

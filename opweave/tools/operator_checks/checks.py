@@ -20,6 +20,7 @@ from opweave.opset.schema import Schema
 from opweave.runtime.settings import context
 from opweave.tools.operator_checks import running
 from opweave.tools.operator_checks.answers import answer_if_any, require_repeated, require_right, require_same
+from opweave.tools.operator_checks.derivatives import gradcheck
 from opweave.tools.operator_checks.oracles import oracle_of
 from opweave.tools.operator_checks.running import called, calling, computed, flattened, read
 from opweave.tools.operator_checks.samples import Sample, sample_from, samples_of, usual_dtype
@@ -202,4 +203,5 @@ def each_dtype(op: Operator, dtype: DType) -> None:
         raise NotApplicable(f"its oracle has no answer for {dtype}")
 
 
-CHECKS: list[Check] = [oracle, meta, fused, strided, empty, aliasing, out, in_place, errors, vmap, autocast, each_dtype]
+CHECKS: list[Check] = [oracle, meta, fused, strided, empty, aliasing, out, in_place, errors, each_dtype]
+CHECKS += [gradcheck, vmap, autocast]

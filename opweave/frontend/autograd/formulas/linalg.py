@@ -107,7 +107,7 @@ def eig(grads: Sequence[Any], values: Tensor, vectors: Tensor) -> Tensor:
 def qr(grads: Sequence[Any], a: Tensor, mode: str, q: Tensor, r: Tensor) -> Tensor:
     rows, columns = a.shape[-2:]
     if mode == "r" or (mode == "complete" and rows > columns):
-        raise RuntimeError(f"aten.linalg_qr: the mode {mode!r} has no derivative at {a.shape}; use 'reduced'")
+        raise NotImplementedError(f"aten.linalg_qr: the mode {mode!r} has no derivative at {a.shape}; use 'reduced'")
     of_q, of_r = (zeros(x) if grad is None else grad for grad, x in zip(grads, (q, r)))
     if rows < columns:
         # The first columns decide `q`, and the rest are `q @ r` with that `q`.
