@@ -169,7 +169,7 @@ class Writer:
     def _open_folds(self, loops: tuple[Scope, ...], members: list[tuple[ReduceOp, Index]]) -> None:
         self.location = members[0][0].location
         types, kinds = [element(op.type.dtype) for op, _ in members], tuple(op.kind for op, _ in members)
-        role = {"role": members[0][0].role} if members[0][0].role else {}
+        role: dict[str, Any] = {"role": members[0][0].role} if members[0][0].role else {}
         folds = [self._open(FoldOp, scope, types, kinds=kinds, **role) for scope in loops]
         for scope, inner in zip(loops, folds[1:]):
             self._place(scope, math.inf, STORE + 1, YieldOp.make(inner.results))

@@ -19,11 +19,24 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
-from opweave.ir.core import ops_of, type_of, walk
-from opweave.ir.loops import Access, FoldOp, ForOp, IndexOp, KernelOp, LetOp, Loop, ParallelOp, ScratchOp, kernels
+from opweave.ir.core import Op, ops_of, type_of, walk
+from opweave.ir.loops import (
+    Access,
+    FoldOp,
+    ForOp,
+    IndexOp,
+    KernelOp,
+    LetOp,
+    LoadOp,
+    Loop,
+    ParallelOp,
+    ScratchOp,
+    kernels,
+)
 from opweave.opset.expr import Expr, Size, coefficient, estimate, symbols_of, upper_bound
 from opweave.passes.cpu.costs import access_cost, check_vector_bits, op_cost
 from opweave.passes.cpu.widen import Splats, widen
+from opweave.passes.products import variables_behind
 
 _MASK_REGISTERS_FROM = 512
 _LOOP_OVERHEAD = 4
@@ -79,7 +92,7 @@ class Vectorize(ModulePass):
 
     def _native_lanes(self, loop: Loop) -> int:
         """The lanes of one register, for the widest dtype that the loop moves, folds or does float arithmetic in."""
-        ops = walk(loop)
+        ops = _varying(loop)
         moved = [op.moved.dtype for op in ops if isinstance(op, Access)]
         moved += [type_of(result).dtype for op in ops if isinstance(op, Loop | IndexOp) for result in op.results]
         floats = [type_of(x).dtype for op in ops_of(loop.body) for x in op.results if type_of(x).dtype.is_float]
@@ -105,12 +118,20 @@ class Vectorize(ModulePass):
 
 def _stride(access: Access, variable: str) -> Size | None:
     """None if the lanes of the loop over `variable` are not evenly spaced, as when their offsets come from data."""
-    around = access.offset.owner.parent_op() if access.offset else None
-    while around is not None:
-        if isinstance(around, Loop) and around.variable == variable:
-            return None
-        around = around.parent_op()
+    if access.offset and variable in variables_behind(access.offset):
+        return None
     return coefficient(access.position, variable)
+
+
+def _varying(loop: Loop) -> list[Op]:
+    """The ops in it, but for the loads and indexes that all its iterations share, which stay scalar."""
+
+    def is_shared(op: Op) -> bool:
+        if isinstance(op, IndexOp):
+            return loop.variable not in symbols_of(op.value)
+        return isinstance(op, LoadOp) and _stride(op, loop.variable) == 0
+
+    return [op for op in walk(loop) if not is_shared(op)]
 
 
 def _loops_in(loop: Loop) -> list[Loop]:
