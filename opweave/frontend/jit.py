@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ import numpy as np
 from opweave.frontend import trees
 from opweave.frontend.conversion import asarray
 from opweave.frontend.memos import new_memo
+from opweave.frontend.shortcut import Shortcut, shortcut_for
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
 from opweave.frontend.trace import Inputs, MeetsTracked, Trace
 from opweave.runtime.bounded import BoundedCache
@@ -19,6 +21,7 @@ from opweave.runtime.settings import active
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PLAIN = frozenset((Tensor, float))
+_CALL = operator.attrgetter("call")
 _MOST_SIGNATURES = 256
 _MOST_TRACES_OF_A_SIGNATURE = 8
 
@@ -33,12 +36,19 @@ def jit(function: Function) -> Function:
     if not callable(function):
         raise TypeError(f"jit: expected a function, not {type(function).__name__}")
     traces: BoundedCache[tuple[Any, ...], list[Trace]] = new_memo(_MOST_SIGNATURES)
+    shortcuts: BoundedCache[tuple[Any, ...], Shortcut] = new_memo(_MOST_SIGNATURES)
     with_gradients: Callable[..., Any] | None = None
 
     @functools.wraps(function)
     def jitted(*args: Any, **kwargs: Any) -> Any:
         nonlocal with_gradients
         scope = active.get()
+        if shortcuts and not kwargs:
+            nodes = [x._node for x in args if type(x) is Tensor and x._node]
+            # A node's call is its type once it is stored.
+            if len(nodes) == len(args) and (shortcut := shortcuts.get((scope.key, *map(_CALL, nodes)))):
+                return shortcut(nodes)
+            del nodes  # Held here, they could not be overwritten in place.
         # Most keys that are switched on must see each call, which a replay would skip.
         if scope.tracer or (scope.keys and not all(key.is_replayable for key in scope.keys)):
             return function(*args, **kwargs)
@@ -65,6 +75,9 @@ def jit(function: Function) -> Function:
                 return jitted(*args, **kwargs)
             candidates[:] = [trace, *candidates[: _MOST_TRACES_OF_A_SIGNATURE - 1]]
             numbers = trace.accepts(inputs) or []
+            is_plain = scope.key and not kwargs and all(type(x) is Tensor and x._node for x in args)
+            if is_plain and (shortcut := shortcut_for(trace, len(args))):
+                shortcuts.remember((scope.key, *(x._type for x in args)), shortcut)
         if trace.written and trace.writes_aliased_memory(inputs):
             return function(*args, **kwargs)
         return trace.replay(inputs, numbers)

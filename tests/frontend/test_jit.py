@@ -258,3 +258,13 @@ def test_a_slice_is_part_of_the_signature():
 def test_an_unhashable_argument_is_refused():
     with pytest.raises(TypeError, match="hashable"):
         ow.jit(len)({1})
+
+
+def test_a_function_of_plain_tensors_replays_on_any_of_them():
+    function = ow.jit(lambda a, b: (a - b, b * 2))
+    x, y = ow.asarray([1.0, 2.0]), ow.asarray([5.0, 3.0])
+    for a, b in [(x, x), (x, y), (y, x), (y, y), (x + 1, y), (x[::-1], y)]:
+        difference, double = function(a, b)
+        difference += 0
+        assert (difference.tolist(), double.tolist()) == ((a - b).tolist(), (b * 2).tolist())
+    assert (x.tolist(), y.tolist()) == ([1, 2], [5, 3])
