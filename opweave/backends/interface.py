@@ -22,6 +22,7 @@ class Options(NamedTuple):
     target: str = "host"
     fast_math: bool = False
     deterministic: bool = False
+    tf32: bool = False
 
 
 class DeviceMemory(ABC):

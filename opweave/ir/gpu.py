@@ -11,6 +11,7 @@ from typing import Self
 from xdsl.parser import Parser
 
 from opweave.ir.core import SIZE, Op, Property, element, require, type_of
+from opweave.ir.gpu_tiles import TILE_OPS
 from opweave.ir.loops import Access, LetOp, LoadOp, Loop, ScratchOp, StoreOp
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Size
@@ -177,4 +178,5 @@ class ReduceOp(Op):
 GPU_OPS: tuple[type[Op], ...] = (
     *(GridOp, LaneLetOp, CountOp, GuardedLoadOp, GuardedStoreOp, AtomicOp, SharedOp, BarrierOp),
     *(ExchangeOp, FoldLanesOp, ScanOp, ReduceOp),
+    *TILE_OPS,
 )

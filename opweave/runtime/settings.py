@@ -96,6 +96,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "fuse": lambda value: _one_of(value, _FUSE_MODES),
     "plugins": as_plugins,
     "target": _target,
+    "tf32": _flag,
     "threads": _threads,
     "verify": _flag,
 }
@@ -127,7 +128,7 @@ def check_environment() -> None:
 
 def _initial() -> Settings:
     values: dict[str, Any] = {"default_dtype": dtypes.float32, "device": "cpu", "fuse": "auto", "target": "host"}
-    values |= dict.fromkeys(("blas", "deterministic", "fast_math", "verify"), False)
+    values |= dict.fromkeys(("blas", "deterministic", "fast_math", "tf32", "verify"), False)
     values |= {"threads": None, "plugins": installed_plugins(), "observers": ()}
     for variable, (name, read) in _ENVIRONMENT.items():
         if text := os.environ.get(variable, "").strip():
@@ -184,6 +185,6 @@ def context(**settings: Any) -> Override:
     """Change settings for a `with` block in this thread, or with `.set_default()` for the process.
 
     An op keeps the settings that were in force when it was called, whenever it runs. The settings are `blas`,
-    `default_dtype`, `deterministic`, `device`, `fast_math`, `fuse`, `plugins`, `target`, `threads` and `verify`.
+    `default_dtype`, `deterministic`, `device`, `fast_math`, `fuse`, `plugins`, `target`, `tf32`, `threads` and `verify`.
     """
     return Override({name: _checked(name, value, f"context({name}=...)") for name, value in settings.items()})

@@ -43,25 +43,26 @@ def passes(options: Options, capability: int) -> list[Scheduled]:
     from opweave.passes.pipeline import cuda_pipeline
 
     target_for(capability)
-    return cuda_pipeline(options.fast_math, options.deterministic)
+    return cuda_pipeline(options.fast_math, options.deterministic, options.tf32)
 
 
 def compile(module: ModuleOp, capability: int) -> tuple[Program, dict[str, Callable[[], bytes]]]:
     """The module's program, and for each of its kernels a function that makes the code."""
     from opweave.backends.cuda.codegen.kernel import threads_of, write_kernel
     from opweave.backends.cuda.codegen.target import target_for
+    from opweave.backends.cuda.codegen.tiles import dynamic_shared_bytes
     from opweave.backends.host_program import read_program
     from opweave.ir.loops import kernels
 
     target = target_for(capability)
 
-    def code(text: str, threads: int) -> bytes:
-        return f"// threads={threads} shared=0\n".encode() + target.generate(text)
+    def code(text: str, threads: int, shared: int) -> bytes:
+        return f"// threads={threads} shared={shared}\n".encode() + target.generate(text)
 
     keys, builders = {}, {}
     for kernel in kernels(module):
         write_kernel(written := target.new_module(), kernel, ENTRY)
         text = target.checked_text(written)
         key = keys[kernel.symbol] = hashlib.sha256((identity(capability) + text).encode()).hexdigest()
-        builders[key] = partial(code, text, threads_of(kernel))
+        builders[key] = partial(code, text, threads_of(kernel), dynamic_shared_bytes(kernel))
     return read_program(module, keys), dict(builders)

@@ -22,7 +22,7 @@ def special_register(f: Function, name: str) -> Value:
 
 def thread_anew(f: Function) -> Value:
     """The thread's number, read so that nothing computed from it can be moved out of the loop around it."""
-    return _assembly(f, I32, "mov.u32 $0, %tid.x;", "=r", effects=True)
+    return assembly(f, I32, "mov.u32 $0, %tid.x;", "=r", effects=True)
 
 
 def barrier(f: Function) -> None:
@@ -49,16 +49,17 @@ def shuffle(f: Function, mode: str, value: Value, whose: Value) -> Value:
 def widen_half(f: Function, bits: Value, dtype: DType) -> Value:
     if dtype is bfloat16:
         return f.cast("bitcast", f.binary("shl", f.cast("zext", bits, "i32"), 16), "float")
-    return _assembly(f, _FLOAT, "cvt.f32.f16 $0, $1;", "=f,h", bits)
+    return assembly(f, _FLOAT, "cvt.f32.f16 $0, $1;", "=f,h", bits)
 
 
 def narrow_to_half(f: Function, x: Value, dtype: DType) -> Value:
     """As text, because LLVM would fold the conversions around an addition into arithmetic on halves."""
-    return _assembly(f, _I16, f"cvt.rn.{'bf16' if dtype is bfloat16 else 'f16'}.f32 $0, $1;", "=h,f", x)
+    return assembly(f, _I16, f"cvt.rn.{'bf16' if dtype is bfloat16 else 'f16'}.f32 $0, $1;", "=h,f", x)
 
 
-def _assembly(f: Function, kind: Type, text: str, constraints: str, *operands: Value, effects: bool = False) -> Value:
-    callee = f'asm sideeffect "{text}", "{constraints},~{{memory}}"' if effects else f'asm "{text}", "{constraints}"'
+def assembly(f: Function, kind: Type, text: str, constraints: str, *operands: Value, effects: bool = False) -> Value:
+    clobbering = f"{constraints},~{{memory}}".lstrip(",")
+    callee = f'asm sideeffect "{text}", "{clobbering}"' if effects else f'asm "{text}", "{constraints}"'
     return f.call(kind, Value(kind, callee), *operands)
 
 
@@ -67,7 +68,7 @@ def load_if(f: Function, condition: Value, pointer: Value, kind: Type, bits: int
     held = Type(f"i{max(bits, 16)}")
     text, constraints = f"@$1 ld.global.u{bits} $0, [$2];", f"={_REGISTERS[max(bits, 16)]},b,l,0"
     operands = condition, f.cast("ptrtoint", pointer, "i64"), constant(held, 0)
-    word = _assembly(f, held, text, constraints, *operands, effects=True)
+    word = assembly(f, held, text, constraints, *operands, effects=True)
     return f.cast("bitcast", f.cast("trunc", word, f"i{bits}"), kind.scalar)
 
 
@@ -78,7 +79,7 @@ def store_if(f: Function, condition: Value, pointer: Value, words: Sequence[Valu
     names = ", ".join(f"${number}" for number in range(2, 2 + len(words)))
     shape, source = (f".v{len(words)}", f"{{{names}}}") if len(words) > 1 else ("", names)
     text, constraints = f"@$0 st.global{shape}.b{bits} [$1], {source};", "b,l" + f",{_REGISTERS[held]}" * len(words)
-    _assembly(f, VOID, text, constraints, condition, f.cast("ptrtoint", pointer, "i64"), *registers, effects=True)
+    assembly(f, VOID, text, constraints, condition, f.cast("ptrtoint", pointer, "i64"), *registers, effects=True)
 
 
 def atomic(f: Function, kind: str, pointer: Value, term: Value, dtype: DType) -> None:
@@ -117,7 +118,7 @@ def _by_exchange(f: Function, kind: str, pointer: Value, term: Value, dtype: DTy
         attempt.carried = [found] = f.choose(
             f.compare("eq", total, seen),
             lambda: [seen],
-            lambda: [_assembly(f, word, text, constraints, *operands, effects=True)],
+            lambda: [assembly(f, word, text, constraints, *operands, effects=True)],
         )
         # After a failure the counter is -1, and so the loop goes round again.
         attempt.counter = f.cast("sext", f.compare("ne", found, seen), "i32")

@@ -13,6 +13,7 @@ from xdsl.ir import Block, SSAValue
 from opweave.backends.cuda.codegen import instructions
 from opweave.backends.cuda.codegen.indexes import Indexes
 from opweave.backends.cuda.codegen.memory import Transfer
+from opweave.backends.cuda.codegen.tiles import TILE_WRITERS
 from opweave.backends.llvm import arithmetic
 from opweave.backends.llvm.builder import I32, I64, POINTER, Module, Type, Value, constant
 from opweave.backends.llvm.memory import stored_type
@@ -41,7 +42,7 @@ def write_kernel(module: Module, kernel: loops.KernelOp, name: str) -> None:
     shared = [op.type for op in walk(kernel) if isinstance(op, gpu.SharedOp)]
     if sum(evaluate(product(it.shape), {}) * it.dtype.itemsize for it in shared) > _MOST_SHARED_BYTES:
         raise InvalidIR(kernel, f"its shared buffers may hold {_MOST_SHARED_BYTES >> 10} KiB in all")
-    _KernelWriter(module, kernel, name).block(kernel.body)
+    KernelWriter(module, kernel, name).block(kernel.body)
 
 
 def _array(buffer: ValueType) -> str:
@@ -57,7 +58,7 @@ def _regrouped(flat: Sequence[Value], like: Sequence[Lanes]) -> list[Lanes]:
     return [list(itertools.islice(rest, len(lanes))) for lanes in like]
 
 
-class _KernelWriter:
+class KernelWriter:
     def __init__(self, module: Module, kernel: loops.KernelOp, name: str) -> None:
         arguments, threads = kernel.body.args, threads_of(kernel)
         types = [instructions.GLOBAL if type_of(argument).is_tensor else I64 for argument in arguments]
@@ -228,28 +229,29 @@ class _KernelWriter:
 
 
 _WRITERS: dict[type, Callable[..., Sequence[Lanes]]] = {
-    prims.ElementwiseOp: _KernelWriter.elementwise,
-    prims.ConstantOp: _KernelWriter.constant,
-    prims.LookupOp: _KernelWriter.lookup,
-    loops.IndexOp: _KernelWriter.index,
-    loops.LetOp: _KernelWriter.let,
-    loops.ScratchOp: _KernelWriter.scratch,
-    loops.LoadOp: _KernelWriter.load,
-    loops.StoreOp: _KernelWriter.store,
-    loops.SplatOp: _KernelWriter.splat,
-    loops.ShuffleOp: _KernelWriter.shuffle,
-    loops.ParallelOp: _KernelWriter.loop,
-    loops.ForOp: _KernelWriter.loop,
-    loops.RarelyOp: _KernelWriter.rarely,
-    gpu.GridOp: _KernelWriter.grid,
-    gpu.CountOp: _KernelWriter.let,
-    gpu.LaneLetOp: _KernelWriter.lane_let,
-    gpu.GuardedLoadOp: _KernelWriter.load,
-    gpu.GuardedStoreOp: _KernelWriter.store,
-    gpu.AtomicOp: _KernelWriter.atomic,
-    gpu.SharedOp: _KernelWriter.shared,
-    gpu.BarrierOp: _KernelWriter.barrier,
-    gpu.ExchangeOp: _KernelWriter.exchange,
-    gpu.FoldLanesOp: _KernelWriter.fold_lanes,
-    gpu.ScanOp: _KernelWriter.scan,
+    prims.ElementwiseOp: KernelWriter.elementwise,
+    prims.ConstantOp: KernelWriter.constant,
+    prims.LookupOp: KernelWriter.lookup,
+    loops.IndexOp: KernelWriter.index,
+    loops.LetOp: KernelWriter.let,
+    loops.ScratchOp: KernelWriter.scratch,
+    loops.LoadOp: KernelWriter.load,
+    loops.StoreOp: KernelWriter.store,
+    loops.SplatOp: KernelWriter.splat,
+    loops.ShuffleOp: KernelWriter.shuffle,
+    loops.ParallelOp: KernelWriter.loop,
+    loops.ForOp: KernelWriter.loop,
+    loops.RarelyOp: KernelWriter.rarely,
+    gpu.GridOp: KernelWriter.grid,
+    gpu.CountOp: KernelWriter.let,
+    gpu.LaneLetOp: KernelWriter.lane_let,
+    gpu.GuardedLoadOp: KernelWriter.load,
+    gpu.GuardedStoreOp: KernelWriter.store,
+    gpu.AtomicOp: KernelWriter.atomic,
+    gpu.SharedOp: KernelWriter.shared,
+    gpu.BarrierOp: KernelWriter.barrier,
+    gpu.ExchangeOp: KernelWriter.exchange,
+    gpu.FoldLanesOp: KernelWriter.fold_lanes,
+    gpu.ScanOp: KernelWriter.scan,
+    **TILE_WRITERS,
 }

@@ -1,0 +1,119 @@
+"""The ops of the `gpu` dialect that tiles need: large shared buffers, copies that run behind, and tensor cores.
+
+A *fragment* is one thread's part of a matrix that its warp holds, in the layout that PTX defines for `mma`. Halves are
+packed two to an i32.
+"""
+
+from __future__ import annotations
+
+import math
+
+from opweave.ir.core import SIZE, Op, Property, element, require, type_of
+from opweave.ir.loops import Access, ScratchOp
+from opweave.opset.dtypes import DType, float32, int32
+from opweave.opset.expr import Size, evaluate
+
+# What every card since sm_80 can give a block, less some room for `gpu.shared`.
+MOST_DYNAMIC_BYTES = 96 << 10
+
+
+class DynamicSharedOp(ScratchOp):
+    """A buffer `offset` bytes into the block's dynamic shared memory. Those that are used in turn may overlap."""
+
+    name = "gpu.dynamic_shared"
+    offset = Property[int](int, 0)
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(evaluate(size, {}) for size in self.type.shape) * self.type.dtype.itemsize
+
+    def check(self) -> None:
+        super().check()
+        require(self.offset >= 0 and self.offset % 16 == 0, "the offset must be a multiple of 16")
+        require(self.end <= MOST_DYNAMIC_BYTES, f"must end within {MOST_DYNAMIC_BYTES >> 10} KiB")
+
+
+class CopyOp(Op):
+    """Starts to copy `length` aligned elements to a shared buffer: zeros, unless all of `when` are positive."""
+
+    name = "gpu.copy"
+    operand_count, result_count = 2, 0
+    source = Property[Size](SIZE)
+    target = Property[Size](SIZE)
+    length = Property[int](int)
+    when = Property[tuple[Size, ...]](tuple, ())
+
+    def check(self) -> None:
+        source, target = map(type_of, self.operands)
+        require(source.is_tensor and isinstance(self.operands[1].owner, DynamicSharedOp), "copies to shared memory")
+        require(source.dtype is target.dtype, "the buffers have different dtypes")
+        require(self.length * source.dtype.itemsize in (4, 8, 16), "moves 4, 8 or 16 bytes")
+        require(all(isinstance(guard, SIZE) for guard in self.when), "'when' must list expressions")
+
+
+class CopiesOp(Op):
+    """`commit` makes a group of this thread's latest copies. `wait` returns once only `pending` groups are left."""
+
+    name = "gpu.copies"
+    operand_count = result_count = 0
+    action = Property[str](str)
+    pending = Property[int](int, 0)
+
+    def check(self) -> None:
+        require(self.action in ("commit", "wait") and self.pending >= 0, "the actions are commit and wait")
+
+
+class LoadMatricesOp(Access):
+    """Fragments of 8 by 8 halves, a matrix for each lane, four at a time. Thread `8*m + r` points at row r of the mth."""
+
+    name = "gpu.load_matrices"
+    operand_count = 1
+    transposed = Property[bool](bool, False)
+
+    def check(self) -> None:
+        is_shared = isinstance(self.buffer.owner, DynamicSharedOp)
+        require(is_shared and type_of(self.buffer).dtype.is_half, "reads halves from shared memory")
+        require(self.type.dtype is int32 and self.type.lanes % 4 == 0, "gives i32s, in fours")
+
+
+class PackOp(Op):
+    """Rounds each pair of float32s to two halves in one word."""
+
+    name = "gpu.pack"
+    operand_count = 1
+    halves = Property[DType](DType)
+
+    def check(self) -> None:
+        fits = type_of(self.operands[0]) == element(float32, 2 * self.type.lanes)
+        require(fits and self.type.dtype is int32 and self.halves.is_half, "makes an i32 of every two f32s")
+
+
+class MultiplyOp(Op):
+    """From `left, right, upper, lower`: adds a product to 16 rows of sums, of which a thread has two.
+
+    The factors are 16 halves deep, or 8 float32s, which are rounded to tf32. Every two lanes are 8 more columns.
+    """
+
+    name = "gpu.mma"
+    operand_count, result_count = 4, 2
+    factors = Property[DType](DType)
+
+    def check(self) -> None:
+        require(self.factors.is_half or self.factors is float32, "multiplies halves or float32s")
+        word, lanes = int32 if self.factors.is_half else float32, self.type.lanes
+        sums = (element(float32, lanes),) * 2
+        wanted = (element(word, 4), element(word, lanes), *sums)
+        require(lanes % 2 == 0 and (self.operand_types, self.result_types) == (wanted, sums), "the types must agree")
+
+
+class RoughExp2Op(Op):
+    """2 to the power of a float32, within two units in the last place. A subnormal result is 0."""
+
+    name = "gpu.rough_exp2"
+    operand_count = 1
+
+    def check(self) -> None:
+        require(self.type == type_of(self.operands[0]) and self.type.dtype is float32, "takes and gives f32")
+
+
+TILE_OPS: tuple[type[Op], ...] = (DynamicSharedOp, CopyOp, CopiesOp, LoadMatricesOp, PackOp, MultiplyOp, RoughExp2Op)

@@ -1,0 +1,294 @@
+"""Moves tiles between a kernel's buffers and shared memory, with neighbouring threads on neighbouring addresses.
+
+A tile has two sides. Each runs along some of the old loops' dimensions, counted through as one. What goes into a tile
+is whatever those loops computed there, so the windows of a convolution are gathered as they are needed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+from xdsl.ir import Block, SSAValue
+
+from opweave.ir import gpu, gpu_tiles
+from opweave.ir.core import Op, YieldOp, element, tensor, type_of
+from opweave.ir.loops import LANE, Access, ForOp, IndexOp, KernelOp, LoadOp, ShuffleOp, SplatOp, StoreOp
+from opweave.opset import dtypes, prims
+from opweave.opset.builder import Value
+from opweave.opset.dtypes import DType
+from opweave.opset.expr import (
+    Opaque,
+    Size,
+    coefficient,
+    estimate,
+    exact_div,
+    floor_div,
+    minimum,
+    substitute,
+    symbol,
+    terms_of,
+)
+from opweave.passes.cuda.chains import unflattened
+from opweave.passes.cuda.copier import Copier
+from opweave.passes.cuda.layouts import WIDEST_ACCESS
+from opweave.passes.products import Dim, Dims, behind, extent_of, widest_load
+from opweave.passes.rebuilding import evenly_spaced
+
+Pair: TypeAlias = tuple[Size, Size]
+
+_THREAD = symbol(gpu.THREAD)
+_SHORT_RUN = 8
+_RESULTS_AT_ONCE = 8
+
+
+def split(number: Size, divisor: Size) -> Pair:
+    quotient = floor_div(number, divisor)
+    return quotient, number - divisor * quotient
+
+
+class Tile(NamedTuple):
+    """In shared memory. Elements are adjacent along the side `along`. A pipeline keeps several tiles in one buffer."""
+
+    buffer: SSAValue
+    shape: tuple[int, int]
+    along: int
+    pitch: int
+    start: Size = 0
+
+    def position(self, first: Size, second: Size) -> Size:
+        return self.start + (first * self.pitch + second if self.along else second * self.pitch + first)
+
+    def stage(self, number: Size) -> Tile:
+        return self._replace(start=number * self.pitch * self.shape[1 - self.along])
+
+
+class Source(NamedTuple):
+    """A value of the old loops, and how to read it: in aligned runs of `length` along the side `along`."""
+
+    value: SSAValue
+    sides: tuple[Dims, Dims]
+    along: int
+    length: int
+
+    @classmethod
+    def of(cls, value: SSAValue, sides: tuple[Dims, Dims], symbols: Mapping[str, Size]) -> Source:
+        return cls(value, sides, *_best_runs(widest_load(value, sides[0] + sides[1]), sides, symbols))
+
+    @property
+    def dtype(self) -> DType:
+        return type_of(self.value).dtype
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its runs can be copied without passing through registers."""
+        load = self.value.owner
+        return isinstance(load, LoadOp) and not load.padded and self.length * self.dtype.itemsize >= 4
+
+
+def _runs_in(extent: Size, length: int) -> Size | None:
+    """`extent / length` if that is whole, as it may be for the `min` that ends a split sum."""
+    (atoms, factor), *others = terms_of(extent).items()
+    if not others and len(atoms) == 1 and isinstance(atoms[0], Opaque) and atoms[0].function == "min":
+        a, b = (exact_div(factor * operand, length) for operand in atoms[0].operands)
+        return None if a is None or b is None else minimum(a, b)
+    return exact_div(extent, length)
+
+
+def _point(dims: Dims, run: Size, length: int, place: Size) -> dict[str, Size]:
+    """The variables at point number `length*run + place`."""
+    extents = [dim.extent for dim in dims]
+    if (runs := _runs_in(extents[-1], length)) is None:
+        indexes = unflattened(length * run + place, extents)
+    else:
+        indexes = unflattened(run, [*extents[:-1], runs])
+        indexes[-1] = length * indexes[-1] + place
+    return {dim.variable: index for dim, index in zip(dims, indexes)}
+
+
+def _sized(dims: Dims, symbols: Mapping[str, Size]) -> Dims:
+    return tuple(Dim(dim.variable, substitute(dim.extent, symbols)) for dim in dims)
+
+
+def _best_runs(access: Access | None, sides: tuple[Dims, Dims], symbols: Mapping[str, Size]) -> tuple[int, int]:
+    """The side along which an access is nearest to contiguous, and the length of its aligned runs there."""
+    if access is None:
+        return 1, 1
+    position, sized = substitute(access.position, symbols), [_sized(side, symbols) for side in sides]
+
+    def distance(side: int) -> float:
+        stride = coefficient(position, sides[side][-1].variable)
+        is_short = estimate(extent_of(evenly_spaced(sized[side], [position]))) < _SHORT_RUN
+        return (abs(stride) if isinstance(stride, int) and stride else 1 << 20) * (_SHORT_RUN if is_short else 1)
+
+    along = min((1, 0), key=distance)
+    length = 1 if access.padded else min(WIDEST_ACCESS // access.moved.dtype.itemsize, _SHORT_RUN)
+    while length > 1:
+        start = substitute(position, _point(sized[along], symbol("_run"), length, symbol(LANE))) - symbol(LANE)
+        is_aligned = coefficient(start, LANE) == 0 and exact_div(start, length) is not None
+        if is_aligned and _runs_in(extent_of(sized[along]), length) is not None:
+            break
+        length //= 2
+    return along, length
+
+
+class Stager(Copier):
+    """Writes a kernel whose blocks of `threads` threads work on tiles."""
+
+    def __init__(self, kernel: KernelOp, threads: int) -> None:
+        super().__init__(kernel)
+        self.threads = threads
+        self.shared_bytes = 0  # where the next tile goes
+
+    def tile(self, dtype: DType, shape: tuple[int, int], along: int, padding: int, stages: int = 1) -> Tile:
+        """The padding moves each line to other banks than the line before."""
+        pitch = shape[along] + padding
+        kind = tensor(dtype, (stages, shape[1 - along], pitch))
+        op = self.builder.add(gpu_tiles.DynamicSharedOp, (), [kind], offset=self.shared_bytes)
+        self.shared_bytes = op.end + -op.end % WIDEST_ACCESS
+        return Tile(op.result, shape, along, pitch)
+
+    def count(self, dims: Dims) -> Size:
+        return self.size(extent_of(dims))
+
+    def op(self, kind: type[Op], operands: Sequence[SSAValue], dtype: DType, lanes: int, /, **properties: Any) -> Value:
+        return self.builder.value(self.builder.add(kind, operands, [element(dtype, lanes)], **properties).result)
+
+    def read(self, tile: Tile, first: Size, second: Size, lanes: int) -> Value:
+        return self.op(LoadOp, [tile.buffer], type_of(tile.buffer).dtype, lanes, position=tile.position(first, second))
+
+    def write(self, value: Value, tile: Tile, first: Size, second: Size) -> None:
+        self.builder.add(StoreOp, [value.handle, tile.buffer], position=tile.position(first, second))
+
+    def picked(self, vectors: Sequence[Value], lanes: Sequence[int]) -> Value:
+        return self.op(ShuffleOp, [it.handle for it in vectors], vectors[0].dtype, len(lanes), lanes=tuple(lanes))
+
+    def splat(self, scalar: Value, lanes: int) -> Value:
+        return self.op(SplatOp, [scalar.handle], scalar.dtype, lanes)
+
+    def where_inside(self, guards: Sequence[Size], value: Value, otherwise: float) -> Value:
+        for guard in guards:
+            room = self.op(IndexOp, (), dtypes.int64, type_of(value.handle).lanes, value=guard)
+            value = prims.where(room > 0, value, otherwise)
+        return value
+
+    def barrier(self) -> None:
+        self.builder.add(gpu.BarrierOp)
+
+    def commit(self) -> None:
+        self.builder.add(gpu_tiles.CopiesOp, action="commit")
+
+    def wait(self, pending: int) -> None:
+        self.builder.add(gpu_tiles.CopiesOp, action="wait", pending=pending)
+
+    def loop(
+        self, hint: str, count: Size, initial: Sequence[Value], body: Callable[[Size, list[Value]], Sequence[Value]]
+    ) -> list[Value]:
+        if count == 1:
+            return list(body(0, list(initial)))
+        carried = [value.handle for value in initial]
+        block = Block(arg_types=[value.type for value in carried])
+        loop = self.builder.add(ForOp, carried, block.arg_types, block, variable=self.fresh(hint), stop=count)
+        with self.inside(loop):
+            following = body(symbol(loop.variable), list(map(self.builder.value, block.args)))
+            self.builder.add(YieldOp, [value.handle for value in following])
+        return list(map(self.builder.value, loop.results))
+
+    def computed(self, old: SSAValue, known: Mapping[SSAValue, Value] | None = None) -> Value:
+        """What an old value is in each lane, if some of those behind it are already known."""
+        self._copy_behind([old], known or {})
+        return self.builder.value(self.vector(old))
+
+    def _copy_behind(self, roots: Sequence[Op | SSAValue], known: Mapping[SSAValue, Value]) -> None:
+        self.values.update({old: new.handle for old, new in known.items()})
+        for op in behind(roots, known):
+            self.copy(op)
+
+    def locate(
+        self, dims: Dims, run: Size, reach: int, length: int = 1, place: Size = 0, clamps: bool = True
+    ) -> tuple[dict[str, Size], tuple[Size, ...]]:
+        """The variables at a run of a side, and the guard that it exists. Tiles of `reach` points may all be whole."""
+        runs = _runs_in(self.count(dims), length)
+        assert runs is not None
+        is_ragged = not reach or _runs_in(self.count(dims), reach) is None
+        if clamps:
+            run, guards = self.clamped("at", run, runs, is_ragged)
+        else:
+            guards = (runs - run,) * is_ragged
+        return _point(_sized(dims, self.symbols), run, length, place), guards
+
+    def _share(self, shape: tuple[int, int], along: int, length: int, nth: Size) -> Pair:
+        """This thread's nth run of a tile: along one side it is counted in runs, and along the other in lines."""
+        runs = shape[along] // length
+        if runs <= self.threads:
+            line, run = (self.named("own", it) for it in split(_THREAD, runs))
+            line += nth * (self.threads // runs)
+        else:
+            line, piece = split(nth, runs // self.threads)
+            run = _THREAD + piece * self.threads
+        return (line, run) if along else (run, line)
+
+    @contextmanager
+    def _visiting(
+        self, source: Source, shape: tuple[int, int], corner: Pair, reaches: tuple[int, int], nth: int | None = None
+    ) -> Iterator[tuple[Pair, list[tuple[Size, ...]]]]:
+        """Each lane is one of this thread's elements of a tile, or else the only one is the start of its nth run.
+
+        Gives their places in the tile, and the guards of each side.
+        """
+        lanes = shape[0] * shape[1] // self.threads if nth is None else 1
+        number, place = split(symbol(LANE), source.length) if lanes > 1 else (nth or 0, 0)
+        symbols, places, guards = dict[str, Size](), [], []
+        for side, own in enumerate(self._share(shape, source.along, source.length, number)):
+            length, within = (source.length, place) if side == source.along else (1, 0)
+            run = floor_div(corner[side], length) + own
+            # A copy that is not wanted reads nothing, so its address may simply run on.
+            at, guard = self.locate(source.sides[side], run, reaches[side], length, within, nth is None or not side)
+            symbols |= at
+            places.append(length * own + within)
+            guards.append(guard)
+        with self.given(symbols, lanes=lanes):
+            yield (places[0], places[1]), guards
+
+    def fetch(self, source: Source, tile: Tile, corner: Pair, may_overrun: bool = False) -> Callable[[], None]:
+        """Starts to fill a tile, and gives the function that finishes it, so that other work can go between.
+
+        Past the end of the first side the tile repeats a line, and past the end of the second it holds zeros.
+        With `may_overrun`, the whole tile may lie past the end of the second, and must then not be used.
+        """
+        lanes = tile.shape[0] * tile.shape[1] // self.threads
+        source = source._replace(length=min(source.length, lanes))
+        reaches = tile.shape[0], 0 if may_overrun else tile.shape[1]
+        if source.is_plain and source.along == tile.along:
+            load: Any = source.value.owner
+            for nth in range(lanes // source.length):
+                with self._visiting(source, tile.shape, corner, reaches, nth) as (places, guards):
+                    ends = {"source": self.size(load.position), "target": tile.position(*places)}
+                    self.builder.add(
+                        gpu_tiles.CopyOp, [load.buffer, tile.buffer], **ends, length=source.length, when=guards[1]
+                    )
+            return lambda: None
+        is_ragged = _runs_in(self.count(source.sides[1]), tile.shape[1]) is None
+        with self._visiting(source, tile.shape, corner, reaches) as (places, guards):
+            values = self.computed(source.value)
+        return lambda: self.write(self.where_inside(guards[1] if is_ragged else (), values, 0), tile, *places)
+
+    def finish_tile(
+        self, stores: Sequence[StoreOp], result: SSAValue, tile: Tile, sides: tuple[Dims, Dims], corner: Pair
+    ) -> None:
+        """Runs what follows `result` in the old loops, on a tile of its values."""
+        target = Source(result, sides, *_best_runs(stores[0], sides, self.symbols))
+        height, width = tile.shape
+        rows = min(height, self.threads * _RESULTS_AT_ONCE // width)
+
+        def band(number: Size, _: list[Value]) -> list[Value]:
+            top = self.named("top", corner[0] + number * rows)
+            walk = target if target.along else target._replace(length=1)
+            with self._visiting(walk, (rows, width), (top, corner[1]), tile.shape) as ((row, column), guards):
+                totals = self.read(tile, number * rows + row, column, self.lanes)
+                with self.given({}, guards[0] + guards[1]):
+                    self._copy_behind(stores, {result: totals})
+            return []
+
+        self.loop("band", height // rows, [], band)

@@ -1,0 +1,142 @@
+"""Products, convolutions and attention against float64, at ragged sizes and with blocks that go round again."""
+
+import re
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import opweave as ow
+from opweave.backends.cuda.device import launcher
+from opweave.runtime import families
+
+BF16 = ml_dtypes.bfloat16
+
+
+@pytest.fixture(autouse=True)
+def ptx(monkeypatch):
+    """The code of the kernels that the test has launched."""
+    monkeypatch.setattr(launcher, "MOST_BLOCKS", 3)
+    families._families.clear()
+    texts, configure = [], launcher.Launcher._configuration
+
+    def noting(self, launch):
+        texts.append(getattr(launch.kernel, "code", b"").decode())
+        return configure(self, launch)
+
+    monkeypatch.setattr(launcher.Launcher, "_configuration", noting)
+    with ow.context(device="cuda", fuse="always", verify=True):
+        yield texts
+
+
+def numbers(shape, dtype, seed=0):
+    """Small whole numbers, whose sums are exact in any order."""
+    return np.random.default_rng([seed, *shape]).integers(-3, 4, shape).astype(dtype)
+
+
+def check(function, *arrays):
+    result = np.asarray(function(ow, *map(ow.asarray, arrays)))
+    expected = function(np, *(x.astype(np.float64) for x in arrays))
+    np.testing.assert_array_equal(result.astype(np.float64), expected.astype(result.dtype).astype(np.float64))
+
+
+def uses(ptx, instruction):
+    return any(instruction in text for text in ptx)
+
+
+def is_tiled(ptx):
+    return any(re.match(r"// threads=\d+ shared=[1-9]", text) for text in ptx)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "m", "k", "n"),
+    [
+        ("float32", 67, 37, 71),
+        ("float32", 3, 40, 132),
+        ("float32", 600, 8, 5),
+        ("float64", 33, 18, 70),
+        ("int32", 20, 19, 17),
+        ("int16", 40, 24, 16),
+    ],
+)
+def test_scalar_tiles(ptx, dtype, m, k, n):
+    check(lambda xp, a, b: a @ b, numbers((m, k), dtype), numbers((k, n), dtype, 1))
+    assert is_tiled(ptx) and not uses(ptx, "mma")
+
+
+@pytest.mark.parametrize("dtype", ["float32", BF16])
+@pytest.mark.parametrize(("turn_a", "turn_b"), [(False, False), (False, True), (True, False), (True, True)])
+def test_every_layout(ptx, dtype, turn_a, turn_b):
+    a, b = numbers((2, 168, 72) if turn_a else (2, 72, 168), dtype), numbers((40, 168) if turn_b else (168, 40), dtype)
+    check(lambda xp, a, b: (a.mT if turn_a else a) @ (b.mT if turn_b else b), a, b)
+    assert uses(ptx, "mma") == uses(ptx, "ldmatrix") == (dtype is BF16)
+    assert uses(ptx, "cp.async.cg") or dtype is not BF16
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(67, 37, 71), (5, 34, 130), (130, 20, 12)])
+def test_halves_that_are_not_aligned(ptx, m, k, n):
+    check(lambda xp, a, b: a @ b, numbers((m, k), "float16"), numbers((k, n), "float16", 1))
+    assert uses(ptx, "f32.f16.f16.f32")
+
+
+@pytest.mark.parametrize("dtype", ["float32", BF16])
+def test_the_largest_tiles(ptx, monkeypatch, dtype):
+    monkeypatch.setattr("opweave.passes.cuda.stage_products.ENOUGH_TILES", 1)
+    check(lambda xp, a, b: a @ b, numbers((1160, 40), dtype), numbers((40, 136), dtype, 1))
+    assert is_tiled(ptx)
+
+
+@pytest.mark.parametrize("dtype", ["float32", BF16])
+def test_symbolic_sizes_aligned_or_not(ptx, dtype):
+    for m, k, n in [(24, 16, 32), (40, 72, 48), (70, 33, 21), (19, 8, 136)]:
+        check(lambda xp, a, b: a @ b, numbers((m, k), dtype), numbers((k, n), dtype, 1))
+    assert ptx[-1] == ptx[-2] and is_tiled(ptx[-1:])
+    assert uses(ptx[-1:], "cp.async.cg") == (dtype is BF16)
+
+
+def test_code_before_and_after_is_in_the_one_kernel(ptx):
+    def layer(xp, x, w, bias, skip):
+        return xp.maximum(abs(x) @ w + bias, 0) + skip
+
+    check(layer, *(numbers(shape, "float32") for shape in [(50, 21), (21, 36), (36,), (50, 36)]))
+    assert len(ptx) == 1 and is_tiled(ptx)
+
+
+def test_an_infinity_stays_in_its_row_and_column():
+    a, b = numbers((19, 21), "float32") + 5, numbers((21, 23), "float32") + 5
+    a[-1, -1] = b[-1, -1] = np.inf
+    for dtype in ("float32", BF16):
+        check(lambda xp, a, b: a @ b, a.astype(dtype), b.astype(dtype))
+
+
+def test_a_fold_that_is_no_sum_of_products(ptx):
+    a, b = numbers((30, 21), "float32") + 9, numbers((21, 40), "float32") + 9
+    check(lambda xp, a, b: xp.min(a[:, :, None] + b, axis=1), a, b)
+    assert is_tiled(ptx)
+
+
+@pytest.mark.parametrize(("dtype", "k"), [("float32", 1501), (BF16, 1544)])
+def test_a_long_sum_with_few_tiles_is_split(ptx, dtype, k):
+    check(lambda xp, a, b: a @ b, numbers((20, k), dtype), numbers((k, 24), dtype, 1))
+    assert len(ptx) == 2 and is_tiled(ptx) and uses(ptx, "cp.async.cg") >= (dtype is BF16)
+
+
+def test_products_with_a_vector_take_no_tiles(ptx):
+    matrix = numbers((700, 300), "float32")
+    check(lambda xp, a, b: a @ b, matrix, numbers((300,), "float32"))
+    check(lambda xp, a, b: a @ b, numbers((700,), "float32"), matrix)
+    assert not is_tiled(ptx)
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_tf32_is_opt_in(ptx, turned):
+    a, b = (np.random.default_rng(seed).standard_normal((44, 44)).astype("float32") for seed in (0, 1))
+
+    def error():
+        x, y = ow.asarray(a), ow.asarray(b)
+        result = np.asarray(x.T @ y.T if turned else x @ y)
+        return abs(result - (a.T.astype("float64") @ b.T if turned else a.astype("float64") @ b)).max()
+
+    assert error() < 2e-5 and not uses(ptx, "mma")
+    with ow.context(tf32=True):
+        assert 1e-4 < error() < 2e-2 and uses(ptx, "tf32")
