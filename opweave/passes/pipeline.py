@@ -22,6 +22,7 @@ from opweave.passes.cuda.map_to_grid import MapToGrid
 from opweave.passes.cuda.recompute_rows import RecomputeRows
 from opweave.passes.cuda.split_across_blocks import SplitAcrossBlocks
 from opweave.passes.cuda.split_scans import SplitScans
+from opweave.passes.cuda.stage_attention import StageAttention
 from opweave.passes.cuda.stage_products import StageProducts
 from opweave.passes.cuda.stage_transposes import StageTransposes
 from opweave.passes.cuda.unorder_scatters import UnorderScatters
@@ -92,6 +93,7 @@ def cuda_pipeline(fast_math: bool = False, deterministic: bool = False, tf32: bo
     tuned = {each.name: each for each in (SplitAcrossBlocks(), ExpandMath(keep_halves=True))}
     own = [
         Scheduled("prims", SplitScans(reassociate=fast_math)),
+        Scheduled("loops", StageAttention()),
         Scheduled("loops", StageProducts(tf32)),
         Scheduled("loops", RecomputeRows()),
         Scheduled("loops", CarryScans()),

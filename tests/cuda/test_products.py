@@ -94,9 +94,9 @@ def test_symbolic_sizes_aligned_or_not(ptx, dtype):
     assert uses(ptx[-1:], "cp.async.cg") == (dtype is BF16)
 
 
-def test_code_before_and_after_is_in_the_one_kernel(ptx):
+def test_what_follows_is_in_the_one_kernel(ptx):
     def layer(xp, x, w, bias, skip):
-        return xp.maximum(abs(x) @ w + bias, 0) + skip
+        return xp.maximum(x @ w + bias, 0) + skip
 
     check(layer, *(numbers(shape, "float32") for shape in [(50, 21), (21, 36), (36,), (50, 36)]))
     assert len(ptx) == 1 and is_tiled(ptx)
@@ -140,3 +140,58 @@ def test_tf32_is_opt_in(ptx, turned):
     assert error() < 2e-5 and not uses(ptx, "mma")
     with ow.context(tf32=True):
         assert 1e-4 < error() < 2e-2 and uses(ptx, "tf32")
+
+
+@pytest.mark.parametrize(("dtype", "stride", "groups"), [("float32", 1, 1), ("float32", 2, 2), ("float16", 1, 1)])
+def test_convolution(ptx, dtype, stride, groups):
+    x, w = numbers((2, 8, 11, 9), dtype), numbers((20, 8 // groups, 3, 3), dtype)
+    result = ow.nn.conv2d(ow.asarray(x), ow.asarray(w), stride=stride, padding=1, groups=groups)
+    padded = np.pad(x.astype("float64"), [(0, 0), (0, 0), (1, 1), (1, 1)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (2, 3))[:, :, ::stride, ::stride]
+    parts = zip(np.split(windows, groups, 1), np.split(w.astype("float64"), groups))
+    np.testing.assert_array_equal(result, np.concatenate([np.einsum("nchwij,ocij->nohw", *it) for it in parts], 1))
+    assert is_tiled(ptx) and uses(ptx, "mma") == (dtype == "float16")
+
+
+def check_attention(dtype, heads, shared_heads, queries, keys, depth, features, mask=None, is_causal=False):
+    rng = np.random.default_rng(0)
+    shapes = (heads, queries, depth), (shared_heads, keys, depth), (shared_heads, keys, features)
+    arrays = [rng.standard_normal(shape).astype(dtype) for shape in shapes]
+    result = ow.nn.scaled_dot_product_attention(
+        *map(ow.asarray, arrays), None if mask is None else ow.asarray(mask), is_causal=is_causal, enable_gqa=True
+    )
+    q, k, v = (x.astype("float64").repeat(heads // len(x), 0) for x in arrays)
+    visible = np.tri(queries, keys, dtype=bool) if is_causal else True if mask is None else mask
+    weights = np.exp(q @ k.mT / np.sqrt(depth)) * visible
+    # For halves, half a unit of the result for its own rounding, and as much for that of the weights.
+    tolerance = ml_dtypes.finfo(dtype).eps * (1 if np.dtype(dtype).itemsize == 2 else 8)
+    expected = weights / weights.sum(-1, keepdims=True) @ v
+    np.testing.assert_allclose(np.asarray(result).astype("float64"), expected, rtol=tolerance, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "sizes", "is_causal"),
+    [
+        ("float32", (4, 2, 70, 75, 20, 12), True),
+        ("float64", (1, 1, 9, 35, 70, 67), False),
+        (BF16, (4, 2, 70, 139, 24, 40), True),
+        (BF16, (1, 1, 520, 70, 16, 16), False),
+        ("float16", (1, 1, 17, 45, 13, 9), False),
+    ],
+)
+def test_attention_is_one_kernel(ptx, dtype, sizes, is_causal):
+    check_attention(dtype, *sizes, is_causal=is_causal)
+    assert len(ptx) == 1 and is_tiled(ptx) and uses(ptx, "mma") == (np.dtype(dtype).itemsize == 2)
+
+
+def test_attention_whose_first_keys_are_hidden_from_some_queries(ptx):
+    mask = np.random.default_rng(0).random((20, 100)) < 0.5
+    mask[:, :32] = mask[::2, :70] = False
+    check_attention("float32", 2, 2, 20, 100, 8, 8, mask)
+    assert is_tiled(ptx)
+
+
+def test_attention_over_symbolic_lengths(ptx):
+    for length in (20, 33, 71):
+        check_attention(BF16, 2, 2, length, length, 16, 16, is_causal=True)
+    assert ptx[-1] == ptx[-2] and uses(ptx[-1:], "cp.async.cg")

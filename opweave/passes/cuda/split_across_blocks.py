@@ -2,15 +2,21 @@
 
 from dataclasses import dataclass
 
-from opweave.opset.expr import Size
-from opweave.passes.cuda.layouts import FULL_CARD
+from opweave.ir.prims import ReduceOp
+from opweave.opset.expr import Size, estimate, product
+from opweave.passes.cuda.layouts import FULL_CARD, power_of_two_above
+from opweave.passes.cuda.stage_products import ENOUGH_TILES, SMALL_SIDE, is_worth_tiles
+from opweave.passes.find_products import factors_of, private_axes
+from opweave.passes.nest import folded_count
 from opweave.passes.split_reductions import SplitReductions
+from opweave.passes.traffic import Traffic
 
 _ENOUGH_ROWS = 256
 # A row of unknown length is more likely short, and a softmax over it better left as one kernel.
 _ENOUGH_SYMBOLIC_ROWS = 16
 _ENOUGH_COLUMNS = FULL_CARD // 4
 _LEAST_BAND, _SYMBOLIC_BAND = 128, 256
+_LEAST_STEPS = 256
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,20 @@ class SplitAcrossBlocks(SplitReductions):
     """Folds in two steps where one would leave most of the card idle. The order of the additions is fixed."""
 
     block: int = 8192
+
+    def product_block(self, reduction: ReduceOp, traffic: Traffic) -> int:
+        steps, shape = folded_count(reduction), reduction.type.shape
+        if not isinstance(results := product(shape), int):
+            return 0
+        sides = private_axes(reduction, factors_of(reduction))
+        rows, columns = (estimate(product(shape[axis] for axis in axes)) for axes in sides)
+        if is_worth_tiles(rows, columns):
+            tiles = results // (rows * columns) * -(-rows // SMALL_SIDE) * -(-columns // SMALL_SIDE)
+            block = max(_LEAST_STEPS, power_of_two_above(estimate(steps) * tiles // (4 * ENOUGH_TILES)))
+            block = block if tiles < ENOUGH_TILES else 0
+        else:
+            block = self.band_length(steps, results, 1)
+        return block if estimate(steps) >= 4 * block else 0
 
     def band_length(self, count: Size, results: Size, stride: int) -> int:
         if isinstance(results, int) and results >= _ENOUGH_COLUMNS:

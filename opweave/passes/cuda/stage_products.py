@@ -157,7 +157,9 @@ class _ProductWriter:
 
         def fetch(turn: Size) -> list[Callable[[], None]]:
             moves = zip(sources, in_stage(turn), corner)
-            rest = [stager.fetch(source, tile, (first, turn * depth), may_overrun=True) for source, tile, first in moves]
+            rest = [
+                stager.fetch(source, tile, (first, turn * depth), may_overrun=True) for source, tile, first in moves
+            ]
             stager.commit()
             return rest
 

@@ -218,29 +218,29 @@ class Stager(Copier):
             guards = (runs - run,) * is_ragged
         return _point(_sized(dims, self.symbols), run, length, place), guards
 
-    def _share(self, shape: tuple[int, int], along: int, length: int, nth: Size) -> Pair:
+    def _share(self, source: Source, tile: Tile, nth: Size) -> Pair:
         """This thread's nth run of a tile: along one side it is counted in runs, and along the other in lines."""
-        runs = shape[along] // length
-        if runs <= self.threads:
-            line, run = (self.named("own", it) for it in split(_THREAD, runs))
-            line += nth * (self.threads // runs)
-        else:
-            line, piece = split(nth, runs // self.threads)
-            run = _THREAD + piece * self.threads
-        return (line, run) if along else (run, line)
+        runs, lines = tile.shape[source.along] // source.length, tile.shape[1 - source.along]
+        # Where a tile is turned over on its way, more threads on one line would meet in the same banks.
+        most = self.threads if source.along == tile.along else max(2, _SHORT_RUN // source.length)
+        on_a_line = max(min(runs, most), self.threads // lines)
+        line, run = (self.named("own", it) for it in split(_THREAD, on_a_line))
+        lower, later = split(nth, runs // on_a_line)
+        line, run = line + lower * (self.threads // on_a_line), run + later * on_a_line
+        return (line, run) if source.along else (run, line)
 
     @contextmanager
     def _visiting(
-        self, source: Source, shape: tuple[int, int], corner: Pair, reaches: tuple[int, int], nth: int | None = None
+        self, source: Source, tile: Tile, corner: Pair, reaches: tuple[int, int], nth: int | None = None
     ) -> Iterator[tuple[Pair, list[tuple[Size, ...]]]]:
         """Each lane is one of this thread's elements of a tile, or else the only one is the start of its nth run.
 
         Gives their places in the tile, and the guards of each side.
         """
-        lanes = shape[0] * shape[1] // self.threads if nth is None else 1
+        lanes = tile.shape[0] * tile.shape[1] // self.threads if nth is None else 1
         number, place = split(symbol(LANE), source.length) if lanes > 1 else (nth or 0, 0)
         symbols, places, guards = dict[str, Size](), [], []
-        for side, own in enumerate(self._share(shape, source.along, source.length, number)):
+        for side, own in enumerate(self._share(source, tile, number)):
             length, within = (source.length, place) if side == source.along else (1, 0)
             run = floor_div(corner[side], length) + own
             # A copy that is not wanted reads nothing, so its address may simply run on.
@@ -263,14 +263,14 @@ class Stager(Copier):
         if source.is_plain and source.along == tile.along:
             load: Any = source.value.owner
             for nth in range(lanes // source.length):
-                with self._visiting(source, tile.shape, corner, reaches, nth) as (places, guards):
+                with self._visiting(source, tile, corner, reaches, nth) as (places, guards):
                     ends = {"source": self.size(load.position), "target": tile.position(*places)}
                     self.builder.add(
                         gpu_tiles.CopyOp, [load.buffer, tile.buffer], **ends, length=source.length, when=guards[1]
                     )
             return lambda: None
         is_ragged = _runs_in(self.count(source.sides[1]), tile.shape[1]) is None
-        with self._visiting(source, tile.shape, corner, reaches) as (places, guards):
+        with self._visiting(source, tile, corner, reaches) as (places, guards):
             values = self.computed(source.value)
         return lambda: self.write(self.where_inside(guards[1] if is_ragged else (), values, 0), tile, *places)
 
@@ -281,11 +281,12 @@ class Stager(Copier):
         target = Source(result, sides, *_best_runs(stores[0], sides, self.symbols))
         height, width = tile.shape
         rows = min(height, self.threads * _RESULTS_AT_ONCE // width)
+        band_tile = tile._replace(shape=(rows, width))
+        target = target._replace(length=min(target.length, band_tile.shape[target.along]))
 
         def band(number: Size, _: list[Value]) -> list[Value]:
             top = self.named("top", corner[0] + number * rows)
-            walk = target if target.along else target._replace(length=1)
-            with self._visiting(walk, (rows, width), (top, corner[1]), tile.shape) as ((row, column), guards):
+            with self._visiting(target, band_tile, (top, corner[1]), tile.shape) as ((row, column), guards):
                 totals = self.read(tile, number * rows + row, column, self.lanes)
                 with self.given({}, guards[0] + guards[1]):
                     self._copy_behind(stores, {result: totals})
