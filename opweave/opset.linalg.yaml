@@ -3,6 +3,7 @@
 - schema: aten::argsort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> Tensor
   shape: external.sorting.argsort_shape
   external: external.sorting.argsort
+  dispatch: {cuda: merge_sort.argsort}
   samples:
     - {self: [3, 20], stable: true}
     - {self: {shape: [20, 3], below: 4}, stable: true, dim: 0, descending: true}
@@ -13,6 +14,7 @@
 - schema: opweave::argtopk(Tensor self, int k, int dim, bool largest) -> Tensor
   shape: external.sorting.argtopk_shape
   external: external.sorting.argtopk
+  dispatch: {cuda: merge_sort.argtopk}
   oracle: sorting.argtopk
   samples:
     - {self: [3, 40], k: 20, dim: 1, largest: true}

@@ -83,6 +83,12 @@ def evaluate(*tensors: Any) -> None:
             memory.wait_for(device)
 
 
+def start(*tensors: Tensor) -> None:
+    """The same without waiting for a device."""
+    if not active.get().tracer:
+        evaluation.evaluate(_versions(tensors))
+
+
 def _versions(items: Iterable[Any]) -> Iterator[Node]:
     for item in items:
         if is_wrapped(item):

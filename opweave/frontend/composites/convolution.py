@@ -48,11 +48,16 @@ def _windows(x: Tensor, size: Ints, geometry: _Geometry) -> Tensor:
     return call("opweave.windows", x[:, :, None], size, geometry.stride, geometry.dilation)
 
 
+def _contracted(a: Tensor, b: Tensor, axes: Ints) -> Tensor:
+    """Halves are widened last, so that they are padded as they are and a GPU can give them to its tensor cores."""
+    return call("opweave.contract", _widened(a), _widened(b), axes)
+
+
 def _forward(x: Tensor, weight: Tensor, geometry: _Geometry) -> Tensor:
     rank = x.ndim - 2
     filters = _grouped(weight, 0, geometry.groups)[(slice(None),) * 3 + (None,) * rank]
     windows = _windows(x, weight.shape[2:], geometry)
-    sums = call("opweave.contract", filters, windows, (3, *range(-rank, 0)))
+    sums = _contracted(filters, windows, (3, *range(-rank, 0)))
     return sums.reshape((x.shape[0], weight.shape[0], *sums.shape[3:]))
 
 
@@ -60,7 +65,7 @@ def _weight_gradient(gradient: Tensor, x: Tensor, size: Ints, geometry: _Geometr
     rank = x.ndim - 2
     windows = _windows(x, size, geometry)[(slice(None),) * 4 + tuple(map(slice, gradient.shape[2:]))]
     factors = _grouped(gradient, 1, geometry.groups)[(slice(None),) * 3 + (None, ...) + (None,) * rank]
-    sums = call("opweave.contract", factors, windows, (0, *range(4, 4 + rank)))
+    sums = _contracted(factors, windows, (0, *range(4, 4 + rank)))
     return sums.reshape((gradient.shape[1], *sums.shape[2:]))
 
 
@@ -92,7 +97,7 @@ def _transposed(x: Tensor, weight: Tensor, extents: Ints, geometry: _Geometry) -
     groups, rank = geometry.groups, x.ndim - 2
     shape = (x.shape[0], weight.shape[1] * groups, *extents)
     turned = _grouped(weight, 0, groups).swapaxes(1, 2)
-    result = call("aten.full", shape, 0, dtype=x.dtype, device=x.device)
+    result = call("aten.full", shape, 0, dtype=x.dtype.working, device=x.device)
     for phases in itertools.product(*map(_phases, x.shape[2:], extents, weight.shape[2:], *geometry[:3])):
         places, taps, ends, dilation = zip(*phases)
         filters = turned[(..., *taps)].contiguous()
@@ -150,9 +155,9 @@ def convolution(
         extents = [(n - 1) * step - 2 * pad + gap * (size - 1) + extra + 1 for n, size, step, pad, gap, extra in axes]
         if min(extents) < 1 or any(extra >= max(step, gap) for _, _, step, _, gap, extra in axes):
             raise ValueError(f"the padding {padding} and output_padding {output_padding} leave no valid result")
-        result = _transposed(_widened(x), _widened(weight), extents, geometry)
+        result = _transposed(x, weight, extents, geometry)
     else:
-        result = _forward(_widened(x), _widened(weight), geometry)
+        result = _forward(x, weight, geometry)
     if bias is not None:
         if bias.shape != result.shape[1:2] or bias.dtype is not x.dtype:
             raise ValueError(f"expected a {x.dtype} bias for {result.shape[1]} channels, not {bias._type}")
@@ -174,7 +179,6 @@ def convolution_backward(
     wanted: Sequence[bool],
 ) -> tuple[Tensor | None, ...]:
     geometry, dtype = _checked(x, weight, stride, padding, dilation, transposed, groups), x.dtype
-    gradient, x, weight = map(_widened, (gradient, x, weight))
 
     def of_input() -> Tensor:
         if transposed:
@@ -186,7 +190,7 @@ def convolution_backward(
         return _weight_gradient(narrow, wide, weight.shape[2:], geometry)
 
     def of_bias() -> Tensor:
-        return gradient.sum((0, *range(2, gradient.ndim)))
+        return _widened(gradient).sum((0, *range(2, gradient.ndim)))
 
     parts = zip((of_input, of_weight, of_bias), wanted)
     return tuple(part().astype(dtype, copy=False) if is_wanted else None for part, is_wanted in parts)
