@@ -82,10 +82,8 @@ def _cut(rows: Tensor, count: int, descending: bool) -> Tensor:
     """Each row as `count` runs of one length. The last are filled up with a key that goes after all others."""
     size, dtype = rows.shape[-1], rows.dtype
     length = -(-size // count)
-    if dtype.is_float:
-        last = -math.inf if descending else math.nan
-    else:
-        last = dtype.lowest if descending else dtype.highest
+    lowest, highest = (-math.inf, math.nan) if dtype.is_float else (dtype.lowest, dtype.highest)
+    last = lowest if descending else highest
     filled = call("aten.full", (*rows.shape[:-1], count * length), last, dtype=dtype, device=rows.device)
     filled[..., :size] = rows
     storage.start(filled)

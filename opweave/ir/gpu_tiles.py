@@ -64,7 +64,7 @@ class CopiesOp(Op):
 
 
 class LoadMatricesOp(Access):
-    """Fragments of 8 by 8 halves, a matrix for each lane, four at a time. Thread `8*m + r` points at row r of the mth."""
+    """A fragment of 8 by 8 halves in each lane. Of each four, thread `8*m + r` points at row r of the mth."""
 
     name = "gpu.load_matrices"
     operand_count = 1

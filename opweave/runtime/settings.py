@@ -185,6 +185,7 @@ def context(**settings: Any) -> Override:
     """Change settings for a `with` block in this thread, or with `.set_default()` for the process.
 
     An op keeps the settings that were in force when it was called, whenever it runs. The settings are `blas`,
-    `default_dtype`, `deterministic`, `device`, `fast_math`, `fuse`, `plugins`, `target`, `tf32`, `threads` and `verify`.
+    `default_dtype`, `deterministic`, `device`, `fast_math`, `fuse`, `plugins`, `target`, `tf32`, `threads` and
+    `verify`.
     """
     return Override({name: _checked(name, value, f"context({name}=...)") for name, value in settings.items()})

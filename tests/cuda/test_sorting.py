@@ -49,7 +49,7 @@ def test_topk_takes_the_first_of_equals(k, dtype):
 
 def test_sorting_under_jit():
     array = keys((70,), "float32")
-    np.testing.assert_array_equal(positions(ow.jit(ow.sort), array), np.sort(array))
+    np.testing.assert_array_equal(positions(ow.jit(ow.argsort), array), np.argsort(array, kind="stable"))
 
 
 def test_bad_arguments_are_refused():

@@ -16,6 +16,7 @@ class _Attention:
     def __init__(
         self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None
     ) -> None:
+        self.dtype = query.dtype
         self.heads = query.shape[-3] if query.ndim > 2 else 1
         self.shared_heads = key.shape[-3] if min(query.ndim, key.ndim) > 2 else 1
         self.is_grouped = self.heads > 1 and self.shared_heads not in (1, self.heads)
@@ -59,7 +60,8 @@ class _Attention:
 
     def result(self, dropout: float) -> Tensor:
         weights = call("aten.native_dropout", self.weights(), dropout, True)[0] if dropout else self.weights()
-        return self.joined(weights @ self.value)
+        # Rounded before the heads are joined, so that the rounding is in the same kernel.
+        return self.joined((weights @ self.value).astype(self.dtype, copy=False))
 
 
 def _fitted(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -102,7 +104,7 @@ def attention(
     _check(query, key, value, mask, may_group)
     if may_group and key.shape[-3] != value.shape[-3]:
         key, value = (_with_heads(x, math.lcm(key.shape[-3], value.shape[-3])) for x in (key, value))
-    return rounded_like(_Attention(query, key, value, mask, is_causal, scale).result(dropout), query)
+    return _Attention(query, key, value, mask, is_causal, scale).result(dropout)
 
 
 def _check_flash(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> None:
@@ -116,7 +118,7 @@ def flash_attention(
 ) -> tuple[Tensor, Tensor]:
     _check_flash(query, key, value, mask, dropout)
     it = _Attention(query, key, value, mask, is_causal, scale)
-    return rounded_like(it.result(0), query), it.joined(call("aten.logsumexp", it.scores, [-1], True))[..., 0]
+    return it.result(0), it.joined(call("aten.logsumexp", it.scores, [-1], True))[..., 0]
 
 
 def flash_attention_backward(

@@ -133,7 +133,7 @@ class TensorCores(Multiplier):
         return self.stager.tile(source.dtype, shape, source.along, padding, stages)
 
     def _fragments(self, tile: Tile, first: Size, step: int, lanes: int, is_left: bool) -> Value:
-        """Four lanes cover 16 lines of a factor, in quarters: first down for the left one, and first along otherwise."""
+        """Four lanes cover 16 lines of a factor, in quarters: first down for the left one, else first along."""
         stager, (sixteenth, quarter) = self.stager, split(_LANE, 4)
         if self.factors.is_half:
             quarter, row = (stager.named("own", it) for it in split(self.member, 8))
