@@ -379,3 +379,6 @@
 
 - extends: aten.adaptive_max_pool3d
   batching: layers.pooling
+
+- extends: opweave.blas_matmul
+  batching: none

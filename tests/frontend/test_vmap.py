@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import opweave as ow
+from opweave.opset.entries import OpsetError, operator_from
 
 aten = ow.ops.aten
 
@@ -226,3 +227,10 @@ def test_the_rules_of_a_library():
         assert_like_a_loop(outer, normal(4, 2), normal(4, 3))
         with pytest.raises(NotImplementedError, match=r"mapped\.lacking has no batching rule"):
             ow.vmap(lacking)(normal(4, 2), normal(4, 3))
+
+
+def test_a_built_in_operator_needs_a_rule():
+    entry = {"schema": "opweave::new(Tensor self) -> Tensor", "shape": print, "decomposition": print}
+    with pytest.raises(OpsetError, match="no batching rule"):
+        operator_from(entry)
+    operator_from(entry | {"batching": "none"})

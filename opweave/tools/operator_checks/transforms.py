@@ -71,7 +71,7 @@ def vmap(op: Operator, dtype: DType) -> None:
         raise NotApplicable("it takes no tensors")
     # Random numbers follow the order of memory, too.
     axes = itertools.cycle([0] if op.tags & {"reads_layout", "random"} else [-1, 0])
-    cases = []
+    cases: list[tuple[Sample, list[Results]]] = []
     for sample in samples:
         for chosen in _choices(len(sample.arrays)):
             if op.name.startswith("aten.index") and any(it and x.dtype == bool for x, it in zip(sample.arrays, chosen)):
@@ -81,8 +81,8 @@ def vmap(op: Operator, dtype: DType) -> None:
                 other = sample.arrays  # integers such as offsets may have to be in order
             examples = [sample.arrays, other]
             loop = [[it for it in called(_with_arrays(sample, x)) if isinstance(it, Tensor)] for x in examples]
-            cases.append((sample, _under_vmap(sample, examples, chosen, next(axes)), *loop))
-    for sample, *batch in cases:
+            cases.append((sample, [_under_vmap(sample, examples, chosen, next(axes)), *loop]))
+    for sample, batch in cases:
         found, *loop = read(batch)
         require_repeated(sample, found, [np.stack(results) for results in zip(*loop)])
 
@@ -108,4 +108,5 @@ def autocast(op: Operator, dtype: DType) -> None:
         wanted = op.autocast and op.autocast(dtypes.bfloat16, {dtypes.float32})
         with autocasting(dtypes.bfloat16):
             found = called(given)
-        require_repeated(given, *read([found, called(converted(given, wanted))]), exactly=True)
+        found, expected = read([found, called(converted(given, wanted))])
+        require_repeated(given, found, expected, exactly=True)
