@@ -381,4 +381,4 @@
   batching: layers.pooling
 
 - extends: opweave.blas_matmul
-  batching: none
+  batching: none  # recorded below every key

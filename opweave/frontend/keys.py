@@ -25,6 +25,10 @@ PLAIN = "plain"
 FIRST_LEVEL = 1000
 
 Fallback = Callable[[Operator, Sequence[Any]], Any]
+# A call that makes a view, without its first argument.
+Step = tuple[Operator, Sequence[Any]]
+# A tensor that owns its storage, and its live views, each with the steps that lead to it.
+Family = tuple[Tensor, list[tuple[Tensor, tuple[Step, ...]]]]
 
 
 def fallthrough(*arguments: Any) -> Any:
@@ -52,6 +56,10 @@ class Key:
     def created(self, tensor: Tensor) -> Tensor:
         """What stands for a tensor that is made from data, by no operator, while this key is switched on."""
         return tensor
+
+    def family(self, tensor: Tensor) -> Family | None:
+        """Those that share the storage of a tensor that this key wraps, if it keeps track of them."""
+        return None
 
     def has_values(self, tensor: Tensor) -> bool:
         """Whether a tensor that this key wraps has one set of values to show."""

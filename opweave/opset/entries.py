@@ -110,7 +110,11 @@ def _operator(fields: dict[str, Any], find_rule: FindRule, origin: str | None) -
         fields["decomposition"] = partial(elementwise, fields.pop("primitive"))
     _check_rules(fields, tags, may_lack=origin is not None)
     takes_tensors = any(argument.type.base == "Tensor" for argument in schema.arguments)
-    if schema.namespace in ("aten", "prims", "opweave") and takes_tensors and fields.keys().isdisjoint(("batching", "composite")):
+    if (
+        schema.namespace in ("aten", "prims", "opweave")
+        and takes_tensors
+        and fields.keys().isdisjoint(("batching", "composite"))
+    ):
         raise ValueError("it has no batching rule; name one, or say none")
     for variant in ("function", "method"):
         if isinstance(fields.get(variant), str):

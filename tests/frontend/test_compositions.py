@@ -46,7 +46,8 @@ def test_per_example_gradients_launch_as_many_kernels_for_any_batch():
 
     first, second = RNG.standard_normal((128, 96)) / 10, RNG.standard_normal((96, 10))
     weights, launches = [ow.asarray(first), ow.asarray(second)], []
-    for size in (32, 64):
+    # A size that has changed is a symbol from then on, and has a plan of its own.
+    for size in (48, 32, 64):
         x, labels = RNG.standard_normal((size, 128)), RNG.integers(0, 10, size)
         before = ow.stats()["kernels_launched"]
         ow.evaluate(gradients := ow.vmap(ow.grad(loss), (None, 0, 0))(weights, x, labels))
@@ -59,7 +60,7 @@ def test_per_example_gradients_launch_as_many_kernels_for_any_batch():
         np.testing.assert_allclose(
             gradients[0], x[:, :, None] * (slopes @ second.T * (1 - hidden**2))[:, None], atol=1e-12
         )
-    assert 0 < launches[0] == launches[1] < 32
+    assert 0 < launches[1] == launches[2] < 32
 
 
 def written_through_views(x):
@@ -67,6 +68,10 @@ def written_through_views(x):
     early, product = out[1], out[0] * x[0]
     out[:, 1:] = x[:, :2] * 2
     out[0, ow.asarray([2, 0])] += x[1, 1:]
+    out.T.mul_(x.T)
+    other = ow.ones(4)
+    other[1:].add_(x[0])
+    product = product * other[1:]
     return (early * out[0] + product).sum()
 
 

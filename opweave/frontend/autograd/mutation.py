@@ -78,6 +78,10 @@ def make_trackable(level: Level, target: Tensor) -> None:
     """Wrap the target of a write in place. For a view that is done to its base, so that other views see it."""
     if is_tracked(target, level):
         return
+    if is_wrapped(target) and (family := target._link.key.family(target)):  # type: ignore[union-attr]
+        _make_family_trackable(level, *family)
+        if is_tracked(target, level):
+            return
     if is_wrapped(target) and _is_a_part(target):
         raise RuntimeError(
             f"cannot track a write through a view of an untracked {target._link.key.name} tensor; "  # type: ignore[union-attr]
@@ -88,6 +92,16 @@ def make_trackable(level: Level, target: Tensor) -> None:
     wrap_in_place(level, whole)
     if whole is not target:
         level.adopt(target)
+
+
+def _make_family_trackable(level: Level, base: Tensor, views: Sequence[tuple[Tensor, Sequence[Any]]]) -> None:
+    for x, steps in [(base, ()), *views]:
+        if not is_tracked(x, level) and all(op.name != "aten.detach" for op, _ in steps):
+            level.announce(x, is_changed=True)
+            wrap_in_place(level, x)
+            if steps:
+                variable = variable_of(x)
+                variable.root, variable.steps, variable.basis = base, tuple(Step(*it) for it in steps), None
 
 
 def _is_a_part(x: Tensor) -> bool:

@@ -9,11 +9,11 @@ import numpy as np
 
 from opweave.frontend.conversion import snapshot
 from opweave.frontend.dispatcher import call, decompose, dispatch, run_kernel
-from opweave.frontend.keys import Key, has_values, next_level, only
+from opweave.frontend.keys import Family, Key, has_values, next_level, only
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.vmap import tensors
 from opweave.frontend.vmap.batch import Batch
-from opweave.frontend.vmap.tensors import Local, belongs, inner, local_of
+from opweave.frontend.vmap.tensors import belongs, inner, parts_of
 from opweave.opset.operator import Operator
 from opweave.runtime.settings import active
 
@@ -50,7 +50,10 @@ class Level(Key):
         self.is_open = True
 
     def created(self, tensor: Tensor) -> Tensor:
-        return tensors.local(self, Local(tensor))
+        return tensors.local(self, tensor)
+
+    def family(self, tensor: Tensor) -> Family:
+        return tensors.family(tensor)
 
     def has_values(self, tensor: Tensor) -> bool:
         return not self.is_mapped(tensor) and has_values(inner(tensor))
@@ -106,10 +109,7 @@ class Level(Key):
                 return result
             if not _gives_view(op):
                 return self.created(result)
-            source, *rest = arguments
-            if not belongs(source, self):
-                return result
-            return tensors.local(self, Local(result, local_of(source), (op, tuple(rest))))
+            return self._view(op, arguments, self.created(result)) if belongs(arguments[0], self) else result
 
         return _each(wrapped, results)
 
@@ -125,13 +125,19 @@ class Level(Key):
                 return target[0]
             if result.shape[:1] != (self.size,):
                 raise ValueError(f"vmap: the rule of {op} gave the shape {result.shape} for {self.size} examples")
-            return tensors.mapped(self, result if _gives_view(op) else tensors.example_by_example(result))
+            if _gives_view(op):
+                return self._view(op, arguments, tensors.mapped(self, result))
+            return tensors.mapped(self, tensors.example_by_example(result))
 
         with self._below():
             for target in targets:
                 self._give_each_its_own(target)
             results = run_kernel(op, op.batching, (Batch(self, op, self.size), *self._unwrapped(arguments)))
             return _each(wrapped, results)
+
+    def _view(self, op: Operator, arguments: Sequence[Any], view: Tensor) -> Tensor:
+        tensors.note_view(view, arguments[0], (op, arguments[1:]))
+        return view
 
     def _give_each_its_own(self, target: Tensor) -> None:
         if self.is_mapped(target):
@@ -141,11 +147,12 @@ class Level(Key):
                 "vmap: cannot write a mapped value into a tensor from outside the function, which all examples share; "
                 "write into a clone of it, or pass it as a mapped argument"
             )
-        base = local_of(target).base or local_of(target)
-        [value] = base
-        base[0] = tensors.dense_copy(call("aten.expand", value, (self.size, *value.shape)), value.stride())
-        for view in list((base.views or {}).values()):
-            x = tensors.mapped(self, base[0])
-            for op, rest in view.steps:
+        base, views = self.family(target)
+        parts_of(base)[0] = tensors.dense_copy(
+            call("aten.expand", inner(base), (self.size, *base.shape)), base.stride()
+        )
+        for view, steps in views:
+            x = base
+            for op, rest in steps:
                 x = self._handle(op, (x, *rest))
-            view[0] = inner(x)
+            parts_of(view)[0] = inner(x)

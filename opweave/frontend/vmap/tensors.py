@@ -10,27 +10,18 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from opweave.frontend.dispatcher import call
-from opweave.frontend.keys import Key
+from opweave.frontend.keys import Family, Key, Step
 from opweave.frontend.tensor import Tensor, Wrapped, is_wrapped, linked
 from opweave.opset import strides
-from opweave.opset.operator import Operator
 from opweave.opset.strides import Ints
 
-# A call that makes a view, without its first argument.
-Step = tuple[Operator, tuple[Any, ...]]
 
+class Parts(list[Tensor]):
+    """The one part of a tensor, which a write can turn from a value into a stack, and who shares its storage."""
 
-class Local(list[Tensor]):
-    """The parts of a local: its value, which a write of a mapped one replaces by a stack, in it and in its views."""
-
-    def __init__(self, value: Tensor, source: Local | None = None, step: Step | None = None) -> None:
-        super().__init__([value])
-        self.base: Local | None = source and (source.base or source)  # None in the one that owns the storage
-        self.steps: tuple[Step, ...] = (*source.steps, step) if source and step else ()
-        self.views: WeakValueDictionary[int, Local] | None = None
-        if self.base:
-            self.base.views = self.base.views or WeakValueDictionary()
-            self.base.views[id(self)] = self
+    base: Tensor | None = None  # None in the owner of the storage
+    steps: tuple[Step, ...] = ()
+    views: WeakValueDictionary[int, Tensor] | None = None
 
 
 def belongs(x: Any, key: Key) -> bool:
@@ -45,19 +36,44 @@ def is_mapped(x: Any, key: Key) -> bool:
     return belongs(x, key) and inner(x).ndim > x.ndim
 
 
-def local_of(x: Any) -> Local:
-    # A tensor that was put together again from its parts, as by autograd when it saves one, owns its storage.
-    if type(x._link.parts) is not Local:
-        x._link = x._link._replace(parts=Local(inner(x)))
-    return x._link.parts
-
-
 def mapped(key: Key, stack: Tensor) -> Tensor:
     return linked(Wrapped(key, stack._type.viewed(stack.shape[1:], stack.stride()[1:]), (stack,)))
 
 
-def local(key: Key, parts: Local) -> Tensor:
-    return linked(Wrapped(key, parts[0]._type, parts))
+def local(key: Key, value: Tensor) -> Tensor:
+    return linked(Wrapped(key, value._type, (value,)))
+
+
+def _own_layer(x: Tensor, key: Key) -> Tensor:
+    """A transform above may have wrapped `x` in place since it was noted."""
+    while not belongs(x, key):
+        x = inner(x)
+    return x
+
+
+def parts_of(x: Any) -> Parts:
+    if type(x._link.parts) is not Parts:
+        x._link = x._link._replace(parts=Parts(x._link.parts))
+    return x._link.parts
+
+
+def _base_of(x: Any) -> Tensor:
+    base = parts_of(x).base
+    return x if base is None else _own_layer(base, x._link.key)
+
+
+def note_view(view: Tensor, source: Tensor, step: Step) -> None:
+    own, base = parts_of(view), _base_of(source)
+    own.base, own.steps = base, (*parts_of(source).steps, step)
+    owner = parts_of(base)
+    owner.views = owner.views or WeakValueDictionary()
+    owner.views[id(view)] = view
+
+
+def family(x: Any) -> Family:
+    base = _base_of(x)
+    views = [_own_layer(view, x._link.key) for view in (parts_of(base).views or {}).values()]
+    return base, [(view, parts_of(view).steps) for view in views]
 
 
 def moved(x: Tensor, source: int, target: int) -> Tensor:
