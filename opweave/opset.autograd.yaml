@@ -456,14 +456,15 @@
 - extends: aten._native_batch_norm_legit.no_stats
   tags: [gives_statistics]
   derivative:
-    input, weight, bias: layers.batch_norm(grad, input, weight, None, eps, result[1:], wanted)
+    input, weight, bias: layers.batch_norm(grad, input, weight, eps, result[1:], wanted)
 
 - extends: aten._native_batch_norm_legit_functional
   tags: [gives_statistics]
   derivative:
-    input, weight, bias: >-
-      layers.batch_norm(grad, input, weight, None if training else (running_mean, running_var), eps, result[1:3],
-      wanted)
+    unless: not training
+    input, weight, bias: layers.batch_norm(grad, input, weight, eps, result[1:3], wanted)
+    running_mean: 0
+    running_var: 0
 
 - extends: aten._native_batch_norm_legit
   tags: [gives_statistics]

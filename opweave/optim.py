@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from opweave.frontend import storage
-from opweave.frontend.autograd.leaves import AMBIENT, grad_of, is_leaf, no_grad, set_grad
+from opweave.frontend.autograd.leaves import AMBIENT, grad_of, is_leaf, losses_behind, no_grad, set_grad
 from opweave.frontend.autograd.variables import is_tracked, value_of
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
@@ -58,7 +58,7 @@ class Optimizer:
             changed = [self._step(x, group) for group in self.param_groups for x in group["params"]]
         storage.evaluate(changed)
 
-    def _step(self, parameter: Tensor, group: Group) -> list[Tensor]:
+    def _step(self, parameter: Tensor, group: Group) -> list[Tensor | None]:
         if (grad := grad_of(parameter)) is None:
             return []
         x, state = value_of(parameter) if is_tracked(parameter, AMBIENT) else parameter, self.state[parameter]
@@ -67,7 +67,8 @@ class Optimizer:
         else:
             state["step"] += 1
         x.copy_(self._updated(_widened(x), _widened(grad), state, group))
-        return [x, *(value for value in state.values() if type(value) is Tensor)]
+        # A loss or a gradient that stayed pending would keep the activations and the old parameters alive.
+        return [x, grad, *losses_behind(parameter), *(value for value in state.values() if type(value) is Tensor)]
 
 
 class SGD(Optimizer):

@@ -12,7 +12,7 @@ from opweave.frontend.arguments import is_operand
 from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.memos import new_memo
 from opweave.frontend.recorder import integer_range
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.frontend.writes import into
 from opweave.opset import dtypes
 from opweave.opset.operator import Operator
@@ -68,6 +68,8 @@ def unary(op: Operator) -> Callable[..., Tensor]:
             return _with_out(op, apply(x), _, out)
         a = x._node if type(x) is Tensor else None
         if a is None:
+            if is_wrapped(x) and (result := x._link.key.shortcut(op, apply, (x,), False)) is not None:
+                return result
             return dispatch(op, (x,), {})
         known = memo.get(key := (a.type, _scope().key))
         if known is None:
@@ -98,6 +100,9 @@ def binary(
     ranges: BoundedCache[Call, tuple[int, int]] = BoundedCache(_MOST_REMEMBERED)
 
     def general(x: Any, y: Any) -> Any:
+        wrapped = x if is_wrapped(x) else y if is_wrapped(y) else None
+        if wrapped is not None and (result := wrapped._link.key.shortcut(op, apply, (x, y), reflected)) is not None:
+            return result
         if declines and not is_operand(y):
             return NotImplemented
         operands = (y, x) if reflected else (x, y)

@@ -69,6 +69,12 @@ class Key:
         """The values of a tensor that this key wraps."""
         raise TypeError(f"a {self.name} tensor cannot be read as a NumPy array")
 
+    def shortcut(self, op: Operator, function: Callable[..., Tensor], operands: Sequence[Any], swap: bool) -> Any:
+        """The result of a call without the dispatcher, or None. `function` is the fast path for plain operands.
+
+        With `swap`, it takes them in the opposite order to `op`.
+        """
+
     def adopt(self, view: Tensor) -> None:
         """Wrap, in place, a view that was made before this key wrapped its base."""
         raise NotImplementedError

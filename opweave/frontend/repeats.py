@@ -5,7 +5,7 @@ A model calls the same layers on the same shapes again and again, and their chec
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, NamedTuple
 
@@ -13,24 +13,32 @@ from opweave.frontend.arguments import Function
 from opweave.frontend.memos import new_memo
 from opweave.frontend.recorder import MOST_VIEW_STEPS, report
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped, linked
+from opweave.opset.dtypes import DType
+from opweave.opset.types import TensorType
 from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.nodes import Call, Node, is_pending, next_serial
+from opweave.runtime.nodes import Call, Node, is_pending, is_region, next_serial
 from opweave.runtime.settings import active
 
-_MOST_REMEMBERED = 1024
-_PLAIN = frozenset((int, bool, str, type(None)))
+_MOST_REMEMBERED = 4096
+_PLAIN = frozenset((int, bool, str, type(None), DType, TensorType))
+
+
+class _Result(NamedTuple):
+    node: int
+    view: tuple[Any, ...] | None  # the rest of its `Alias`
 
 
 class _Template(NamedTuple):
-    """Nodes are numbered from the operands' on. The last is the result's."""
+    """Nodes are numbered from the operands' on."""
 
-    nodes: list[tuple[Call, list[int], tuple[Any, ...]]]
+    nodes: list[tuple[Call, list[int], tuple[Any, ...], bool]]
     depth: int
-    view: tuple[Any, ...] | None  # the rest of the result's `Alias`
+    results: list[_Result | None]
+    container: type | None
 
-    def repeated(self, nodes: list[Node]) -> Tensor:
+    def repeated(self, nodes: list[Node]) -> Any:
         depth, operand = max([node.depth for node in nodes]) + self.depth, nodes.__getitem__
-        for call, args, numbers in self.nodes:
+        for call, args, numbers, region in self.nodes:
             nodes.append(node := Node())
             node.call = call
             node.type = call.type
@@ -38,15 +46,21 @@ class _Template(NamedTuple):
             node.numbers = numbers
             node.depth = depth
             node.serial = next_serial()
-        result = holding(node)
+            if region:
+                node.is_region = True
+        bases = [it and holding(nodes[it.node]) for it in self.results]
         nodes.clear()  # They would count as held, should the backlog evaluate now.
-        report(node)
-        return result if self.view is None else linked(Alias(result, *self.view))
+        results: list[Any] = []
+        for base, it in zip(bases, self.results):
+            if it and base is not None:
+                report(base._node)  # type: ignore[arg-type]
+                base = base if it.view is None else linked(Alias(base, *it.view))
+            results.append(base)
+        return self.container(results) if self.container else results[0]
 
 
-def _described(values: Sequence[Any], key: list[Any]) -> list[Node] | None:
-    """The operands' nodes, if every value is a plain one. `key` gets all else about them."""
-    nodes: list[Node] = []
+def _described(values: Sequence[Any], key: list[Any], nodes: list[Node]) -> bool:
+    """Whether every value is a plain one. `nodes` gets the operands' nodes, and `key` all else about them."""
     for value in values:
         kind = type(value)
         if kind is Tensor:
@@ -54,55 +68,78 @@ def _described(values: Sequence[Any], key: list[Any]) -> list[Node] | None:
             if node is None and type(link := value._link) is Alias:
                 node, steps = link.base._node, link.steps
             if node is None:
-                return None
+                return False
             nodes.append(node)
             key += node.type, steps, nodes.index(node)
-        elif kind in _PLAIN or (kind is tuple and all(type(item) is int for item in value)):
+        elif kind in _PLAIN:
             key += kind, value
         elif kind is float:
             key += kind, value.hex()
+        elif kind is tuple or kind is list:
+            key += kind, len(value)
+            if not _described(value, key, nodes):
+                return False
         else:
-            return None
-    return nodes
+            return False
+    return True
 
 
-def _template(result: Tensor, operands: list[Node], since: int) -> _Template | None:
-    """None unless the result is pending work on the operands alone, all recorded after the serial `since`."""
-    base, *view = alias_of(result)
-    made = [base._node]
+def _template(given: Any, operands: list[Node], since: int, may_check: bool) -> _Template | None:
+    """None unless the results are pending work on the operands alone, all recorded after the serial `since`."""
+    container = type(given) if type(given) in (tuple, list) else None
+    results = given if container else [given]
+    if not all(x is None or (type(x) is Tensor and not is_wrapped(x)) for x in results):
+        return None
+    aliases = [None if x is None else alias_of(x) for x in results]
+    made: list[Any] = list(dict.fromkeys(it.base._node for it in aliases if it and it.base._node not in operands))
+    seen = {*made, *operands}
     for node in made:
         if node is None or not is_pending(node) or node.serial < since:
             return None
         # A draw takes new counters each time, and a check names its caller's line.
-        if node.call.op.name == "opweave.threefry" or node.call.op.fault:
+        if node.call.op.name == "opweave.threefry" or (node.call.op.fault and not may_check):
             return None
-        made += [arg for arg in dict.fromkeys(node.args) if arg not in operands and arg not in made]
-    order: list[Any] = sorted(made, key=lambda node: node.serial)  # type: ignore[union-attr]
-    place = (operands + order).index
-    nodes = [(node.call, list(map(place, node.args)), node.numbers) for node in order]
+        made += (fresh := [arg for arg in dict.fromkeys(node.args) if arg not in seen])
+        seen.update(fresh)
+    made.sort(key=lambda node: node.serial)
+    place = (operands + made).index
+    nodes = [(node.call, list(map(place, node.args)), node.numbers, is_region(node)) for node in made]
     depths = [0] * len(operands)
-    for _, args, _ in nodes:
+    for _, args, _, _ in nodes:
         depths.append(max([0, *(depths[arg] for arg in args)]) + 1)
-    return _Template(nodes, depths[-1], None if base is result else tuple(view))
+    places = [it and _Result(place(it.base._node), it[1:] if it.steps else None) for it in aliases]
+    return _Template(nodes, max(depths), places, container)
+
+
+class Repeater:
+    """For functions that give new tensors, and neither read a value nor write to an argument."""
+
+    def __init__(self, may_check: bool = False) -> None:
+        """With `may_check`, the error for an index out of range may name the line of an earlier call."""
+        self._templates: BoundedCache[tuple[Any, ...], _Template] = new_memo(_MOST_REMEMBERED)
+        self._may_check = may_check
+
+    def __call__(self, key: list[Any], values: Sequence[Any], function: Callable[..., Any], /, *args: Any) -> Any:
+        """`function(*args)`, whose calls must follow from `key` and `values` alone."""
+        scope = active.get()
+        key.append(scope.key)
+        operands: list[Node] = []
+        if scope.key is None or scope.shows_composites or not _described(values, key, operands) or not operands:
+            return function(*args)
+        if template := self._templates.get(known := tuple(key)):
+            return template.repeated(operands)
+        since, result = next_serial(), function(*args)
+        if template := _template(result, operands, since, self._may_check):
+            self._templates.remember(known, template)
+        return result
 
 
 def repeatable(function: Function) -> Function:
-    """For a function that gives one new tensor, and neither reads a value nor writes to an argument."""
-    templates: BoundedCache[tuple[Any, ...], _Template] = new_memo(_MOST_REMEMBERED)
+    repeat = Repeater()
 
     @wraps(function)
     def repeating(*args: Any, **kwargs: Any) -> Tensor:
-        scope = active.get()
-        parts = [scope.key, *kwargs]
-        operands = None if scope.key is None or scope.shows_composites else _described((*args, *kwargs.values()), parts)
-        if not operands:
-            return function(*args, **kwargs)
-        if template := templates.get(key := tuple(parts)):
-            return template.repeated(operands)
-        since, result = next_serial(), function(*args, **kwargs)
-        if not is_wrapped(result) and (template := _template(result, operands, since)):
-            templates.remember(key, template)
-        return result
+        return repeat([*kwargs], (*args, *kwargs.values()), lambda: function(*args, **kwargs))
 
     return repeating  # type: ignore[return-value]
 

@@ -8,6 +8,7 @@ from opweave.frontend.arguments import as_integer, as_tensor, names_errors
 from opweave.frontend.autocast import policies
 from opweave.frontend.autocast.key import with_policy
 from opweave.frontend.composites.operands import as_floats, as_labels, check_shape, checked_below, rounded_like, widened
+from opweave.frontend.composites.positions import counting
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import expand_dims, reshape, squeeze
 from opweave.frontend.selecting import take, take_along_axis
@@ -145,6 +146,14 @@ def _weighted(scores: Any, weight: Tensor | None) -> Any:
     return scores * reshape(weight, weight.shape + (1,) * (scores.ndim - axis - 1))
 
 
+def _at_labels(scores: Tensor, labels: Tensor, axis: int) -> Tensor:
+    if not scores.requires_grad:
+        return squeeze(take_along_axis(scores, labels, axis=axis), axis)
+    # The gradient of a select fuses with what follows, where a gather's is a scatter into stored zeros.
+    classes = counting(scores.shape[axis], scores, scores.ndim - 1 - axis)
+    return call("aten.where.self", classes == labels, scores, 0).sum(axis)
+
+
 def _label_loss(
     scores: Any, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float = 0.0
 ) -> Tensor:
@@ -155,7 +164,7 @@ def _label_loss(
     counts = labels != as_integer(ignore_index)
     labels = checked_below(call("aten.where.self", counts, labels, 0), classes)
     scores = _weighted(scores, weight)
-    losses = squeeze(take_along_axis(scores, expand_dims(labels, axis), axis=axis), axis).neg()
+    losses = _at_labels(scores, expand_dims(labels, axis), axis).neg()
     if smoothing:
         losses = losses * (1 - smoothing) - scores.mean(axis) * smoothing
     weights = counts if weight is None else call("aten.where.self", counts, take(weight, labels), 0)

@@ -48,7 +48,7 @@ def expected_gradients(name, arguments):
         )
     except (RuntimeError, IndexError, ValueError, TypeError):
         return None
-    return (weights, [it.resolve_conj().resolve_neg().numpy() for it in grads]) if weights else None
+    return (weights, [it.numpy(force=True) for it in grads]) if weights else None
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ContextDecorator
 from contextvars import ContextVar
@@ -29,12 +30,13 @@ from opweave.frontend.tensor import Tensor, is_wrapped
 class Keeper(Record):
     """A record that keeps the gradients that reach it: a leaf's own, or one beside a tensor that retains them."""
 
-    __slots__ = ("grad", "type")
+    __slots__ = ("grad", "losses", "type")
 
     def __init__(self, x: Tensor) -> None:
         super().__init__(None, None, ())
         self.type = x._type
         self.grad: Tensor | None = None
+        self.losses: Sequence[weakref.ref[Tensor]] = ()  # where the latest gradient came from
 
     def accumulate(self, grad: Tensor) -> None:
         if self.grad is None:
@@ -88,10 +90,13 @@ def is_grad_enabled() -> bool:
     return AMBIENT.is_on()
 
 
-def _ambient(x: Tensor) -> Tensor | None:
-    if (found := next((layer for layer in layers(x) if is_tracked(layer, AMBIENT)), None)) is not None:
-        AMBIENT.announce(found)
-    return found
+def _ambient(x: Any) -> Tensor | None:
+    while is_wrapped(x):
+        if x._link.key is AMBIENT:
+            AMBIENT.announce(x)
+            return x
+        x = value_of(x)
+    return None
 
 
 def requires_grad(x: Tensor) -> bool:
@@ -129,6 +134,12 @@ def requires_grad_(x: Tensor, requires_grad: bool = True) -> Tensor:
 def grad_of(x: Tensor) -> Tensor | None:
     keeper = None if (layer := _ambient(x)) is None else variable_of(layer).keeper
     return keeper and keeper.grad
+
+
+def losses_behind(x: Tensor) -> list[Tensor | None]:
+    """What the latest `backward()` that reached this leaf was called on, as far as anyone still holds it."""
+    keeper = variable_of(x).keeper if is_tracked(x, AMBIENT) else None
+    return [loss() for loss in keeper.losses] if keeper else []
 
 
 def set_grad(x: Tensor, grad: Tensor | None) -> None:
@@ -217,8 +228,10 @@ def backward(
         arrived = _propagated(
             "backward", tensors, grad_tensors, (), create_graph if retain_graph is None else retain_graph
         )
+        losses = list(map(weakref.ref, _listed(tensors)))
         for (keeper, _), grad in arrived.items():
             assert isinstance(keeper, Keeper)
+            keeper.losses = losses
             if grad is not None or keeper.grad is None:
                 keeper.accumulate(zeros(keeper.type) if grad is None else grad)
 

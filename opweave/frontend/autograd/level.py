@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,13 @@ from opweave.frontend.autograd.rules import Rule, Source, rule_of
 from opweave.frontend.autograd.variables import Step, history_of, is_tracked, tracked, value_of, variable_of
 from opweave.frontend.dispatcher import decompose, redispatch
 from opweave.frontend.keys import Key
+from opweave.frontend.repeats import Repeater
 from opweave.frontend.tensor import Alias, Tensor, is_wrapped, linked
 from opweave.opset.operator import Operator
 from opweave.runtime.nodes import OFFSET
 from opweave.runtime.settings import active
+
+_repeat = Repeater()
 
 
 class Level(Key):
@@ -49,7 +52,10 @@ class Level(Key):
             return redispatch(self, op, values)
         if rule.writes:
             return mutation.write(self, rule, arguments[0], values, sources, is_on)
-        result = redispatch(self, op, values)
+        if rule.is_repeatable and not op.kernels:
+            result = _repeat([op], values, redispatch, self, op, values)
+        else:
+            result = redispatch(self, op, values)
         if not rule.gives_view:
             return self.attached(rule, values, result, sources) if sources else result
         # Even a constant view is wrapped, or a tracked write to it would wrap this level's value a second time.
@@ -58,6 +64,17 @@ class Level(Key):
         view = tracked(self, result, self.derive(rule, values, result, sources)[0] if sources else None)
         _hang(view, arguments[0], (Step(op, values[1:]),))
         return view
+
+    def shortcut(self, op: Operator, function: Callable[..., Tensor], operands: Sequence[Any], swap: bool) -> Any:
+        rule = rule_of(op)
+        if rule is None or active.get().key is None:
+            return None
+        values, sources = self.unwrapped(operands[::-1] if swap else operands, self.is_on())
+        for x in values:
+            if is_wrapped(x) if type(x) is Tensor else type(x) is not float and type(x) is not int:
+                return None
+        result = function(*values[::-1]) if swap else function(*values)
+        return self.attached(rule, [*values, *rule.defaults[len(values) :]], result, sources) if sources else result
 
     def unwrapped(self, arguments: Sequence[Any], is_on: bool) -> tuple[list[Any], list[Source]]:
         values, sources = list(arguments), list[Source]()

@@ -10,13 +10,18 @@ from typing import Any, NamedTuple
 from opweave.frontend.autograd import formulas
 from opweave.frontend.autograd.variables import frozen
 from opweave.frontend.dispatcher import call
+from opweave.frontend.repeats import Repeater
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
 from opweave.opset.types import TensorType
 
 # Uses of a tensor that do not need its values.
 _OF_THE_TYPE = re.compile(r"\b\w+\.(?:shape|dtype|device|ndim|size)\b|\btype_of\(\w+\)")
+_UNREPEATABLE = {"random", "data_dependent"}
 _NAME = re.compile(r"(?<![.\w])[A-Za-z_]\w*")
+
+# The forward pass has checked the same indexes.
+_repeat = Repeater(may_check=True)
 
 
 class Source(NamedTuple):
@@ -57,7 +62,9 @@ class OperatorRule(Rule):
         self.op, self.name = op, op.name
         self.writes = any(argument.type.is_written for argument in op.schema.arguments[:1])
         self.gives_view = not self.writes and any(result.type.alias for result in op.schema.returns)
+        self.is_repeatable = not (op.origin or op.external or self.gives_view or op.tags & _UNREPEATABLE)
         self.is_pointwise = "pointwise" in op.tags
+        self.defaults = [argument.default for argument in op.schema.arguments]
         self._names = (*op.argument_names, "result")
         given = dict(op.derivative) if isinstance(op.derivative, dict) else {}
         # For a composite: the calls that are differentiated through its parts after all.
@@ -94,6 +101,12 @@ class OperatorRule(Rule):
         return self._formulas[source.position]
 
     def pull(self, grads: Sequence[Any], saved: Sequence[Any], sources: Sequence[Source]) -> list[Any]:
+        if self.op.origin or self.op.external:
+            return self._pulled(grads, saved, sources)
+        wanted = [self, *[(source.position, source.item, source.type) for source in sources]]
+        return _repeat(wanted, (*grads, *saved), self._pulled, grads, saved, sources)
+
+    def _pulled(self, grads: Sequence[Any], saved: Sequence[Any], sources: Sequence[Source]) -> list[Any]:
         grad = grads[0]
         if self.is_pointwise:
             return [fitted(self._scaled(grad, saved, source), source.type) for source in sources]

@@ -26,10 +26,7 @@ def layer_norm(grad: Tensor, x: Tensor, shape: Ints, weight: Any, eps: float, sa
     return call("aten.native_layer_norm_backward", grad, x, shape, mean, rstd, weight, None, wanted)
 
 
-def batch_norm(grad: Tensor, x: Tensor, weight: Any, running: Any, eps: float, saved: Any, wanted: Any) -> Any:
-    """`running` is the statistics that were used in place of the batch's own, if any were."""
-    if running:
-        return call("aten.native_batch_norm_backward", grad, x, weight, *running, None, None, False, eps, wanted)
+def batch_norm(grad: Tensor, x: Tensor, weight: Any, eps: float, saved: Any, wanted: Any) -> Any:
     mean, rstd = _statistics(x, (0, *range(2, x.ndim)), eps, saved)
     return call("aten.native_batch_norm_backward", grad, x, weight, None, None, mean, rstd, True, eps, wanted)
 
