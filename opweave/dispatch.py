@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from opweave.backends import devices
-from opweave.frontend import keys
+from opweave.frontend import dispatcher, keys
 from opweave.frontend.keys import fallthrough
 from opweave.frontend.library import as_fallback
 from opweave.frontend.ops import Overload
@@ -93,7 +93,7 @@ class FlopCounter(Mode):
 
     def handle(self, op: Overload, /, *args: Any, **kwargs: Any) -> Any:
         entry = op._entry
-        if entry.flops is None and entry.composite and not entry.kernels:
+        if entry.flops is None and entry.composite and not dispatcher.has_kernel(entry, args):
             with self:
                 return op.decompose(*args, **kwargs)
         rule, result = flops_rule(entry), op(*args, **kwargs)

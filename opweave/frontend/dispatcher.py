@@ -33,7 +33,7 @@ def dispatch(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> An
     if keys:
         return _route(op, arguments, keys)
     result = _run(op, arguments)
-    if is_plain and not (op.kernels or op.fault or signature[1].values["blas"]):
+    if is_plain and not (has_kernel(op, arguments) or op.fault or signature[1].values["blas"]):
         known_calls.remember(tuple(signature), op, args, kwargs, arguments)
     return result
 
@@ -46,6 +46,13 @@ def redispatch(key: Key, op: Operator, arguments: Sequence[Any]) -> Any:
         return _route(op, list(arguments), below)
     with only(tuple(it for it in switched_on if it in below)):
         return _route(op, list(arguments), below)
+
+
+def has_kernel(op: Operator, arguments: Sequence[Any]) -> bool:
+    """Whether one of its kernels may serve this call. That for a key which takes no part in the call cannot."""
+    if not op.kernels:
+        return False
+    return not op.kernels.keys().isdisjoint((PLAIN, _device_of(arguments), *(key.name for key in keys_of(arguments))))
 
 
 def decompose(op: Operator, arguments: Sequence[Any]) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opweave.frontend.arguments import is_operand
-from opweave.frontend.dispatcher import call, dispatch
+from opweave.frontend.dispatcher import call, dispatch, has_kernel
 from opweave.frontend.memos import new_memo
 from opweave.frontend.recorder import integer_range
 from opweave.frontend.tensor import Tensor, is_wrapped
@@ -45,7 +45,7 @@ def call_as_standard(op: Operator, *operands: Any) -> Tensor:
 
 def _repeatable(op: Operator, result: Any, args: tuple[Node, ...], numbers: tuple[Any, ...]) -> Call | None:
     """The call that made `result`, if it took the operands just as they were."""
-    node = result._node if type(result) is Tensor and not op.kernels else None
+    node = result._node if type(result) is Tensor and not has_kernel(op, [result]) else None
     if node is None or _scope().key is None:
         return None
     made = node.call

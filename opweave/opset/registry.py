@@ -11,7 +11,14 @@ from opweave.opset.operator import Operator
 
 _ENTRY = re.compile(r"^- schema: (\w+)::([\w.]+)\(.*\n(?: .*\n)*", re.MULTILINE)
 _EXTENSION = re.compile(r"^- extends: ([\w.]+)\n((?: .*\n)*)", re.MULTILINE)
+_DISPATCH = re.compile(r"^  dispatch: \{(.*)\}\n", re.MULTILINE)
 _PUBLIC = re.compile(r"^  (?:function|method|operator):", re.MULTILINE)
+
+
+def _with_one_dispatch(entry: str) -> str:
+    """Each kind of tensor adds its kernel in a line of its own."""
+    kernels = _DISPATCH.findall(entry)
+    return f"{_DISPATCH.sub('', entry)}  dispatch: {{{', '.join(kernels)}}}\n" if kernels[1:] else entry
 
 
 class Registry(Mapping[str, Operator]):
@@ -42,7 +49,7 @@ class Registry(Mapping[str, Operator]):
             return self._loaded[name]
         except KeyError:
             pass
-        [operator] = load_entries(self._texts[name])
+        [operator] = load_entries(_with_one_dispatch(self._texts[name]))
         return self._loaded.setdefault(name, operator)
 
     def __contains__(self, name: object) -> bool:

@@ -1,7 +1,4 @@
-"""The complex key's fallback, which finds the kernel or the family of an operator.
-
-These kernels are not in `Operator.kernels`, because an operator that has any there is not repeated by the fast paths.
-"""
+"""The complex key's fallback, which finds the kernel or the family of an operator."""
 
 from __future__ import annotations
 
