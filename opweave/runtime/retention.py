@@ -80,8 +80,13 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
                 held[args[node][0]] = True
 
     largest = max(types[node].nbytes for node in (*recording.leaves, *stored))
-    # A held write is stored whatever its history is.
-    undecided = (node for node in recording.pending if not recording.calls[node].op.overwrites)
+
+    def is_stored_if_held(node: int) -> bool:
+        """Whatever its history is."""
+        nbytes, op = types[node].nbytes, recording.calls[node].op
+        return not op.is_view and (op.overwrites or nbytes < LARGE_BYTES or nbytes * SMALL_FRACTION <= largest)
+
+    undecided = (node for node in recording.pending if held[node] and not is_stored_if_held(node))
     watched = bases.union(undecided).difference(range(root_count))
     is_repeatable = not any(
         held[node] and (types[node].nbytes >= LARGE_BYTES or recording.is_view(node)) for node in watched
@@ -97,10 +102,9 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
         repeats[node] = is_write or left > 0 or any(repeats[arg] for arg in args[node])
         if held[node] and not recording.is_view(node):
             nbytes = types[node].nbytes
-            is_small = nbytes < LARGE_BYTES or nbytes * SMALL_FRACTION <= largest
             is_costly = chains[node] >= _LONG_CHAIN or (not left and generations[node] >= _MOST_GENERATIONS)
             fits = nbytes <= largest * SMALL_FRACTION or (is_costly and nbytes <= _HUGE_BYTES)
-            if is_small or (repeats[node] and fits) or is_write:
+            if is_stored_if_held(node) or (repeats[node] and fits):
                 stored.add(node)
 
     for node in reversed(recording.pending):
