@@ -53,6 +53,17 @@ def test_results_have_eagers_strides_and_aliases():
     assert owners[0] == owners[1] and owners[2] == inputs[0].data_ptr() and owners[3] != owners[4]
 
 
+def test_writes_to_inputs_and_to_slices():
+    def function(x):
+        y = x * torch.tensor([1.0, 2.0, 3.0])
+        y[:, 1:] = x[:, :2]
+        x.add_(y)
+        return y
+
+    ours, eager = (x := torch.randn(4, 3)), x.clone()
+    assert_close((compiled(function)(ours), ours), (function(eager), eager))
+
+
 def test_a_later_call_runs_only_the_plan_and_sees_new_weights():
     model, x = torch.nn.Sequential(torch.nn.Linear(200, 90), torch.nn.GELU()), torch.randn(100, 200)
     function = compiled(model)

@@ -37,7 +37,9 @@ def pipeline(backend: Backend, execution: Execution) -> list[Scheduled]:
     return with_plugins(passes, [(each, plugin.origin) for plugin in execution.plugins for each in plugin.passes])
 
 
-def lower(module: ModuleOp, backend: Backend, execution: Execution, report: Callable[[str], object] = str) -> ModuleOp:
+def lower(
+    module: ModuleOp, backend: Backend, execution: Execution, report: Callable[[str], None] = lambda step: None
+) -> ModuleOp:
     if execution.verify:
         verify(module, "graph")
     run_passes(module, pipeline(backend, execution), execution.verify, lambda done, _: report(done.module_pass.name))

@@ -24,12 +24,16 @@ _NARROW = 4
 _NARROW_MATTERS_FROM = 1 << 16
 # With this many different sizes, as in a ragged concatenation, exact sizes would mean a kernel for each.
 _MOST_CONSTANTS = 24
+# A network's layers have many sizes too, and its products are tiled far better when they are known.
+_MORE_CONSTANTS_PER_PRODUCT, _MOST_PRODUCTS = 2, 64
 # Small members compile nothing. This many of them are evidence that the sizes will keep changing.
 _SETTLED_AFTER = 4
 
 
 class Family:
-    def __init__(self) -> None:
+    def __init__(self, graph: Graph) -> None:
+        products = sum("contraction" in step.op.tags for step in graph.steps)
+        self._most_constants = _MOST_CONSTANTS + _MORE_CONSTANTS_PER_PRODUCT * min(products, _MOST_PRODUCTS)
         self.programs: dict[Pattern, Loaded] = {}
         self._pattern: Pattern = ()
         self._members: set[tuple[int, ...]] = set()
@@ -49,7 +53,7 @@ class Family:
         """The pattern to compile a member with, once it has been met."""
         if not self.programs and len(self._members) < _SETTLED_AFTER:
             self._pattern = sizes
-        if len({entry for entry in self._pattern if isinstance(entry, int)}) > _MOST_CONSTANTS:
+        if len({entry for entry in self._pattern if isinstance(entry, int)}) > self._most_constants:
             self._pattern = without_history(sizes)
         return self._pattern
 
@@ -94,7 +98,7 @@ class Member:
         self._skeleton = graph.map_sizes(taken_out)
         self.sizes = tuple(sizes)
         key = (self._skeleton, device, execution._replace(threads=None))
-        self.family = _families.get(key) or _families.remember(key, Family(), len(graph.steps) + 16)
+        self.family = _families.get(key) or _families.remember(key, Family(graph), len(graph.steps) + 16)
 
     def graph_with(self, pattern: Pattern) -> Graph:
         entries = iter(pattern)

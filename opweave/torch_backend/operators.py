@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from opweave.frontend.dispatcher import call
 from opweave.opset.registry import OPERATORS
-from opweave.torch_backend.tensors import DTYPES, in_memory_order, is_dense, memory_order
+from opweave.torch_backend.tensors import DTYPES, fills_its_storage, in_memory_order, memory_order
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 # Inside a segment the strides are ours and not PyTorch's. Nothing is written there, so a copy is as good as a view.
@@ -60,7 +60,18 @@ def _is_restrided_result(node: Node) -> bool:
     if node.target is not torch.ops.aten.as_strided.default:
         return False
     source = node.all_input_nodes[0]
-    return source.op == "call_function" and not is_view(source) and obstacle(source) is None
+    is_result = source.op == "call_function" and not is_view(source) and obstacle(source) is None
+    return is_result and fills_its_storage(source.meta["val"])
+
+
+def _foreign_kind(value: torch.Tensor) -> object:
+    if not value.is_cpu:
+        return value.device.type
+    if value.layout is not torch.strided:
+        return value.layout
+    if value.is_neg() or value._is_zerotensor():
+        return "lazily computed"  # Their memory does not hold their values.
+    return None if value.dtype in DTYPES else value.dtype
 
 
 def obstacle(node: Node) -> str | None:
@@ -69,16 +80,9 @@ def obstacle(node: Node) -> str | None:
         return obstacle(node.all_input_nodes[0])
     if not (_has(node.target) or _is_restrided_result(node)):
         return ""
-    for each in (node, *node.all_input_nodes):
-        for value in tree_leaves(each.meta.get("val")):
-            if not isinstance(value, torch.Tensor):
-                continue
-            if not value.is_cpu or value.layout is not torch.strided or value.dtype not in DTYPES:
-                kind = value.device.type if not value.is_cpu else value.dtype if value.dtype not in DTYPES else "sparse"
-                return f" on {kind} tensors"
-            if each is node and not is_view(node) and not is_dense(value):
-                return " with gaps in its result"
-    return None
+    values = tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
+    kinds = (_foreign_kind(value) for value in values if isinstance(value, torch.Tensor))
+    return next((f" on {kind} tensors" for kind in kinds if kind), None)
 
 
 def _converted(value: Any) -> Any:

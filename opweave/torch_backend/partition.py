@@ -47,8 +47,8 @@ def _warn(node: Node, reason: str) -> None:
     # An assertion computes nothing, and reading a number is Python's work.
     is_work = any(isinstance(it, torch.Tensor) for it in torch.utils._pytree.tree_leaves(node.meta.get("val")))
     if is_work and name not in _warned:
-        _warned.add(name)
         warnings.warn(f"opweave lacks {name}{reason}, so it runs in PyTorch", stacklevel=1)
+        _warned.add(name)
 
 
 class _Partition:

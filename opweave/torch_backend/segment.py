@@ -54,11 +54,16 @@ class Segment:
         for node in self.nodes:
             try:
                 values[node] = result = operators.record(node, *map_arg((node.args, node.kwargs), values.__getitem__))
-            except (*ARGUMENT_ERRORS, NotImplementedError, ReadWhileTracing) as error:
+            except ReadWhileTracing:
+                raise Refused(node, "it would read a tensor's values") from None
+            except (*ARGUMENT_ERRORS, NotImplementedError) as error:
                 # PyTorch has checked the call on tensors without data, so the fault is not the caller's.
                 raise Refused(node, str(error)) from None
-            if isinstance(result, Tensor) and (node.users or node in self.outputs):
+            if isinstance(result, Tensor) and node.users:
                 _check(node, result)
+        for node in self.outputs:
+            if isinstance(values[node], Tensor) and not tensors.fills_its_storage(node.meta["val"]):
+                raise Refused(node, "its result is only a part of its storage")
         return [values[node] for node in self.outputs]
 
 

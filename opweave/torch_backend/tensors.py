@@ -33,9 +33,14 @@ def memory_order(value: torch.Tensor) -> Ints:
     return strides.memory_order(tuple(map(_example, value.stride())))
 
 
-def is_dense(value: torch.Tensor) -> bool:
+def _is_dense(value: torch.Tensor) -> bool:
     order, shape, steps = memory_order(value), value.shape, value.stride()
     return strides.is_contiguous(*(tuple(_example(sizes[axis]) for axis in order) for sizes in (shape, steps)))
+
+
+def fills_its_storage(value: torch.Tensor) -> bool:
+    """Most results do. That of `aten.copy` or `aten.slice_scatter` keeps the strides and the offset of an operand."""
+    return _is_dense(value) and _example(value.storage_offset()) == 0
 
 
 def in_memory_order(x: Tensor, order: Ints) -> Tensor:
@@ -47,7 +52,7 @@ def storage_type(x: torch.Tensor) -> TensorType:
     shape = tuple(x.shape)
     if not x.is_contiguous():
         permuted = tuple(shape[axis] for axis in memory_order(x))
-        shape = permuted if is_dense(x) else (strides.span(shape, x.stride())[1] + 1,)
+        shape = permuted if _is_dense(x) else (strides.span(shape, x.stride())[1] + 1,)
     return tensor_type(DTYPES[x.dtype], shape, "cpu")
 
 
@@ -55,7 +60,7 @@ def viewed_as(base: Tensor, x: torch.Tensor) -> Tensor:
     """`x`, given the tensor of its `storage_type`."""
     if x.is_contiguous():
         return base
-    if is_dense(x):
+    if _is_dense(x):
         return call("aten.permute", base, tuple(map(memory_order(x).index, range(x.ndim))))
     return call("opweave.strided", base, tuple(x.shape), x.stride(), 0)
 
