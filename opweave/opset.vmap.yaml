@@ -230,6 +230,7 @@
   autocast: half
 
 - extends: aten.scaled_dot_product_attention
+  batching: layers.attention
   autocast: half
 
 - extends: aten._scaled_dot_product_flash_attention_for_cpu

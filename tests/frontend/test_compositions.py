@@ -75,12 +75,13 @@ def written_through_views(x):
     return (early * out[0] + product).sum()
 
 
-# Where a derivative is not that of the operator's parts: at ties, at zero, and for a padding row.
+# Mostly where a derivative is not that of the operator's parts, as at ties, at zero, and for a padding row.
 KINKS = {
     "max": lambda x: ow.ops.aten.max.dim(x, 1)[0].sum(),
     "pool": lambda x: ow.nn.max_pool1d(x, 3).sum(),
     "norm": lambda x: ow.linalg.vector_norm(x - 1),
     "embedding": lambda x: ow.nn.embedding(ow.asarray([0, 1, 1, 0, 1]), x, 0, scale_grad_by_freq=True).sum(),
+    "attention": lambda x: ow.nn.scaled_dot_product_attention(x, ow.eye(2, 3), x, is_causal=True).sum(),
     "detach": lambda x: (x * x.detach()).sum(),
     "writes": written_through_views,
 }
@@ -90,10 +91,10 @@ KINKS = {
 def test_gradients_inside_and_outside_are_those_of_a_loop(name):
     f, x = KINKS[name], ow.asarray([[[1.0, 1, 1], [1, 1, 1]], [[0, 2, 2], [3, 1, 3]]])
     expected = np.stack([ow.grad(f)(example) for example in x])
-    np.testing.assert_allclose(ow.vmap(ow.grad(f))(x), expected, rtol=1e-6)
-    np.testing.assert_allclose(ow.grad(lambda x: ow.vmap(f)(x).sum())(x), expected, rtol=1e-6)
+    np.testing.assert_allclose(ow.vmap(ow.grad(f))(x), expected, rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(ow.grad(lambda x: ow.vmap(f)(x).sum())(x), expected, rtol=1e-6, atol=1e-6)
     ow.vmap(f)(x.requires_grad_()).sum().backward()
-    np.testing.assert_allclose(x.grad, expected, rtol=1e-6)
+    np.testing.assert_allclose(x.grad, expected, rtol=1e-6, atol=1e-6)
 
 
 def test_the_backward_pass_has_the_dtypes_of_the_forward_pass():

@@ -154,6 +154,9 @@ def test_random_numbers():
     np.testing.assert_array_equal(draw("same"), loop[[0, 0, 0]])
     with pytest.raises(RuntimeError, match="draws random numbers"):
         draw("error")
+    shared = ow.ones((16, 4))
+    attended = ow.vmap(lambda: ow.nn.scaled_dot_product_attention(shared, shared, shared, None, 0.5), axis_size=2)()
+    assert not np.array_equal(*attended)
     assert len(set(ow.vmap(lambda: aten.rand([]), axis_size=5)().tolist())) == 5
 
 

@@ -41,3 +41,12 @@ def embedding(
     if padding_idx < 0:
         return rows
     return call("aten.where.self", (labels == padding_idx)[..., None], call("aten.detach", rows), rows)
+
+
+def attention(batch: Batch, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *options: Any) -> Tensor:
+    """Whole, its backward pass needs no more than linear memory."""
+    operands = (query, key, value)
+    rank, least = max(x.ndim for x in operands), 2 + batch.named(*operands, mask, *options)["enable_gqa"]
+    if min(x.ndim for x in operands) < least or (mask is not None and mask.ndim > rank):
+        raise ValueError(f"the query, key and value need at least {least} dimensions each, and the mask at most {rank}")
+    return batch(*(batch.stacked(x, rank) for x in operands), batch.aligned(mask, rank), *options)

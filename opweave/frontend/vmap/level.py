@@ -40,6 +40,16 @@ def _written(op: Operator, arguments: Sequence[Any]) -> list[Tensor]:
     return _tensors_in([it for declared, it in zip(op.schema.arguments, arguments) if declared.type.is_written])
 
 
+def _is_taken_apart(op: Operator, arguments: Sequence[Any]) -> bool:
+    if op.composite is None:
+        return False
+    if op.batching:
+        # The draw inside must be seen, even if no argument is mapped.
+        return bool(dict(zip(op.argument_names, arguments)).get("dropout_p"))
+    # A library's own derivative would be lost on the way to a transform below.
+    return not (op.origin and op.derivative)
+
+
 class Level(Key):
     """It is switched on while the function runs, so that it also sees new tensors and random numbers."""
 
@@ -82,8 +92,7 @@ class Level(Key):
             return self._once(op, arguments)
         if is_mapped and "data_dependent" in op.tags:
             raise RuntimeError(f"vmap: {op} reads values to learn its result, and they differ from example to example")
-        # A library's own derivative would be lost on the way to a transform below.
-        if op.composite and not op.batching and not (op.origin and op.derivative):
+        if _is_taken_apart(op, arguments):
             return decompose(op, arguments)
         if not is_mapped and ("random" not in op.tags or self.randomness == "same"):
             with self._below():
