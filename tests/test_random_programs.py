@@ -1,9 +1,9 @@
 import pytest
-from random_programs import SCALES, check, generate, settings_for
+from random_programs import check, every_way, generate
 
-SEEDS = {"tiny": 14, "small": 12, "large": 9}
+SEEDS = {"tiny": 6, "small": 6, "large": 3, "products": 6}
 
 
-@pytest.mark.parametrize(("scale", "seed"), [(scale, seed) for scale in SCALES for seed in range(SEEDS[scale])])
+@pytest.mark.parametrize(("scale", "seed"), [(scale, seed) for scale in SEEDS for seed in range(SEEDS[scale])])
 def test_agrees_with_numpy(scale, seed):
-    check(generate(seed, scale), settings_for(seed))
+    check(generate(seed, scale), every_way(seed))

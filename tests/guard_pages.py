@@ -1,0 +1,77 @@
+"""Runs CPU kernels on buffers that touch an unmapped page, so that an access outside one ends the process.
+
+Every input, result and temporary gets a mapping of its own. A buffer can touch the page at only one of its ends, so a
+test runs with each. Inputs that were not donated are read-only, and fresh memory is full of NaNs.
+"""
+
+import ctypes
+import mmap
+from contextlib import contextmanager
+from unittest import mock
+
+from opweave.opset.expr import evaluate, product
+from opweave.runtime import memory, plans
+from opweave.runtime.placement import Placed, Placement
+
+SIDES = ("start", "end")
+_PAGE = mmap.PAGESIZE
+_mprotect = ctypes.CDLL(None).mprotect
+_mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+_side = "end"
+
+
+class Guarded:
+    def __init__(self, nbytes):
+        self.nbytes, self._room = nbytes, nbytes + -nbytes % _PAGE
+        self._mapping = mmap.mmap(-1, self._room + 2 * _PAGE, mmap.MAP_PRIVATE)
+        self._first = ctypes.addressof(ctypes.c_char.from_buffer(self._mapping)) + _PAGE
+        ctypes.memset(self._first, 0xFF, self._room)
+        for page in (self._first - _PAGE, self._first + self._room):
+            assert _mprotect(page, _PAGE, 0) == 0
+        self.address = self._first + (self._room - nbytes if _side == "end" else 0)
+
+    def freeze(self):
+        assert _mprotect(self._first, self._room, mmap.PROT_READ) == 0
+
+
+class _WithoutArena(Placement):
+    """Passes each temporary off as a result, which has an allocation of its own."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        used = (it for step in self.steps for it in (step.storages if isinstance(step, Placed) else step))
+        self.results += [it for it in dict.fromkeys(used) if it.input is None and not it.is_result]
+        self.arena_bytes = 0
+
+
+class _GuardedPlan(plans.KernelPlan):
+    def __init__(self, graph, loaded, sizes, device, threads, donated):
+        assert device == "cpu", "only the host's memory can be guarded"
+        with mock.patch.multiple(plans, Placement=_WithoutArena, capacity_for=int):
+            super().__init__(graph, loaded, sizes, device, threads, donated)
+        self.allocate, self.donated = Guarded, donated
+        self.results = self.results[: len(loaded.program.results)]
+        tensors = [(dtype, shape) for dtype, shape in graph.inputs if shape is not None]
+        self.input_bytes = [evaluate(product(shape), {}) * dtype.itemsize for dtype, shape in tensors]
+
+    def run(self, buffers, numbers):
+        copies = list(map(Guarded, self.input_bytes))
+        for number, (copy, buffer) in enumerate(zip(copies, buffers, strict=True)):
+            ctypes.memmove(copy.address, buffer.address, copy.nbytes)
+            if number not in self.donated:
+                copy.freeze()
+        results = []
+        for place, guarded in zip(self.results, super().run(copies, numbers)):
+            home = buffers[place] if place < len(buffers) else memory.Buffer(memory.capacity_for(guarded.nbytes))
+            ctypes.memmove(home.address, guarded.address, guarded.nbytes)
+            results.append(home)
+        return results
+
+
+@contextmanager
+def guarded(side):
+    """For the plans that are made inside. One that the process already has stays as it is."""
+    global _side
+    _side = side
+    with mock.patch.object(plans, "KernelPlan", _GuardedPlan):
+        yield
