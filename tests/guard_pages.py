@@ -1,16 +1,19 @@
 """Runs CPU kernels on buffers that touch an unmapped page, so that an access outside one ends the process.
 
-Every input, result and temporary gets a mapping of its own. A buffer can touch the page at only one of its ends, so a
-test runs with each. Inputs that were not donated are read-only, and fresh memory is full of NaNs.
+Every input, result, temporary and scratch array gets a mapping of its own. A buffer can touch the page at only one of
+its ends, so a test runs with each. Inputs that were not donated are read-only, and fresh memory is full of NaNs.
 """
 
 import ctypes
 import mmap
+import threading
 from contextlib import contextmanager
 from unittest import mock
 
+from opweave.backends.llvm import kernel
+from opweave.ir.loops import ScratchOp
 from opweave.opset.expr import evaluate, product
-from opweave.runtime import memory, plans
+from opweave.runtime import disk_cache, memory, plans
 from opweave.runtime.placement import Placed, Placement
 
 SIDES = ("start", "end")
@@ -18,6 +21,7 @@ _PAGE = mmap.PAGESIZE
 _mprotect = ctypes.CDLL(None).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 _side = "end"
+_scratch = {}
 
 
 class Guarded:
@@ -68,10 +72,28 @@ class _GuardedPlan(plans.KernelPlan):
         return results
 
 
+@ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+def _take_scratch(number, nbytes):
+    taken = _scratch[threading.get_ident(), number] = Guarded(nbytes)
+    return taken.address
+
+
+def _write_scratch(writer, op):
+    """A kernel asks for its scratch, in place of keeping it on the stack."""
+    number, nbytes = list(writer.values).index(op.result), product(op.type.shape) * op.type.dtype.itemsize
+    callee = f"inttoptr (i64 {ctypes.cast(_take_scratch, ctypes.c_void_p).value} to ptr)"
+    return [writer.f.emit(kernel.POINTER, f"call ptr {callee}(i64 {number}, i64 {nbytes})")]
+
+
 @contextmanager
 def guarded(side):
     """For the plans that are made inside. One that the process already has stays as it is."""
     global _side
     _side = side
-    with mock.patch.object(plans, "KernelPlan", _GuardedPlan):
+    with (
+        mock.patch.object(plans, "KernelPlan", _GuardedPlan),
+        mock.patch.dict(kernel._WRITERS, {ScratchOp: _write_scratch}),
+        # That code holds an address of this process.
+        mock.patch.object(disk_cache, "write", lambda *_: None),
+    ):
         yield

@@ -162,6 +162,11 @@ def attention(draft):
     softmax = rng.choice(["softmax", "softmax", "xp.nn.softmax"])
     logits = _modified(draft, f"xp.matmul({query}, {key}.mT)", [f"{query}.shape[-2]", f"{key}.shape[-2]"], dtype.name)
     weights = f"{softmax}({logits}, -1)"
+    if not draft.is_smooth and rng.random() < 0.15:
+        # The softmax is in a higher precision than the products, or the scores pass through one.
+        widened = f"xp.astype({logits}, xp.float64)"
+        forms = [f"xp.astype({softmax}({widened}, -1), xp.{dtype})", f"{softmax}(xp.astype({widened}, xp.{dtype}), -1)"]
+        weights = rng.choice(forms)
     forms = [f"{weights} @ {value}"] * 6 + [f"({value}.mT @ {softmax}(({logits}).mT, -2))"]
     forms += [f"{softmax}({logits}, -2) @ {value}", f"{weights}[..., ::-1, :] @ {value}"]
     forms += [f"{weights}[..., 1:, :] @ {value}", f"{weights}[..., ::-1] @ {value}"]
