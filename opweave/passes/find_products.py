@@ -154,7 +154,12 @@ def _mark_attention(weighted: ReduceOp) -> None:
         is_whole = type_of(weights).shape[along[0]] == type_of(factor).shape[weighted.axes[0]]
         peak = _softmax_peak(weights, along[0]) if is_whole else None
         scores = _only_product_behind(peak.operands[0]) if peak else None
-        if peak and scores and scores.type.dtype is weighted.type.dtype and between(scores, weighted):
+        if (
+            peak
+            and scores
+            and scores.type.dtype is peak.type.dtype is weighted.type.dtype
+            and between(scores, weighted)
+        ):
             scores.role, peak.role, weighted.role = "scores", "peak", "attention"
 
 

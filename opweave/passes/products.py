@@ -198,7 +198,8 @@ def attention_in(kernel: KernelOp) -> AttentionKernel | None:
     queries = queries._replace(dims=tuple(dim for dim in queries.dims if dim.variable not in in_values))
     values = Factor(plain[0], tuple(dim for dim in around if dim.variable in in_values - in_score))
     is_flat = _has_no_loop([scores.term, score, *stores], [scores.result, weighted[0].result])
-    if not (is_flat and key in keys.dims and queries.dims and values.dims and type_of(score).dtype.is_float):
+    is_uniform = type_of(score).dtype.is_float and score.type == scores.result.type == weighted[0].result.type
+    if not (is_flat and is_uniform and key in keys.dims and queries.dims and values.dims):
         return None
     batch = tuple(dim for dim in around if dim not in queries.dims + values.dims)
     scores = scores._replace(factors=(queries, Factor(keys.value, (key,))))

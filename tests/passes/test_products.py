@@ -137,3 +137,10 @@ def test_weights_that_are_wanted_too_are_stored():
         return (weights @ v) + weights[:, :8]
 
     check(both, (40, 8), (50, 8), (50, 8), kernels=None)
+
+
+def test_a_softmax_may_be_more_precise_than_the_products_around_it():
+    def attention(xp, q, k, v):
+        return xp.astype(softmax(xp, xp.astype(q @ k.mT, xp.float64)), q.dtype) @ v
+
+    check(attention, (38, 8), (110, 8), (110, 8), kernels=None)
