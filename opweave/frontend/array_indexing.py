@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opweave.frontend.conversion import asarray
+from opweave.frontend.conversion import asarray, refuse_lossy
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import reshape
 from opweave.frontend.tensor import Tensor, alias_of
@@ -19,6 +19,8 @@ from opweave.runtime import evaluation
 
 def as_index_array(entry: Any) -> Any:
     """A tensor or a NumPy array of integers or bools. Data that is on the host stays there, to be checked at once."""
+    if isinstance(entry, np.ndarray):
+        refuse_lossy({type(entry)})
     array = entry if isinstance(entry, Tensor) else np.asarray(entry)
     if isinstance(entry, list | tuple | range) and array.size == 0:
         return array.astype(np.int64)

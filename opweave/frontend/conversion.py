@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from opweave.frontend.tensor import Shared, Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import strides
 from opweave.opset.dtypes import DType, as_dtype, complex64, complex128, float64
-from opweave.opset.types import tensor_type
+from opweave.opset.types import MAX_RANK, tensor_type
 from opweave.runtime import evaluation, memory
 from opweave.runtime.nodes import Node, leaf
 from opweave.runtime.retention import LARGE_BYTES, SMALL_FRACTION
@@ -37,8 +38,10 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: 
             raise ValueError("asarray: changing the dtype or the device needs a copy, and copy=False forbids it")
         moved = obj.to_device(device or obj.device)
         return moved.astype(wanted or obj.dtype, copy=bool(copy) and moved is obj)
-    if type(obj) is TracedNumber or _holds_tensors(obj):
-        return _assembled(obj, wanted, device)
+    if type(obj) is not np.ndarray:
+        refuse_lossy(kinds := _kinds_in(obj))
+        if not kinds.isdisjoint((Tensor, TracedNumber)):
+            return _assembled(obj, wanted, device)
     if type(obj) is not np.ndarray and hasattr(obj, "__dlpack_device__"):
         from opweave.frontend import dlpack
 
@@ -74,13 +77,25 @@ def _is_python_data(obj: Any) -> bool:
     return isinstance(obj, bool | int | float | complex | list | tuple | range) and not isinstance(obj, np.generic)
 
 
-def _holds_tensors(obj: Any) -> bool:
+def _kinds_in(obj: Any, depth: int = 0) -> set[type]:
+    """The types in nested sequences, or that of anything else."""
     if not isinstance(obj, list | tuple):
-        return False
+        return {type(obj)}
+    if depth == MAX_RANK:
+        raise ValueError(f"asarray: sequences may nest {MAX_RANK} deep, and cannot contain themselves")
     kinds = set(map(type, obj))
-    return not kinds.isdisjoint((Tensor, TracedNumber)) or (
-        not kinds.isdisjoint((list, tuple)) and any(map(_holds_tensors, obj))
-    )
+    is_nested = not kinds.isdisjoint((list, tuple))
+    return kinds.union(*[_kinds_in(item, depth + 1) for item in obj]) if is_nested else kinds
+
+
+def refuse_lossy(kinds: set[type]) -> None:
+    """What NumPy would turn into numbers without a word."""
+    masked = getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())
+    for kind in kinds:
+        if issubclass(kind, masked):
+            raise TypeError("asarray: a masked array would lose its mask; pass array.filled(...)")
+        if issubclass(kind, str | bytes):
+            raise TypeError("asarray: a tensor holds numbers, not strings")
 
 
 def _assembled(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
@@ -92,7 +107,10 @@ def _assembled(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
     # Known beforehand, so that Python floats beside float64 are not rounded to the default float on the way.
     if dtype is None and any(it.real is float64 for it in _dtypes_in(obj)):
         dtype = complex128 if any(it.is_complex for it in _dtypes_in(obj)) else float64
-    return call("aten.cat", [call("aten.unsqueeze", asarray(item, dtype=dtype, device=device), 0) for item in obj])
+    items = [asarray(item, dtype=dtype, device=device) for item in obj]
+    if len(shapes := [*dict.fromkeys(item.shape for item in items)]) > 1:
+        raise ValueError(f"asarray: the sequence is ragged, with items of shapes {shapes[0]} and {shapes[1]}")
+    return call("aten.cat", [call("aten.unsqueeze", item, 0) for item in items])
 
 
 def _own_dtype(obj: Any) -> DType | None:
@@ -108,8 +126,6 @@ def _dtypes_in(obj: Any) -> set[DType]:
 
 def _as_numpy(obj: Any, dtype: DType | None) -> tuple[np.ndarray, DType]:
     """The data as an array, and the dtype that it has by nature."""
-    if type(obj).__name__ == "MaskedArray":
-        raise TypeError("asarray: a masked array would lose its mask; pass array.filled(...)")
     is_python = _is_python_data(obj)
     try:
         array = np.asarray(obj, dtype.numpy if is_python and dtype and dtype.is_integer else None)
@@ -130,13 +146,17 @@ def _starts_with_numpy(obj: Any) -> bool:
     return isinstance(obj, np.ndarray | np.generic)
 
 
+def can_share(array: np.ndarray) -> bool:
+    return array.dtype.isnative and array.flags.aligned and not any(step % array.itemsize for step in array.strides)
+
+
 def sharing(carrier: Carrier, device: str) -> Tensor:
     if carrier.dtype.is_complex:
         from opweave.frontend.complex import arrays
 
         return arrays.sharing(carrier, device)
     array, dtype, heap = carrier.array, carrier.dtype, memory.heap_of(device)
-    if not (array.dtype.isnative and array.flags.aligned) or any(step % dtype.itemsize for step in array.strides):
+    if not can_share(array):
         raise ValueError("asarray: an unaligned or byte-swapped array needs a copy, and copy=False forbids it")
     steps = tuple(step // dtype.itemsize for step in array.strides)
     start = array.__array_interface__["data"][0]

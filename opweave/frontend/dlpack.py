@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opweave.backends import check_device, device_name, kind_and_number, memory_of
+from opweave.backends.meta import META
 from opweave.frontend import capsules, conversion
 from opweave.frontend.capsules import HOST, Carrier
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
@@ -45,15 +46,19 @@ def to_capsule(
         if tensor.requires_grad:
             raise BufferError("__dlpack__: this tensor requires a gradient; use tensor.detach()")
         tensor = bare(tensor)
+    if tensor.device == META:
+        raise BufferError("__dlpack__: a tensor on the meta device has no memory")
     if _is_stored_with_other_signs(tensor):
         if copy is False:
             raise BufferError("__dlpack__: a conjugate view needs a copy, and copy=False forbids it")
         copy = True
+    if copy is None and min(tensor.stride(), default=0) < 0:
+        copy = True  # DLPack allows a negative stride, but one makes PyTorch end the process.
     moves = dl_device is not None and tuple(dl_device) != device_of(tensor)
     if dl_device is not None and moves:
         if copy is False:
             raise BufferError(f"__dlpack__: moving from {tensor.device} needs a copy, and copy=False forbids it")
-        tensor = tensor.to_device(_named(dl_device))
+        tensor = _moved(tensor, dl_device)
     elif copy:
         tensor = tensor.clone()
     if tensor.dtype.is_complex:
@@ -63,6 +68,16 @@ def to_capsule(
     else:
         carrier = _lent(tensor, stream)
     return carrier.packed(device_of(tensor), max_version, is_copy=moves or bool(copy))
+
+
+def _moved(tensor: Tensor, device: tuple[int, int]) -> Tensor:
+    try:
+        moved = tensor.to_device(_named(device))
+    except (ValueError, RuntimeError) as error:
+        raise BufferError(f"__dlpack__: {error}") from None
+    if device_of(moved) != tuple(device):
+        raise BufferError(f"__dlpack__: opweave allocates no memory on DLPack's device {tuple(map(int, device))}")
+    return moved
 
 
 def _is_stored_with_other_signs(tensor: Tensor) -> bool:
@@ -91,18 +106,24 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
         raise TypeError(f"from_dlpack: {type(x).__name__} has no __dlpack__")
     if isinstance(x, Tensor):
         return conversion.asarray(x, device=device, copy=copy)
-    origin = _named(x.__dlpack_device__()) if hasattr(x, "__dlpack_device__") else "cpu"
+    conversion.refuse_lossy({type(x)})
+    place = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else HOST
+    # From a device that we cannot reach, the producer must bring it to the host itself.
+    is_brought = device is not None and int(place[0]) not in _KINDS
+    origin = "cpu" if is_brought else _named(place)
     source = memory_of(origin)
     # The producer makes our stream wait for its own.
     stream = {} if source is None else {"stream": source.stream}
+    request = {"dl_device": HOST, "copy": copy} if is_brought else {"copy": False} if copy is False else {}
     try:
-        capsule = x.__dlpack__(max_version=(1, 0), **stream)
+        capsule = x.__dlpack__(max_version=(1, 0), **stream, **request)
     except TypeError:
-        capsule = x.__dlpack__(**stream)  # It is older than DLPack 1.0.
+        _named(place)  # It is older than DLPack 1.0, and can only give what it has.
+        capsule = x.__dlpack__(**stream)
     carrier = capsules.unpacked(capsule)
     if source is None:
         device = conversion.host_device() if device is None else check_device(device)
-        copy = False if copy is None and memory_of(device) is None else copy
+        copy = False if copy is None and memory_of(device) is None and conversion.can_share(carrier.array) else copy
         return conversion.asarray(carrier.array.view(carrier.dtype.numpy), device=device, copy=copy)
     return conversion.asarray(conversion.sharing(carrier, origin), device=device, copy=copy)
 
