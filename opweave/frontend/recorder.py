@@ -21,9 +21,12 @@ from opweave.opset.types import SCALAR_TYPES, Inferred, TensorType, tensor_type
 from opweave.runtime import backlog
 from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.nodes import OFFSET, Call, Node, is_pending, pending
+from opweave.runtime.retention import LARGE_BYTES
 from opweave.runtime.settings import Execution, Settings, active
 
 MOST_VIEW_STEPS = 12
+MOST_OPERANDS = 1 << 16
+_PIECES_PER_GROUP = 64
 
 _calls: BoundedCache[tuple[Any, ...], Call] = BoundedCache(1 << 15)
 _inferred: BoundedCache[tuple[Any, ...], tuple[Call, tuple[int, ...], int]] = BoundedCache(1 << 15)
@@ -37,7 +40,28 @@ def record_call(op: Operator, arguments: list[Any]) -> Tensor:
         raise type(error)(f"{op}: {error}") from None
     if op.is_view:
         return view(alias_of(tensors[0]), ViewStep(recorded, numbers), offset)
+    if len(tensors) > backlog.MOST_OPS:
+        if _has_small_pieces(recorded, tensors):
+            return _joined_in_groups(op, tensors, recorded.arguments[1])
+        if len(tensors) > MOST_OPERANDS:
+            raise ValueError(f"{op}: one call takes at most {MOST_OPERANDS:,} tensors, not {len(tensors):,}")
     return _holding(pending(recorded, tuple(map(storage.read, tensors)), numbers), tensors)
+
+
+def _has_small_pieces(recorded: Call, pieces: Sequence[Tensor]) -> bool:
+    if recorded.op.name != "aten.cat" or active.get().tracer:
+        return False
+    layout = recorded.type
+    return layout.nbytes < len(pieces) * LARGE_BYTES and all(piece.dtype is layout.dtype for piece in pieces)
+
+
+def _joined_in_groups(cat: Operator, pieces: list[Tensor], dim: int) -> Tensor:
+    """A plan costs time for each piece. Groups that are alike share one, and small pieces are cheap to copy twice."""
+    groups = []
+    for start in range(0, len(pieces), _PIECES_PER_GROUP):
+        groups.append(record_call(cat, [pieces[start : start + _PIECES_PER_GROUP], dim]))
+        storage.evaluate(groups[-1])
+    return record_call(cat, [groups, dim])
 
 
 def _holding(node: Node, operands: Sequence[Tensor]) -> Tensor:
@@ -177,7 +201,14 @@ def _infer(op: Operator, described: tuple[Any, ...]) -> tuple[Call, tuple[int, .
     source = _user_line() if settings.execution.observers or op.fault else None
     # The types too, because 2 and 2.0 are equal but do not promote alike.
     key = (op, described, settings, source, tuple(map(type, described)) if op.specialize else ())
-    return _inferred.get(key) or _inferred.remember(key, _run_shape_rule(op, described, settings, source))
+    return _inferred.get(key) or _inferred.remember(
+        key, _run_shape_rule(op, described, settings, source), _weight(described)
+    )
+
+
+def _weight(arguments: tuple[Any, ...]) -> int:
+    """In a memo. A list that is stacked each time that it has grown would otherwise leave all its lengths there."""
+    return 1 + sum(len(argument) for argument in arguments if type(argument) is tuple) // 64
 
 
 def _run_shape_rule(
@@ -208,7 +239,7 @@ def _interned(
     key = (op, arguments, layout, execution, source, result)
     operands = [given for argument in arguments for given in (argument if type(argument) is tuple else [argument])]
     limit = backlog.depth_limit(given.nbytes for given in operands if isinstance(given, TensorType))
-    return _calls.get(key) or _calls.remember(key, Call(*key, limit))
+    return _calls.get(key) or _calls.remember(key, Call(*key, limit), _weight(arguments))
 
 
 def _number_dtype(recorded: Call) -> DType:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,11 +11,15 @@ from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.memory import Buffer
 from opweave.runtime.nodes import Node, Unavailable, owns_its_buffer, reference_counts, settle, walk
 from opweave.runtime.recording import Recording, Stage, run_stages
-from opweave.runtime.signals import uninterrupted
+from opweave.runtime.signals import new_lock, uninterrupted
 
 # One evaluation at a time: each can use every core, and each settles nodes that another might be reading.
-lock = threading.RLock()
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
+lock = new_lock()
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)
+
+# Past this many, tensors are evaluated in batches, so that those that are alike share a plan.
+_MOST_ROOTS = 2048
+_ROOTS_PER_BATCH = 128
 
 _NO_FAILURES: dict[int, Unavailable] = {}
 _SPOILED = Unavailable("this value was being overwritten in place when its evaluation failed")
@@ -36,6 +39,10 @@ _known: BoundedCache[tuple[Any, ...], _Known] = BoundedCache(1 << 16)
 def evaluate(nodes: Iterable[Node]) -> None:
     with lock:
         roots = [node for node in dict.fromkeys(nodes) if node.call is not node.type]
+        if len(roots) > _MOST_ROOTS:
+            for start in range(0, len(roots), _ROOTS_PER_BATCH):
+                evaluate(roots[start : start + _ROOTS_PER_BATCH])
+            return
         while roots:
             roots = _evaluate(roots)
 

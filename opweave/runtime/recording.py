@@ -15,6 +15,9 @@ from opweave.runtime.nodes import OFFSET, Call, Node, Unavailable, is_later_resu
 from opweave.runtime.plans import Plan, make_plan
 from opweave.runtime.settings import Execution
 
+# Compiling takes about a millisecond for each.
+MOST_VALUES = 1 << 18
+
 
 class Stage(NamedTuple):
     """A run of ops that were recorded under the same settings. Values are named by their position in the walk."""
@@ -33,6 +36,11 @@ def run_stages(stages: Sequence[Stage], buffers: dict[int, Buffer], numbers: Seq
 
 class Recording:
     def __init__(self, order: list[Node]) -> None:
+        if len(order) > MOST_VALUES:
+            raise ValueError(
+                f"one graph has at most {MOST_VALUES:,} values, and this one has {len(order):,}; "
+                "jit the body of a loop and not the loop, or pass parts of the work to ow.evaluate"
+            )
         position = {node: number for number, node in enumerate(order)}
         self.calls = [node.call for node in order]
         self.types = [node.type for node in order]

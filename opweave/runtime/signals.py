@@ -1,8 +1,10 @@
-"""Puts off signal handlers, since one that raises would stop work that cannot be done again."""
+"""Guards against signal handlers that raise, as that of Ctrl-C does, in the middle of our work."""
 
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at ten times the cost
+import _thread
+import sys
 from collections.abc import Callable
 from itertools import compress
 from typing import Any
@@ -10,6 +12,23 @@ from typing import Any
 # Those that come from outside or from a timer. To ask for the handlers of all 64 would take five times as long.
 _NAMES = ("INT", "TERM", "HUP", "QUIT", "ALRM", "VTALRM", "PROF", "USR1", "USR2", "CHLD", "XCPU", "WINCH")
 _SIGNALS = [getattr(_signal, f"SIG{name}") for name in _NAMES]
+
+
+def new_lock() -> Any:
+    return _GuardedLock() if sys.version_info[:2] == (3, 14) else _thread.RLock()
+
+
+class _GuardedLock(_thread.RLock):  # type: ignore[misc]
+    """Python 3.14 runs handlers between a built-in `__enter__` and its block, and then never calls `__exit__`."""
+
+    def __enter__(self) -> None:  # type: ignore[override]
+        taken: list[bool] = []
+        try:
+            taken += map(self.acquire, (True,))  # one step, which no handler can split
+        except BaseException:
+            if taken:
+                self.release()
+            raise
 
 
 def uninterrupted(function: Callable[..., Any], *args: Any) -> Any:

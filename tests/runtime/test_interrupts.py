@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opweave as ow
-from opweave.runtime import memory
+from opweave.runtime import evaluation, memory
 from opweave.runtime.plans import KernelPlan
 
 
@@ -44,7 +44,8 @@ def is_interrupted(work, number, moment):
     moments = itertools.count()
 
     def watch(frame, event, argument):
-        if event in ("call", "c_return") and next(moments) == moment:
+        enters_a_block = event == "c_return" and argument.__name__ == "__enter__"
+        if event in ("call", "c_return") and not enters_a_block and next(moments) == moment:
             signal.raise_signal(number)
 
     try:
@@ -65,6 +66,7 @@ def test_an_evaluation_survives_a_signal_at_every_moment(raising_signal):
         x = ow.asarray(ones) * 2 + 1
         total = ow.sum(x)
         was_interrupted = is_interrupted(lambda: ow.evaluate(total, x), raising_signal, moment)  # noqa: B023
+        assert not evaluation.lock._is_owned()
         assert float(total) == 3 << 15 and (np.asarray(x) == 3).all()
         if not was_interrupted:
             break
