@@ -66,7 +66,9 @@ def measure(shape, ops, elements, jit):
     ow.evaluate(results)
     seconds, grown = time.process_time() - start, peak_megabytes() - before
     assert all(map(np.array_equal, results, shape(np, array, ops)))
-    print(f"{shape.__name__:9} {ops:7} ops {seconds:7.2f} s {1e6 * seconds / ops:6.0f} us/op {grown:6.0f} MB", flush=True)
+    print(
+        f"{shape.__name__:9} {ops:7} ops {seconds:7.2f} s {1e6 * seconds / ops:6.0f} us/op {grown:6.0f} MB", flush=True
+    )
 
 
 def shapes(options):

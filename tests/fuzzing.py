@@ -136,7 +136,7 @@ def fuzz(target, rounds, folder):
         except refusal:
             pass
         except (Exception, TooSlow) as error:
-            faults.setdefault(repr(error)[:80], data)
+            faults.setdefault(f"{type(error).__name__}: {error}"[:80], data)
         finally:
             signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     signal.signal(signal.SIGVTALRM, handler)

@@ -65,11 +65,11 @@ def plugin_passes() -> list[Scheduled]:
 
 def read_module(file: str) -> ModuleOp:
     """With the dialects of the plugins in force."""
-    from opweave.ir.text import decoded, parse_module, read_text
+    from opweave.ir.text import parse_module, read_stream, read_text
     from opweave.passes.running import dialects_of
 
     name = "<stdin>" if file == "-" else file
-    text = decoded(sys.stdin.buffer.read(), name) if file == "-" else read_text(Path(file))
+    text = read_stream(sys.stdin.buffer, name) if file == "-" else read_text(Path(file))
     if text.lstrip().startswith("// opweave export,"):
         raise ValueError(f"{name} is an exported function; this prints its IR: opweave dump \"ow.load('{name}')(x)\"")
     return parse_module(text, name, dialects_of(plugin_passes()))

@@ -8,10 +8,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from importlib import import_module
-from pathlib import Path
 from typing import Any
-
-import yaml
 
 from opweave.backends import check_device
 from opweave.frontend import memos, ops
@@ -20,6 +17,7 @@ from opweave.frontend.ops import Overload
 from opweave.opset.dtypes import as_dtype
 from opweave.opset.entries import OpsetError, Rule, operator_from
 from opweave.opset.errors import unknown
+from opweave.opset.library_files import read_entries
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.opset.schema import SchemaError, parse_schema
@@ -49,16 +47,9 @@ class Library:
 
     def load(self, path: str | os.PathLike[str]) -> list[Overload]:
         """The operators of a file in the format of opset.yaml. If one is wrong, none is defined."""
-        text = Path(path).read_text(encoding="utf-8")
-        try:
-            entries, tree = yaml.safe_load(text), yaml.compose(text, yaml.SafeLoader)
-        except yaml.YAMLError as error:
-            raise OpsetError(f"{path}: {error}") from None
-        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-            raise OpsetError(f"{path}: expected a list of entries")
+        entries = read_entries(path)
         with _lock, Library(self.namespace) as trial:
-            places = (f"{path}:{node.start_mark.line + 1}" for node in tree.value)
-            defined = list(map(trial._define, entries, places))
+            defined = [trial._define(entry, f"{path}:{line}") for line, entry in entries]
             self._undoings += trial._undoings
             trial._undoings = []
         return defined

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import codecs
+import itertools
 import re
 from collections.abc import Callable, Iterable
 from io import StringIO
 from pathlib import Path
+from typing import BinaryIO
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp
@@ -24,7 +26,11 @@ from opweave.ir.stages import InvalidIR, stage_of, verify
 from opweave.opset.errors import unknown
 from opweave.opset.registry import OPERATORS
 
+MOST_BYTES = 1 << 30
+MOST_OPS = 1 << 19
+
 _MOST_SHOWN = 100
+_DEFINITION = re.compile(r"%[\w.$-]++ *+=")
 _COMMENT_OR_STRING = re.compile(r'//.*|"(?:[^"\\\n\v\f]|\\["nt\\]|\\[0-9A-Fa-f]{2})*+(?P<end>")?')
 
 
@@ -74,6 +80,8 @@ def parse_module(
     """
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     dialects = list(dialects)
+    if surplus := next(itertools.islice(_DEFINITION.finditer(text), MOST_OPS, None), None):
+        raise MalformedIR(name, text, surplus.start(), f"a file may hold {MOST_OPS:,} ops")
     for found in _COMMENT_OR_STRING.finditer(text):
         # xDSL's lexer takes exponential time to give up on such a string.
         if found[0].startswith('"') and not found["end"]:
@@ -101,10 +109,16 @@ def parse_module(
 
 def read_text(path: Path) -> str:
     """The text of a file, in any of the Unicode encodings that editors and shells write."""
-    return decoded(path.read_bytes(), str(path))
+    with path.open("rb") as file:
+        return read_stream(file, str(path))
 
 
-def decoded(data: bytes, name: str) -> str:
+def read_stream(file: BinaryIO, name: str) -> str:
+    data = bytearray()
+    while chunk := file.read(1 << 20):
+        data += chunk
+        if len(data) > MOST_BYTES:
+            raise MalformedIR(name, "", 0, f"a file of IR may hold {MOST_BYTES:,} bytes")
     try:
         return data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
     except UnicodeDecodeError as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
@@ -24,6 +24,13 @@ _TAGS = {"pointwise", "reduction", "view", "write", "overwrites", "contraction",
 _TAGS |= {"uninitialized", "reads_layout", "unmarked_writes", "hermitian", "gives_statistics"}
 _PROMOTIONS = {"common", "float", "compare", "logical"}
 _FIELDS = {field.name for field in dataclasses.fields(Operator)} - {"kernels", "origin"} | {"primitive", "dispatch"}
+_FIELD_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "a string": (str, ("schema", "out", "in_place")),
+    "a list": (list | tuple, ("offsets", "samples", "errors")),
+    "a word or a list": (str | list | tuple | Set, ("tags",)),
+    "a mapping": (Mapping, ("specialize", "dispatch")),
+    "true or false": (bool, ("dissolves",)),
+}
 
 # The fields that name a function, and the package that holds ours.
 RULE_PACKAGES = {
@@ -89,10 +96,11 @@ def _operator(fields: dict[str, Any], find_rule: FindRule, origin: str | None) -
         return given if callable(given) else None if given == "none" else find_rule(field, str(given))
 
     _check_known("field", fields, _FIELDS)
+    _check_types(fields)
     schema = fields["schema"] = parse_schema(fields.get("schema", ""))
     given = fields.get("tags", ())
-    tags = fields["tags"] = frozenset([given] if isinstance(given, str) else given)
-    _check_known("tag", tags, _TAGS)
+    _check_known("tag", given := [given] if isinstance(given, str) else given, _TAGS)
+    tags = fields["tags"] = frozenset(given)
     _check_known("promotion", [fields.get("promotion", "common")], _PROMOTIONS)
     _check_known("value of accepts", [fields.get("accepts", "any")], set(ACCEPTED_KINDS))
     names = {argument.name for argument in schema.arguments}
@@ -157,7 +165,17 @@ def _check_rules(fields: dict[str, Any], tags: frozenset[str], may_lack: bool) -
         raise ValueError("only a composite or an external kernel can give several tensors")
 
 
+def _check_types(fields: Mapping[str, Any]) -> None:
+    for what, (kinds, names) in _FIELD_TYPES.items():
+        for name in names:
+            if name in fields and not isinstance(fields[name], kinds):
+                raise ValueError(f"{name} must be {what}, not {fields[name]!r}")
+    for name, values in fields.get("specialize", {}).items():
+        if not (isinstance(values, list | tuple) and all(isinstance(value, int | float) for value in values)):
+            raise ValueError(f"specialize needs a list of numbers for {name}, not {values!r}")
+
+
 def _check_known(what: str, given: Any, known: set[str]) -> None:
     for name in given:
-        if name not in known:
+        if not isinstance(name, str) or name not in known:
             raise ValueError(f"unknown {what} {name!r}; expected one of {', '.join(sorted(known))}")

@@ -77,7 +77,7 @@ class Argument:
         """The default as a Python value. A name such as `Mean` or `contiguous_format` is a string."""
         try:
             value = ast.literal_eval(self.default_text or "None")
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return self.default_text
         if (self.type.base, self.default_text) in _NUMBERED:
             return _NUMBERED[self.type.base, self.default_text]
@@ -111,9 +111,10 @@ class Schema:
         return sum(not argument.keyword_only for argument in self.arguments)
 
 
+_MOST_CHARACTERS = 10_000
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _HEAD = re.compile(rf"(?:({_NAME})::)?({_NAME})(?:\.({_NAME}))?")
-_SUFFIX = r"\?|\[[0-9]*\]|\([a-z*][a-z0-9!|* >-]*\)"
+_SUFFIX = r"\?|\[[0-9]{0,2}\]|\([a-z*][a-z0-9!|* >-]*\)"
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _DEFAULT = rf"{_STRING}|\[[^\[\]]*\]|[\w.+-]+"
 _ARGUMENT = re.compile(rf"({_NAME})((?:{_SUFFIX})*)(?: +({_NAME})(?: *= *({_DEFAULT}))?)?")
@@ -127,6 +128,8 @@ BASE_TYPES = frozenset(
 
 
 def parse_schema(text: str) -> Schema:
+    if len(text) > _MOST_CHARACTERS:
+        raise SchemaError(f"a schema has at most {_MOST_CHARACTERS:,} characters, not {len(text):,}")
     return _Parser(text).schema()
 
 
