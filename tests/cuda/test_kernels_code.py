@@ -129,3 +129,24 @@ def test_dump_refuses_a_target_without_ptx(capfd, target, problem):
     code, _, err = command(capfd, "dump", "x + 1", "--stage", "ptx", "--target", target)
     assert code != 0
     assert problem in err
+
+
+def causal_attention(xp, q, k, v):
+    return xp.nn.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "shapes"),
+    [
+        (lambda xp, a, b: a @ b, "float32", [(4096, 4096)] * 2),
+        (lambda xp, a, b: a @ b, "bfloat16", [(4096, 4096)] * 2),
+        (lambda xp, a, b: xp.nn.gelu(a @ b.T), "bfloat16", [(4000, 1000), (4040, 1000)]),
+        (causal_attention, "bfloat16", [(2, 8, 2048, 64)] * 3),
+    ],
+)
+def test_tiled_kernels_fill_the_card_and_do_not_spill(function, dtype, shapes):
+    [(text, blocks)] = launches(function, dtype, *shapes)
+    assert blocks >= 256
+    assert ("mma.sync" in text and "cp.async.cg" in text) == (dtype == "bfloat16")
+    assert usage(text).spilled_bytes == 0
+    assert ptxas.usage_of(text.replace(".target sm_90", ".target sm_80").encode(), 80)["kernel"].spilled_bytes == 0

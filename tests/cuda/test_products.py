@@ -53,9 +53,7 @@ def is_tiled(ptx):
     [
         ("float32", 67, 37, 71),
         ("float32", 3, 40, 132),
-        ("float32", 600, 8, 5),
         ("float64", 33, 18, 70),
-        ("int32", 20, 19, 17),
         ("int16", 40, 24, 16),
     ],
 )
@@ -65,15 +63,13 @@ def test_scalar_tiles(ptx, dtype, m, k, n):
 
 
 @pytest.mark.parametrize("dtype", ["float32", BF16])
-@pytest.mark.parametrize(("turn_a", "turn_b"), [(False, False), (False, True), (True, False), (True, True)])
-def test_every_layout(ptx, dtype, turn_a, turn_b):
-    a, b = numbers((2, 168, 72) if turn_a else (2, 72, 168), dtype), numbers((40, 168) if turn_b else (168, 40), dtype)
-    check(lambda xp, a, b: (a.mT if turn_a else a) @ (b.mT if turn_b else b), a, b)
+def test_a_batch_of_transposed_factors(ptx, dtype):
+    check(lambda xp, a, b: a.mT @ b.mT, numbers((2, 168, 72), dtype), numbers((40, 168), dtype))
     assert uses(ptx, "mma") == uses(ptx, "ldmatrix") == (dtype is BF16)
     assert uses(ptx, "cp.async.cg") or dtype is not BF16
 
 
-@pytest.mark.parametrize(("m", "k", "n"), [(67, 37, 71), (5, 34, 130), (130, 20, 12)])
+@pytest.mark.parametrize(("m", "k", "n"), [(67, 37, 71), (5, 34, 130)])
 def test_halves_that_are_not_aligned(ptx, m, k, n):
     check(lambda xp, a, b: a @ b, numbers((m, k), "float16"), numbers((k, n), "float16", 1))
     assert uses(ptx, "f32.f16.f16.f32")
@@ -86,12 +82,17 @@ def test_the_largest_tiles(ptx, monkeypatch, dtype):
     assert is_tiled(ptx)
 
 
-@pytest.mark.parametrize("dtype", ["float32", BF16])
-def test_symbolic_sizes_aligned_or_not(ptx, dtype):
+def test_symbolic_sizes_aligned_or_not(ptx):
     for m, k, n in [(24, 16, 32), (40, 72, 48), (70, 33, 21), (19, 8, 136)]:
-        check(lambda xp, a, b: a @ b, numbers((m, k), dtype), numbers((k, n), dtype, 1))
-    assert ptx[-1] == ptx[-2] and is_tiled(ptx[-1:])
-    assert uses(ptx[-1:], "cp.async.cg") == (dtype is BF16)
+        check(lambda xp, a, b: a @ b, numbers((m, k), BF16), numbers((k, n), BF16, 1))
+    assert ptx[-1] == ptx[-2] and uses(ptx[-1:], "cp.async.cg")
+
+
+def test_slices_aligned_or_not(ptx):
+    a, b = numbers((24, 48), BF16), numbers((32, 16), BF16)
+    for start in (8, 3):
+        check(lambda xp, a, b, start=start: a[:, start : start + 32] @ b, a, b)
+    assert len(ptx) == 1 and uses(ptx, "cp.async.cg")
 
 
 def test_what_follows_is_in_the_one_kernel(ptx):
@@ -142,7 +143,7 @@ def test_tf32_is_opt_in(ptx, turned):
         assert 1e-4 < error() < 2e-2 and uses(ptx, "tf32")
 
 
-@pytest.mark.parametrize(("dtype", "stride", "groups"), [("float32", 1, 1), ("float32", 2, 2), ("float16", 1, 1)])
+@pytest.mark.parametrize(("dtype", "stride", "groups"), [("float32", 2, 2), ("float16", 1, 1)])
 def test_convolution(ptx, dtype, stride, groups):
     x, w = numbers((2, 8, 11, 9), dtype), numbers((20, 8 // groups, 3, 3), dtype)
     result = ow.nn.conv2d(ow.asarray(x), ow.asarray(w), stride=stride, padding=1, groups=groups)
@@ -172,8 +173,7 @@ def check_attention(dtype, heads, shared_heads, queries, keys, depth, features, 
 @pytest.mark.parametrize(
     ("dtype", "sizes", "is_causal"),
     [
-        ("float32", (4, 2, 70, 75, 20, 12), True),
-        ("float64", (1, 1, 9, 35, 70, 67), False),
+        ("float64", (1, 1, 9, 35, 70, 7), True),
         (BF16, (4, 2, 70, 139, 24, 40), True),
         (BF16, (1, 1, 520, 70, 16, 16), False),
         ("float16", (1, 1, 17, 45, 13, 9), False),

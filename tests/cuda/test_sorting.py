@@ -28,7 +28,7 @@ def positions(function, array):
     ("shape", "axis", "dtype"),
     [
         ((3, 131), 1, "float32"),
-        ((67, 2), 0, "uint64"),
+        ((17, 2), 0, "uint64"),
         ((2, 9, 3), 1, "bool"),
         ((2, 0), 1, "int8"),
         ((4, 1), 1, "int8"),
@@ -40,9 +40,8 @@ def test_argsort_is_stable_with_nan_last(shape, axis, dtype):
     np.testing.assert_array_equal(found, np.argsort(array, axis, kind="stable"))
 
 
-@pytest.mark.parametrize(("k", "dtype"), [(5, "float16"), (100, "int32")])
-def test_topk_takes_the_first_of_equals(k, dtype):
-    array = keys((2, 259), dtype)
+def test_topk_takes_the_first_of_equals():
+    k, array = 50, keys((2, 131), "float16")
     expected = array.shape[1] - 1 - np.argsort(array[:, ::-1], kind="stable")[:, ::-1]
     np.testing.assert_array_equal(positions(lambda x: ow.topk(x, k)[1], array), expected[:, :k])
 

@@ -108,7 +108,7 @@ class _AttentionWriter:
         is_tall = is_wide and features <= _USUAL_FEATURES and estimate(stager.count(self.queries)) >= 8 * _QUERIES
         height = _QUERIES * (1 + is_tall)
         down, across = ceil_div(stager.count(self.queries), height), ceil_div(stager.count(found.values.dims), features)
-        with stager.grid(is_chosen * stager.count(found.batch) * down * across, _THREADS) as block:
+        with stager.version(is_chosen, stager.count(found.batch) * down * across) as block:
             *batch, row, column = unflattened(block, [*(stager.size(dim.extent) for dim in found.batch), down, across])
             at = {dim.variable: stager.named("batch", index) for dim, index in zip(found.batch, batch)}
             # Under a causal mask the last queries take longest, so they start first.

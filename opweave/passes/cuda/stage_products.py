@@ -134,7 +134,7 @@ class _ProductWriter:
     ) -> None:
         found, sides = self.found, (self.factors[0].dims, self.factors[1].dims)
         down, across = (ceil_div(stager.count(dims), side) for dims, side in zip(sides, shape))
-        with stager.grid(is_chosen * stager.count(found.batch) * down * across, stager.threads) as block:
+        with stager.version(is_chosen, stager.count(found.batch) * down * across) as block:
             *batch, number = unflattened(block, [*(stager.size(dim.extent) for dim in found.batch), down * across])
             at = {dim.variable: stager.named("batch", index) for dim, index in zip(found.batch, batch)}
             row, column = _rasterised(stager, stager.named("tile", number), down, across)

@@ -141,6 +141,14 @@ class Stager(Copier):
         self.threads = threads
         self.shared_bytes = 0  # where the next tile goes
 
+    @contextmanager
+    def version(self, is_chosen: Size, blocks: Size) -> Iterator[Size]:
+        """A grid that runs if `is_chosen` is 1. The last has the most blocks, and they are launched either way."""
+        with self.grid(is_chosen * blocks, self.threads) as block:
+            yield block
+        # The choice may depend on a slice's offset, which the size of a launch cannot.
+        self._blocks = [substitute(blocks, self._definitions)]
+
     def tile(self, dtype: DType, shape: tuple[int, int], along: int, padding: int, stages: int = 1) -> Tile:
         """The padding moves each line to other banks than the line before."""
         pitch = shape[along] + padding
