@@ -13,6 +13,8 @@
 #                uninitialized: its result's values are unspecified
 #                reads_layout: its result depends on its operand's strides
 #                unmarked_writes: it updates arguments that its schema does not mark, as batch norm does
+#                hermitian: it reads one triangle of its matrix, and its gradient is that of the whole
+#                gives_statistics: its results after the first are for its backward pass, and have no gradients
 # shape          the rule that checks a call and gives the result's type, as `module.function` in opset/
 # primitive      the elementwise primitive that it is, or else
 # decomposition  the rule that builds it from primitives, or for a view
@@ -23,6 +25,11 @@
 # dispatch       kernels by dispatch key or kind of device, in frontend/; `plain` runs below every key
 # fault          for a check, the rule that words the IndexError to raise when its rank-0 result is not zero
 # flops          the rule that counts its arithmetic, or none; pointwise, reduction and composite supply one
+# derivative     none (refuses), or for each tensor an expression for its gradient, or 0. It may use the arguments,
+#                `result`, its gradient `grad` (or `grads`, of several) and frontend/autograd/formulas/. Only what it
+#                reads is saved. Under a key such as `a, b` it gives a tuple, and `wanted` says which are needed.
+#                A pointwise one multiplies `grad` by the partial derivative. Forward mode follows from either kind.
+#                A composite inherits from its parts, as it also does for the calls of which `unless` is true
 # batching       its rule for `vmap`: `module.function` in frontend/vmap/, or a family: pointwise, reduction (both from
 #                the tag), along (works along `dim`), leading (takes leading axes as a batch), none (refuses).
 #                A composite inherits from its parts

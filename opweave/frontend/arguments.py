@@ -65,6 +65,8 @@ def as_number(value: Any) -> Any:
             return plain(value)
     # A bfloat16 scalar is not one of NumPy's floats.
     is_bfloat16 = isinstance(value, np.generic) and value.dtype.name == "bfloat16"
+    if isinstance(value, Tensor) and value.requires_grad:
+        raise TypeError("expected a number, and this tensor requires a gradient, which would be lost; detach it")
     if is_bfloat16 or (isinstance(value, Tensor | np.ndarray) and value.ndim == 0):
         return value.item()
     raise TypeError(f"expected a number, not {type(value).__name__}")

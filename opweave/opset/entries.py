@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Set
 from functools import cached_property, partial
 from importlib import import_module
@@ -124,6 +125,7 @@ def _operator(fields: dict[str, Any], find_rule: FindRule, origin: str | None) -
         and fields.keys().isdisjoint(("batching", "composite"))
     ):
         raise ValueError("it has no batching rule; name one, or say none")
+    _check_derivative(fields, origin, rule)
     for variant in ("function", "method"):
         if isinstance(fields.get(variant), str):
             fields[variant] = [fields[variant]]
@@ -143,6 +145,26 @@ def _supply_transform_rules(fields: dict[str, Any], tags: frozenset[str], names:
     if isinstance(policy := fields.get("autocast"), str):
         _check_known("autocast policy", [policy], set(_AUTOCAST_POLICIES))
         fields["autocast"] = built_in_rule("autocast", policy)
+
+
+def _check_derivative(fields: dict[str, Any], origin: str | None, rule: Callable[[str, Any], Any]) -> None:
+    """A library's formulas are functions. Only our own may be expressions."""
+    schema, given = fields["schema"], fields.get("derivative")
+    tensors = {argument.name for argument in schema.arguments if argument.type.base == "Tensor"}
+    if isinstance(given, Mapping):
+        _check_known("tensor", [it.strip() for names in given for it in names.split(",")], tensors | {"unless"})
+        if origin:
+            fields["derivative"] = {names: it if it == 0 else rule("derivative", it) for names, it in given.items()}
+            known = {"grad", "grads", "wanted", "result", *(argument.name for argument in schema.arguments)}
+            for formula in filter(callable, fields["derivative"].values()):
+                _check_known("parameter of a derivative", inspect.signature(formula).parameters, known)
+    elif given not in (None, "none"):
+        raise ValueError("its derivative must be none, or give a formula for each argument by name")
+    may_give_floats = fields.get("promotion") not in ("compare", "logical")
+    takes_floats = bool(tensors) and fields.get("accepts") not in ("bits", "integers")
+    is_built_in = schema.namespace in ("aten", "prims", "opweave")
+    if is_built_in and takes_floats and may_give_floats and given is None and "composite" not in fields:
+        raise ValueError("it has no derivative; give one, or say none")
 
 
 def _check_rules(fields: dict[str, Any], tags: frozenset[str], may_lack: bool) -> None:

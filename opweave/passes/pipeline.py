@@ -32,6 +32,7 @@ from opweave.passes.fast_math import FastMath
 from opweave.passes.find_products import FindProducts
 from opweave.passes.functionalize import Functionalize
 from opweave.passes.fuse import Fuse
+from opweave.passes.hoist_results import HoistResults
 from opweave.passes.inline_composites import InlineComposites
 from opweave.passes.inline_concats import InlineConcats
 from opweave.passes.lower import Lower
@@ -68,6 +69,7 @@ def shared_passes(fast_math: bool = False) -> list[Scheduled]:
         Scheduled("prims", FindProducts()),
         Scheduled("prims", SplitReductions()),
         Scheduled("fused", Fuse()),
+        Scheduled("fused", HoistResults()),
         Scheduled("loops", Lower()),
         Scheduled("loops", ReuseBuffers()),
         Scheduled("loops", MergeLoops()),

@@ -68,7 +68,7 @@ class OperatorRule(Rule):
         self._names = (*op.argument_names, "result")
         given = dict(op.derivative) if isinstance(op.derivative, dict) else {}
         # For a composite: the calls that are differentiated through its parts after all.
-        self.unless = (text := given.pop("unless", None)) and _compiled(text, op.argument_names)
+        self.unless = (unless := given.pop("unless", None)) and _compiled(unless, op.argument_names)
         parsed = [self._parsed(names, formula) for names, formula in given.items()]
         self._formulas = {position: formula for formula in parsed for position in formula.positions}
         self._reads = {
@@ -80,12 +80,11 @@ class OperatorRule(Rule):
     def _parsed(self, names: str, formula: Any) -> _Formula:
         positions = tuple(self._names.index(name.strip()) for name in names.split(","))
         parameters = ("grads", "grad", "wanted", *self._names)
-        if callable(formula):
-            taken = list(inspect.signature(formula).parameters)
-            places = [parameters.index(name) for name in taken]
-            return _Formula(positions, lambda *all: formula(*(all[at] for at in places)), frozenset(taken))
-        text = "None" if formula == 0 else formula
-        return _Formula(positions, _compiled(text, parameters), frozenset(_NAME.findall(_OF_THE_TYPE.sub("", text))))
+        formula = formula or "None"
+        reads = (
+            inspect.signature(formula).parameters if callable(formula) else _NAME.findall(_OF_THE_TYPE.sub("", formula))
+        )
+        return _Formula(positions, _compiled(formula, parameters), frozenset(reads))
 
     def save(self, arguments: Sequence[Any], result: Any, sources: Sequence[Source]) -> list[Any]:
         reads: set[int] = set()
@@ -140,8 +139,12 @@ class OperatorRule(Rule):
         return [sum(present[1:], present[0]).astype(result.dtype, copy=False).expand(result.shape)]
 
 
-def _compiled(text: str, parameters: Sequence[str]) -> Callable[..., Any]:
-    return eval(f"lambda {', '.join(parameters)}: ({text})", formulas.names_for(text))
+def _compiled(formula: Any, parameters: Sequence[str]) -> Callable[..., Any]:
+    """A function of all the parameters, from an expression or from a function that names some of them."""
+    if not callable(formula):
+        return eval(f"lambda {', '.join(parameters)}: ({formula})", formulas.names_for(formula))
+    places = list(map(parameters.index, inspect.signature(formula).parameters))
+    return lambda *values: formula(*(values[at] for at in places))
 
 
 def rule_of(op: Operator) -> OperatorRule | None:

@@ -66,6 +66,7 @@ def lacking(op: Operator) -> dict[str, str]:
             f"it runs only where it has a kernel: {', '.join(op.kernels) or 'nowhere'}",
         ),
         "batching": (op.batching or op.composite or not op.origin, "vmap raises on it"),
+        "derivative": (op.derivative or op.composite or not op.origin, "a gradient through it raises"),
         "flops": (has_flops, "FlopCounter raises on it"),
         "samples": (any(True for _ in specs_of(op)) or "write" in op.tags, "nothing is checked"),
         "oracle": (op.oracle or op.schema.namespace in ("aten", "prims"), "its values are compared only with its own"),
