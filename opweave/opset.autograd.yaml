@@ -617,6 +617,9 @@
 - extends: opweave.fault_if
   derivative: none
 
+- extends: opweave.blas_matmul
+  derivative: none
+
 - extends: opweave.write
   derivative: none
 

@@ -68,7 +68,7 @@ def overwritten(xp, x, y):
 def diagonal_and_strided(xp, x, y):
     z = x * y
     xp.ops.aten.diagonal(z, 1).copy_(y[:, 0])
-    xp.ops.aten.as_strided(z[1], (2, 2), (4, 1)).mul_(x[0, 0])
+    xp.ops.aten.as_strided(z[1], (2,), (2,)).mul_(x[0, 0])
     return z * z
 
 
@@ -193,7 +193,7 @@ def twice(x):
         (lambda x: (x * 2).requires_grad_(False), RuntimeError, "detach"),
         (lambda x: ow.autograd.grad(x.sum(), ow.ones(1).requires_grad_()), RuntimeError, "allow_unused"),
         (lambda x: ow.grad(lambda y: (x * y).sum().backward())(1.0), RuntimeError, "inside grad"),
-        (lambda x: ow.full(2, x.sum()), TypeError, "requires a gradient"),
+        (lambda x: ow.ops.aten.add(x, x, alpha=x.sum()), TypeError, "requires a gradient"),
         (lambda x: np.from_dlpack(x), BufferError, "detach"),
     ],
 )

@@ -130,7 +130,8 @@ def propagate(
 
 
 def _run_hooks(record: Record, grads: list[Any]) -> None:
-    for index, hook in list(record.hooks or ()):
+    # A retained gradient is what the other hooks have made of it.
+    for index, hook in sorted(record.hooks or (), key=lambda it: isinstance(getattr(it[1], "__self__", None), Record)):
         if (grad := grads[index]) is None:
             continue
         given = hook(grad := owned(grad))
