@@ -85,6 +85,7 @@ def test_gradients_flow_through_a_jitted_function():
 
 @pytest.mark.parametrize("wrap", [lambda step: step, ow.jit], ids=["eager", "jit"])
 def test_a_long_run_compiles_nothing_and_its_memory_is_flat(wrap):
+    ow.random.seed(0)
     x, target, *weights = (ow.asarray(it / 12) for it in np.random.default_rng(1).standard_normal((4, 128, 128)))
     optimizer = ow.optim.AdamW([it.requires_grad_() for it in weights])
 

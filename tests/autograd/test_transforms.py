@@ -102,7 +102,7 @@ def test_per_example_gradients_take_as_many_kernels_for_any_batch():
             grads = np.asarray(ow.vmap(ow.grad(loss), (None, 0, 0))(w, x, labels))
         launched.append(growth["kernels_launched"])
         close(grads[-1], ow.grad(loss)(w, x[-1], labels[-1]))
-    assert launched[0] == launched[1] < 12
+    assert launched[0] == launched[1] < 12, launched
 
 
 class Steep(ow.autograd.Function):
