@@ -183,5 +183,6 @@ def between(scores: Op, weighted: Op | None = None) -> list[Op]:
             is_spread = isinstance(user, ViewOp) and not user.padded
             if not (is_spread or isinstance(user, ElementwiseOp | ReduceOp)) or getattr(user, "role", "") == "product":
                 return []
-            found.append(user)  # type: ignore[arg-type]
+            assert isinstance(user, Op)
+            found.append(user)
     return found

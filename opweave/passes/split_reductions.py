@@ -17,17 +17,18 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from opweave.ir.builder import IRBuilder
-from opweave.ir.core import functions, ops_of, replace
+from opweave.ir.core import functions, ops_of, replace, type_of
 from opweave.ir.prims import ReduceOp
 from opweave.opset import indexing, prims
 from opweave.opset.builder import Value
-from opweave.opset.expr import TYPICAL_SIZE, Size, ceil_div, coefficient, estimate, product
+from opweave.opset.expr import TYPICAL_SIZE, Size, ceil_div, coefficient, estimate, exact_div, product
 from opweave.passes.find_products import factors_of, private_axes
-from opweave.passes.nest import UNROLL_LIMIT, folded_count
+from opweave.passes.nest import UNROLL_LIMIT, folded_count, squeezed
 from opweave.passes.traffic import Traffic
 
 _ENOUGH_RESULTS = 8
 _LEAST_BAND = 32
+_MINOR = 64
 _FEW_PRODUCTS, _PRODUCT_BLOCK = 1 << 16, 2048
 _SHORT_ROW, _PRODUCT_BAND = 4096, 96
 
@@ -43,16 +44,13 @@ class SplitReductions(ModulePass):
             reductions = [prim for prim in ops if isinstance(prim, ReduceOp) and not prim.block]
             if reductions:
                 traffic = Traffic(ops)
+                sizes = {product(prim.type.shape) for prim in ops if prim.results}
                 reads = [(traffic.position(r.operands[0]), traffic.is_flat(r.operands[0])) for r in reductions]
                 for reduction, (position, is_flat) in zip(reductions, reads):
-                    if not reduction.role:
+                    if not (reduction.role or _is_minor(reduction, sizes)):
                         self._split(reduction, position, is_flat)
                     elif reduction.role == "product" and (block := self.product_block(reduction, traffic)):
-                        x = _fold_blocks(
-                            reduction.kind, IRBuilder(reduction).value(reduction.operands[0]), reduction.axes, block
-                        )
-                        x.handle.owner.role = reduction.role
-                        replace(reduction, prims.reduce(reduction.kind, x, reduction.axes).handle)
+                        _split_product(reduction, block)
 
     def product_block(self, reduction: ReduceOp, traffic: Traffic) -> int:
         """How many steps of a matrix product to take at a time, or 0 for all of them."""
@@ -101,6 +99,22 @@ class SplitReductions(ModulePass):
             x = _fold_blocks(reduction.kind, x, axes, block)
         if x.handle is not reduction.operands[0]:
             replace(reduction, prims.reshape(prims.reduce(reduction.kind, x, axes), reduction.type.shape).handle)
+
+
+def _is_minor(reduction: ReduceOp, sizes: set[Size]) -> bool:
+    """Whether it is a small part of the graph's work whatever its symbolic size is, as a check of labels is."""
+    own = product(type_of(reduction.operands[0]).shape)
+    is_vector = len(squeezed(type_of(reduction.operands[0]).shape)) == 1
+    return (
+        is_vector and not isinstance(own, int) and any(estimate(exact_div(size, own) or 0) >= _MINOR for size in sizes)
+    )
+
+
+def _split_product(reduction: ReduceOp, block: int) -> None:
+    terms = IRBuilder(reduction).value(reduction.operands[0])
+    sums = _fold_blocks(reduction.kind, terms, reduction.axes, block)
+    sums.handle.owner.role = reduction.role
+    replace(reduction, prims.reduce(reduction.kind, sums, reduction.axes).handle)
 
 
 def _stride(position: Size, axis: int) -> int:

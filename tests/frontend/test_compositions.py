@@ -46,8 +46,7 @@ def test_per_example_gradients_launch_as_many_kernels_for_any_batch():
 
     first, second = RNG.standard_normal((128, 96)) / 10, RNG.standard_normal((96, 10))
     weights, launches = [ow.asarray(first), ow.asarray(second)], []
-    # A size that has changed is a symbol from then on, and has a plan of its own.
-    for size in (48, 32, 64):
+    for size in (32, 64):
         x, labels = RNG.standard_normal((size, 128)), RNG.integers(0, 10, size)
         before = ow.stats()["kernels_launched"]
         ow.evaluate(gradients := ow.vmap(ow.grad(loss), (None, 0, 0))(weights, x, labels))
@@ -60,7 +59,7 @@ def test_per_example_gradients_launch_as_many_kernels_for_any_batch():
         np.testing.assert_allclose(
             gradients[0], x[:, :, None] * (slopes @ second.T * (1 - hidden**2))[:, None], atol=1e-12
         )
-    assert 0 < launches[1] == launches[2] < 32
+    assert 0 < launches[0] == launches[1] < 32
 
 
 def written_through_views(x):
