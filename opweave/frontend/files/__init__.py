@@ -25,14 +25,14 @@ def save(name: str | os.PathLike[str], value: Any, metadata: Mapping[str, str] |
     path = Path(name)
     if path.suffix not in _FORMATS:
         raise ValueError(f"{path}: the name must end in .npy, for a tensor, or in .safetensors, for a dict of them")
-    with _blaming(path), _replacing(path) as file:
+    with blaming(path), replacing(path) as file:
         _FORMATS[path.suffix].write(file, value, metadata)
 
 
 def load(name: str | os.PathLike[str], device: str | None) -> Tensor | dict[str, Tensor] | None:
     """None if neither the content nor the name is that of a file of tensors."""
     path, device = Path(name), check_device(device or active.get().settings.defaults.device)
-    with path.open("rb") as file, _blaming(path):
+    with path.open("rb") as file, blaming(path):
         head = file.peek(_HEAD_BYTES)[:_HEAD_BYTES]
         for kind in _FORMATS.values():
             if kind.recognises(head):
@@ -46,7 +46,7 @@ def load(name: str | os.PathLike[str], device: str | None) -> Tensor | dict[str,
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def blaming(path: Path) -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
@@ -54,7 +54,7 @@ def _blaming(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it is whole, so that a failure leaves the old one as it was."""
     target = path.resolve()
     partial = target.with_name(f".{os.urandom(8).hex()}.partial")
