@@ -75,6 +75,14 @@ class Key:
         With `swap`, it takes them in the opposite order to `op`.
         """
 
+    def summary(self, tensor: Tensor) -> str | None:
+        """What `repr` shows of a tensor that this key wraps, if not its values."""
+        return None
+
+    def moved(self, tensor: Tensor, device: str) -> Tensor | None:
+        """A tensor that this key wraps, on another device. None if it can go there as an array of its values."""
+        return None
+
     def adopt(self, view: Tensor) -> None:
         """Wrap, in place, a view that was made before this key wrapped its base."""
         raise NotImplementedError

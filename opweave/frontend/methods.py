@@ -31,7 +31,7 @@ from opweave.frontend.gradient_methods import GradientMethods
 from opweave.frontend.keys import has_values
 from opweave.frontend.numpy_protocols import array_function, array_ufunc
 from opweave.frontend.repeats import repeatable_view
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.opset.shape_rules import normal_axis
@@ -178,6 +178,9 @@ class _Methods(GradientMethods):
         return snapshot(self)
 
     def to_device(self: Any, device: str, /, *, stream: None = None) -> Tensor:
+        is_other_kind = is_wrapped(self) and check_device(device) != self.device
+        if is_other_kind and (moved := self._link.key.moved(self, device)) is not None:
+            return moved
         if self.requires_grad and check_device(device) != self.device:
             from opweave.frontend.autograd.devices import Moved
 
@@ -240,6 +243,8 @@ class _Methods(GradientMethods):
 
     def __repr__(self: Any) -> str:
         device = "" if self.device == "cpu" else f", device={self.device!r}"
+        if summary := is_wrapped(self) and self._link.key.summary(self):
+            return f"Tensor(<{summary}>, shape={self.shape}, dtype={self.dtype}{device})"
         if active.get().tracer or self.device == META or not has_values(self):
             values = "..." if self.device == META else "<traced>" if has_values(self) else "<mapped>"
             return f"Tensor({values}, shape={self.shape}, dtype={self.dtype}{device})"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
+from opweave.opset import dtypes
 
 
 def _product(a: Tensor, b: Tensor, rank: int) -> Tensor:
@@ -17,6 +18,12 @@ def _product(a: Tensor, b: Tensor, rank: int) -> Tensor:
 
 def mm(a: Tensor, b: Tensor) -> Tensor:
     return _product(a, b, 2)
+
+
+def int_mm(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype is not dtypes.int8 or b.dtype is not dtypes.int8:
+        raise TypeError(f"the operands must be int8, not {a.dtype} and {b.dtype}")
+    return _product(a.astype(dtypes.int32), b.astype(dtypes.int32), 2)
 
 
 def bmm(a: Tensor, b: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ import numpy as np
 from opweave.frontend.creation import zeros
 from opweave.frontend.keys import Key
 from opweave.frontend.sparse.indexes import scattered
-from opweave.frontend.sparse.pattern import Pattern
+from opweave.frontend.sparse.pattern import Entries, Pattern
 from opweave.frontend.tensor import Tensor, Wrapped, is_wrapped, linked
 from opweave.opset.operator import Operator
 from opweave.opset.types import tensor_type
@@ -29,6 +29,11 @@ class _SparseKey(Key):
 
     def summary(self, tensor: Tensor) -> str:
         return f"sparse, {values_of(tensor).size} entries"
+
+    def moved(self, tensor: Tensor, device: str) -> Tensor:
+        entries, axis = pattern_of(tensor)
+        copy = Entries(entries.shape, *(each.to_device(device) for each in entries.indexes))
+        return matrix(Pattern(copy, axis), values_of(tensor).to_device(device))
 
 
 # Above every transform, which then meets only the values. So the gradient of a sparse matrix is never dense.

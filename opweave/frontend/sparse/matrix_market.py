@@ -70,7 +70,9 @@ def write_matrix_market(path: str | os.PathLike[str], x: Tensor) -> None:
     """Write a `.mtx` file, with enough digits to read every value back exactly. It appears whole or not at all."""
     rows, columns, values = to_coo(x)
     if x.dtype.is_inexact:
-        parts = [part.astype(dtypes.float64) for part in ((values.real, values.imag) if x.dtype.is_complex else [values])]
+        parts = [
+            part.astype(dtypes.float64) for part in ((values.real, values.imag) if x.dtype.is_complex else [values])
+        ]
     else:
         parts = [values.astype(dtypes.uint8) if x.dtype.is_bool else values]
     field = "complex" if x.dtype.is_complex else "real" if x.dtype.is_float else "integer"

@@ -35,9 +35,9 @@ def clone(x: Tensor, memory_format: str | None) -> Tensor:
 
 
 def to_copy(x: Tensor, dtype: DType | None, layout: str | None, device: str | None, *rest: Any) -> Tensor:
-    if layout or device not in (None, x.device):
-        raise refusal("a sparse tensor can change only its dtype")
-    return matrix(pattern_of(x), values_of(x).astype(dtype or x.dtype))
+    if layout:
+        raise refusal("a sparse tensor cannot change its layout")
+    return matrix(pattern_of(x), values_of(x).astype(dtype or x.dtype)).to_device(device or x.device)
 
 
 def permute(x: Tensor, dims: Ints) -> Tensor:
