@@ -16,7 +16,9 @@ from opweave import fft as fft
 from opweave import linalg as linalg
 from opweave import nn as nn
 from opweave import optim as optim
+from opweave import quantized as quantized
 from opweave import random as random
+from opweave import sparse as sparse
 from opweave.frontend.autocast.block import autocast as autocast
 from opweave.frontend.autograd.checkpoint import checkpoint as checkpoint
 from opweave.frontend.autograd.custom import custom_vjp as custom_vjp

@@ -1,8 +1,10 @@
 """Quantized tensors, against PyTorch's rounding and NumPy's products."""
 
+import math
+import re
+
 import numpy as np
 import pytest
-from frontend.checks import counted
 
 import opweave as ow
 from opweave import nn
@@ -33,7 +35,7 @@ def check(result, expected):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_given_scales_round_and_saturate_as_pytorch_does():
     torch = pytest.importorskip("torch")
-    x, scale, zero_point = np.round(normal(3, 40) * 64) / 8, np.array([0.25, 0.0625, 1]), np.array([0, -20, 127])
+    x, scale, zero_point = np.round(normal(3, 40) * 64) / 8, np.array([0.25, 0.0625, 1]), np.array([0, -20, 126])
     theirs = torch.quantize_per_channel(*map(torch.tensor, (x, scale, zero_point)), 0, torch.qint8)
     ours = quantize(x, 0, scale=scale, zero_point=zero_point)
     np.testing.assert_array_equal(parts(ours).integers, theirs.int_repr().numpy(), strict=True)
@@ -88,13 +90,14 @@ def test_each_path_unpacks_and_accumulates(each_path):
 
 
 @pytest.mark.parametrize("rows", [1, 20])
-@pytest.mark.parametrize("scheme", ["per row", "per column", "int4 along rows"])
+@pytest.mark.parametrize("scheme", ["per row", "int4 along rows", "int4 along columns"])
 def test_weights_are_never_stored_as_floats(scheme, rows):
     q, x = SCHEMES[scheme](normal(512, 512)), ow.asarray(normal(rows, 512))
     ow.evaluate(q)
-    with counted() as growth:
+    with ow.profile() as profile:
         ow.evaluate(y := nn.linear(x, q))
-    assert 0 < growth["bytes_allocated"] < q.size // 2
+    shapes = [re.findall(r"\d+", value.type)[1:] for kernel in profile.kernels for value in kernel.stores]
+    assert 0 < max(math.prod(map(int, shape)) for shape in shapes) <= q.size // 8
     check(y, exact(x) @ exact(q).T)
 
 

@@ -134,8 +134,16 @@ def test_every_function_with_a_kernel_keeps_zeros():
 
 @pytest.mark.parametrize(
     ("function", "name"),
-    [(ow.exp, "exp"), (lambda a: a + 1, "add"), (lambda a: a @ a.T, "matmul"), (lambda a: a**0, "pow")]
-    + [(lambda a: 1 / a, "div"), (lambda a: a[0], "select"), (lambda a: a.copy_(a), "copy_"), (np.asarray, "NumPy")],
+    [
+        (ow.exp, "exp"),
+        (lambda a: a + 1, "add"),
+        (lambda a: a @ a.T, "matmul"),
+        (lambda a: a**0, "pow"),
+        (lambda a: 1 / a, "div"),
+        (lambda a: a[0], "select"),
+        (lambda a: a.copy_(a), "copy_"),
+        (np.asarray, "NumPy"),
+    ],
 )
 def test_nothing_is_made_dense_silently(function, name):
     with pytest.raises(TypeError, match=f"{name}.*; convert with ow.sparse.to_dense") as caught:

@@ -13,7 +13,7 @@ from opweave.frontend.autograd.level import Level
 from opweave.frontend.autograd.rules import Rule, Source, fitted, kept
 from opweave.frontend.autograd.transforms import leaves_of, like, vjp
 from opweave.frontend.autograd.variables import frozen, layers, zeros
-from opweave.frontend.keys import FIRST_LEVEL, only
+from opweave.frontend.keys import Key, only
 from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.frontend.vmap.tensors import belongs, inner, mapped
 from opweave.frontend.vmap.transform import vmap
@@ -111,11 +111,17 @@ def _or_zeros(grad: Any, x: Any) -> Any:
     return frozen(grad) if grad is not None else zeros(x) if isinstance(x, Tensor | TensorType) else None
 
 
+def _is_transform(key: Key) -> bool:
+    return isinstance(key, Level) or key.name == "vmap"
+
+
 def _applied(call: _Call, args: Sequence[Any]) -> Any:
     """The function runs once, below every level, and then each level tracks its results."""
-    keys = [x._link.key for x in leaves_of(args) if is_wrapped(x) and x._link.key.priority >= FIRST_LEVEL]
-    if not any(True for x in leaves_of(args) for _ in layers(x)):
+    keys = [x._link.key for x in leaves_of(args) if is_wrapped(x) and _is_transform(x._link.key)]
+    if not (tracked := [x for x in leaves_of(args) if any(True for _ in layers(x))]):
         return call.run(args)
+    if others := [x._link.key.name for x in tracked if x._link.key not in keys]:
+        raise TypeError(f"{call.name}: a {others[0]} argument cannot require a gradient; pass its values instead")
     level = max(keys, key=lambda key: key.priority)
     if not isinstance(level, Level):
         return _mapped(call.function, level, args)

@@ -65,7 +65,7 @@ def _channels(x: Tensor, axis: Any) -> Ints:
 def quantize(x: Any, axis: Any = None, *, symmetric: bool = False, scale: Any = None, zero_point: Any = None) -> Tensor:
     """`x` as int8, with one scale, or one for each index along `axis`.
 
-    Unless a scale is given, it and the zero point are fitted to the values' range. If `symmetric`, zero stands for zero.
+    Unless a scale is given, it and the zero point are fitted to the values' range. `symmetric` has no zero point.
     """
     x = as_floats(x)
     values, channels = widened(x.detach()), _channels(x, axis)

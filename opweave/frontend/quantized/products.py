@@ -31,6 +31,9 @@ def untracked_matmul(a: Tensor, b: Tensor) -> Tensor:
         return _with_int8_weights(a, dtype.name, *parts_of(b))
     if a.ndim == 1 or b.ndim == 1:
         return _of_vectors(a, b)
+    if any(axes := [grouped_axis(x) for x in (a, b) if is_quantized(x)]) and 0 not in axes:
+        # Vectors run along a factor's last axis, and must not run across the halves of bytes.
+        return untracked_matmul(b.mT, a.mT).mT.contiguous()
     if _scales_after(a, -1) and _scales_after(b, -2) and a.shape[-1] <= _MOST_INTEGER_STEPS:
         return _scaled(_integer_product(a, b), [parts_of(a).scale, parts_of(b).scale], dtype)
     (left, first), (right, second) = _factor(a, -1, dtype.working), _factor(b, -2, dtype.working)

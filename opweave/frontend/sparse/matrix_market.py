@@ -1,4 +1,4 @@
-"""The Matrix Market coordinate format: a banner, comments, the sizes, and a line of `row column value` for each entry."""
+"""The Matrix Market coordinate format: a banner, comments, the sizes, and `row column value` for each entry."""
 
 from __future__ import annotations
 
