@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from opweave.frontend.tensor import is_wrapped, linked
@@ -41,27 +42,28 @@ def flatten(tree: Any, leaves: list[Any]) -> Any:
 
 def map_parts(function: Callable[[Any], Any], tree: Any) -> Any:
     """As `map_leaves`, where a wrapped tensor is a container of its parts."""
+    return map_leaves(partial(_mapped_parts, function), tree)
 
-    def visit(leaf: Any) -> Any:
-        if is_wrapped(leaf):
-            return linked(leaf._link._replace(parts=tuple(map(visit, leaf._link.parts))))
-        return function(leaf)
 
-    return map_leaves(visit, tree)
+# These two are no closures, because one that calls itself would keep the tensors alive until the collector runs.
+def _mapped_parts(function: Callable[[Any], Any], leaf: Any) -> Any:
+    if is_wrapped(leaf):
+        return linked(leaf._link._replace(parts=tuple([_mapped_parts(function, it) for it in leaf._link.parts])))
+    return function(leaf)
+
+
+def _flattened_parts(leaf: Any, leaves: list[Any]) -> Any:
+    if is_wrapped(leaf):
+        key, layout, parts, details = leaf._link
+        return key, layout, details, *[_flattened_parts(it, leaves) for it in parts]
+    leaves.append(leaf)
+    return None
 
 
 def flatten_parts(tree: Any, leaves: list[Any]) -> Any:
     """As `flatten`, in the order of `map_parts`."""
-
-    def visit(leaf: Any) -> Any:
-        if is_wrapped(leaf):
-            key, layout, parts, details = leaf._link
-            return key, layout, details, *map(visit, parts)
-        leaves.append(leaf)
-        return None
-
     whole: list[Any] = []
-    return flatten(tree, whole), *map(visit, whole)
+    return flatten(tree, whole), *[_flattened_parts(leaf, leaves) for leaf in whole]
 
 
 def is_dataclass(value: Any) -> bool:
