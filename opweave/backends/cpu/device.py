@@ -150,6 +150,8 @@ class Pool:
         run: Any = partial(self._run, ctypes.c_void_p(table.buffer_info()[0]))
         run.keeps_alive = table, [launch.kernel for launch in launches]
         needed = min(threads, max(calls[2::3], default=1))
+        # Now, so that a failure spoils no tensor that the plan overwrites. A run starts them again after a fork.
+        self._grow(needed)
 
         def run_with_workers(frame: bytes) -> None:
             self._grow(needed)
