@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
-_LAZY_MODULES = ("autograd", "dispatch", "fft", "linalg", "nn", "optim", "quantized", "random", "sparse")
+_LAZY_MODULES = (
+    *("autograd", "dispatch", "fft", "linalg", "nn", "optim", "random"),
+    *("nested", "quantized", "sharded", "sparse"),
+)
 # Each with its module in the front end.
 _LAZY_NAMES = {
     "Library": "library",

@@ -14,10 +14,12 @@ from opweave import autograd as autograd
 from opweave import dispatch as dispatch
 from opweave import fft as fft
 from opweave import linalg as linalg
+from opweave import nested as nested
 from opweave import nn as nn
 from opweave import optim as optim
 from opweave import quantized as quantized
 from opweave import random as random
+from opweave import sharded as sharded
 from opweave import sparse as sparse
 from opweave.frontend.autocast.block import autocast as autocast
 from opweave.frontend.autograd.checkpoint import checkpoint as checkpoint

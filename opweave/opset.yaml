@@ -15,6 +15,7 @@
 #                unmarked_writes: it updates arguments that its schema does not mark, as batch norm does
 #                hermitian: it reads one triangle of its matrix, and its gradient is that of the whole
 #                gives_statistics: its results after the first are for its backward pass, and have no gradients
+#                collective: other processes wait for it, so it runs even if nothing reads its result
 # shape          the rule that checks a call and gives the result's type, as `module.function` in opset/
 # primitive      the elementwise primitive that it is, or else
 # decomposition  the rule that builds it from primitives, or for a view
@@ -33,6 +34,9 @@
 # batching       its rule for `vmap`: `module.function` in frontend/vmap/, or a family: pointwise, reduction (both from
 #                the tag), along (works along `dim`), leading (takes leading axes as a batch), none (refuses).
 #                A composite inherits from its parts
+# nesting        its rule for nested tensors, as `module.function` in frontend/nested/, or none
+# sharding       the same for sharded tensors, in frontend/sharded/. The tags pointwise and reduction supply both,
+#                and a composite inherits from its parts
 # autocast       the dtype of its operands under `autocast`: half (from the tag contraction), float32, widest, or none
 # promotion      common (default); float: integers become the default float; compare: gives bool;
 #                logical: works on bool

@@ -7,7 +7,7 @@ from typing import Any
 
 from opweave.frontend import storage
 from opweave.frontend.autograd.leaves import AMBIENT, grad_of, is_leaf, losses_behind, no_grad, set_grad
-from opweave.frontend.autograd.variables import is_tracked, value_of
+from opweave.frontend.autograd.variables import bare, is_tracked, value_of
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.traced_number import TracedNumber
@@ -140,7 +140,7 @@ def _widened(x: Tensor) -> Tensor:
 
 def _zeros_for(x: Tensor) -> Tensor:
     """The state of halves is float32."""
-    return call("aten.full", x.shape, 0, dtype=x.dtype.working, device=x.device)
+    return call("aten.full_like", bare(x), 0, dtype=x.dtype.working, memory_format="contiguous_format")
 
 
 def _numbers(x: Tensor, group: Group, compute: Callable[[], tuple[Any, ...]]) -> Any:

@@ -63,7 +63,7 @@ def decompose(op: Operator, arguments: Sequence[Any]) -> Any:
 
 def _route(op: Operator, arguments: list[Any], keys: Sequence[Key]) -> Any:
     for key in keys:
-        if kernel := op.kernels.get(key.name):
+        if kernel := key.kernel_for(op):
             if kernel is not fallthrough:
                 return run_kernel(op, kernel, arguments)
         elif op.composite and (op.dissolves or key.fallback is None):

@@ -50,6 +50,9 @@ class Key:
     def __repr__(self) -> str:
         return f"Key({self.name!r}, priority={self.priority})"
 
+    def kernel_for(self, op: Operator) -> Callable[..., Any] | None:
+        return op.kernels.get(self.name)
+
     def refusal(self, op: Operator) -> Exception:
         return NotImplementedError(f"{op} has no kernel for the dispatch key {self.name!r}, which has no fallback")
 
@@ -82,6 +85,10 @@ class Key:
     def moved(self, tensor: Tensor, device: str) -> Tensor | None:
         """A tensor that this key wraps, on another device. None if it can go there as an array of its values."""
         return None
+
+    def settled(self, gradient: Tensor) -> Tensor:
+        """A gradient that this key wraps, in the form in which a user gets it."""
+        return gradient
 
     def adopt(self, view: Tensor) -> None:
         """Wrap, in place, a view that was made before this key wrapped its base."""

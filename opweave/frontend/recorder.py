@@ -87,6 +87,8 @@ def record_external(op: Operator, arguments: list[Any]) -> Any:
     # On their own, so that no input has been overwritten if the kernel raises.
     storage.evaluate(*map(holding, operands))
     results = tuple(storage.new_base(pending(call, operands, numbers)) for call in (first, *first.others))
+    if "collective" in op.tags and (tracer := active.get().tracer):
+        tracer.keep(storage.real_version(results[0]))
     storage.evaluate(*results)
     return results if first.others else results[0]
 

@@ -53,10 +53,15 @@ class _Tracer:
         self.also_captured: dict[int, Tensor] = {}
         self.local: dict[int, Tensor] = {}
         self.actions: list[tuple[Callable[[], Any], Node | None]] = []
+        self.kept: list[Node] = []
 
     def on_each_call(self, action: Callable[[], Any], node: Node | None = None) -> None:
         """Leave a change to a random generator to the replays. What it returns becomes the numbers of `node`."""
         self.actions.append((action, node))
+
+    def keep(self, node: Node) -> None:
+        """Have each replay compute this node, even if no result needs it."""
+        self.kept.append(node)
 
     def meet(self, tensor: Tensor, is_changed: bool) -> None:
         raise MeetsTracked
@@ -138,7 +143,7 @@ class Trace:
         finals = [tracer.versions[place] for place in self.written] + [
             storage.real_version(x) for x in new_bases.values()
         ]
-        self._plan(tracer, finals)
+        self._plan(tracer, finals + tracer.kept)
 
     def _plan(self, tracer: _Tracer, finals: list[Node]) -> None:
         placeholders, roots = tracer.placeholders, list(dict.fromkeys(finals))

@@ -11,7 +11,7 @@ from opweave.frontend.composites.operands import as_floats, as_labels, check_sha
 from opweave.frontend.composites.positions import counting
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import expand_dims, reshape, squeeze
-from opweave.frontend.selecting import take, take_along_axis
+from opweave.frontend.selecting import take
 from opweave.frontend.tensor import Tensor
 
 
@@ -148,7 +148,7 @@ def _weighted(scores: Any, weight: Tensor | None) -> Any:
 
 def _at_labels(scores: Tensor, labels: Tensor, axis: int) -> Tensor:
     if not scores.requires_grad:
-        return squeeze(take_along_axis(scores, labels, axis=axis), axis)
+        return squeeze(call("aten.gather", scores, axis, labels), axis)
     # The gradient of a select fuses with what follows, where a gather's is a scatter into stored zeros.
     classes = counting(scores.shape[axis], scores, scores.ndim - 1 - axis)
     return call("aten.where.self", classes == labels, scores, 0).sum(axis)

@@ -22,7 +22,7 @@ Rule = Callable[..., Any]
 FindRule = Callable[[str, str], Rule]
 
 _TAGS = {"pointwise", "reduction", "view", "write", "overwrites", "contraction", "moves", "random", "data_dependent"}
-_TAGS |= {"uninitialized", "reads_layout", "unmarked_writes", "hermitian", "gives_statistics"}
+_TAGS |= {"uninitialized", "reads_layout", "unmarked_writes", "collective", "hermitian", "gives_statistics"}
 _PROMOTIONS = {"common", "float", "compare", "logical"}
 _FIELDS = {field.name for field in dataclasses.fields(Operator)} - {"kernels", "origin"} | {"primitive", "dispatch"}
 _FIELD_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
@@ -44,6 +44,8 @@ RULE_PACKAGES = {
     "composite": "opweave.frontend.composites",
     "dispatch": "opweave.frontend",
     "batching": "opweave.frontend.vmap",
+    "nesting": "opweave.frontend.nested",
+    "sharding": "opweave.frontend.sharded",
     "autocast": "opweave.frontend.autocast.policies",
 }
 # Batching rules and autocast policies that any entry can name by one word.
@@ -111,6 +113,7 @@ def _operator(fields: dict[str, Any], find_rule: FindRule, origin: str | None) -
     if fields.get("flops") == "none":
         fields["flops"] = built_in_rule("flops", "flops.nothing")
     _supply_transform_rules(fields, tags, names)
+    _supply_kind_rules(fields, tags, names)
     fields |= {field: rule(field, fields[field]) for field in RULE_PACKAGES if field in fields}
     if "primitive" in fields:
         if "decomposition" in fields:
@@ -165,6 +168,15 @@ def _check_derivative(fields: dict[str, Any], origin: str | None, rule: Callable
     is_built_in = schema.namespace in ("aten", "prims", "opweave")
     if is_built_in and takes_floats and may_give_floats and given is None and "composite" not in fields:
         raise ValueError("it has no derivative; give one, or say none")
+
+
+def _supply_kind_rules(fields: dict[str, Any], tags: frozenset[str], names: set[str]) -> None:
+    """The rules for nested and sharded tensors that follow from tags."""
+    for kind in ("nesting", "sharding") if "composite" not in fields else ():
+        if "pointwise" in tags:
+            fields.setdefault(kind, built_in_rule(kind, "rules.pointwise"))
+        elif "reduction" in tags and names >= {"dim", "keepdim"}:
+            fields.setdefault(kind, built_in_rule(kind, "reductions.reduction"))
 
 
 def _check_rules(fields: dict[str, Any], tags: frozenset[str], may_lack: bool) -> None:

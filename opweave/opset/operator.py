@@ -46,6 +46,8 @@ class Operator:
     oracle: str | Callable[..., Any] | None = None
     flops: Callable[..., int] | None = None
     batching: Callable[..., Any] | None = None
+    nesting: Callable[..., Any] | None = None
+    sharding: Callable[..., Any] | None = None
     autocast: Callable[..., DType | None] | None = None
     derivative: Any = None  # as written; frontend/autograd/rules.py reads it
     origin: str | None = None  # the file and line where a library defined it

@@ -102,6 +102,7 @@ def frozen(x: Any) -> Tensor:
 
 def owned(x: Tensor) -> Tensor:
     """`x` for a user to keep: row-major, and sharing its storage with nothing."""
+    x = x._link.key.settled(x) if is_wrapped(x) else x  # type: ignore[union-attr]
     return frozen(x) if x.is_contiguous() else call("aten.clone", x, memory_format="contiguous_format")
 
 

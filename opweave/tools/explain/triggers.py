@@ -6,6 +6,7 @@ import sys
 from types import FrameType
 
 from opweave.frontend import dispatcher, recorder, trace, writes
+from opweave.frontend.nested import buckets
 from opweave.opset.graph import Source
 from opweave.runtime import backlog, recording
 from opweave.tools import subjects
@@ -15,6 +16,7 @@ _OTHER_SETTINGS = "they have other settings or another device, or an external ke
 _EXTERNAL = "an external kernel runs on its own"
 _BY_MODULE = {
     backlog.__name__: "pending work reached its bound on ops or on memory",
+    buckets.__name__: "each bucket of a nested tensor's sequences is a graph of its own",
     trace.__name__: "a jitted function was called",
     dispatcher.__name__: "an op used memory that is shared with another library",
     writes.__name__: "a write had to be made at once",

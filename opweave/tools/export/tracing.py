@@ -64,6 +64,9 @@ class Tracer:
             raise ValueError(f"cannot export a write to a captured {base._type} tensor; pass it as an argument")
         base._node = node
 
+    def keep(self, node: Node) -> NoReturn:
+        raise ValueError(f"cannot export {node.call.op}, which needs other processes")
+
     def meet(self, tensor: Tensor, is_changed: bool) -> None:
         """Of a tensor that requires a gradient, only the value is exported."""
 

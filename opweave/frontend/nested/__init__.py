@@ -1,0 +1,1 @@
+"""Ragged batches: the dispatch key, and its rules, which opset.yaml names under `nesting`."""
