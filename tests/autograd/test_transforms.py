@@ -1,6 +1,7 @@
 """grad, vjp, jvp and Jacobians, alone and with vmap, jit and autocast; custom derivatives; checkpoints."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -259,7 +260,8 @@ def test_the_memory_of_attention_is_linear():
         x = ow.asarray(np.random.default_rng(5).standard_normal((1, length, 16), np.float32))
         return ow.evaluate(ow.grad(lambda x: ow.nn.scaled_dot_product_attention(x, x, x, is_causal=True).sum())(x))
 
-    assert peak_bytes(lambda: gradient(4096))[0] < 4096 * 4096 * 4 / 2
+    short, long = (peak_bytes(partial(gradient, length))[0] for length in (2048, 4096))
+    assert long < 1.5 * short, (short, long)
 
 
 @pytest.mark.parametrize(
