@@ -72,7 +72,7 @@ def test_second_derivatives_of_layers():
 
     def loss(x, filters, scale):
         y = ow.nn.batch_norm(ow.nn.conv2d(x, filters, padding=1), None, None, scale, training=True)
-        return ow.nn.layer_norm(ow.nn.max_pool2d(y, 2).reshape(2, 8), (8,)).softmax(-1)[:, 0].sum()
+        return ow.nn.softmax(ow.nn.layer_norm(ow.nn.max_pool2d(y, 2).reshape(2, 8), (8,)), -1)[:, 0].sum()
 
     assert ow.autograd.gradcheck(ow.grad(loss, (0, 1, 2)), (x, filters, scale))
 
