@@ -202,9 +202,10 @@ class _ProductWriter:
 def _rasterised(stager: Stager, number: Size, down: Size, across: Size) -> Pair:
     """The row and the column of a tile. They are counted down the columns of a band of rows, band by band."""
     if isinstance(down, int) and down <= _ROWS_TOGETHER:
-        band, within, height = 0, number, down
+        column, row = split(number, down)
     else:
         band, within = (stager.named("band", it) for it in split(number, _ROWS_TOGETHER * across))
         height = stager.named("height", minimum(_ROWS_TOGETHER, down - _ROWS_TOGETHER * band), gpu.CountOp)
-    column, row = split(within, height)
-    return stager.named("row", _ROWS_TOGETHER * band + row), stager.named("column", column)
+        column, row = split(within, height)
+        row += _ROWS_TOGETHER * band
+    return stager.named("row", row), stager.named("column", column)
