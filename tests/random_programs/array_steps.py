@@ -161,6 +161,7 @@ def gather(draft):
     rng, x = draft.rng, draft.operand()
     axis, rank = draft.axis(x), draft.first(x).ndim
     shape = rng.choice(["(a,)", "(c, 2)", "(9,)", "()"])
+    draft.require_few(f"{x}.size // {x}.shape[{axis}] * max(a, b, c)")
 
     def places(axis, shape):
         return f"places({rng.randrange(1000)}, {shape}, {x}.shape[{axis}])"
@@ -191,6 +192,7 @@ def scatter(draft):
     form = rng.choice(["set", "add", "mask"])
     if form == "add":
         index = f"places({rng.randrange(1000)}, {rng.choice([f'{x}.shape[0]', 'a', 'c'])}, {x}.shape[0])"
+        draft.require_few(f"{x}[0].size * {index}.size")
         value = draft.tamed(draft.partner(f"{x}[{index}]", dtype.name, False), 1000)
         draft.add(f"add_at({x}, {index}, {value})", writes=True)
     elif form == "mask":
@@ -213,6 +215,12 @@ def write(draft):
     assign(draft, target, value, rng.choice(["", draft.operator(dtype)]))
 
 
+def shift_in_place(draft):
+    """A write overlaps its source, in a buffer that nothing else needs."""
+    x = draft.define(f"{draft.pick()}.copy()")
+    assign(draft, *_shifted_pair(draft, x), draft.rng.choice(["", draft.operator(draft.first(x).dtype)]))
+
+
 def assign(draft, target, value, operator):
     require(draft.first(value).ndim <= draft.first(target).ndim)
     # In a function, NumPy's scalars stay scalars, and a bare `x += y` would make `x` a local name.
@@ -231,5 +239,5 @@ def drop(draft):
 
 SMOOTH = {view: 4, reshape: 3, stencil: 2, join: 2, move: 1.5, write: 5, binary: 6, where: 1, transcendental: 0.7}
 SMOOTH |= {reduce: 4, normalise: 3, scan: 1.5, gather: 1.5, scatter: 1.5}
-IN_FUNCTIONS = SMOOTH | {unary: 2, cast: 2, create: 1, siblings: 1, sort: 0.4}
+IN_FUNCTIONS = SMOOTH | {unary: 2, cast: 2, create: 1, siblings: 1, sort: 0.4, shift_in_place: 1}
 ALL = IN_FUNCTIONS | {costly_rows: 1, variance: 0.3, draw: 0.3, read: 0.5, drop: 2}

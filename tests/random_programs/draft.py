@@ -47,6 +47,10 @@ class Draft:
         with _refusing():
             return self.runs[0].value(expression)
 
+    def require_few(self, count):
+        """Before a line whose size is a product of sizes, which may not fit in memory."""
+        require(all(value <= 1 << 23 for value in self.values(count)))
+
     def kind(self, x):
         return kind_of(self.first(x).dtype)
 

@@ -154,6 +154,8 @@ def attention(draft):
     key = draft.define(_rows_like(draft, query, limit=8))
     extents = [f"{key}.shape[{axis}]" for axis in range(draft.first(key).ndim - 1)]
     value = key if rng.random() < 0.2 else draft.shaped([*extents, rng.choice(_ROWS)], dtype.name)
+    batch = f"xp.prod(xp.asarray(xp.broadcast_shapes({query}.shape[:-2], {key}.shape[:-2]), xp.int64))"
+    draft.require_few(f"{batch} * {query}.shape[-2] * 4 * max({key}.shape[-2], {value}.shape[-1])")
     if dtype.itemsize == 2 or rng.random() < 0.15:
         require(draft.first(query).shape[:-2] == draft.first(key).shape[:-2])
         options = f"is_causal={rng.random() < 0.5}, scale=0.125"
