@@ -151,3 +151,31 @@ def test_broadcast_agrees_with_numpy(source):
     x, target = np.arange(math.prod(source)).reshape(source), (2, 3, 4)
     elements = [x[at] for at in picked(indexing.broadcast(source, target), target, {})]
     assert elements == np.broadcast_to(x, target).ravel().tolist()
+
+
+def _random_view(rng, x):
+    """A view of the array `x`, and its index map."""
+    whole, axis = indexing.identity(x.shape), int(rng.integers(x.ndim))
+    match rng.integers(3):
+        case 0:
+            shapes = [shape for shape in shapes_of(x.size) if shape]
+            target = shapes[rng.integers(len(shapes))]
+            return x.reshape(target), indexing.reshape(x.shape, target)
+        case 1:
+            order = rng.permutation(x.ndim).tolist()
+            return x.transpose(order), tuple(indexing.dim(order.index(axis)) for axis in range(x.ndim))
+        case _:
+            start, step = int(rng.integers(x.shape[axis])), int(rng.choice([1, 1, 2, -1]))
+            view = x[(*[slice(None)] * axis, slice(start, None, step))]
+            return view, (*whole[:axis], start + step * indexing.dim(axis), *whole[axis + 1 :])
+
+
+@pytest.mark.parametrize("shape", [(24,), (4, 6), (3, 4, 2)])
+def test_a_chain_of_views_composes_to_the_right_positions(shape):
+    rng = np.random.default_rng(len(shape))
+    for _ in range(40):
+        x, position = np.arange(24).reshape(shape), indexing.flatten(indexing.identity(shape), shape)
+        for _ in range(4):
+            x, index = _random_view(rng, x)
+            [position] = indexing.apply([position], index)
+            assert picked([position], x.shape, {}) == [(it,) for it in x.ravel()], position

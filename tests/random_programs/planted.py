@@ -17,10 +17,10 @@ from random_programs.campaign import Campaign
 
 # For each: its module, the function or class that it is in, the right text, the wrong text, and the scale to search.
 BUGS = {
-    "overlapping-write": ("fuse", "_may_overlap", "return True", "return False", "small"),
     "unmasked-tail": ("cpu.widen", "_Widener", "value(past_end.result) < 0", "value(past_end.result) < 1", "small"),
     "merged-loops": ("merge_loops", "_merge", "if all(steps_as_one", "if any(steps_as_one", "small"),
     "unsafe-reuse": ("reuse_buffers", "_safe_pairs", " and is_safe(output, source)", "", "small"),
+    "lost-remainder": ("split_reductions", "_fold_blocks", "]], block)", "]] - block + 1, block)", "large"),
     "lost-block": ("cpu.tile_products", "_ProductWriter", "self.index(done) == 0", "self.index(done) >= 0", "products"),
     "no-decay": ("cpu.tile_attention", "_AttentionWriter", "exp(before - shift)", "exp(shift - shift)", "products"),
     # It changes no value, so only a guard page shows it.

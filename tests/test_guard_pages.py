@@ -1,0 +1,51 @@
+"""The hunt for miscompiles works: guard pages stop a stray access, and a failure is found and shrunk.
+
+These run in a process of their own, which has no unguarded plans and can fork.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+
+def run(*arguments):
+    result = subprocess.run([sys.executable, *arguments], cwd=Path(__file__).parent, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def test_programs_stay_inside_their_buffers_and_a_run_resumes(tmp_path):
+    log = tmp_path / "log"
+    log.write_text("".join(f"{seed} clean 0\n" for seed in range(100)))
+    assert run("-m", "random_programs", "0", "104", "--log", log).startswith("104 clean")
+    assert len(log.read_text().splitlines()) == 100 + 2 * 4
+
+
+STRAY_ACCESSES = """
+import ctypes
+from guard_pages import Guarded, guarded
+from random_programs.campaign import in_child
+
+for side, offset in [("start", -1), ("start", 0), ("end", 99), ("end", 100)]:
+    with guarded(side):
+        buffer = Guarded(100)
+    print(in_child(lambda: ctypes.string_at(buffer.address + offset, 1).hex()).replace("BUS", "SEGV"))
+"""
+
+
+def test_one_byte_past_either_end_is_caught():
+    assert run("-c", STRAY_ACCESSES).split() == ["SIGSEGV", "ff", "ff", "SIGSEGV"]
+
+
+def test_a_failure_shrinks_to_the_lines_that_matter():
+    from random_programs import Program
+    from random_programs.shrinking import shrink
+
+    lines = ["v0 = new(1, (a, b), 'int32')", "v1 = v0 * 3", "v2 = v1.T + 1", "v0 += 2", "v4 = xp.max(v2, axis=0)"]
+    program = Program([*lines, "v5 = v4 - 1", "del v1, v2", "read(v0, v5)"], [(40, 9, 9), (41, 9, 9)])
+
+    def failure_of(program):
+        return "wrong" if program.sizes[0][0] > 5 and any("max" in line for line in program.lines) else None
+
+    small = shrink(program, failure_of)
+    assert failure_of(small) and len(small.lines) <= 4 and small.sizes == [(6, 3, 3)]
