@@ -102,6 +102,8 @@ def test_indexes_past_32_bits_in_memory(fuse):
         x = ow.from_dlpack(a, device=ow.__array_namespace_info__().default_device())
         assert int(ow.max(x)) == 7
         assert (x + 1)[-3:].tolist() == [1, 8, 1]
+        assert x[ow.asarray([2**31 + 3, -2, 3])].tolist() == [7, 7, 0]
+        assert (x[3 :: 2**31] * 2).tolist() == [0, 14]
 
 
 def test_a_float32_sum_does_not_stall(each_path):
