@@ -97,7 +97,7 @@ def test_the_example_on_a_skewed_graph_matches_scipy_and_compiles_nothing_again(
     ours = ow.sparse.from_scipy(theirs)
     check(EXAMPLE["pagerank"](ow, ours, 3), EXAMPLE["pagerank"](np, theirs, 3))
     layout = ours._link.details.layout()
-    assert len(layout.buckets) > 1 and layout.rest.rest and layout.entries.size < 1.6 * theirs.nnz
+    assert len(layout.entries) > 1 and layout.rest.rest and sum(x.size for x in layout.entries) < 1.6 * theirs.nnz
     with counted() as growth:
         ow.evaluate(EXAMPLE["pagerank"](ow, ours, 3))
     assert growth["kernels_compiled"] == 0

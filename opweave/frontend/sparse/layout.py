@@ -9,19 +9,20 @@ that have several are added up by a smaller layout of the same kind.
 from __future__ import annotations
 
 import itertools
-import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
+from opweave.frontend import storage
 from opweave.frontend.composites.positions import counting
 from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import call
+from opweave.frontend.repeats import repeatable
 from opweave.frontend.searching import where
 from opweave.frontend.selecting import nonzero
-from opweave.frontend.sparse.indexes import inverse, narrow, picked, spread, starts_of, tally
+from opweave.frontend.sparse.indexes import inverse, narrow, picked, spread, starts_of, tally, wide
 from opweave.frontend.tensor import Tensor
+from opweave.opset.strides import Ints
 
-LANES, WIDEST = 16, 32
+LANES, WIDEST = 16, 64
 # A bucket is a kernel to compile and launch. It must save this many padded entries, and this share of all entries.
 _LEAST_SAVING, _LEAST_SHARE = 1 << 15, 0.02
 
@@ -32,34 +33,33 @@ class Bucket(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """In each of its vectors, -1 stands for nothing."""
+    """In each of its tensors, -1 stands for nothing."""
 
-    buckets: list[Bucket]
-    entries: Tensor  # for each slot of the buckets, the entry that it holds
-    columns: Tensor  # and that entry's column
+    entries: list[Tensor]  # for each bucket, the entries that its slots hold
+    columns: list[Tensor]  # and their columns
     pieces: Tensor  # for each row, its only piece
-    long_rows: Tensor | None  # or its row in `rest`
-    rest: Layout | None  # whose columns are the pieces of this one
+    long_rows: Tensor | None = None  # or its row in `rest`
+    rest: Layout | None = None  # whose columns are the pieces of this one
 
-    def split(self, slots: Tensor) -> Iterator[Tensor]:
-        start = 0
-        for bucket in self.buckets:
-            shape = (*bucket, LANES)
-            yield slots[start : (start := start + math.prod(shape))].reshape(shape)
-
-    def product(self, weights: Tensor | None, x: Tensor) -> Tensor:
-        """The matrix times the vector or matrix `x`. It has a weight for each slot, or else ones."""
-        terms = [picked(x, columns) for columns in self.split(self.columns)]
+    def product(self, weights: list[Tensor] | None, x: Tensor, row: Ints) -> Tensor:
+        """The matrix times `x`, whose rows have the shape `row`. It has a weight for each slot, or else ones."""
+        terms = [_rows(x, columns, row) for columns in self.columns]
         if weights is None:
             sums = [each.sum(1, dtype=x.dtype) for each in terms]
         else:
-            factors = (each[..., None] if x.ndim > 1 else each for each in self.split(weights))
+            factors = (each[..., None] if row else each for each in weights)
             sums = [call("opweave.contract", *pair, [1]) for pair in zip(factors, terms)]
-        pieces = call("aten.cat", sums).flatten(0, 1)
-        rows = picked(pieces, self.pieces)
+        pieces = call("aten.cat", sums) if sums[1:] else sums[0]
         if self.rest is None or self.long_rows is None:
-            return rows
-        return rows + picked(self.rest.product(None, pieces), self.long_rows)
+            return _rows(pieces, self.pieces, row)
+        return _rows(pieces, self.pieces, row) + _rows(self.rest.product(None, pieces, row), self.long_rows, row)
+
+
+@repeatable
+def _rows(x: Tensor, indexes: Tensor, row: Ints) -> Tensor:
+    """As `picked`, with all the leading axes of `x` taken as one. To reshape a result would copy it."""
+    offsets = (wide(indexes) * row[0])[..., None].expand(indexes.shape + row) if row else wide(indexes)
+    return call("opweave.gather", x, offsets, (0,) * indexes.ndim + (1,) * len(row), 0)
 
 
 def lay_out(counts: Tensor, entries: Tensor, columns: Tensor, column_count: int) -> Layout:
@@ -76,18 +76,25 @@ def lay_out(counts: Tensor, entries: Tensor, columns: Tensor, column_count: int)
     block, step = (each[:, None] for each in spread(picked(widths, spread(block_counts)[0])))
     piece = block * LANES + counting(LANES, counts)
     is_used = step < picked(picked(lengths, order), piece)
-    held = picked(entries, picked(picked(starts, order), piece) + step)
-    slots = [
-        narrow(where(is_used, each, -1), limit).flatten().clone()
-        for each, limit in ((held, entries.size), (picked(columns, held), column_count))
-    ]
+    slots = picked(entries, picked(picked(starts, order), piece) + step)
+    held, their_columns = (
+        _split(narrow(where(is_used, each, -1), limit), buckets)
+        for each, limit in ((slots, entries.size), (picked(columns, slots), column_count))
+    )
 
     only = narrow(where(piece_counts == 1, picked(ranks, starts_of(piece_counts)), -1), ranks.size)
+    storage.evaluate(held, their_columns, only)
     if not (long := nonzero(piece_counts > 1)[0]).size:
-        return Layout(buckets, slots[0], slots[1], only, None, None)
+        return Layout(held, their_columns, only)
     their_pieces = nonzero(picked(piece_counts, rows) > 1)[0]
     rest = lay_out(picked(piece_counts, long), their_pieces, ranks, ranks.size)
-    return Layout(buckets, slots[0], slots[1], only, narrow(inverse(long, counts.size), long.size), rest)
+    return Layout(held, their_columns, only, narrow(inverse(long, counts.size), long.size), rest)
+
+
+def _split(steps: Tensor, buckets: list[Bucket]) -> list[Tensor]:
+    ends = itertools.accumulate((blocks * width for blocks, width in buckets), initial=0)
+    storage.evaluate(steps)
+    return [steps[a:b].reshape(*bucket, LANES).clone() for (a, b), bucket in zip(itertools.pairwise(ends), buckets)]
 
 
 def _buckets(histogram: list[int]) -> list[Bucket]:

@@ -24,7 +24,7 @@ class Entries:
         storage.evaluate(self.indexes)
         # By the axis that counts as the rows: the layout, and the values that were last put into its slots.
         self.layouts: dict[int, Layout] = {}
-        self.weights: dict[int, tuple[Node, Tensor]] = {}
+        self.weights: dict[int, tuple[Node, list[Tensor]]] = {}
 
 
 class Pattern(NamedTuple):
@@ -65,14 +65,14 @@ class Pattern(NamedTuple):
             layouts[self.axis] = layout
         return layouts[self.axis]
 
-    def weights(self, values: Tensor) -> Tensor:
+    def weights(self, values: Tensor) -> list[Tensor]:
         """The values in the layout's slots. A node never changes, so those of a constant matrix are moved once."""
         slots, node, scope = self.layout().entries, values._node, active.get()
         if node is None or scope.tracer or scope.keys:
-            return picked(values, slots)
+            return [picked(values, each) for each in slots]
         known = self.entries.weights.get(self.axis)
         if known is None or known[0] is not node:
-            known = self.entries.weights[self.axis] = node, picked(values, slots)
+            known = self.entries.weights[self.axis] = node, [picked(values, each) for each in slots]
             storage.evaluate(known[1])
         return known[1]
 

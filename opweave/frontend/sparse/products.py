@@ -32,8 +32,8 @@ def untracked_product(pattern: Pattern, values: Tensor, x: Tensor) -> Tensor:
     dtype = dtypes.promote(values.dtype, x.dtype)
     if not values.size:
         return zeros((pattern.shape[0], *x.shape[1:]), dtype=dtype, device=x.device)
-    weights, x = (each.astype(dtype.working, copy=False) for each in (pattern.weights(values), x))
-    return pattern.layout().product(weights, x).astype(dtype, copy=False)
+    *weights, x = (each.astype(dtype.working, copy=False) for each in (*pattern.weights(values), x))
+    return pattern.layout().product(weights, x, x.shape[1:]).astype(dtype, copy=False)
 
 
 def sampled(pattern: Pattern, a: Tensor, b: Tensor) -> Tensor:
