@@ -39,6 +39,17 @@ def load(folder, device=None):
     return {name.removeprefix("transformer."): x for name, x in stored.items() if not name.endswith(masks)}, config
 
 
+def quantized(weights):
+    """The same weights with each matrix as int8, which its products unpack as they read it."""
+    result = dict(weights)
+    for name, x in weights.items():
+        if x.ndim == 2 and name != "wpe.weight":
+            # A scale for each output of a layer, and for each token of the vocabulary.
+            result[name] = ow.quantized.quantize(x, axis=1 if name.startswith("h.") else 0, symmetric=True)
+    ow.evaluate(result)
+    return result
+
+
 class Cache:
     """Each layer's keys and values, with room for `capacity` tokens. Every step then has the same shapes."""
 
@@ -131,12 +142,14 @@ def main():
     parser.add_argument("--temperature", type=float, default=0.0, help="0 always takes the likeliest token")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--int8", action="store_true", help="quantize the weights")
     options = parser.parse_args()
 
     folder = find(options.model)
     if missing := [name for name in FILES if not (folder / name).is_file()]:
         parser.error(f"{options.model} has no {', '.join(missing)}")
     weights, config = load(folder, options.device)
+    weights = quantized(weights) if options.int8 else weights
     tokenizer, stream = Tokenizer.from_file(str(folder / "tokenizer.json")), DecodeStream()
     prompt = tokenizer.encode(options.prompt).ids or [config["bos_token_id"]]
     ow.random.seed(options.seed)

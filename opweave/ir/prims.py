@@ -14,7 +14,7 @@ from opweave.ir.core import SIZE, Op, Property, require, type_of
 from opweave.opset import dtypes
 from opweave.opset.expr import Size, ceil_div
 from opweave.opset.indexing import Index
-from opweave.opset.primitives import ELEMENTWISE, REDUCTIONS, Elementwise
+from opweave.opset.primitives import BYTE_DOTS, ELEMENTWISE, REDUCTIONS, Elementwise
 
 
 class PrimOp(Op):
@@ -39,6 +39,7 @@ class ElementwiseOp(PrimOp):
         dtype = types[0].dtype
         require(all(given.dtype is dtype for given in types), "the operands differ in dtype")
         require(self.rule.takes(dtype), f"not defined for {dtype}")
+        require(self.primitive not in BYTE_DOTS or dtype is dtypes.int32, "takes words of i32")
         if self.primitive == "bitcast":
             require(self.type.dtype.bits == dtype.bits and not self.type.dtype.is_bool, "must keep the width")
         elif self.primitive != "convert":

@@ -91,7 +91,11 @@ FUNCTIONS = {
     "hypot": Elementwise(2, _FLOAT, cost=20),
 }
 
-ELEMENTWISE = INSTRUCTIONS | FUNCTIONS
+# The sum of the products of the four bytes of two int32. They are signed, but for the first operand of `usdot`.
+# No operator decomposes into these: the pass `pack-bytes` makes them, for the CPUs that have them.
+BYTE_DOTS = {"sdot": Elementwise(2, _INTEGER), "usdot": Elementwise(2, _INTEGER)}
+
+ELEMENTWISE = INSTRUCTIONS | FUNCTIONS | BYTE_DOTS
 
 REDUCTIONS = ("add", "mul", "max", "min")
 

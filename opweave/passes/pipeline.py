@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from opweave.ir.stages import STAGES
 from opweave.passes.cpu.interleave_stores import InterleaveStores
 from opweave.passes.cpu.lower_folds import LowerFolds
+from opweave.passes.cpu.pack_bytes import PackBytes
 from opweave.passes.cpu.stream_memory import StreamMemory
 from opweave.passes.cpu.thread import Thread
 from opweave.passes.cpu.tile_attention import TileAttention
@@ -60,12 +61,13 @@ def decomposing_passes() -> list[Scheduled]:
     ]
 
 
-def shared_passes(fast_math: bool = False) -> list[Scheduled]:
-    """As far as scalar loops, which is the same for every target."""
+def shared_passes(fast_math: bool = False, byte_dot: str | None = None) -> list[Scheduled]:
+    """As far as scalar loops. Targets differ here only in whether they have a dot product of bytes."""
     return [
         *decomposing_passes(),
         Scheduled("prims", Simplify()),
         Scheduled("prims", InlineConcats()),
+        *([Scheduled("prims", PackBytes(byte_dot))] if byte_dot else []),
         Scheduled("prims", FindProducts()),
         Scheduled("prims", SplitReductions()),
         Scheduled("fused", Fuse()),
@@ -115,7 +117,9 @@ def _by_stage(passes: list[Scheduled]) -> list[Scheduled]:
 
 def built_in_passes() -> list[Scheduled]:
     """Every pass of ours, in order, with its default options."""
-    for_cpus = shared_passes(fast_math=True) + cpu_passes(Vectorize.vector_bits, Vectorize.registers)
+    for_cpus = shared_passes(fast_math=True, byte_dot=PackBytes.dot) + cpu_passes(
+        Vectorize.vector_bits, Vectorize.registers
+    )
     names = {entry.module_pass.name for entry in for_cpus}
     return _by_stage(for_cpus + [entry for entry in cuda_pipeline() if entry.module_pass.name not in names])
 

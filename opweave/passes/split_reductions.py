@@ -45,7 +45,9 @@ class SplitReductions(ModulePass):
             if reductions:
                 traffic = Traffic(ops)
                 sizes = {product(prim.type.shape) for prim in ops if prim.results}
-                reads = [(traffic.position(r.operands[0]), traffic.is_flat(r.operands[0])) for r in reductions]
+                # What is gathered is read in no order, so bands of it would save nothing.
+                terms = [r.operands[0] for r in reductions]
+                reads = [(0 if traffic.is_gathered(x) else traffic.position(x), traffic.is_flat(x)) for x in terms]
                 for reduction, (position, is_flat) in zip(reductions, reads):
                     if not (reduction.role or _is_minor(reduction, sizes)):
                         self._split(reduction, position, is_flat)

@@ -27,7 +27,10 @@ class Traffic:
         self._positions: dict[SSAValue, Size] = {}
         self._scattered: set[SSAValue] = set()
         self._bytes_read: dict[SSAValue, int] = {}
+        self._gathered: set[SSAValue] = set()
         for op in ops:
+            if isinstance(op, GatherOp) or (isinstance(op, ElementwiseOp) and any(map(self.is_gathered, op.operands))):
+                self._gathered.add(op.result)
             if isinstance(op, ConstantOp | WrapOp | IotaOp | ElementwiseOp | ViewOp):
                 read = max(map(self.bytes_read, op.operands), default=0)
                 self._bytes_read[op.result] = min(read, _bytes(op.result)) if isinstance(op, ViewOp) else read
@@ -69,6 +72,10 @@ class Traffic:
     def is_expansion(self, value: SSAValue) -> bool:
         """Whether `value` takes more memory than what it is computed from, as a mask or an unpacked weight does."""
         return self.bytes_read(value) < _bytes(value)
+
+    def is_gathered(self, value: SSAValue) -> bool:
+        """Whether each element of `value` reads at a position that depends on data."""
+        return value in self._gathered
 
     def is_flat(self, value: SSAValue) -> bool:
         """Whether `value` reads every buffer in its own row-major order, so that it can take any shape for free."""

@@ -33,7 +33,7 @@ class CpuBackend(KernelBackend):
         from opweave.passes.pipeline import cpu_passes, shared_passes
 
         target = target_named(options.target)
-        return shared_passes(fast_math=options.fast_math) + cpu_passes(target.vector_bits, target.registers)
+        return shared_passes(options.fast_math, target.byte_dot) + cpu_passes(target.vector_bits, target.registers)
 
     def _llvm_texts(self, module: ModuleOp, options: Options) -> dict[str, str]:
         """A module for each kernel. They all name their function alike, so that equal kernels have equal text."""

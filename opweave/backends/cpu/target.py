@@ -19,9 +19,17 @@ class Target(NamedTuple):
     vector_bits: int
     registers: int
 
+    @property
+    def byte_dot(self) -> str | None:
+        """The primitive for dot products of int8 that this CPU has an instruction for."""
+        features = set(self.features.split(","))
+        if {"+avx512vnni", "+avx512vl"} <= features or ("+avxvnni" in features and self.vector_bits <= 256):
+            return "usdot"
+        return "sdot" if "+dotprod" in features else None
+
     def new_module(self) -> Module:
         widths = (f'"{name}-vector-width"="{self.vector_bits}"' for name in ("prefer", "min-legal"))
-        return Module(self.triple, " ".join(widths))
+        return Module(self.triple, " ".join(widths), self.vector_bits, self.byte_dot)
 
     def generate(self, text: str, assembly: bool = False, optimise: bool = True) -> bytes:
         # Trying each division in 32 bits first would put a branch around every one, which costs compile time.

@@ -69,8 +69,10 @@ class Loop:
 
 
 class Module:
-    def __init__(self, triple: str, attributes: str = "") -> None:
+    def __init__(self, triple: str, attributes: str = "", vector_bits: int = 128, byte_dot: str | None = None) -> None:
         self.triple = triple
+        self.vector_bits = vector_bits
+        self.byte_dot = byte_dot  # the primitive that is an instruction here, if either is
         self.attributes = attributes
         self.declarations: dict[str, str] = {}
         self.functions: list[Function] = []

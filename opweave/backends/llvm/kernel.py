@@ -12,6 +12,7 @@ from xdsl.ir import Block, SSAValue
 
 from opweave.backends.llvm import arithmetic
 from opweave.backends.llvm.builder import I1, I64, POINTER, VOID, Module, Type, Value, constant
+from opweave.backends.llvm.byte_dots import add_dot
 from opweave.backends.llvm.memory import Transfer, gather, stored_type, streams
 from opweave.backends.llvm.sizes import Sizes
 from opweave.ir import loops, prims
@@ -19,6 +20,7 @@ from opweave.ir.core import ValueType, YieldOp, ops_of, type_of, walk
 from opweave.ir.stages import InvalidIR
 from opweave.opset import dtypes
 from opweave.opset.expr import product
+from opweave.opset.primitives import BYTE_DOTS
 from opweave.passes.cpu.costs import CACHE_LINE
 
 
@@ -68,6 +70,11 @@ class _KernelWriter:
         return []
 
     def elementwise(self, op: prims.ElementwiseOp, *operands: Value) -> list[Value]:
+        if op.primitive in BYTE_DOTS:
+            return [add_dot(self.f, op.primitive, constant(operands[0].type, 0), *operands)]
+        if op.primitive == "add" and getattr(dot := op.operands[1].owner, "primitive", None) in BYTE_DOTS:
+            assert isinstance(dot, prims.ElementwiseOp)
+            return [add_dot(self.f, dot.primitive, operands[0], *(self.values[x] for x in dot.operands))]
         return [arithmetic.elementwise(self.f, op.primitive, operands, type_of(op.operands[-1]).dtype, op.type.dtype)]
 
     def constant(self, op: prims.ConstantOp) -> list[Value]:

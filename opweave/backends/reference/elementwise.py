@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,10 @@ from opweave.opset.dtypes import DType
 
 def _divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
+
+
+def _dot_of_bytes(first: type, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return sum((x >> shift).astype(first).astype(np.int32) * (y >> shift).astype(np.int8) for shift in (0, 8, 16, 24))
 
 
 def _in_float64(function: Callable[..., float]) -> Callable[..., np.ndarray]:
@@ -43,6 +48,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "le": np.less_equal,
     "erf": _in_float64(math.erf),
     "erfc": _in_float64(math.erfc),
+    "sdot": partial(_dot_of_bytes, np.int8),
+    "usdot": partial(_dot_of_bytes, np.uint8),
     "convert": np.asarray,
 }
 

@@ -30,7 +30,7 @@ FAST_MATH_ULPS = 2
 SUM_EPSILONS = 16
 
 # On these, the ends of the operands' ranges say nothing of the values between.
-_ERRATIC = {"rem", "and", "or", "xor", "shl", "shr", "bitcast"}
+_ERRATIC = {"rem", "and", "or", "xor", "shl", "shr", "bitcast", "sdot", "usdot"}
 _PERIODIC = {"sin", "cos", "tan"}
 _NARROW_ANGLE = 2.0**-12
 
