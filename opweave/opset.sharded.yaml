@@ -141,15 +141,6 @@
 - extends: aten.scaled_dot_product_attention
   nesting: attention.attention
 
-- extends: aten._native_batch_norm_legit
-  nesting: rules.refused
-
-- extends: aten._native_batch_norm_legit_functional
-  nesting: rules.refused
-
-- extends: aten.native_batch_norm_backward
-  nesting: rules.refused
-
 - extends: aten.view
   nesting: views.view
   sharding: views.reshape
@@ -268,3 +259,30 @@
 
 - extends: aten.max_pool2d_with_indices_backward
   sharding: rules.images
+
+- extends: aten.addcmul
+  nesting: rules.by_parts
+
+- extends: aten.addcdiv
+  nesting: rules.by_parts
+
+- extends: aten.lerp.Scalar
+  nesting: rules.by_parts
+
+- extends: aten.lerp.Tensor
+  nesting: rules.by_parts
+
+- extends: aten.nan_to_num
+  nesting: rules.by_parts
+
+- extends: aten.sgn
+  nesting: rules.by_parts
+
+- extends: aten.real
+  nesting: rules.by_parts
+
+- extends: aten.conj
+  nesting: rules.by_parts
+
+- extends: aten.linalg_vector_norm
+  nesting: rules.by_parts

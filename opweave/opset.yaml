@@ -35,8 +35,8 @@
 #                the tag), along (works along `dim`), leading (takes leading axes as a batch), none (refuses).
 #                A composite inherits from its parts
 # nesting        its rule for nested tensors, as `module.function` in frontend/nested/, or none
-# sharding       the same for sharded tensors, in frontend/sharded/. The tags pointwise and reduction supply both,
-#                and a composite inherits from its parts
+# sharding       the same for sharded tensors, in frontend/sharded/. The tags pointwise and reduction supply both.
+#                A composite inherits its sharding from its parts, and if it dissolves its nesting too
 # autocast       the dtype of its operands under `autocast`: half (from the tag contraction), float32, widest, or none
 # promotion      common (default); float: integers become the default float; compare: gives bool;
 #                logical: works on bool

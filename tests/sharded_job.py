@@ -117,7 +117,7 @@ def refusals(mesh):
     }.items():
         with pytest.raises(ValueError, match=message):
             function()
-    assert sharded.bytes_sent() == before
+    assert sharded.bytes_sent() == before and "Shard(dim=0)" in repr(x)
 
 
 def unread_collectives(mesh):

@@ -17,13 +17,19 @@ from opweave.opset.errors import unknown
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 
+# The kinds of tensor, each with the field that names its rule if the entry's `dispatch` does not.
+_KINDS = {"sparse": None, "quantized": None, "nested": "nesting", "sharded": "sharding"}
+
 
 def ops(
     pattern: Annotated[str, typer.Argument(help="Show only the operators whose names contain this.")] = "",
+    kind: Annotated[str | None, typer.Option(help="Show only those with a rule for this kind of tensor.")] = None,
     plugin: options.Plugins = None,
     as_json: options.Json = False,
 ) -> None:
-    """List the operators, with their schemas, rules and back ends."""
+    """List the operators, with their schemas, rules, kinds of tensor and back ends."""
+    if kind is not None and kind not in _KINDS:
+        raise ValueError(unknown("kind", kind, set(_KINDS)))
     with options.with_plugin_files(plugin):
         pass  # importing a file registers its back ends
     wanted = pattern.replace("::", ".")
@@ -32,7 +38,7 @@ def ops(
         raise ValueError(
             unknown("operator", pattern, {name for op in OPERATORS.values() for name in (op.name, *op.function)})
         )
-    entries = list(map(_described, chosen))
+    entries = [entry for entry in map(_described, chosen) if kind in (None, *entry["kinds"])]
     if as_json:
         print_json(entries)
         return
@@ -41,27 +47,30 @@ def ops(
             entry["schema"],
             " ".join(entry["functions"]),
             " ".join(f"{kind}={rule}" for kind, rule in entry["rules"].items()),
+            " ".join(entry["kinds"]),
             " ".join(entry["backends"]),
         )
         for entry in entries
     ]
-    print_table(["schema", "functions", "rules", "back ends"], rows)
+    print_table(["schema", "functions", "rules", "kinds", "back ends"], rows)
 
 
 def _described(op: Operator) -> dict[str, Any]:
     rules = {}
     named = {kind: getattr(op, kind) for kind in ("shape", "decomposition", "index", "external", "composite")}
-    for kind, rule in (named | op.kernels).items():
+    kernels = {key: kernel for key, kernel in op.kernels.items() if key not in _KINDS}
+    for kind, rule in (named | kernels).items():
         if isinstance(rule, Deferred):
             rules[kind] = rule.path
         elif isinstance(rule, partial):
             rules["primitive"] = rule.args[0]
         elif rule:
             rules[kind] = f"{rule.__module__.removeprefix('opweave.opset.')}.{rule.__name__}"
+    kinds = [kind for kind, field in _KINDS.items() if kind in op.kernels or (field and getattr(op, field))]
     functions = [f"ow.{name}" for name in op.function]
     names = {"name": op.name, "schema": str(op.schema), "tags": sorted(op.tags), "functions": functions}
     # A back end implements the primitives, and so every operator.
-    return names | {"methods": list(op.method), "rules": rules, "backends": device_kinds()}
+    return names | {"methods": list(op.method), "rules": rules, "kinds": kinds, "backends": device_kinds()}
 
 
 def passes(

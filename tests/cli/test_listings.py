@@ -13,6 +13,16 @@ def test_ops_lists_schemas_rules_and_back_ends(opweave):
     assert code == 1 and "did you mean subtract" in err
 
 
+def test_ops_shows_what_each_kind_of_tensor_covers(opweave):
+    kinds = {entry["name"]: entry["kinds"] for entry in json.loads(opweave("ops", "--json").out)}
+    assert kinds["aten.matmul"] == ["sparse", "quantized", "nested", "sharded"]
+    assert kinds["aten.exp"] == ["nested", "sharded"]
+    assert kinds["aten.linalg_svd"] == kinds["aten.native_batch_norm_backward"] == []
+    sparse = [entry["name"] for entry in json.loads(opweave("ops", "--kind", "sparse", "--json").out)]
+    assert sparse == [name for name in kinds if "sparse" in kinds[name]]
+    assert "did you mean nested" in opweave("ops", "--kind", "nestd").err
+
+
 def test_passes_lists_the_pipeline_in_order(opweave):
     passes = json.loads(opweave("passes", "--target", "neon", "--json").out)
     names = [entry["name"] for entry in passes]

@@ -43,6 +43,7 @@ CASES = {
     "linear": (lambda x: nn.linear(x, W, W[:, 0]), lambda a: a @ W.T + W[:, 0]),
     "layer_norm": (lambda x: nn.layer_norm(x, 6, eps=0), lambda a: (a - a.mean(1)[:, None]) / a.std(1)[:, None]),
     "rms_norm": (lambda x: nn.rms_norm(x, 6, eps=0), lambda a: a / np.sqrt((a * a).mean(1))[:, None]),
+    "norm": (lambda x: ow.linalg.vector_norm(x, axis=1), lambda a: np.linalg.norm(a, axis=0)),
     "softmax": (lambda x: nn.softmax(x, -1), lambda a: softmax(a, -1)),
     "ragged softmax": (lambda x: nn.softmax(x.mT, -1), lambda a: softmax(a.T, -1)),
     "cumsum": (lambda x: ow.cumulative_sum(x, axis=1), lambda a: a.cumsum(0)),
@@ -148,6 +149,8 @@ def test_the_layer_matches_the_padded_one_and_new_lengths_compile_nothing():
         ("aten.sum", lambda x: x.sum(0)),
         ("aten.copy_", lambda x: ow.zeros(x.shape).copy_(x)),
         ("batch_norm", lambda x: nn.batch_norm(x.mT, ow.zeros(6), ow.ones(6), training=True)),
+        ("pool", lambda x: nn.adaptive_avg_pool1d(x.mT, 1)),
+        ("complex", lambda x: x * 1j),
         ("array", np.asarray),
     ],
 )

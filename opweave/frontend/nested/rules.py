@@ -11,9 +11,10 @@ from opweave.opset.operator import Operator
 from opweave.opset.shape_rules import normal_axis
 
 
-def refused(op: Operator, *arguments: Any) -> Any:
-    """For a composite that would count the padding."""
-    raise NESTED.lacking()
+def by_parts(op: Operator, *arguments: Any) -> Any:
+    """For a composite that never takes the size of an axis for a count of elements."""
+    assert op.composite is not None
+    return op.composite(*arguments)
 
 
 def pointwise(op: Operator, *arguments: Any) -> Tensor:
@@ -50,8 +51,7 @@ def layer_norm(op: Operator, *arguments: Any) -> Any:
     x, shape = arguments[0], named(op, arguments)["normalized_shape"]
     if not NESTED.owns(x) or any(map(NESTED.owns, arguments[1:])):
         raise NESTED.lacking("as a parameter")
-    assert op.composite is not None
-    return on_values(op, *arguments) if x.ndim - len(shape) > layout_of(x).axis else op.composite(*arguments)
+    return (on_values if x.ndim - len(shape) > layout_of(x).axis else by_parts)(op, *arguments)
 
 
 def cat(op: Operator, tensors: tuple[Tensor, ...], dim: int) -> Tensor:

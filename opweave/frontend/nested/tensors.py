@@ -7,7 +7,7 @@ holds the tokens of all sequences, one after another. The other axes follow in t
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ import numpy as np
 from opweave.frontend.conversion import asarray
 from opweave.frontend.kinds import Kind
 from opweave.frontend.tensor import Tensor, Wrapped, linked
+from opweave.opset.operator import Operator
 from opweave.opset.types import tensor_type
 
 
@@ -54,6 +55,13 @@ class Layout(NamedTuple):
 
 
 class _NestedKey(Kind):
+    def kernel_for(self, op: Operator) -> Callable[..., Any] | None:
+        """Most of our composites, such as a pooling, would count the padding if they were taken apart."""
+        kernel = super().kernel_for(op)
+        if kernel is None and op.composite and not (op.dissolves or op.origin):
+            raise self.refusal(op)
+        return kernel
+
     def has_values(self, tensor: Tensor) -> bool:
         return False
 
@@ -73,6 +81,8 @@ NESTED = _NestedKey("nested", sys.float_info.max, "nesting", "ow.nested.to_padde
 
 
 def nested(values: Tensor, layout: Layout) -> Tensor:
+    if values.dtype.is_complex:
+        raise NESTED.lacking("of complex numbers")
     (lengths, axis), rest = layout, values.shape[1:]
     shape = (len(lengths), *rest[: axis - 1], lengths.longest, *rest[axis - 1 :])
     return linked(Wrapped(NESTED, tensor_type(values.dtype, shape, values.device), (values,), layout))
