@@ -24,13 +24,7 @@ BUGS = {
     "lost-block": ("cpu.tile_products", "_ProductWriter", "self.index(done) == 0", "self.index(done) >= 0", "products"),
     "no-decay": ("cpu.tile_attention", "_AttentionWriter", "exp(before - shift)", "exp(shift - shift)", "products"),
     # It changes no value, so only a guard page shows it.
-    "short-scratch": (
-        "cpu.tile_products",
-        "_ProductWriter",
-        "width // width, self.depth,",
-        "width // width, self.depth - 1,",
-        "products",
-    ),
+    "unmasked-load": ("cpu.widen", "_Widener", "Access) and self.active", "StoreOp) and self.active", "small"),
 }
 
 
