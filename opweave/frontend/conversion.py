@@ -11,6 +11,7 @@ from opweave.backends import check_device, memory_of
 from opweave.backends.meta import META
 from opweave.frontend import storage
 from opweave.frontend.capsules import Carrier
+from opweave.frontend.keys import only
 from opweave.frontend.tensor import Shared, Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import strides
@@ -58,7 +59,9 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: 
     if natural.is_complex or (wanted and wanted.is_complex):
         from opweave.frontend.complex import arrays
 
-        tensor = arrays.copied_from(array, wanted or natural, device)
+        # The keys are to see the complex tensor, and not its parts too.
+        with only(()):
+            tensor = arrays.copied_from(array, wanted or natural, device)
     else:
         layout = tensor_type(wanted or natural, array.shape, device)
         tensor = storage.new_base(leaf(layout, memory.copied_from(array, layout)))

@@ -11,7 +11,7 @@ from random_programs import SCALES, check, generate
 
 import opweave as ow
 
-SLICE = [("tiny", 3), ("small", 1), ("small", 2)]
+SLICE = [("tiny", 4), ("tiny", 12), ("small", 1), ("small", 9), ("small", 11)]
 PROGRAMS = SLICE if IS_SIMULATED else [(scale, seed) for scale in SCALES for seed in range(4)]
 EDGE_CASES = {name: test for name, test in vars(edge_cases).items() if name.startswith("test_")}
 # These touch billions of elements.

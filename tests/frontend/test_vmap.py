@@ -237,3 +237,8 @@ def test_a_built_in_operator_needs_a_rule():
     with pytest.raises(OpsetError, match="no batching rule"):
         operator_from(entry)
     operator_from(entry | {"batching": "none"})
+
+
+def test_a_complex_array_can_enter_a_mapped_function():
+    rows, row = np.array([[1j, 2], [3, 2], [1j, 0]]), np.array([1j, 2])
+    np.testing.assert_array_equal(ow.vmap(lambda x: x != ow.asarray(row))(rows), rows != row, strict=True)
