@@ -11,7 +11,7 @@ from opweave.frontend.quantized.tensors import Parts, floats, grouped_axis, pack
 from opweave.frontend.searching import where
 from opweave.frontend.tensor import Tensor
 from opweave.opset import dtypes
-from opweave.opset.dtypes import as_dtype
+from opweave.opset.dtypes import DType, as_dtype
 from opweave.opset.shape_rules import normal_axes, normal_axis
 from opweave.opset.strides import Ints
 
@@ -61,6 +61,13 @@ def _channels(x: Tensor, axis: Any) -> Ints:
     return () if axis is None else tuple(normal_axes(as_integers(axis), x.ndim))
 
 
+def _by_channels(parts: Parts, channels: Ints, dtype: DType) -> Tensor:
+    """Each column of a matrix that is a channel is stored as one run, which a product with a vector reads fastest."""
+    if parts.integers.ndim == 2 and channels == (1,):
+        parts = parts._replace(integers=parts.integers.mT.contiguous().mT)
+    return wrapped(parts, dtype)
+
+
 @public
 def quantize(x: Any, axis: Any = None, *, symmetric: bool = False, scale: Any = None, zero_point: Any = None) -> Tensor:
     """`x` as int8, with one scale, or one for each index along `axis`.
@@ -71,10 +78,11 @@ def quantize(x: Any, axis: Any = None, *, symmetric: bool = False, scale: Any = 
     values, channels = widened(x.detach()), _channels(x, axis)
     if zero_point is not None and (symmetric or scale is None):
         raise ValueError("a zero point needs a scale, and cannot be symmetric")
-    if scale is not None:
-        return wrapped(_rounded(values, *_given(x, channels, scale, zero_point, values.dtype), 8), x.dtype)
-    others = tuple(axis for axis in range(x.ndim) if axis not in channels)
-    return wrapped(_rounded(values, *_fitted(values, others, 8, symmetric), 8), x.dtype)
+    if scale is None:
+        steps = _fitted(values, tuple(axis for axis in range(x.ndim) if axis not in channels), 8, symmetric)
+    else:
+        steps = _given(x, channels, scale, zero_point, values.dtype)
+    return _by_channels(_rounded(values, *steps, 8), channels, x.dtype)
 
 
 @public
@@ -100,8 +108,9 @@ def from_integers(
     integers, dtype = as_tensor(integers), as_dtype(dtype)
     if integers.dtype is not dtypes.int8 or not dtype.is_float:
         raise TypeError(f"needs int8 that stand for floats, not {integers.dtype} for {dtype}")
-    given = _given(integers, _channels(integers, axis), scale, zero_point, dtype.working)
-    return wrapped(Parts(integers.clone(), *given), dtype)
+    channels = _channels(integers, axis)
+    given = _given(integers, channels, scale, zero_point, dtype.working)
+    return _by_channels(Parts(integers.clone(), *given), channels, dtype)
 
 
 @public
