@@ -29,7 +29,7 @@ def jobs(xp, links, *dense):
     arguments = [xp.asarray(x, dtype=links.dtype) for x in dense]
     return {
         "product": lambda: links @ arguments[0],
-        "pagerank": lambda: EXAMPLE["pagerank"](xp, links),
+        "pagerank": lambda: EXAMPLE["pagerank"](xp, links, tolerance=0),
         "convolution": lambda: EXAMPLE["convolve"](xp, links, *arguments),
     }
 

@@ -16,7 +16,7 @@ def skewed_edges(nodes=500_000, edges=5_100_000, seed=0):
     return [rng.permutation(nodes)[(nodes * rng.random(edges) ** 3).astype(np.int64)] for _ in range(2)]
 
 
-def pagerank(xp, links, steps=30, damping=0.85):
+def pagerank(xp, links, steps=30, damping=0.85, tolerance=1e-6):
     """`links[i, j]` is the weight of the edge from j to i. A node with no way out passes its rank to all."""
     nodes, leaving = links.shape[0], links.sum(axis=0)
     is_dead_end = leaving == 0
@@ -24,7 +24,9 @@ def pagerank(xp, links, steps=30, damping=0.85):
     ranks = xp.full(nodes, 1 / nodes, dtype=links.dtype)
     for _ in range(steps):
         stranded = xp.sum(xp.where(is_dead_end, ranks, 0))
-        ranks = links @ (ranks * shares) + (1 - damping + damping * stranded) / nodes
+        before, ranks = ranks, links @ (ranks * shares) + (1 - damping + damping * stranded) / nodes
+        if xp.sum(abs(ranks - before)) < tolerance:
+            break
     return ranks
 
 
