@@ -32,7 +32,7 @@ def in_child(work):
             os.write(writer, (work() or "").encode())
         except BaseException:
             traceback.print_exc()
-            os.write(writer, b"a fault of the generator")
+            os.write(writer, b"generator-fault")
         finally:
             sys.stdout.flush()
             os._exit(0)
@@ -104,12 +104,14 @@ class Campaign:
         """Gives the seeds that failed."""
         failures = 0
         while time.monotonic() < self.deadline and failures < most_failures:
-            done = self.verdicts()
+            done = {seed for seed, (verdict, _) in self.verdicts().items() if verdict != "unfinished"}
             if not (batch := [seed for seed in seeds if seed not in done][:_SEEDS_OF_A_PROCESS]):
                 break
             ending = in_child(lambda batch=batch: self.work_through(batch))
             for seed, (verdict, _) in self.verdicts().items():
-                if seed in batch and verdict != "clean":
+                if seed in batch and verdict != "clean" and (ending or verdict != "unfinished"):
+                    if ending:
+                        self.note(seed, ending)
                     print(f"# seed {seed}: {ending or verdict}", flush=True)
                     in_child(lambda seed=seed: self.report(seed))
                     failures += 1

@@ -1,6 +1,7 @@
 """Runs a program on opweave and on the oracle, and compares what they read."""
 
 import random
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +88,8 @@ class OracleRun(Run):
             with np.errstate(all="ignore"):
                 exec(line, self.names)
             name = line.partition(" = ")[0]
-            for each in [name] if name in self.names else list(self.names):
+            may_write = name not in self.names or re.search(r"\bf\d+\(", line)
+            for each in list(self.names) if may_write else [name]:
                 if isinstance(x := self.names[each], np.generic | np.ndarray):
                     # NumPy gives scalars where opweave gives arrays of rank 0.
                     self.names[each] = _suitable(np.asarray(x))
