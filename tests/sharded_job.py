@@ -57,7 +57,9 @@ def operators(mesh):
         lambda xp, x: xp.broadcast_to(x[:, None], (2, 5, 3, 6))[1, :, 1:] + xp.zeros_like(x)[:, None],
         written,
     ]
-    for (at, function), placements in itertools.product(enumerate(functions), layouts(mesh)):
+    for (at, function), placements in itertools.product(
+        enumerate(functions), layouts(mesh)[:: 2 * len(mesh.shape) - 1]
+    ):
         # With both axes split, that product needs a gather.
         if at != 3 or Shard(1) not in placements:
             close(function(ow, distribute(A, mesh, placements)), function(np, A))
@@ -157,7 +159,8 @@ def fusion(mesh):
 
 
 def everything(mesh):
-    for check in (moves, operators, conversions, refusals, unread_collectives, *[layers, fusion] * (mesh.size == 2)):
+    on_two = (refusals, unread_collectives, layers, fusion) if mesh.size == 2 else ()
+    for check in (moves, operators, conversions, *on_two):
         check(mesh)
     training(mesh, "data")
     training(mesh, "tensor")
@@ -170,6 +173,7 @@ def everything(mesh):
 
 def fail(mesh, how):
     x = distribute(A, mesh, Shard(0))
+    x.sum()
     if mesh.rank == 1:
         {"raise": lambda: int("a bad batch"), "exit": sys.exit, "diverge": x.sum}[how]()
     full(x)

@@ -38,11 +38,7 @@ def test_ranks_compute_what_one_process_does(ranks):
     ("how", "message"), [("raise", "a bad batch"), ("exit", "rank 1 has exited"), ("diverge", "is at another call")]
 )
 def test_a_fault_on_one_rank_ends_the_job(how, message):
-    output, code = launch(2, JOB, how)
+    output, code = launch(2, JOB, how, OPWEAVE_DUMP="graph" if how == "raise" else "")
     assert code != 0 and message in output, output
-
-
-def test_collectives_show_in_the_ir():
-    program = "from opweave.sharded import *; distribute([1.0, 2.0, 3.0], Mesh(), Shard(0)).sum()"
-    output, code = launch(2, "-c", program, OPWEAVE_DUMP="graph")
-    assert code == 0 and "opweave.all_reduce" in output, output
+    # The collective before the fault shows in the IR.
+    assert how != "raise" or "opweave.all_reduce" in output, output

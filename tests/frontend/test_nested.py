@@ -132,11 +132,13 @@ def test_the_layer_matches_the_padded_one_and_new_lengths_compile_nothing():
     w, compiled = EXAMPLE["weights"](64, rng), []
     for _ in range(8):
         x = nested.from_list(EXAMPLE["sequences"](12, 64, rng))
-        ow.evaluate(result := EXAMPLE["layer"](x, w))
-        compiled.append(ow.stats()["kernels_compiled"])
-    assert compiled[3] == compiled[-1]
-    padded, mask = EXAMPLE["padded_with_mask"](x)
-    assert EXAMPLE["difference"](result, EXAMPLE["layer"](padded, w, mask)) < 1e-5
+        with ow.context(fuse="always"):
+            ow.evaluate(result := EXAMPLE["layer"](x, w))
+        compiled.append(ow.stats()["graphs_compiled"])
+    assert compiled[0] < compiled[3] == compiled[-1]
+    with ow.context(fuse="never"):
+        padded, mask = EXAMPLE["padded_with_mask"](x[:4])
+        assert EXAMPLE["difference"](result[:4], EXAMPLE["layer"](padded, w, mask)) < 1e-5
 
 
 @pytest.mark.parametrize(

@@ -118,6 +118,8 @@ def requires_grad_(x: Tensor, requires_grad: bool = True) -> Tensor:
     if not x.dtype.is_inexact:
         raise TypeError(f"requires_grad_: only floats and complex numbers have gradients, not {x.dtype}")
     if is_wrapped(x) and (key := x._link.key).priority > FIRST_LEVEL:  # type: ignore[union-attr]
+        if key.summary(x):
+            raise TypeError(f"requires_grad_: a {key.name} tensor is no leaf; make it from values that are")
         if not isinstance(key, Level) or key.is_open:
             raise RuntimeError("requires_grad_: not allowed on a tensor that grad, jvp or vmap is transforming")
         requires_grad_(value_of(x), requires_grad)
