@@ -89,6 +89,7 @@ def conversions(mesh):
     before = sharded.bytes_sent().get("reduce_scatter", 0)
     full(x @ redistribute(w, Replicate())).square().sum().backward()
     assert sharded.placements(w.grad) == (Shard(0),) and sharded.bytes_sent()["reduce_scatter"] > before
+    assert "Shard(dim=0)" in repr(w)
     close(w.grad, 2 * A.T @ A @ B)
     close(sharded.from_local(sharded.local(x), mesh, Shard(0), shape=A.shape), A)
     close(sharded.from_local(A, mesh, Partial()), A * mesh.size)

@@ -134,6 +134,10 @@ class Level(Key):
         _hang(view, base, tuple(Step(it.call.op, called(it.call.arguments, it.numbers)) for it in steps))
         variable_of(view).basis = None
 
+    def summary(self, tensor: Tensor) -> str | None:
+        value: Any = value_of(tensor)
+        return value._link.key.summary(value) if is_wrapped(value) else None
+
     def snapshot(self, tensor: Tensor) -> np.ndarray:
         return conversion.snapshot(value_of(tensor))
 
