@@ -98,6 +98,7 @@ def _is_product(reduction: ReduceOp, traffic: Traffic) -> bool:
     matrix, columns = (factors[0], axes[0]) if axes[0] else (factors[1], axes[1])
     return (
         bool(columns)
+        and not traffic.is_gathered(matrix)
         and _made_by(reduction.operands[0], "mul") is not None
         and estimate(folded_count(reduction)) >= _MANY_ROWS
         and _count(reduction, columns[-1:]) >= _LONG_ROW

@@ -44,7 +44,16 @@ from opweave.opset import indexing
 from opweave.opset.expr import estimate, is_linear, nesting, product, symbols_of
 from opweave.opset.indexing import Index
 from opweave.passes.find_products import between, term_ops
-from opweave.passes.nest import Nest, folded_count, indexed_operands, is_looped, is_tiled, reduction_levels, squeezed
+from opweave.passes.nest import (
+    UNROLL_LIMIT,
+    Nest,
+    folded_count,
+    indexed_operands,
+    is_looped,
+    is_tiled,
+    reduction_levels,
+    squeezed,
+)
 from opweave.passes.recompute import STORE_AND_RELOAD, Recomputation, own_cost
 from opweave.passes.traffic import Traffic, elements
 
@@ -163,9 +172,10 @@ class _Grouping:
             return f"the reduction would be computed {_ratio(evaluations, size)} times"
         # A long reduction must not lose the threads that a kernel of its own would have.
         keeps_threads = evaluations * estimate(folded_count(op)) <= _NEGLIGIBLE_WORK or all(
-            kernel.nest.scope_of(index).parallel_trips > 1 or estimate(product(kernel.nest.domain)) == size
+            kernel.nest.scope_of(index).parallel_trips > 1
+            or estimate(product(kernel.nest.domain)) == size <= UNROLL_LIMIT
             for kernel, indexes in demands.items()
-            for index in indexes
+            for index in self._computed(kernel, op, indexes)
         )
         return None if keeps_threads else "inside the kernel that needs it, the reduction would run on one thread"
 

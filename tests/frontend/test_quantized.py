@@ -101,6 +101,14 @@ def test_weights_are_never_stored_as_floats(scheme, rows):
     check(y, exact(x) @ exact(q).T)
 
 
+def test_a_product_with_one_token_stays_out_of_the_norm_after_it_which_has_one_thread():
+    q, x = quantize(normal(256, 1024), 0, symmetric=True), ow.asarray(normal(1, 1024))
+    ow.evaluate(q)
+    with ow.profile() as profile:
+        ow.evaluate(nn.layer_norm(nn.linear(x, q), (256,)))
+    assert [kernel.ops[0] == "convert" for kernel in profile.kernels] == [True, False]
+
+
 @pytest.mark.parametrize("steps", [33_025, 33_026])
 def test_the_longest_sums_do_not_overflow(steps):
     a = from_integers(np.full((1, steps), -128, np.int8), 1.0, 127)

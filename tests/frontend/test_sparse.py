@@ -105,6 +105,14 @@ def test_the_example_on_a_skewed_graph_matches_scipy_and_compiles_nothing_again(
     check(EXAMPLE["convolve"](ow, ours, *map(ow.asarray, dense)), EXAMPLE["convolve"](np, theirs, *dense), 1e-10)
 
 
+def test_the_rows_that_a_wide_product_gathers_are_not_stored():
+    (a, dense), x = random((18, 50), 2000), ow.asarray(normal(50, 256))
+    ow.evaluate(a @ x[:, 0])
+    with ow.profile() as profile:
+        check(a @ x, dense @ normal(50, 256))
+    assert any({"gather", "reduce.add"} <= set(kernel.ops) for kernel in profile.kernels)
+
+
 def test_arithmetic_and_sums():
     (a, x), (b, y) = random(), random((9, 7), seed=1)
     for function in (lambda a, b: a + b.T, lambda a, b: a * b.T - a, lambda a, b: abs(-a * a) ** 1.5 / 2 + 3 * a):
