@@ -10,15 +10,7 @@ from opweave.opset.entries import OpsetError, load_entries
 from opweave.opset.operator import Operator
 
 _ENTRY = re.compile(r"^- schema: (\w+)::([\w.]+)\(.*\n(?: .*\n)*", re.MULTILINE)
-_EXTENSION = re.compile(r"^- extends: ([\w.]+)\n((?: .*\n)*)", re.MULTILINE)
-_DISPATCH = re.compile(r"^  dispatch: \{(.*)\}\n", re.MULTILINE)
 _PUBLIC = re.compile(r"^  (?:function|method|operator):", re.MULTILINE)
-
-
-def _with_one_dispatch(entry: str) -> str:
-    """Each kind of tensor adds its kernel in a line of its own."""
-    kernels = _DISPATCH.findall(entry)
-    return f"{_DISPATCH.sub('', entry)}  dispatch: {{{', '.join(kernels)}}}\n" if kernels[1:] else entry
 
 
 class Registry(Mapping[str, Operator]):
@@ -27,8 +19,6 @@ class Registry(Mapping[str, Operator]):
         self._loaded: dict[str, Operator] = {}
         for entry in _ENTRY.finditer(opset):
             self._claim(f"{entry[1]}.{entry[2]}", entry[0])
-        for name, fields in _EXTENSION.findall(opset):
-            self._texts[name] += fields
 
     def _claim(self, name: str, text: str) -> None:
         if name in self._texts:
@@ -49,7 +39,7 @@ class Registry(Mapping[str, Operator]):
             return self._loaded[name]
         except KeyError:
             pass
-        [operator] = load_entries(_with_one_dispatch(self._texts[name]))
+        [operator] = load_entries(self._texts[name])
         return self._loaded.setdefault(name, operator)
 
     def __contains__(self, name: object) -> bool:
@@ -66,5 +56,4 @@ class Registry(Mapping[str, Operator]):
         return [self[name] for name, text in self._texts.items() if _PUBLIC.search(text)]
 
 
-_FILES = sorted(Path(__file__).parents[1].glob("opset*.yaml"), key=lambda path: (path.name != "opset.yaml", path.name))
-OPERATORS = Registry("\n".join(path.read_text(encoding="utf-8") for path in _FILES))
+OPERATORS = Registry((Path(__file__).parents[1] / "opset.yaml").read_text(encoding="utf-8"))

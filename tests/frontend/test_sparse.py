@@ -72,7 +72,7 @@ def test_bad_indexes_are_refused_at_construction(build, first, columns, error, m
 
 
 def test_products_on_each_path(each_path):
-    a, dense = random((6, 90), 200)
+    a, dense = random((6, 90), 500)
     check(a @ normal(90), dense @ normal(90))
     check(a @ normal(90, 5), dense @ normal(90, 5))
     check(ow.sparse.sampled_matmul(a, normal(6, 8), normal(8, 90)), (dense != 0) * (normal(6, 8) @ normal(8, 90)))
@@ -157,6 +157,11 @@ def test_nothing_is_made_dense_silently(function, name):
     with pytest.raises(TypeError, match=f"{name}.*; convert with ow.sparse.to_dense") as caught:
         function(random()[0])
     assert "sparse" in str(caught.value).partition(";")[0]
+
+
+def test_grad_asks_for_the_values():
+    with pytest.raises(TypeError, match=r"grad: a sparse tensor.*pass the values"):
+        ow.grad(ow.sum)(random()[0])
 
 
 def test_gradients_to_second_order_in_both_modes():

@@ -43,7 +43,7 @@ def test_a_bad_entry_fails_to_load_by_name(changes, message):
 
 def test_an_operator_is_declared_once():
     with pytest.raises(OpsetError, match=r"aten\.neg is declared twice"):
-        OPERATORS.register(load(schema="aten::neg(Tensor self) -> Tensor"))
+        OPERATORS.register(load(schema="aten::neg(Tensor self) -> Tensor", derivative="none"))
 
 
 def test_every_entry_is_reachable_in_each_form_that_it_declares():

@@ -18,7 +18,8 @@ def _divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _dot_of_bytes(first: type, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return sum((x >> shift).astype(first).astype(np.int32) * (y >> shift).astype(np.int8) for shift in (0, 8, 16, 24))
+    terms = [(x >> shift).astype(first).astype(np.int32) * (y >> shift).astype(np.int8) for shift in (0, 8, 16, 24)]
+    return sum(terms[1:], terms[0])
 
 
 def _in_float64(function: Callable[..., float]) -> Callable[..., np.ndarray]:

@@ -16,7 +16,7 @@ from opweave.frontend.autograd.variables import frozen, history_of, is_tracked, 
 from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import call
 from opweave.frontend.keys import next_level
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.tensor import Tensor, is_wrapped
 
 Function = Callable[..., Any]
 Positions = int | Sequence[int]
@@ -44,6 +44,10 @@ def differentiable(tree: Any, name: str) -> list[Tensor]:
     tensors = [_numeric(leaf, name) for leaf in leaves_of(tree)]
     if wrong := next((x.dtype for x in tensors if not x.dtype.is_inexact), None):
         raise TypeError(f"{name}: only floats and complex numbers have derivatives, not {wrong}")
+    # A kind of tensor that lies above every transform shows them only its parts.
+    keys = [x._link.key for x in tensors if is_wrapped(x)]  # type: ignore[union-attr]
+    if kind := next((key.name for key in keys if key.priority > next_level()), None):
+        raise TypeError(f"{name}: a {kind} tensor has no derivative of its own; pass the values that it is made from")
     return tensors
 
 

@@ -45,7 +45,8 @@ class PackBytes(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_choice("dot", self.dot, tuple(BYTE_DOTS))
         for function in functions(op):
-            found = [(it, factors) for it in ops_of(function.body) if (factors := _byte_factors(it))]
+            reductions = [it for it in ops_of(function.body) if isinstance(it, ReduceOp)]
+            found = [(it, factors) for it in reductions if (factors := _byte_factors(it))]
             for reduction, factors in found:
                 replace(reduction, self._packed(reduction, factors).handle)
             if found:
@@ -67,7 +68,7 @@ class PackBytes(ModulePass):
 
 class _Factor(NamedTuple):
     source: SSAValue  # of int8
-    index: Index
+    at: Index
     shape: Shape  # the product's, with 1 along the axes that this factor is the same along
 
     def words(self, builder: IRBuilder, axis: int) -> Value:
@@ -76,7 +77,7 @@ class _Factor(NamedTuple):
 
         def byte(number: int) -> Value:
             step = 4 * indexing.dim(axis) + number
-            index = tuple(substitute(component, {f"d{axis}": step}) for component in self.index)
+            index = tuple(substitute(component, {f"d{axis}": step}) for component in self.at)
             if 4 * shape[axis] == steps:
                 return prims.view(source, shape, index)
             # Unlike a view, a gather may reach past the end.
@@ -86,8 +87,8 @@ class _Factor(NamedTuple):
         return functools.reduce(operator.or_, ((byte(n).to(dtypes.int32) & 255) << 8 * n for n in range(4)))
 
 
-def _byte_factors(op: object) -> list[_Factor] | None:
-    if not isinstance(op, ReduceOp) or (op.kind, op.type.dtype, len(op.axes), op.block) != ("add", dtypes.int32, 1, 0):
+def _byte_factors(op: ReduceOp) -> list[_Factor] | None:
+    if (op.kind, op.type.dtype, len(op.axes), op.block) != ("add", dtypes.int32, 1, 0):
         return None
     term, [axis] = op.operands[0], op.axes
     shape = type_of(term).shape

@@ -1,4 +1,4 @@
-// RUN: opweave opt --target avx2 -p 'fuse{max-cost=-1},hoist-results' %s | filecheck %s
+// RUN: opweave opt --target avx2 -p 'fuse{max-cost=1},hoist-results' %s | filecheck %s
 
 ow.func @main(%x: f32[100000]) {
   %0 = prims.exp %x : f32[100000]
