@@ -37,7 +37,7 @@ class Optimizer:
             if wrong := next((key for key in defaults if isinstance(group[key], int | float) and group[key] < 0), None):
                 raise ValueError(f"{name}: {wrong} cannot be negative, and is {group[wrong]}")
         # Made now, since state that a jitted step made would not outlive it. Zeros take no memory until they are read.
-        self.state = {
+        self.state: dict[Tensor, dict[str, Any]] = {
             x: {"step": 0, **self._new_state(x, group)} for group in self.param_groups for x in group["params"]
         }
 

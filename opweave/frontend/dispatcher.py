@@ -20,7 +20,8 @@ def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def dispatch(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    signature, tensors, floats = [op, active.get().key, *kwargs], [], []  # type: ignore[var-annotated]
+    signature: list[Any] = [op, active.get().key, *kwargs]
+    tensors, floats = [], []  # type: ignore[var-annotated]
     given = (*args, *kwargs.values()) if kwargs else args
     is_plain = signature[1] and op.is_recorded and known_calls.described(given, signature, tensors, floats)
     if is_plain and (known := known_calls.known.get(tuple(signature))):

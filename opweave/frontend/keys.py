@@ -140,7 +140,7 @@ def _carried(arguments: Iterable[Any]) -> tuple[Key, ...]:
         kind = type(value)
         if kind is Tensor:
             if value._node is None and is_wrapped(value):
-                keys += (value._link.key,)  # type: ignore[union-attr]
+                keys += (value._link.key,)
         elif kind is tuple and value and type(value[0]) is not int:
             keys += _carried(value)
         elif kind is complex or (kind is DType and value.is_complex):

@@ -95,7 +95,12 @@ class Library:
         with _lock:
             _claim(None, key, kernel, "opweave" if key.fallback else None, f"the fallback for {key.name}")
             key.fallback = fallthrough if kernel is fallthrough else as_fallback(kernel)
-            self._done(lambda: (setattr(key, "fallback", None), _places.pop((None, key))))
+
+            def undo() -> None:
+                key.fallback = None
+                del _places[None, key]
+
+            self._done(undo)
 
     def _entry(self, op: Overload | str) -> Operator:
         name = str(op).replace("::", ".").removesuffix(".default")

@@ -64,7 +64,8 @@ def _described(values: Sequence[Any], key: list[Any], nodes: list[Node]) -> bool
     for value in values:
         kind = type(value)
         if kind is Tensor:
-            node, steps = value._node, ()
+            steps: tuple[Any, ...] = ()
+            node = value._node
             if node is None and type(link := value._link) is Alias:
                 node, steps = link.base._node, link.steps
             if node is None:

@@ -236,7 +236,7 @@ def test_a_built_in_operator_needs_a_rule():
     entry = {"schema": "opweave::new(Tensor self) -> Tensor", "shape": print, "decomposition": print}
     with pytest.raises(OpsetError, match="no batching rule"):
         operator_from(entry)
-    operator_from(entry | {"batching": "none"})
+    operator_from(entry | {"batching": "none", "derivative": "none"})
 
 
 def test_a_complex_array_can_enter_a_mapped_function():

@@ -195,7 +195,9 @@ def save(calls, folder):
         for name, own in calls.items():
             with open(ready / name, "wb") as file:
                 Pickler(file).dump(own)
-        ready.rename(folder)
+        # Another worker may have been quicker.
+        if not folder.exists():
+            ready.rename(folder)
 
 
 def load(folder, name):

@@ -70,7 +70,8 @@ def test_check_fails_and_lists_what_an_operator_lacks(capfd):
         library.define("bare(Tensor self) -> Tensor")
         main(["check", "mine::bare", "--json"])
     report = json.loads(capfd.readouterr().out)["mine.bare"]
-    assert stopped.value.code == 1 and list(report["lacks"]) == ["decomposition", "flops", "samples", "oracle"]
+    assert stopped.value.code == 1
+    assert list(report["lacks"]) == ["decomposition", "batching", "derivative", "flops", "samples", "oracle"]
 
 
 def test_no_built_in_operator_lacks_a_rule():

@@ -20,8 +20,8 @@ def test_temporaries_that_live_together_never_overlap(seed):
     assert size < sum(storage.nbytes for storage in storages) / 2
 
 
-def test_a_stack_of_thousands_of_small_tensors_is_not_compiled():
+def test_a_stack_of_thousands_of_small_tensors_compiles_only_the_join_of_its_groups():
     before = ow.stats()["graphs_compiled"]
     stacked = ow.stack([ow.full(100, float(number)) for number in range(3000)])
     np.testing.assert_array_equal(stacked[:, 7], np.arange(3000))
-    assert ow.stats()["graphs_compiled"] == before
+    assert ow.stats()["graphs_compiled"] <= before + 1

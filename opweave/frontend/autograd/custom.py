@@ -188,7 +188,8 @@ class custom_vjp:
         if self._rules is None:
             raise TypeError(f"{self._name}: call defvjp before differentiating it")
         # Only the structures are kept, so that no value outlives the graph.
-        (with_residuals, pull), arguments, results = self._rules, like(args, [0] * len(leaves)), []
+        (with_residuals, pull), arguments = self._rules, like(args, [0] * len(leaves))
+        results: list[Any] = []
 
         def forward(context: Any, *leaves: Any) -> Any:
             result, residuals = with_residuals(*like(arguments, leaves))

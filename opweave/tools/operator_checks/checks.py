@@ -148,7 +148,7 @@ def out(op: Operator, dtype: DType) -> None:
         with calling(sample):
             if form(**sample.mapped(asarray), out=target) is not target:
                 raise Failed("it does not return out")
-        require_repeated(sample, *read([[target]]), expected)
+        require_repeated(sample, read([[target]])[0], expected)
 
 
 def in_place(op: Operator, dtype: DType) -> None:
@@ -161,7 +161,7 @@ def in_place(op: Operator, dtype: DType) -> None:
             with calling(sample):
                 if form(tensors.pop(op.argument_names[0]), **tensors) is not target:
                     raise Failed("it does not return its first argument")
-            require_repeated(sample, *read([[target]]), expected)
+            require_repeated(sample, read([[target]])[0], expected)
 
 
 def errors(op: Operator, dtype: DType) -> None:

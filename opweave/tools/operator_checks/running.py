@@ -57,6 +57,6 @@ def computed(samples: Iterable[Sample], make_tensor: MakeTensor = asarray) -> li
 def strided(array: np.ndarray) -> Tensor:
     """The same values at an offset, with gaps, and with the axes in the opposite order in memory."""
     spread = np.ones([2 * extent + 1 for extent in array.shape[::-1]] + [2], array.dtype)
-    places = (*[slice(1, None, 2)] * array.ndim, 1)
+    places: tuple[slice | int, ...] = (*[slice(1, None, 2)] * array.ndim, 1)
     spread[places] = array.T
     return asarray(spread)[places].permute(tuple(reversed(range(array.ndim))))
