@@ -12,6 +12,7 @@ from opweave.frontend.arguments import is_operand
 from opweave.frontend.dispatcher import call, dispatch, has_kernel
 from opweave.frontend.memos import new_memo
 from opweave.frontend.recorder import integer_range
+from opweave.frontend.storage import read_plain_view
 from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.frontend.writes import into
 from opweave.opset import dtypes
@@ -50,7 +51,17 @@ def _repeatable(op: Operator, result: Any, args: tuple[Node, ...], numbers: tupl
         return None
     made = node.call
     same_numbers = list(map(type, node.numbers)) == list(map(type, numbers))
-    return made if node.args == args and same_numbers and type(made) is Call and made.op is op else None
+    same_operands = list(map(_identity, node.args)) == list(map(_identity, args))
+    return made if same_operands and same_numbers and type(made) is Call and made.op is op else None
+
+
+def _identity(node: Node) -> list[Any]:
+    """Each read of a view makes nodes of its own."""
+    steps: list[Any] = []
+    while type(node.call) is Call and node.call.op.is_view:
+        steps += node.call, node.numbers
+        [node] = node.args
+    return [*steps, node]
 
 
 def _with_out(op: Operator, result: Tensor, surplus: Any, out: Any) -> Tensor:
@@ -66,7 +77,7 @@ def unary(op: Operator) -> Callable[..., Tensor]:
     def apply(x: Any, _: Any = None, /, out: Any = None) -> Tensor:
         if out is not None or _ is not None:
             return _with_out(op, apply(x), _, out)
-        a = x._node if type(x) is Tensor else None
+        a = x._node or read_plain_view(x) if type(x) is Tensor else None
         if a is None:
             if is_wrapped(x) and (result := x._link.key.shortcut(op, apply, (x,), False)) is not None:
                 return result
@@ -111,14 +122,14 @@ def binary(
     def apply(x: Any, y: Any, _: Any = None, /, out: Any = None) -> Any:
         if out is not None or _ is not None:
             return _with_out(op, apply(x, y), _, out)
-        a = x._node if type(x) is Tensor else None
+        a = x._node or read_plain_view(x) if type(x) is Tensor else None
         if a is None:
             return general(x, y)
         depth = a.depth
         kind = type(y)
         args: tuple[Node, ...]
         numbers: tuple[Any, ...]
-        if kind is Tensor and (b := y._node) is not None and not reflected:
+        if kind is Tensor and not reflected and (b := y._node or read_plain_view(y)) is not None:
             known = memo.get(key := (a.type, b.type, _scope().key))
             args, numbers = (a, b), ()
             if b.depth > depth:
@@ -130,6 +141,10 @@ def binary(
                 lowest, highest = ranges.get(known) or ranges.remember(known, integer_range(known))
                 if not lowest <= y <= highest:
                     return general(x, y)
+        elif kind is float or kind is int:
+            # Only a number that has code of its own is remembered.
+            known = memo.get(key := (a.type, (kind, y), _scope().key))
+            args, numbers = (a,), ()
         else:
             return general(x, y)
         if known is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -21,7 +20,6 @@ from opweave.runtime.settings import active
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PLAIN = frozenset((Tensor, float))
-_CALL = operator.attrgetter("call")
 _MOST_SIGNATURES = 256
 _MOST_TRACES_OF_A_SIGNATURE = 8
 
@@ -44,11 +42,16 @@ def jit(function: Function) -> Function:
         nonlocal with_gradients
         scope = active.get()
         if shortcuts and not kwargs:
-            nodes = [x._node for x in args if type(x) is Tensor and x._node]
-            # A node's call is its type once it is stored.
-            if len(nodes) == len(args) and (shortcut := shortcuts.get((scope.key, *map(_CALL, nodes)))):
-                return shortcut(nodes)
-            del nodes  # Held here, they could not be overwritten in place.
+            nodes, types = [], [scope.key]
+            for x in args:
+                if type(x) is not Tensor or (node := x._node) is None:
+                    break
+                nodes.append(node)
+                types.append(node.call)  # which is its type once it is stored
+            else:
+                if shortcut := shortcuts.get(tuple(types)):
+                    return shortcut(nodes)
+            nodes = node = None  # type: ignore[assignment]  # Held here, they could not be overwritten in place.
         # Most keys that are switched on must see each call, which a replay would skip.
         if scope.tracer or (scope.keys and not all(key.is_replayable for key in scope.keys)):
             return function(*args, **kwargs)

@@ -7,12 +7,14 @@ from typing import Any
 
 from opweave.frontend.arguments import as_integer, as_integers, as_tensor, public
 from opweave.frontend.dispatcher import call
+from opweave.frontend.repeats import repeatable_view
 from opweave.frontend.tensor import Tensor
 from opweave.opset import shape_rules, strides
 from opweave.opset.shape_rules import normal_axes, normal_axis
 from opweave.opset.views import complete_shape
 
 
+@repeatable_view
 @public
 def reshape(x: Tensor, /, shape: Any, *, copy: bool | None = None) -> Tensor:
     """The same elements in another shape: a view if the strides allow one, and otherwise a copy."""
@@ -23,12 +25,14 @@ def reshape(x: Tensor, /, shape: Any, *, copy: bool | None = None) -> Tensor:
     return call("aten.view", x, shape)
 
 
+@repeatable_view
 @public
 def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
     """A view with the axes in the given order."""
     return call("aten.permute", x, axes)
 
 
+@repeatable_view
 @public
 def matrix_transpose(x: Tensor, /) -> Tensor:
     """A view with the last two axes swapped."""

@@ -98,6 +98,7 @@ class _Methods(GradientMethods):
     mT = property(manipulation.matrix_transpose)
 
     @property
+    @repeatable_view
     def T(self: Any) -> Tensor:
         """A view with the axes in reverse order."""
         return call("aten.permute", self, range(self.ndim)[::-1])

@@ -21,6 +21,7 @@ from opweave.runtime.settings import active
 
 _MOST_REMEMBERED = 4096
 _PLAIN = frozenset((int, bool, str, type(None), DType, TensorType))
+_WHOLE = frozenset((int, type(None), type(...)))
 
 
 class _Result(NamedTuple):
@@ -145,15 +146,24 @@ def repeatable(function: Function) -> Function:
     return repeating  # type: ignore[return-value]
 
 
-def _frozen(value: Any) -> Any:
-    """Integers, slices of them and tuples of both as a key, and anything else as NotImplemented."""
-    kind = type(value)
-    if kind is int or value is None or value is ...:
-        return value
-    if kind is not tuple and kind is not slice:
-        return NotImplemented
-    items = (kind, *map(_frozen, value if kind is tuple else (value.start, value.stop, value.step)))
-    return NotImplemented if NotImplemented in items else items
+def _frozen(values: Sequence[Any], key: list[Any]) -> bool:
+    """Whether they are integers, slices of them and tuples of both. `key` gets them in a form that can be hashed."""
+    for value in values:
+        kind = type(value)
+        if kind is slice:
+            start, stop, step = bounds = value.start, value.stop, value.step
+            if not (type(start) in _WHOLE and type(stop) in _WHOLE and type(step) in _WHOLE):
+                return False
+            key.append(bounds)
+        elif kind is tuple:
+            key += kind, len(value)
+            if not _frozen(value, key):
+                return False
+        elif kind in _WHOLE:
+            key.append(value)
+        else:
+            return False
+    return True
 
 
 def _extends(steps: tuple[ViewStep, ...], before: tuple[ViewStep, ...]) -> bool:
@@ -169,12 +179,12 @@ def repeatable_view(function: Function) -> Function:
     @wraps(function)
     def repeating(x: Any, /, *args: Any, **kwargs: Any) -> Any:
         settings = active.get().key
-        if kwargs or settings is None or type(x) is not Tensor or is_wrapped(x):
+        if kwargs or settings is None or type(x) is not Tensor or (x._node is None and is_wrapped(x)):
             return function(x, *args, **kwargs)
-        base, steps, layout, offset = alias_of(x)
-        if len(steps) > MOST_VIEW_STEPS // 2 or (frozen := _frozen(args)) is NotImplemented:
+        base, steps, layout, offset = (x, (), x._node.type, 0) if x._node else alias_of(x)
+        if len(steps) > MOST_VIEW_STEPS // 2 or not _frozen(args, frozen := [layout, settings]):
             return function(x, *args)
-        if known := added.get(key := (layout, frozen, settings)):
+        if known := added.get(key := tuple(frozen)):
             return linked(Alias(base, steps + known[0], known[1], offset + known[2]))
         result = function(x, *args)
         view = None if is_wrapped(result) else alias_of(result)

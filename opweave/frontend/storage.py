@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend import trees
-from opweave.frontend.tensor import Tensor, ViewStep, alias_of, holding, is_wrapped
+from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped
 from opweave.runtime import backlog, evaluation, memory, retention
-from opweave.runtime.nodes import UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
+from opweave.runtime.nodes import UNREFERENCED, Node, next_serial, owns_its_buffer, pending, reference_counts
+from opweave.runtime.retention import SMALL_FRACTION
 from opweave.runtime.settings import active
 
 
@@ -42,9 +43,31 @@ def through(node: Node, steps: Iterable[ViewStep]) -> Node:
 
 def read(tensor: Tensor) -> Node:
     base, steps, _, _ = alias_of(tensor)
-    current = version(base)
-    node = through(current, steps)
-    if steps and not active.get().tracer:
+    if tracer := active.get().tracer:
+        return through(tracer.version(base), steps)
+    return _viewed(real_version(base), steps) if steps else real_version(base)
+
+
+def read_plain_view(tensor: Tensor) -> Node | None:
+    """For a tensor with no node of its own. None unless it is a view of a plain tensor, and calls may be repeated."""
+    link = tensor._link
+    if type(link) is not Alias or (current := link.base._node) is None or active.get().key is None:
+        return None
+    return _viewed(current, link.steps)
+
+
+def _viewed(current: Node, steps: Iterable[ViewStep]) -> Node:
+    node = current
+    # This is `through` in line, since every read of a view comes here.
+    for call, numbers in steps:
+        source, node = node, Node()
+        node.call = call
+        node.type = call.type
+        node.args = (source,)
+        node.numbers = numbers
+        node.depth = source.depth + 1
+        node.serial = next_serial()
+    if node.type.nbytes < backlog.WATCHED_FROM_BYTES or node.type.size * SMALL_FRACTION <= current.type.size:
         retention.note_slice(current, node)
         backlog.report_slice(current, node)
     return node

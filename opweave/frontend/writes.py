@@ -19,10 +19,16 @@ from opweave.opset.dtypes import DType
 from opweave.runtime import evaluation, memory
 from opweave.runtime.device_heap import DeviceHeap
 from opweave.runtime.nodes import Node, leaf
+from opweave.runtime.settings import active
 
 
 def write(target: Tensor, value: Any, region: Node | None = None) -> None:
     """Give the elements of `target` the value, broadcast and cast. `region` is `target` as it was just read."""
+    is_whole = type(value) is Tensor and value._node and target._node and value._node.type is target._node.type
+    if is_whole and active.get().key:
+        with evaluation.lock:
+            target._node = value._node
+        return
     if is_keyed(target, value):
         source = value if isinstance(value, Tensor) else conformed(value, target.dtype, target.shape, target.device)
         call("aten.copy_", target, source)

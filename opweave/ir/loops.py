@@ -289,6 +289,17 @@ class StoreOp(Access):
     streaming = Property[Size](SIZE, 0)
 
 
+class PrefetchOp(Op):
+    """A hint: the cache line at this position, which may lie outside the buffer, will be needed before long."""
+
+    name = "loop.prefetch"
+    operand_count, result_count = 1, 0
+    position = Property[Size](SIZE)
+
+    def check(self) -> None:
+        require(type_of(self.operands[0]).is_tensor, "needs a buffer")
+
+
 class SplatOp(Op):
     """A scalar in every lane."""
 
@@ -314,5 +325,5 @@ class ShuffleOp(Op):
 
 LOOP_OPS: tuple[type[Op], ...] = (
     *(KernelOp, LaunchOp, ParallelOp, ForOp, FoldOp, RarelyOp, LetOp),
-    *(IndexOp, ScratchOp, LoadOp, StoreOp, SplatOp, ShuffleOp),
+    *(IndexOp, ScratchOp, LoadOp, StoreOp, PrefetchOp, SplatOp, ShuffleOp),
 )

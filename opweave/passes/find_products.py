@@ -24,6 +24,7 @@ from opweave.ir.prims import ConstantOp, ElementwiseOp, ReduceOp, ViewOp
 from opweave.opset import indexing
 from opweave.opset.expr import coefficient, estimate, product, symbols_of
 from opweave.passes.nest import UNROLL_LIMIT, folded_count, is_looped
+from opweave.passes.products import behind
 from opweave.passes.traffic import Traffic
 
 # A vector times a matrix is worth tiling only to read long rows in order.
@@ -159,9 +160,23 @@ def _mark_attention(weighted: ReduceOp) -> None:
             peak
             and scores
             and scores.type.dtype is peak.type.dtype is weighted.type.dtype
-            and between(scores, weighted)
+            and (inner := between(scores, weighted))
+            and _is_as_coarse(weighted, set(inner).difference(behind([peak])))
         ):
             scores.role, peak.role, weighted.role = "scores", "peak", "attention"
+
+
+def _is_as_coarse(weighted: ReduceOp, softmax: Iterable[Op]) -> bool:
+    """An online softmax cannot round its weights as the user did. It may leave that out if the result is rounded too."""
+    coarser = {op.type.dtype for op in softmax if op.type.dtype.bits < weighted.type.dtype.bits}
+    users = [use.operation for use in weighted.result.uses]
+    for user in users:
+        users += [use.operation for use in user.result.uses] if isinstance(user, ViewOp) else []
+    return all(
+        isinstance(user, ViewOp) or (getattr(user, "primitive", None) == "convert" and user.result.type.dtype is dtype)  # type: ignore[attr-defined]
+        for dtype in coarser
+        for user in users
+    )
 
 
 def _only_product_behind(value: SSAValue) -> ReduceOp | None:

@@ -15,6 +15,7 @@ from opweave.passes.cpu.thread import Thread
 from opweave.passes.cpu.tile_attention import TileAttention
 from opweave.passes.cpu.tile_products import TileProducts
 from opweave.passes.cpu.tile_transposes import TileTransposes
+from opweave.passes.cpu.turn_short_rows import TurnShortRows
 from opweave.passes.cpu.vectorize import Vectorize
 from opweave.passes.cuda.carry_scans import CarryScans
 from opweave.passes.cuda.expand_remainder import ExpandRemainder
@@ -85,6 +86,7 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
         Scheduled("loops", TileAttention(vector_bits, registers)),
         Scheduled("loops", TileProducts(vector_bits, registers)),
         Scheduled("loops", TileTransposes(vector_bits)),
+        Scheduled("loops", TurnShortRows(vector_bits)),
         Scheduled("loops", Vectorize(vector_bits, registers)),
         Scheduled("loops", InterleaveStores()),
         Scheduled("loops", StreamMemory()),

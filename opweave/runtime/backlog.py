@@ -23,7 +23,7 @@ _DEPTH_BETWEEN_COUNTS = 64
 # The depth given to a node with too many ops behind it, while it waits for a good place to cut.
 _OVERDUE = 1 << 30
 _LONGEST_WAIT = 128
-_WATCHED_FROM_BYTES = 1 << 14
+WATCHED_FROM_BYTES = 1 << 14
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 # A loop that is always cut at the same line gives the same graph each time, and so stops compiling.
@@ -35,7 +35,7 @@ _quiet_until_bytes = MOST_PINNED_BYTES
 
 def depth_limit(operand_bytes: Iterable[int]) -> int:
     """The depth past which a call's nodes must be reported. Those with large operands always are."""
-    return 0 if max(operand_bytes, default=0) >= _WATCHED_FROM_BYTES else _DEPTH_BETWEEN_COUNTS
+    return 0 if max(operand_bytes, default=0) >= WATCHED_FROM_BYTES else _DEPTH_BETWEEN_COUNTS
 
 
 def user_frame() -> FrameType:
@@ -55,7 +55,7 @@ def report(node: Node) -> None:
 
 def report_slice(base: Node, view: Node) -> None:
     """An op on a small view is not watched, so the view is: it pins the whole of its base."""
-    if view.type.nbytes < _WATCHED_FROM_BYTES <= base.type.nbytes:
+    if view.type.nbytes < WATCHED_FROM_BYTES <= base.type.nbytes:
         _watch(view)
 
 
@@ -111,7 +111,7 @@ def _release_pinned(waiting: list[Node]) -> None:
     total, pinning, roots = sum(pinned.values()), set(pinned), []
     for node in sorted(filter(is_pending, order), key=lambda node: node.serial):
         if any(id(arg) in pinning for arg in node.args):
-            most = _WATCHED_FROM_BYTES if node.call.op.is_view else total
+            most = WATCHED_FROM_BYTES if node.call.op.is_view else total
             if id(node) in held and node.type.nbytes <= most and not is_region(node):
                 roots.append(node)
             else:

@@ -38,7 +38,9 @@ _known: BoundedCache[tuple[Any, ...], _Known] = BoundedCache(1 << 16)
 
 def evaluate(nodes: Iterable[Node]) -> None:
     with lock:
-        roots = [node for node in dict.fromkeys(nodes) if node.call is not node.type]
+        roots = [node for node in nodes if node.call is not node.type]
+        if len(roots) > 1:
+            roots = list(dict.fromkeys(roots))
         if len(roots) > _MOST_ROOTS:
             for start in range(0, len(roots), _ROOTS_PER_BATCH):
                 evaluate(roots[start : start + _ROOTS_PER_BATCH])

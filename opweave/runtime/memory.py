@@ -52,6 +52,16 @@ class Buffer:
     def __init__(self, capacity: int) -> None:
         global _deferred_bytes
         if _dead:
+            try:
+                # In a loop, the buffer that has just died is usually the one that is wanted.
+                entry = _dead.pop()
+                if entry[0] == capacity and not _dead:
+                    self.capacity, (self.owner, self.address) = entry
+                    self.__del__ = partial(_dead.append, entry)
+                    return
+                _dead.append(entry)
+            except IndexError:
+                pass  # another thread took it
             _collect_on_host()
         try:
             block = _free[capacity].pop()

@@ -112,7 +112,7 @@ def walk(roots: list[Node]) -> tuple[list[Node], tuple[Any, ...], list[Any]]:
     """The nodes behind `roots`, breadth first; a key that only graphs of this structure have; and their numbers."""
     order = roots[:]
     count = len(order)
-    place = dict(zip(order, range(count))).setdefault
+    place = ({order[0]: 0} if count == 1 else dict(zip(order, range(count)))).setdefault
     key: list[Any] = [count]
     numbers: list[Any] = []
     for node in order:

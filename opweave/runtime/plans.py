@@ -28,7 +28,7 @@ from opweave.runtime.stats import counters
 from opweave.runtime.unfused import unfused_program
 
 # A graph is fused if its steps touch this many elements in all, and one of them touches that many.
-FUSED_FROM_TOTAL = 1 << 17
+FUSED_FROM_TOTAL = 1 << 16
 FUSED_FROM_LARGEST = 1 << 13
 _MANY_STEPS = 2048
 _BYTES_PER_UNIT_OF_WORK = 16
@@ -191,10 +191,19 @@ class KernelPlan:
         ]
 
     def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
-        fresh = list(map(self.allocate, self.capacities))
-        self.launch(self.pack(*[buffer.address for buffer in buffers], *numbers, *[buffer.address for buffer in fresh]))
+        # Plain loops, since each comprehension is a call before Python 3.12.
+        frame, known, results = [], [*buffers], []
+        for buffer in buffers:
+            frame.append(buffer.address)
+        frame += numbers
+        for capacity in self.capacities:
+            known.append(buffer := self.allocate(capacity))
+            frame.append(buffer.address)
+        self.launch(self.pack(*frame))
         counters.kernels_launched += len(self.launches)
-        return list(map((buffers + fresh).__getitem__, self.results))
+        for place in self.results:
+            results.append(known[place])
+        return results
 
 
 class _MetaPlan:

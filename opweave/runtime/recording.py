@@ -30,8 +30,9 @@ class Stage(NamedTuple):
 
 def run_stages(stages: Sequence[Stage], buffers: dict[int, Buffer], numbers: Sequence[Any]) -> None:
     for plan, inputs, wanted, outputs in stages:
-        results = plan.run(list(map(buffers.__getitem__, inputs)), list(map(numbers.__getitem__, wanted)))
-        buffers.update(zip(outputs, results))
+        results = plan.run([buffers[at] for at in inputs], wanted and [numbers[at] for at in wanted])
+        for at, result in zip(outputs, results):
+            buffers[at] = result
 
 
 class Recording:

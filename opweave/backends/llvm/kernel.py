@@ -13,7 +13,7 @@ from xdsl.ir import Block, SSAValue
 from opweave.backends.llvm import arithmetic
 from opweave.backends.llvm.builder import I1, I64, POINTER, VOID, Module, Type, Value, constant
 from opweave.backends.llvm.byte_dots import add_dot
-from opweave.backends.llvm.memory import Transfer, gather, stored_type, streams
+from opweave.backends.llvm.memory import Transfer, gather, prefetch, stored_type, streams
 from opweave.backends.llvm.sizes import Sizes
 from opweave.ir import loops, prims
 from opweave.ir.core import ValueType, YieldOp, ops_of, type_of, walk
@@ -103,6 +103,11 @@ class _KernelWriter:
     def access(self, op: loops.Access, *operands: Value) -> list[Value]:
         return Transfer(self.f, self.sizes, op, operands).emit()
 
+    def prefetch(self, op: loops.PrefetchOp, buffer: Value) -> list[Value]:
+        pointer = self.sizes.address(buffer, stored_type(type_of(op.operands[0]).dtype), op.position)
+        prefetch(self.f, pointer, is_near=False)
+        return []
+
     def splat(self, op: loops.SplatOp, value: Value) -> list[Value]:
         return [self.f.splat(value, op.type.lanes)]
 
@@ -136,6 +141,7 @@ _WRITERS: dict[type, Callable[..., Sequence[Any]]] = {
     loops.ScratchOp: _KernelWriter.scratch,
     loops.LoadOp: _KernelWriter.access,
     loops.StoreOp: _KernelWriter.access,
+    loops.PrefetchOp: _KernelWriter.prefetch,
     loops.SplatOp: _KernelWriter.splat,
     loops.ShuffleOp: _KernelWriter.shuffle,
     loops.ParallelOp: _KernelWriter.loop,

@@ -25,6 +25,11 @@ def gather(f: Function, pointers: Value, kind: Type, mask: Value) -> Value:
     return f.call(kind, name, pointers, mask, constant(kind, 0))
 
 
+def prefetch(f: Function, pointer: Value, is_write: bool = False, is_near: bool = True) -> None:
+    """Into the first level of cache if `is_near`, and else into the second."""
+    f.call(VOID, "llvm.prefetch.p0", pointer, *(constant(I32, flag) for flag in (is_write, 2 + is_near, 1)))
+
+
 def streams(f: Function, op: object) -> bool:
     """Whether `op` may store past the caches, which only x86 gains from."""
     return (
@@ -110,16 +115,16 @@ class Transfer:
             return
         f = self.f
         ahead = f.offset(self._pointer(0), self.kind.scalar, self.sizes.scalar(self.access.prefetch))
-        is_write, into_all_levels, is_data = (constant(I32, flag) for flag in (bool(self.value), 3, 1))
         for line in range(0, self.kind.lanes * self.dtype.itemsize, CACHE_LINE):
-            f.call(VOID, "llvm.prefetch.p0", f.offset(ahead, "i8", line), is_write, into_all_levels, is_data)
+            prefetch(f, f.offset(ahead, "i8", line), is_write=bool(self.value))
 
     def _position(self, lane: int) -> Value:
         position = self.sizes.scalar(substitute(self.access.position, {LANE: lane}))
         return self.f.binary("add", self.offset, position) if self.offset else position
 
     def _pointer(self, lane: int) -> Value:
-        return self.f.offset(self.buffer, self.kind.scalar, self._position(lane))
+        pointer = self.sizes.address(self.buffer, self.kind.scalar, substitute(self.access.position, {LANE: lane}))
+        return self.f.offset(pointer, self.kind.scalar, self.offset) if self.offset else pointer
 
     def _mask(self, owners: Sequence[int]) -> Value:
         """Which elements to touch, given the lane that each belongs to."""

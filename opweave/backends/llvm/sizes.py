@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from opweave.backends.llvm.builder import I64, Function, Type, Value, constant, vector
 from opweave.ir.loops import LANE
-from opweave.opset.expr import Expr, Monomial, Opaque, Size, from_terms, symbol
+from opweave.opset.expr import Expr, Monomial, Opaque, Size, from_terms, symbol, terms_of
 
 
 class _Level(NamedTuple):
     """The point where some symbols become known, and what has been computed there."""
 
     gap: list[str]
-    values: dict[Size, Value]
+    values: dict[Size | tuple[str, Size], Value]  # addresses by their buffer too
 
 
 class Sizes:
@@ -44,13 +43,30 @@ class Sizes:
         depth = self._depth(size)
         level = self.levels[depth]
         if size not in level.values:
-            parts: defaultdict[bool, dict[Monomial, int]] = defaultdict(dict)
-            for monomial, factor in size.terms.items():
-                parts[bool(monomial) and self._depth(Expr({monomial: 1})) == depth][monomial] = factor
-            outer = self.scalar(from_terms(parts[False])) if parts[False] else None
+            inner, rest = self._split(size, depth)
+            outer = None if rest == 0 else self.scalar(rest)
             with self.f.filling(level.gap):
-                level.values[size] = self._sum(parts[True], outer, 1)
+                level.values[size] = self._sum(inner, outer, 1)
         return level.values[size]
+
+    def address(self, buffer: Value, element: str, position: Size) -> Value:
+        """A pointer for each loop on the way in, so that the innermost adds only its own part to a register."""
+        start = terms_of(position).get((), 0)
+        if start or isinstance(position, int):
+            return self.f.offset(self.address(buffer, element, position - start), element, start) if start else buffer
+        depth = self._depth(position)
+        level = self.levels[depth]
+        if (buffer.text, position) not in level.values:
+            inner, rest = self._split(position, depth)
+            base, count = self.address(buffer, element, rest), self.scalar(from_terms(inner))
+            with self.f.filling(level.gap):
+                level.values[buffer.text, position] = self.f.offset(base, element, count)
+        return level.values[buffer.text, position]
+
+    def _split(self, size: Expr, depth: int) -> tuple[dict[Monomial, int], Size]:
+        """The terms that become known at this depth, and the rest."""
+        inner = {it: factor for it, factor in size.terms.items() if it and self._depth(Expr({it: 1})) == depth}
+        return inner, from_terms({it: factor for it, factor in size.terms.items() if it not in inner})
 
     def per_lane(self, size: Size, lanes: int) -> Value:
         if isinstance(size, int) or LANE not in size.symbols:

@@ -100,7 +100,7 @@ class _Call:
                     batch[op.variable] = _index(op, op.value, batch)
                 case loops.StoreOp():
                     self.store(op, batch)
-                case loops.ScratchOp():
+                case loops.ScratchOp() | loops.PrefetchOp():
                     pass
                 case loops.ParallelOp():
                     for inner in self.iterations(op, batch):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from opweave.ir.core import type_of
-from opweave.opset.expr import Size, estimate
+from opweave.ir.loops import Access
+from opweave.opset.expr import Size, coefficient, estimate
+from opweave.passes.cpu.costs import op_cost
 from opweave.passes.cpu.tiles import (
     Registers,
     is_read_in_place,
@@ -15,17 +18,18 @@ from opweave.passes.cpu.tiles import (
     runs_along,
     stride_along,
 )
-from opweave.passes.products import Factor, ProductKernel, extent_of, positions_behind
+from opweave.passes.products import Factor, ProductKernel, behind, extent_of, positions_behind
 from opweave.passes.rebuilding import evenly_spaced
 
 # Rows between two runs of what follows the product. Every tile's height divides it, and so do a vector's lanes.
 STRIP = 48
-_DEEPEST, _WIDEST = 1024, 256
+_DEEPEST, _WIDEST, _WIDEST_DIRECT = 1024, 256, 4096
 # Sums that are not of products are held to the accuracy of any other sum, which needs shorter runs.
 _DEEPEST_SUM = 128
-_STREAMS, _STREAMED_BYTES = 8, 8192
+_FEW_ROWS = 512
 _MOST_DOTTED_ROWS = 16
-_CACHED_BYTES = 2 << 20
+_CACHED_BYTES, _HUGE_BYTES = 2 << 20, 16 << 20
+_MOST_DIRECT_COST = 16
 
 
 class Blocking(NamedTuple):
@@ -38,6 +42,8 @@ class Blocking(NamedTuple):
     width: int  # columns in a block
     depth: int | None  # steps in a block; None if one block has them all
     cost: float  # in cycles
+    is_direct: bool = False  # whether what follows the product is done in the tile's registers
+    share: int = STRIP  # the rows that threads divide up
 
 
 def choose_blocking(kernel: ProductKernel, registers: Registers, cache_bytes: int) -> Blocking:
@@ -48,7 +54,23 @@ def choose_blocking(kernel: ProductKernel, registers: Registers, cache_bytes: in
         if pair[1].dims
         for it in _options(kernel, *pair, registers, cache_bytes)
     )
-    return min(options, key=lambda it: it.cost)
+    best = min(options, key=lambda it: it.cost)
+    is_turned = is_stored_by_columns(kernel.stores[0], best.rows.dims, best.columns.dims)
+    if best.method == "packed":
+        best = best._replace(share=math.lcm(best.tile[0], registers.lanes) if is_turned else best.tile[0])
+    return best
+
+
+def _is_finished_cheaply(kernel: ProductKernel, columns: Factor) -> bool:
+    """Whether what follows the product is worth a copy for each row of a tile, and moves plain runs of columns."""
+    ops, last = behind(kernel.stores, [kernel.product.result]), columns.dims[-1].variable
+    accesses = [op for op in ops if isinstance(op, Access)]
+    positions = positions_behind(kernel.stores, [kernel.product.result])
+    return (
+        sum(map(op_cost, ops)) <= _MOST_DIRECT_COST
+        and evenly_spaced(columns.dims, positions) == columns.dims
+        and all(not op.padded and coefficient(op.position, last) in (1, int(not op.results)) for op in accesses)
+    )
 
 
 def _even(total: Size, most: int, multiple: int) -> int:
@@ -74,7 +96,11 @@ def _options(
     taps = extent_of(inner[1:])
     deepest = _DEEPEST if product.multiplies else _DEEPEST_SUM
     depth = _even(step_count, deepest, taps if isinstance(taps, int) and taps <= deepest else 1)
-    block = _even(column_count, min(_WIDEST, cache_bytes // (depth * itemsize)), width)
+    is_direct = isinstance(step_count, int) and step_count <= depth and _is_finished_cheaply(kernel, columns)
+    # Few rows stay in the cache too. With no sums to keep, a block may be wide, and write its results in long runs.
+    room = cache_bytes // (2 if m <= _FEW_ROWS and is_read_in_place(rows.value, inner) else 1)
+    widest = room // (round_up(depth, lanes) * itemsize)
+    block = _even(column_count, min(widest, _WIDEST_DIRECT if is_direct else _WIDEST), width)
     if runs_along(columns.value, columns.dims, inner):
         run = estimate(extent_of(evenly_spaced(columns.dims, positions)))
         per_vector = 3 * max(1, min(stride_along(columns.value, columns.dims, inner) or 1, lanes)) * max(1, lanes / run)
@@ -86,13 +112,17 @@ def _options(
         run_dims = inner if runs_along(rows.value, inner, rows.dims) else rows.dims
         run = estimate(extent_of(evenly_spaced(run_dims, positions_behind([rows.value]))))
         packing += -(-n // block) * m * k / min(lanes, run) * 5
-    yield Blocking("packed", rows, columns, tile, block, depth, arithmetic + packing + finishing)
+    yield Blocking("packed", rows, columns, tile, block, depth, arithmetic + packing + finishing, is_direct)
 
     is_one_run = evenly_spaced(columns.dims, positions) == columns.dims
-    if m <= 2 * height and is_one_run and stride_along(columns.value, columns.dims, inner) == 1:
-        block = _even(column_count, _STREAMED_BYTES // itemsize // (1 + (m > 2)), width)
-        depth = _STREAMS if n > width else min(deepest, k)
-        yield Blocking("streamed", rows, columns, tile, block, depth, arithmetic * 1.25 + finishing)
+    is_huge = n * k * itemsize > _HUGE_BYTES
+    if m <= (2 if is_huge else 6) * height and is_one_run and stride_along(columns.value, columns.dims, inner) == 1:
+        # Memory likes a few long runs. More rows have more sums to move, and so like more steps between the moves.
+        streams, run_bytes = (16, 8192 // (1 + (m > 2))) if m <= 4 or is_huge else (96, 512)
+        block = _even(column_count, run_bytes // itemsize, width)
+        depth = _even(step_count, streams, 1) if n > width else min(deepest, k)
+        is_direct = is_direct and k <= depth
+        yield Blocking("streamed", rows, columns, tile, block, depth, arithmetic * 1.15 + finishing, is_direct)
 
     are_rows = all(
         stride_along(it.value, inner, it.dims) == 1 and evenly_spaced(inner, positions_behind([it.value])) == inner

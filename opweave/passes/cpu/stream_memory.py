@@ -1,13 +1,14 @@
 """Helps large buffers through the caches: asks early for rows that come next, and writes huge outputs past the caches.
 
-The hardware follows one long run well, but loses track when a kernel goes over a row several times, or jumps between
+The hardware loses track at the end of each page, and when a kernel goes over a row several times or jumps between
 rows. And an ordinary store first reads its cache line from memory, which is wasted on an output that will be evicted
 before anyone reads it.
 
-    %1 = loop.load %in0[2048*i + j + lane] (prefetch = 2048) : f32x16
+    %1 = loop.load %in0[2048*i + j + lane] (prefetch = 1024) : f32x16
     loop.store %2, %out0[2048*i + j + lane] (streaming = 1)
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -17,7 +18,18 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import type_of, walk
 from opweave.ir.loops import LANE, Access, Loop, StoreOp, kernels
-from opweave.opset.expr import Size, coefficient, estimate, exact_div, product, symbol, symbols_of, total
+from opweave.opset.expr import (
+    Size,
+    coefficient,
+    estimate,
+    exact_div,
+    minimum,
+    product,
+    substitute,
+    symbol,
+    symbols_of,
+    total,
+)
 from opweave.passes.cpu.costs import CACHE_LINE
 
 
@@ -25,7 +37,7 @@ from opweave.passes.cpu.costs import CACHE_LINE
 class StreamMemory(ModulePass):
     name = "stream-memory"
     # All in bytes: how far ahead to ask, in buffers of what size, and how much a kernel moves before it stores past.
-    distance: int = 8192
+    distance: int = 4096
     prefetch_from: int = 2 << 20
     bypass_from: int = 30 << 20
 
@@ -34,7 +46,7 @@ class StreamMemory(ModulePass):
         for kernel in (it for it in kernels(op) if it.work == 0):
             excess = total(map(_bytes, kernel.body.args)) - self.bypass_from
             may_bypass = not kernel.updates and (not isinstance(excess, int) or excess > 0)
-            asked: set[tuple[SSAValue, object]] = set()
+            rows: defaultdict[tuple[SSAValue, Size], list[tuple[Access, Size]]] = defaultdict(list)
             for access in walk(kernel):
                 if not isinstance(access, Access) or access.buffer not in kernel.body.args:
                     continue
@@ -46,12 +58,20 @@ class StreamMemory(ModulePass):
                     access.streaming = 1 if isinstance(excess, int) else excess
                     if isinstance(excess, int):
                         access.properties.pop("prefetch", None)
-                elif is_large and access.prefetch == 0 and _goes_row_by_row(access, loops):
-                    # Once for each row of a buffer is enough, however often the kernel goes over it.
-                    row = (access.buffer, access.position - symbol(loops[0].variable))
-                    if row not in asked:
-                        asked.add(row)
-                        access.prefetch = self.distance // access.moved.dtype.itemsize
+                elif (
+                    is_large and access.prefetch == 0 and loops and coefficient(access.position, loops[0].variable) == 1
+                ):
+                    start = substitute(access.position, {LANE: 0, **{loop.variable: 0 for loop in loops}})
+                    rows[access.buffer, access.position - symbol(loops[0].variable) - start].append((access, start))
+            # Once for a buffer is enough, however often the kernel goes over a row, and ahead of a stencil's last row.
+            for (first, start), *others in rows.values():
+                lead = _greatest([start, *(other for _, other in others)]) - start
+                first.prefetch = lead + self.distance // first.moved.dtype.itemsize
+
+
+def _greatest(sizes: list[Size]) -> Size:
+    half = len(sizes) // 2
+    return -minimum(-_greatest(sizes[:half]), -_greatest(sizes[half:])) if half else sizes[0]
 
 
 def _bytes(buffer: SSAValue) -> Size:
@@ -65,14 +85,6 @@ def _loops_around(access: Access) -> list[Loop]:
         loops += [op] if isinstance(op, Loop) else []
         op = op.parent_op()
     return loops
-
-
-def _goes_row_by_row(access: Access, loops: list[Loop]) -> bool:
-    return (
-        len(loops) > 1
-        and coefficient(access.position, loops[0].variable) == 1
-        and loops[1].variable in symbols_of(access.position)
-    )
 
 
 def _fills_lines(store: StoreOp, loops: list[Loop]) -> bool:

@@ -102,7 +102,7 @@ class _AttentionWriter(Tiles):
         self.pack_columns(self.queries.value, at, queries, self.inner.piece(0, self.depth), self.packed)
         with self.pieces("keys", all_keys, _KEYS) as (keys, _):
             staged = self._staged_loads(at, queries, keys)
-            with self._unless_masked(at, queries, keys, staged):
+            with self._unless_masked(at, queries, features, keys, staged):
                 with self.pieces("steps", self.inner, self.depth) as (steps, done):
                     # Queries too long for one panel are packed again and again.
                     with self.loop("again", 0, 0 if is_one_pass else minimum(1, self.inner.length - self.depth)):
@@ -147,7 +147,9 @@ class _AttentionWriter(Tiles):
             widen(loop, None, self.lanes, self.splats)
 
     @contextmanager
-    def _unless_masked(self, at: At, queries: Span, keys: Span, staged: dict[SSAValue, SSAValue]) -> Iterator[None]:
+    def _unless_masked(
+        self, at: At, queries: Span, features: Span, keys: Span, staged: dict[SSAValue, SSAValue]
+    ) -> Iterator[None]:
         """Skips a block whose scores are all replaced by minus infinity, as half of them are by a causal mask."""
         choice = self.found.score.owner
         operands = list(choice.operands) if isinstance(choice, ElementwiseOp) and choice.primitive == "where" else []
@@ -165,12 +167,26 @@ class _AttentionWriter(Tiles):
                 keys, self._constant(0), lambda key, most: most + self.load(self.scores, key * self.width + column)
             )
             self.builder.add(YieldOp, [most.handle])
-        is_needed = self.builder.value(fold.result) > 0
+        is_needed = (self.builder.value(fold.result) > 0) | self._has_wild_value(at, features, keys)
         widen(fold, self.width, self.lanes, self.splats)
         body = Block()
         self.builder.add(RarelyOp, [is_needed.handle], (), body)
         with self.builder.inside(body):
             yield
+
+    def _has_wild_value(self, at: At, features: Span, keys: Span) -> Value:
+        """Even a weight of zero gives NaN with a value that is infinite or NaN."""
+        keys, zero = keys._replace(dims=(self.found.values_key,)), self._constant(0)
+        with self.inside(FoldOp, "feature", (), [self.found.result.type], stop=features.length, kinds=("add",)) as fold:
+            point = at | features.point(symbol(fold.variable))
+
+            def added(key: Size, total: Value) -> Value:
+                return prims.fma(self.value(self.found.values.value, point | keys.point(key)), zero, total)
+
+            self.builder.add(YieldOp, [self._over_keys(keys, zero, added).handle])
+        is_wild = self.builder.value(fold.result) != 0
+        widen(fold, self.width, self.lanes, self.splats)
+        return is_wild
 
     def _over_keys(self, keys: Span, initial: Value, step: Callable[[Size, Value], Value]) -> Value:
         with self.inside(ForOp, "key", [initial.handle], stop=keys.length) as loop:

@@ -13,7 +13,10 @@ The blocks of steps depend on the sizes alone, so the order of the additions nev
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -27,14 +30,24 @@ from opweave.opset.builder import Value, elementwise
 from opweave.opset.expr import Size, ceil_div, estimate, floor_div, minimum, substitute, symbol
 from opweave.opset.primitives import identity_of
 from opweave.passes.cpu.blocking import STRIP, Blocking, choose_blocking
-from opweave.passes.cpu.costs import check_vector_bits
-from opweave.passes.cpu.tiles import Reader, Registers, Tiles, multiply_add, round_up
+from opweave.passes.cpu.costs import CACHE_LINE, check_vector_bits
+from opweave.passes.cpu.tiles import (
+    STEPS_PER_ASK,
+    Reader,
+    Registers,
+    Tiles,
+    is_read_in_place,
+    multiply_add,
+    round_up,
+    streamed_load,
+)
 from opweave.passes.cpu.widen import widen
 from opweave.passes.products import ProductKernel, extent_of, product_in, remove_nest
 from opweave.passes.rebuilding import At, Span, maximum, whole
 
 # How many strips keep their sums while the blocks of steps go by.
 _KEPT_STRIPS = 16
+_BYTES_AHEAD = 4096
 
 
 @dataclass(frozen=True)
@@ -54,6 +67,16 @@ class TileProducts(ModulePass):
                 remove_nest(found.nest)
 
 
+class _Tiles(NamedTuple):
+    """A row of register tiles."""
+
+    at: At
+    strip: Span
+    rows: list[Size]  # within the strip
+    columns: Span
+    steps: Span
+
+
 class _ProductWriter(Tiles):
     def __init__(self, kernel: KernelOp, found: ProductKernel, registers: Registers, blocking: Blocking) -> None:
         super().__init__(kernel, found.nest, registers)
@@ -67,11 +90,13 @@ class _ProductWriter(Tiles):
         if isinstance(rows, int) and rows <= self.height:
             self.height = round_up(round_up(rows, blocking.tile[0]), self.lanes)
         self.pitch = blocking.width + self.lanes
-        self.sums = self.scratch(self.dtype, self.height + blocking.tile[0], self.pitch)
+        if not blocking.is_direct:
+            self.sums = self.scratch(self.dtype, self.height + blocking.tile[0], self.pitch)
 
     def write(self) -> None:
         blocking, batch = self.blocking, whole(self.found.batch)
-        blocks, strips = ceil_div(self.all_columns.length, blocking.width), ceil_div(self.all_rows.length, STRIP)
+        blocks, share = ceil_div(self.all_columns.length, blocking.width), blocking.share
+        strips = ceil_div(self.all_rows.length, share)
         units, part, parts = batch.length * blocks * strips, symbol(PART), symbol(PARTS)
         first, last = (self.let(name, floor_div(units * n, parts)) for name, n in (("first", part), ("last", part + 1)))
         with self.loop("job", floor_div(first, strips), ceil_div(last, strips)) as job:
@@ -80,8 +105,8 @@ class _ProductWriter(Tiles):
                 self.let("block", job - number * blocks if blocks != 1 else 0) * blocking.width, blocking.width
             )
             at = {name: self.let(name, value) for name, value in batch.point(number).items()}
-            start = self.let("start", maximum(first - job * strips, 0)) * STRIP
-            stop = self.let("stop", minimum((last - job * strips) * STRIP, self.all_rows.length))
+            start = self.let("start", maximum(first - job * strips, 0)) * share
+            stop = self.let("stop", minimum((last - job * strips) * share, self.all_rows.length))
             rows = self.all_rows if strips == 1 else Span(self.all_rows.dims, start, stop - start)
             if self.is_one_pass:
                 self._block(at, rows, columns)
@@ -108,10 +133,12 @@ class _ProductWriter(Tiles):
                 kept = 0 if self.is_one_pass else offset
                 read_row = self.rows(blocking.rows.value, at, strip, steps, (min(STRIP, self.height), blocking.depth))
                 with self.tile_rows(strip.length, blocking.tile[0]) as (first, tile):
-                    self._tiles(tile, kept + first, columns, steps, done, read_row, read_column)
-                # Runs once after the last block of steps, and not at all before.
-                with self.loop("end", 0 if self.is_one_pass else inner.length - done - steps.length, 1):
-                    self._finish(at, strip, columns, kept)
+                    tiles = _Tiles(at, strip, tile, columns, steps)
+                    self._tiles(tiles, kept + first, done, read_row, read_column)
+                if not blocking.is_direct:
+                    # Runs once after the last block of steps, and not at all before.
+                    with self.loop("end", 0 if self.is_one_pass else inner.length - done - steps.length, 1):
+                        self._finish(at, strip, columns, kept)
 
     def _columns(self, at: At, columns: Span, steps: Span) -> Reader:
         """Its first argument counts panels."""
@@ -124,29 +151,57 @@ class _ProductWriter(Tiles):
         self.pack_columns(blocking.columns.value, at, columns, steps, panels)
         return lambda place, step: self.load(panels, place + step * width)
 
-    def _tiles(
-        self,
-        rows: list[Size],
-        first: Size,
-        columns: Span,
-        steps: Span,
-        done: Size,
-        read_row: Reader,
-        read_column: Reader,
-    ) -> None:
-        width, kind = self.blocking.tile[1], self.product.kind
-        with self.pieces("panel", columns, width) as (panel, offset), self.in_vectors(panel.length, width) as column:
+    def _tiles(self, tiles: _Tiles, first: Size, done: Size, read_row: Reader, read_column: Reader) -> None:
+        width, kind, count = self.blocking.tile[1], self.product.kind, self.all_columns.length
+        left = count % width if isinstance(count, int) else None
+        with (
+            self.pieces("panel", tiles.columns, width) as (panel, offset),
+            self.in_vectors(panel.length, width, left) as column,
+        ):
             nothing = self.builder.constant(identity_of(kind, self.dtype), self.dtype)
             place = column + offset * (self.depth if self.panels else 1)
             totals = self.register_tile(
-                rows, read_row, lambda step: read_column(place, step), steps.length, self._step, [nothing] * len(rows)
+                tiles.rows,
+                read_row,
+                lambda step: read_column(place, step),
+                tiles.steps.length,
+                self._step,
+                [nothing] * len(tiles.rows),
+                self._asker(tiles),
             )
+            if self.blocking.is_direct:
+                points = [tiles.at | tiles.strip.point(row) | panel.point(column) for row in tiles.rows]
+                self._finish_in_registers(points, totals)
+                return
             is_first = None if self.is_one_pass else self.index(done) == 0
             for number, total in enumerate(totals):
                 position = (first + number) * self.pitch + offset + column
                 if is_first is not None:
                     total = elementwise(kind, prims.where(is_first, nothing, self.load(self.sums, position)), total)
                 self.store(total, self.sums, position)
+
+    def _finish_in_registers(self, points: list[At], totals: list[Value]) -> None:
+        """Stores come last. A tile at the edge has its last row twice, and an output may lie where an input did."""
+        stores = self.found.stores
+        values = [store.operands[0] for store in stores]
+        finished = [self.copy(values, at, {self.product.result: total}) for at, total in zip(points, totals)]
+        for at, copies in zip(points, finished):
+            self.copy(stores, at, {value: self.builder.value(copies.get(value, value)) for value in values})
+
+    def _asker(self, tiles: _Tiles) -> Callable[[Size], None] | None:
+        """What fetches the rows of a later tile from memory, while this one computes."""
+        blocking, height = self.blocking, self.blocking.tile[0]
+        load = streamed_load(blocking.rows.value, self.product.inner)
+        if not (load and is_read_in_place(blocking.rows.value, self.product.inner)) or blocking.method != "packed":
+            return None
+        ahead = height * -(-_BYTES_AHEAD // (height * (blocking.depth or 1) * self.dtype.itemsize))
+        lines = range(0, min(STEPS_PER_ASK, estimate(tiles.steps.length)), CACHE_LINE // self.dtype.itemsize)
+
+        def ask(step: Size) -> None:
+            for row, line in itertools.product(range(ahead, ahead + height), lines):
+                self.ask_for(load, tiles.at | tiles.strip.point(tiles.rows[0] + row) | tiles.steps.point(step + line))
+
+        return ask
 
     def _term(self, row: Value, column: Value) -> Value:
         return self.value(self.product.term, {}, {self.blocking.rows.value: row, self.blocking.columns.value: column})

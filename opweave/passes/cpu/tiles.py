@@ -13,11 +13,11 @@ from typing import NamedTuple, TypeAlias
 from xdsl.ir import Block, SSAValue
 
 from opweave.ir.core import YieldOp, type_of
-from opweave.ir.loops import LANE, ForOp, KernelOp, LoadOp, Loop, ParallelOp, StoreOp
+from opweave.ir.loops import LANE, ForOp, KernelOp, LoadOp, Loop, ParallelOp, PrefetchOp, StoreOp
 from opweave.opset import prims
 from opweave.opset.builder import Value
 from opweave.opset.dtypes import DType
-from opweave.opset.expr import Size, coefficient, estimate, minimum, substitute, symbol
+from opweave.opset.expr import Size, coefficient, estimate, minimum, product, substitute, symbol
 from opweave.passes.cpu.tile_transposes import transposed
 from opweave.passes.cpu.widen import Splats, widen
 from opweave.passes.products import Dims, extent_of, positions_behind, widest_load
@@ -27,6 +27,8 @@ _MOST_LANES = 16
 # Rows that lie this close together along the inner dimension share their cache lines well enough.
 _NEAR_BYTES = 512
 _ROWS_AHEAD = 8
+STEPS_PER_ASK = 16
+_STREAMED_FROM_BYTES = 1 << 20
 
 # A factor's element, for a row or column and a step along the inner dimension, both counted within the block.
 Reader: TypeAlias = Callable[[Size, Size], Value]
@@ -78,6 +80,16 @@ def is_read_in_place(value: SSAValue, inner: Dims) -> bool:
     return isinstance(stride, int) and abs(stride) * type_of(value).dtype.itemsize <= _NEAR_BYTES
 
 
+def streamed_load(value: SSAValue, dims: Dims) -> LoadOp | None:
+    """The load behind a factor, if it runs along `dims` in one piece through a buffer that outgrows a core's cache."""
+    load = widest_load(value, dims)
+    if not load or load.offset or evenly_spaced(dims, [load.position]) != dims:
+        return None
+    buffer = type_of(load.buffer)
+    is_large = estimate(product(buffer.shape)) * buffer.dtype.itemsize >= _STREAMED_FROM_BYTES
+    return load if is_large and coefficient(load.position, dims[-1].variable) == 1 else None
+
+
 def multiply_add(row: Value, column: Value, total: Value) -> Value:
     return prims.fma(row, column, total) if total.dtype.is_float else row * column + total
 
@@ -94,11 +106,11 @@ class Tiles(Rebuilder):
         self.splats: Splats = {}
 
     @contextmanager
-    def in_vectors(self, count: Size, lanes: int) -> Iterator[Size]:
-        """A loop that takes so many columns at once, and then single registers of those that are left."""
+    def in_vectors(self, count: Size, lanes: int, left: int | None = None) -> Iterator[Size]:
+        """A loop that takes so many columns at once, and then those `left` together, or else in single registers."""
         with self.inside(ParallelOp, "column", stop=count) as loop:
             yield symbol(loop.variable)
-        widen(loop, lanes, self.lanes, self.splats)
+        widen(loop, lanes, max(self.lanes, 1 << ((left or 1) - 1).bit_length()), self.splats)
 
     def in_place(self, value: SSAValue, at: At, span: Span, inner: Span) -> Reader:
         return lambda offset, step: self.value(value, at | span.point(offset) | inner.point(step))
@@ -112,6 +124,7 @@ class Tiles(Rebuilder):
             self.points("item", run, positions, ParallelOp) as (item, second),
         ):
             put(self.value(value, at | line | item), first, second)
+            self._ask_ahead(value, outer)
 
     def rows(self, value: SSAValue, at: At, rows: Span, inner: Span, most: tuple[int, int]) -> Reader:
         """The broadcast factor, from where it is or else from a copy that runs the same way as its source."""
@@ -168,10 +181,10 @@ class Tiles(Rebuilder):
             if isinstance(loop, ParallelOp):
                 widen(loop, None, self.lanes, self.splats)
 
-    def _ask_ahead(self, value: SSAValue, inner: Span) -> None:
+    def _ask_ahead(self, value: SSAValue, rows: Span) -> None:
         """The hardware cannot guess the jump from one short row to the next."""
-        source = widest_load(value, inner.dims)
-        stride = coefficient(source.position, inner.dims[-1].variable) if source else None
+        source = widest_load(value, rows.dims)
+        stride = coefficient(source.position, rows.dims[-1].variable) if source and rows.dims else None
         if source and stride and isinstance(block := self.builder.place, Block):
             for op in block.ops:
                 if isinstance(op, LoadOp) and op.buffer is source.buffer:
@@ -204,9 +217,36 @@ class Tiles(Rebuilder):
         depth: Size,
         step: Step,
         initial: Sequence[Value],
+        ask_ahead: Callable[[Size], None] | None = None,
     ) -> list[Value]:
-        """One column of it. The loop around is widened."""
-        with self.inside(ForOp, "step", [value.handle for value in initial], stop=depth) as loop:
+        """One column of it. The loop around is widened. `ask_ahead` is given the first step of each `STEPS_PER_ASK`."""
+        if ask_ahead is None or estimate(depth) <= STEPS_PER_ASK:
+            if ask_ahead:
+                ask_ahead(0)
+            return self._steps(rows, read_row, read_column, 0, depth, step, initial)
+        with self.inside(ForOp, "steps", [value.handle for value in initial], stop=depth, step=STEPS_PER_ASK) as loop:
+            ask_ahead(start := symbol(loop.variable))
+            is_even = isinstance(depth, int) and depth % STEPS_PER_ASK == 0
+            stop = start + STEPS_PER_ASK if is_even else minimum(start + STEPS_PER_ASK, depth)
+            totals = list(map(self.builder.value, loop.body.args))
+            totals = self._steps(rows, read_row, read_column, start, stop, step, totals)
+            self.builder.add(YieldOp, [total.handle for total in totals])
+        return list(map(self.builder.value, loop.results))
+
+    def ask_for(self, load: LoadOp, at: At) -> None:
+        self.builder.add(PrefetchOp, [load.buffer], position=substitute(load.position, at))
+
+    def _steps(
+        self,
+        rows: Sequence[Size],
+        read_row: Reader,
+        read_column: Callable[[Size], Value],
+        start: Size,
+        stop: Size,
+        step: Step,
+        initial: Sequence[Value],
+    ) -> list[Value]:
+        with self.inside(ForOp, "step", [value.handle for value in initial], start=start, stop=stop) as loop:
             column, totals = read_column(at := symbol(loop.variable)), map(self.builder.value, loop.body.args)
             self.builder.add(
                 YieldOp, [step(read_row(row, at), column, total).handle for row, total in zip(rows, totals)]
