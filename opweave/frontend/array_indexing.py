@@ -71,6 +71,10 @@ def _within(index: Any, size: int, device: str) -> Any:
     return call("opweave.wrap_index", index, call("opweave.index_fault", index, size), size) if index.size else index
 
 
+def _scaled(index: Any, stride: int) -> Any:
+    return index if stride == 1 else index * stride
+
+
 class Selection(NamedTuple):
     """Elements of a base: the one at `d0, d1, ...` lies at `offsets[d0, d1, ...] + start + strides . d`."""
 
@@ -86,7 +90,8 @@ class Selection(NamedTuple):
         except ValueError as error:
             raise IndexError(f"in an index, {error}") from None
         first, *rest = (
-            _within(index, view.shape[axis], view.device) * view.stride()[axis] for axis, index in indexes.items()
+            _scaled(_within(index, view.shape[axis], view.device), view.stride()[axis])
+            for axis, index in indexes.items()
         )
         kept = [axis for axis in range(view.ndim) if axis not in indexes]
         shape, strides = ([values[axis] for axis in kept] for values in (view.shape, view.stride()))

@@ -11,12 +11,14 @@ from opweave.frontend.array_indexing import Selection, as_index_array, is_mask, 
 from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import call
 from opweave.frontend.keys import is_keyed
-from opweave.frontend.repeats import repeatable_view
+from opweave.frontend.repeats import Repeater, repeatable_view
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.writes import conformed, write
+from opweave.runtime.backlog import user_frame
 from opweave.runtime.settings import active
 
 _BASIC = (int, slice, type(None), type(...))
+_repeat = Repeater(may_check=True)
 
 
 class _Applied(NamedTuple):
@@ -46,6 +48,14 @@ class _Applied(NamedTuple):
 @repeatable_view
 def get_item(x: Tensor, key: Any) -> Tensor:
     entries = _entries(key)
+    if entries and all(type(entry) is Tensor and entry.dtype.is_integer for entry in entries):
+        # With the caller's place in the key, an index out of range names the right line.
+        frame = user_frame()
+        return _repeat([frame.f_code.co_filename, frame.f_lineno], (x, *entries), _indexed, x, entries)
+    return _indexed(x, entries)
+
+
+def _indexed(x: Tensor, entries: list[Any]) -> Tensor:
     if is_keyed(x, *entries):
         applied = _apply(x, entries)
         if applied.arrays:

@@ -167,7 +167,7 @@ def _mark_attention(weighted: ReduceOp) -> None:
 
 
 def _is_as_coarse(weighted: ReduceOp, softmax: Iterable[Op]) -> bool:
-    """An online softmax cannot round its weights as the user did. It may leave that out if the result is rounded too."""
+    """An online softmax cannot round its weights as the user did. It may skip that if its result is rounded too."""
     coarser = {op.type.dtype for op in softmax if op.type.dtype.bits < weighted.type.dtype.bits}
     users = [use.operation for use in weighted.result.uses]
     for user in users:

@@ -195,3 +195,11 @@ def test_attention_over_symbolic_lengths(ptx):
     for length in (20, 33, 71):
         check_attention(BF16, 2, 2, length, length, 16, 16, is_causal=True)
     assert ptx[-1] == ptx[-2] and uses(ptx[-1:], "cp.async.cg")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_nan_among_hidden_values_reaches_the_result(ptx, dtype):
+    q, k, v = (numbers((1, 1, 200, 16), dtype, seed) for seed in range(3))
+    v[..., 190, 5] = np.nan
+    result = np.asarray(ow.nn.scaled_dot_product_attention(*map(ow.asarray, (q, k, v)), is_causal=True))
+    assert is_tiled(ptx) and (np.isnan(result) == (np.arange(16) == 5)).all()

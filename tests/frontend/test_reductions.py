@@ -66,3 +66,14 @@ def test_sums_are_about_as_accurate_as_pairwise(fuse, shape, axis):
     a = np.full(shape, 0.1, "float32")
     with ow.context(fuse=fuse):
         np.testing.assert_allclose(ow.sum(ow.asarray(a), axis=axis), a.sum(axis, "float64"), rtol=2e-6)
+
+
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_the_extremes_of_long_rows(each_path, name):
+    x = np.random.default_rng(0).integers(-9, 9, (6, 70_001)).astype(np.float32)
+    x[1], x[1, 5::2] = 0.0, -0.0
+    x[2, [69_000, 500]] = np.nan, -np.nan
+    x[3, [7, 70_000]] = np.inf, -np.inf
+    x[4], x[5] = -abs(x[4]) - 1, abs(x[5]) * 1e-42
+    for axis in (1, None):
+        np.testing.assert_array_equal(getattr(ow, name)(ow.asarray(x), axis=axis), getattr(np, name)(x, axis=axis))

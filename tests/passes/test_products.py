@@ -34,7 +34,7 @@ def check(function, *shapes, dtype="float32", kernels=1, seed=0, **settings):
 
 
 def is_tiled(text):
-    return "role =" not in text and "loop.scratch" in text
+    return "role =" not in text and "loop.for job" in text
 
 
 LAYOUTS = {
@@ -144,3 +144,36 @@ def test_a_softmax_may_be_more_precise_than_the_products_around_it():
         return xp.astype(softmax(xp, xp.astype(q @ k.mT, xp.float64)), q.dtype) @ v
 
     check(attention, (38, 8), (110, 8), (110, 8), kernels=None)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("wild", [np.nan, np.inf])
+def test_a_wild_value_that_a_mask_hides_still_gives_nan(wild):
+    rng = np.random.default_rng(0)
+    q, k, v = (rng.standard_normal((300, 20)) for _ in range(3))
+    v[290, 18] = wild
+    with ow.context(fuse="always"), counted() as growth:
+        result = np.asarray(causal(ow, *map(ow.asarray, (q, k, v))))
+    np.testing.assert_allclose(result, causal(np, q, k, v), atol=1e-12)
+    assert growth["kernels_launched"] == 1 and np.isnan(result[0, 18])
+
+
+def test_weights_that_the_user_rounds_stay_rounded():
+    def attention(q, k, v):
+        return softmax(ow, q @ k.mT).astype(ow.bfloat16).astype(ow.float32) @ v
+
+    # Equal scores give weights of 1/70, which bfloat16 cannot hold.
+    q, k, v = ow.asarray(np.zeros((40, 8), "f")), ow.asarray(np.ones((70, 8), "f")), ow.asarray(np.ones((70, 8), "f"))
+    with ow.context(fuse="always"):
+        np.testing.assert_allclose(attention(q, k, v), 70 * float(ow.bfloat16.numpy.type(1 / 70)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("rows", [50, 61])
+def test_a_product_may_overwrite_what_it_is_added_to(rows):
+    def accumulate(xp, c, a, b):
+        c = c * 1
+        c += a @ b
+        c[:] += a @ b
+        return c
+
+    assert is_tiled(check(accumulate, (rows, 90), (rows, 30), (30, 90), kernels=None))

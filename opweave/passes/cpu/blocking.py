@@ -111,7 +111,7 @@ def _options(
     if not is_read_in_place(rows.value, inner):
         run_dims = inner if runs_along(rows.value, inner, rows.dims) else rows.dims
         run = estimate(extent_of(evenly_spaced(run_dims, positions_behind([rows.value]))))
-        packing += -(-n // block) * m * k / min(lanes, run) * 5
+        packing += -(-n // block) * m * k / min(lanes, run) * (5 + 8 * (m * k * itemsize > _CACHED_BYTES))
     yield Blocking("packed", rows, columns, tile, block, depth, arithmetic + packing + finishing, is_direct)
 
     is_one_run = evenly_spaced(columns.dims, positions) == columns.dims

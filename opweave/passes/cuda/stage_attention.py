@@ -168,12 +168,29 @@ class _AttentionWriter:
         for _ in self._each_row(first_key):
             holds, filler = map(stager.computed, plain)
             seen.append((~holds if plain[1] is operands[1] else holds) | (filler != -math.inf))
-        is_needed = self._over_threads("max", self._over_lanes("max", reduce(lambda a, b: a | b, seen)), _THREADS)
-        usual = [value.handle for value in state]
-        op = stager.builder.add(RarelyOp, [is_needed.handle, *usual], [it.type for it in usual], Block())
+        is_seen = self._anywhere(seen)
+        [is_needed] = self._only_if(~is_seen, [is_seen], lambda: [self._has_wild_value(first_key)])
+        return self._only_if(is_needed, state, compute)
+
+    def _anywhere(self, conditions: list[Value]) -> Value:
+        return self._over_threads("max", self._over_lanes("max", reduce(lambda a, b: a | b, conditions)), _THREADS)
+
+    def _only_if(self, condition: Value, usual: list[Value], compute: Callable[[], list[Value]]) -> list[Value]:
+        stager, handles = self.stager, [value.handle for value in usual]
+        op = stager.builder.add(RarelyOp, [condition.handle, *handles], [it.type for it in handles], Block())
         with stager.inside(op):
             stager.builder.add(YieldOp, [value.handle for value in compute()])
         return list(map(stager.builder.value, op.results))
+
+    def _has_wild_value(self, first_key: Size) -> Value:
+        """Even a weight of zero gives NaN with a value that is infinite or NaN. The rows of the sums stand for keys."""
+        stager, summing, values, wild = self.stager, self.summing, self.found.values, []
+        feature, _ = stager.locate(values.dims, self.corner[1] + summing.column, summing.shape[1])
+        for row in summing.rows:
+            key, _ = stager.locate((self.found.values_key,), first_key + row, 0)
+            with stager.given(key | feature, lanes=summing.lanes):
+                wild.append(~(abs(stager.computed(values.value).to(self.dtype)) < math.inf))
+        return self._anywhere(wild)
 
     def _take_keys(self, first_key: Size, state: list[Value]) -> list[Value]:
         stager, rows, lanes = self.stager, len(self.scoring.rows), self.scoring.lanes

@@ -8,7 +8,7 @@ ow.func @main(%x: f32[64,128]) {
 
 // A row is asked for once, and an output of whole cache lines is written past the caches.
 // CHECK-LABEL: @aligned(%in0
-// CHECK: loop.load %in0[128*i + j + lane] (prefetch = 2048) : f32x16
+// CHECK: loop.load %in0[128*i + j + lane] (prefetch = 1024) : f32x16
 // CHECK-NEXT: loop.load %in0[128*i + j + lane] : f32x16
 // CHECK-NEXT: loop.store %{{.*}}, %out0[128*i + j + lane] (streaming = 1)
 loop.kernel @aligned(%in0: f32[64,128], %out0: f32[64,128]) {
@@ -22,7 +22,7 @@ loop.kernel @aligned(%in0: f32[64,128], %out0: f32[64,128]) {
 }
 
 // CHECK-LABEL: @ragged(%in0
-// CHECK: loop.store %{{.*}}, %out0[127*i + j + lane] (prefetch = 2048)
+// CHECK: loop.store %{{.*}}, %out0[127*i + j + lane] (prefetch = 1024)
 loop.kernel @ragged(%in0: f32[64,128], %out0: f32[64,127]) {
   loop.parallel i in range(64) {
     loop.parallel j in range(0, 112, 16) {

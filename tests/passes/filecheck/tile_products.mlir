@@ -10,5 +10,5 @@ ow.func @main(%a: f32[12,32], %b: f32[32,16]) {
 // CHECK-NOT: loop.fold
 // CHECK: loop.for step_{{[0-9]+}} in range(32) carry
 // CHECK-COUNT-6: prims.fma {{.*}} : f32x16
-// CHECK: prims.neg
+// CHECK-COUNT-6: prims.neg
 // CHECK-NEXT: loop.store {{.*}}, %out0[
