@@ -93,6 +93,7 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
     )
     is_repeatable |= all(layout.nbytes < LARGE_BYTES for layout in types)
     repeats = [False] * len(order)  # whether leaving the node pending would repeat work for a second time, or a write
+    multiplies = [False] * len(order)  # whether it would repeat a matrix product
     generations, chains = [0] * len(order), [0] * len(order)
     for node in recording.pending:
         left = _left_pending.get(weakref.ref(order[node]), 0)
@@ -100,11 +101,14 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
         chains[node] = max([0, *(chains[arg] for arg in args[node])]) + (not recording.is_view(node))
         is_write = recording.calls[node].op.overwrites
         repeats[node] = is_write or left > 0 or any(repeats[arg] for arg in args[node])
+        multiplies[node] = "contraction" in recording.calls[node].op.tags or any(
+            multiplies[arg] and arg not in stored for arg in args[node]
+        )
         if held[node] and not recording.is_view(node):
             nbytes = types[node].nbytes
             is_costly = chains[node] >= _LONG_CHAIN or (not left and generations[node] >= _MOST_GENERATIONS)
             fits = nbytes <= largest * SMALL_FRACTION or (is_costly and nbytes <= _HUGE_BYTES)
-            if is_stored_if_held(node) or (repeats[node] and fits):
+            if is_stored_if_held(node) or (repeats[node] and fits) or (multiplies[node] and nbytes <= largest):
                 stored.add(node)
 
     for node in reversed(recording.pending):

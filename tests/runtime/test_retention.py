@@ -37,3 +37,11 @@ def test_a_cheap_mask_stays_pending_however_often_it_is_read():
             x = pairs.sum(axis=1)
             ow.evaluate(x)
     assert grown["bytes_in_use"] < mask.nbytes // 2
+
+
+def test_a_product_that_is_still_held_is_not_computed_twice():
+    a = ow.asarray(np.ones((300, 300), np.float32))
+    product = a @ a + 1
+    assert float(product.sum()) == 301 * 300 * 300
+    before = ow.stats()["kernels_launched"]
+    assert (np.asarray(product) == 301).all() and ow.stats()["kernels_launched"] == before
