@@ -98,15 +98,16 @@ def in_own_process(name, library):
         return np.load(Path(folder) / "result.npy"), json.loads((Path(folder) / "figures.json").read_text())
 
 
-def main(names, libraries):
+def main(names, libraries, rounds):
     print(f"{'model':12}{'library':14}{'steady, ms':>12}{'first, s':>10}{'peak, MB':>10}{'error':>10}")
     ratios = []
     for name in names:
         expected, steady = None, {}
-        for library in dict.fromkeys(["eager", *libraries]):
-            if (name, library) == ("decoding", "inductor"):
-                continue
-            result, figures = in_own_process(name, library)
+        chosen = [it for it in dict.fromkeys(["eager", *libraries]) if (name, it) != ("decoding", "inductor")]
+        runs = [{library: in_own_process(name, library) for library in chosen} for _ in range(rounds)]
+        for library in chosen:
+            result, first_figures = runs[0][library]
+            figures = {key: statistics.median(run[library][1][key] for run in runs) for key in first_figures}
             expected = result if expected is None else expected
             error = np.abs(result - expected).max() / np.abs(expected).max()
             if not error <= (0 if name == "decoding" else TOLERANCE):
@@ -124,8 +125,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=(everything := [*MODELS, "decoding"]))
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
+    parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of this many processes")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := set(options.names).difference(everything):
         parser.error(f"there is no benchmark {', '.join(unknown)}; there are {', '.join(everything)}")
-    measure(*options.measure) if options.measure else main(options.names, options.libraries)
+    measure(*options.measure) if options.measure else main(options.names, options.libraries, options.rounds)

@@ -18,7 +18,7 @@ from types import SimpleNamespace
 import numpy as np
 from training_models import MODELS
 
-RATE, DECAY, CHECKED_STEPS, SECONDS = 1e-3, 1e-2, 12, 2.0
+RATE, DECAY, CHECKED_STEPS, SECONDS = 1e-3, 1e-2, 12, 1.5
 BASELINE = "torch eager"
 
 
@@ -150,10 +150,15 @@ def in_a_process(library, name):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def typical(runs):
+    return runs[0] | {key: statistics.median(run[key] for run in runs) for key in ("first", "steady")}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=list(LIBRARIES))
+    parser.add_argument("--rounds", type=int, default=3, help="each time is the median of this many processes")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
@@ -162,7 +167,8 @@ def main():
     speeds = {library: [] for library in (BASELINE, *options.libraries)}
     print("| Model | Library | Step, ms | Speed | Peak, MB | First three steps, s |\n|---|---|--:|--:|--:|--:|")
     for name in options.models:
-        figures = {library: in_a_process(library, name) for library in speeds}
+        rounds = [{library: in_a_process(library, name) for library in speeds} for _ in range(options.rounds)]
+        figures = {library: typical([each[library] for each in rounds]) for library in speeds}
         for library, own in figures.items():
             if not np.allclose(own["losses"], figures[BASELINE]["losses"], rtol=2e-3):
                 sys.exit(f"{library}, {name}: the losses are {own['losses']}, not {figures[BASELINE]['losses']}")

@@ -23,9 +23,9 @@ from opweave.passes.rebuilding import evenly_spaced
 
 # Rows between two runs of what follows the product. Every tile's height divides it, and so do a vector's lanes.
 STRIP = 48
-_DEEPEST, _WIDEST, _WIDEST_DIRECT = 1024, 256, 4096
+_DEEPEST, _WIDEST, _WIDEST_DIRECT = 1024, 1024, 4096
 # Sums that are not of products are held to the accuracy of any other sum, which needs shorter runs.
-_DEEPEST_SUM = 128
+_SHALLOW = 128
 _FEW_ROWS = 512
 _MOST_DOTTED_ROWS = 16
 _CACHED_BYTES, _HUGE_BYTES = 2 << 20, 16 << 20
@@ -94,11 +94,14 @@ def _options(
     positions = positions_behind([columns.value])
 
     taps = extent_of(inner[1:])
-    deepest = _DEEPEST if product.multiplies else _DEEPEST_SUM
+    # Rows that must be copied are copied for each block of columns, so those blocks are better wide than deep.
+    is_in_place = is_read_in_place(rows.value, inner)
+    is_wide = not is_in_place and n > 2 * width and evenly_spaced(inner, positions) == inner
+    deepest = _DEEPEST if product.multiplies and not is_wide else _SHALLOW
     depth = _even(step_count, deepest, taps if isinstance(taps, int) and taps <= deepest else 1)
     is_direct = isinstance(step_count, int) and step_count <= depth and _is_finished_cheaply(kernel, columns)
     # Few rows stay in the cache too. With no sums to keep, a block may be wide, and write its results in long runs.
-    room = cache_bytes // (2 if m <= _FEW_ROWS and is_read_in_place(rows.value, inner) else 1)
+    room = cache_bytes // (2 if m <= _FEW_ROWS and is_in_place else 1)
     widest = room // (round_up(depth, lanes) * itemsize)
     block = _even(column_count, min(widest, _WIDEST_DIRECT if is_direct else _WIDEST), width)
     if runs_along(columns.value, columns.dims, inner):
@@ -108,7 +111,7 @@ def _options(
         per_vector = 8 * max(1, lanes / estimate(extent_of(evenly_spaced(inner, positions))))
     # While a large factor is packed, nothing else goes on to hide its way from memory.
     packing = k * vectors * (per_vector + 4 * (n * k * itemsize > _CACHED_BYTES))
-    if not is_read_in_place(rows.value, inner):
+    if not is_in_place:
         run_dims = inner if runs_along(rows.value, inner, rows.dims) else rows.dims
         run = estimate(extent_of(evenly_spaced(run_dims, positions_behind([rows.value]))))
         packing += -(-n // block) * m * k / min(lanes, run) * (5 + 8 * (m * k * itemsize > _CACHED_BYTES))

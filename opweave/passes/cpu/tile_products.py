@@ -45,8 +45,8 @@ from opweave.passes.cpu.widen import widen
 from opweave.passes.products import ProductKernel, extent_of, product_in, remove_nest
 from opweave.passes.rebuilding import At, Span, maximum, whole
 
-# How many strips keep their sums while the blocks of steps go by.
-_KEPT_STRIPS = 16
+# How many strips keep their sums while the blocks of steps go by, and how much those may take.
+_KEPT_STRIPS, _KEPT_BYTES = 16, 2 << 20
 _BYTES_AHEAD = 4096
 
 
@@ -86,7 +86,8 @@ class _ProductWriter(Tiles):
         steps = extent_of(self.product.inner)
         self.is_one_pass = blocking.depth is None or (isinstance(steps, int) and steps <= blocking.depth)
         rows = self.all_rows.length
-        self.height = STRIP * (1 if self.is_one_pass else _KEPT_STRIPS)
+        self.kept_rows = STRIP * min(_KEPT_STRIPS, _KEPT_BYTES // (STRIP * blocking.width * self.dtype.itemsize))
+        self.height = STRIP if self.is_one_pass else self.kept_rows
         if isinstance(rows, int) and rows <= self.height:
             self.height = round_up(round_up(rows, blocking.tile[0]), self.lanes)
         self.pitch = blocking.width + self.lanes
@@ -111,7 +112,7 @@ class _ProductWriter(Tiles):
             if self.is_one_pass:
                 self._block(at, rows, columns)
             else:
-                with self.pieces("rows", rows, STRIP * _KEPT_STRIPS) as (some, _):
+                with self.pieces("rows", rows, self.kept_rows) as (some, _):
                     self._block(at, some, columns)
 
         steps = substitute(extent_of(self.product.inner), {dim.variable: 0 for dim in batch.dims})
