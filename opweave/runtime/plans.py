@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -32,6 +32,8 @@ FUSED_FROM_TOTAL = 1 << 16
 FUSED_FROM_LARGEST = 1 << 13
 _MANY_STEPS = 2048
 _BYTES_PER_UNIT_OF_WORK = 16
+# In a row. The work is in cycles, and is about what compiling a product takes.
+_SETTLED_AFTER_RUNS, _SETTLED_AFTER_WORK, _WORK_OF_A_CALL = 16, 50_000_000, 20_000
 
 
 class Plan(Protocol):
@@ -74,10 +76,12 @@ def make_plan(graph: Graph, device: str, execution: Execution, donated: Collecti
         plan = _InterpretedPlan(graph, device, backend, execution)
     else:
         assert isinstance(backend, KernelBackend)
-        planned = _find_program(graph, device, backend, execution)
+        planned, family = _find_program(graph, device, backend, execution)
         assert planned.loaded is not None
         plan = KernelPlan(graph, planned.loaded, planned.sizes, device, execution.threads, donated)
         planned = planned._replace(bound=plan)
+        if family and planned.sizes and _may_settle(graph, execution):
+            plan = _SettlingPlan(plan, family, partial(_exact_plan, graph, device, backend, execution, donated))
     for observer in execution.observers:
         plan = observer(planned, plan)
     return plan
@@ -101,10 +105,12 @@ def _elements_touched(graph: Graph, step: Step) -> Any:
     return product(graph.shape_of(step.arguments[0].number) if "reduction" in step.op.tags else step.shape)
 
 
-def _find_program(graph: Graph, device: str, backend: KernelBackend, execution: Execution) -> Planned:
-    def generic() -> Planned:
+def _find_program(
+    graph: Graph, device: str, backend: KernelBackend, execution: Execution
+) -> tuple[Planned, families.Family | None]:
+    def generic() -> tuple[Planned, None]:
         loaded = unfused_program(graph, backend, execution._replace(fuse="auto"))
-        return Planned(graph, device, execution, "generic", graph, {}, loaded)
+        return Planned(graph, device, execution, "generic", graph, {}, loaded), None
 
     if execution.fuse == "never" and not execution.plugins:
         return generic()
@@ -121,13 +127,30 @@ def _find_program(graph: Graph, device: str, backend: KernelBackend, execution: 
     origin = "memory"
     symbolic = member.graph_with(pattern) if execution.observers or pattern not in family.programs else graph
     if pattern not in family.programs:
-        description = repr(symbolic) + transcript(symbolic)
-        loaded = load_program(description, backend, execution, lambda compiler: compiler.build_module(symbolic))
-        family.programs[pattern] = loaded
+        loaded = family.programs[pattern] = _loaded(symbolic, backend, execution)
         origin = "disk" if loaded.is_from_disk else "compiled"
-        counters.graphs_compiled += origin == "compiled"
-    bound = families.bind(pattern, sizes) or {}
-    return Planned(graph, device, execution, origin, symbolic.with_sources(graph), bound, family.programs[pattern])
+    bound, loaded = families.bind(pattern, sizes) or {}, family.programs[pattern]
+    return Planned(graph, device, execution, origin, symbolic.with_sources(graph), bound, loaded), family
+
+
+def _loaded(graph: Graph, backend: KernelBackend, execution: Execution) -> Loaded:
+    description = repr(graph) + transcript(graph)
+    loaded = load_program(description, backend, execution, lambda compiler: compiler.build_module(graph))
+    counters.graphs_compiled += not loaded.is_from_disk
+    return loaded
+
+
+def _may_settle(graph: Graph, execution: Execution) -> bool:
+    """Exact sizes matter most to a product's tiles. A graph of many products would take too long to compile again."""
+    products = sum("contraction" in step.op.tags for step in graph.steps)
+    return 1 <= products <= 2 and not (execution.deterministic or execution.observers or execution.plugins)
+
+
+def _exact_plan(
+    graph: Graph, device: str, backend: KernelBackend, execution: Execution, donated: Collection[int]
+) -> KernelPlan:
+    loaded = _loaded(graph.with_sources(None), backend, execution)
+    return KernelPlan(graph, loaded, {}, device, execution.threads, donated)
 
 
 class KernelPlan:
@@ -204,6 +227,24 @@ class KernelPlan:
         for place in self.results:
             results.append(known[place])
         return results
+
+
+class _SettlingPlan:
+    """Runs code for any sizes, until its own sizes have lasted long enough to have paid for code of their own."""
+
+    def __init__(self, general: KernelPlan, family: families.Family, make_exact: Callable[[], KernelPlan]) -> None:
+        self.plan, self.family = general, family
+        self.make_exact: Callable[[], KernelPlan] | None = make_exact
+        work = sum(launch.work for launch in general.launches)
+        self.patience = self.runs_left = max(_SETTLED_AFTER_RUNS, _SETTLED_AFTER_WORK // (work + _WORK_OF_A_CALL))
+
+    def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        if self.make_exact:
+            self.runs_left = self.runs_left - 1 if self.family.latest == id(self) else self.patience
+            self.family.latest = id(self)
+            if self.runs_left <= 0:
+                self.plan, self.make_exact = self.make_exact(), None
+        return self.plan.run(buffers, numbers)
 
 
 class _MetaPlan:
