@@ -173,7 +173,7 @@ def _is_as_coarse(weighted: ReduceOp, softmax: Iterable[Op]) -> bool:
     for user in users:
         users += [use.operation for use in user.result.uses] if isinstance(user, ViewOp) else []
     return all(
-        isinstance(user, ViewOp) or (getattr(user, "primitive", None) == "convert" and user.result.type.dtype is dtype)  # type: ignore[attr-defined]
+        isinstance(user, ViewOp) or (getattr(user, "primitive", None) == "convert" and user.result.type.dtype is dtype)
         for dtype in coarser
         for user in users
     )
