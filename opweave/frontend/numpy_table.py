@@ -133,13 +133,10 @@ _SAME_IN_LINALG = (
     "cholesky cross det diagonal eigh eigvalsh inv matmul matrix_norm matrix_power matrix_transpose outer slogdet "
     "solve svdvals tensordot trace vecdot vector_norm"
 )
+_UNIQUES = ("unique_all", "unique_counts", "unique_inverse", "unique_values")
 
 # None of these takes `out`, which the caller removes.
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    **{getattr(np, name): _total(name) for name in ("sum", "prod", "mean")},
-    **{getattr(np, name): _search(name) for name in ("max", "min", "argmax", "argmin", "any", "all")},
-    **{getattr(np, name): _spread(name) for name in ("var", "std")},
-    **{getattr(np, name): _like(getattr(creation, name)) for name in ("zeros_like", "ones_like", "empty_like")},
     np.amax: _search("max"),
     np.amin: _search("min"),
     np.cumsum: _running(selecting.cumulative_sum),
@@ -170,16 +167,11 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.argsort: _sorting(sorting.argsort),
     np.median: lambda a, axis=None, *, keepdims=False: sorting.median(a, axis, keepdims=keepdims),
     np.unique: _unique,
-    **{
-        getattr(np, f"unique_{name}"): getattr(sets, f"unique_{name}")
-        for name in ("all", "counts", "inverse", "values")
-    },
     np.result_type: lambda *given: np.result_type(*(x.dtype.numpy if type(x) is Tensor else x for x in given)),
     np.dot: _dot,
     np.tensordot: lambda a, b, axes=2: contractions.tensordot(operand(a), operand(b), axes=axes),
     np.outer: lambda a, b: _linalg("outer")(*(manipulation.reshape(operand(x), -1) for x in (a, b))),
     np.trace: lambda a, offset=0: _linalg("trace")(manipulation.moveaxis(a, (0, 1), (-2, -1)), offset=offset),
-    **{getattr(np.linalg, name): _linalg(name) for name in _SAME_IN_LINALG.split()},
     np.linalg.norm: lambda x, ord=None, axis=None, keepdims=False: _linalg("norm")(
         x, ord, axis=axis, keepdims=keepdims
     ),
@@ -190,6 +182,12 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.tril: lambda m, k=0: creation.tril(m, k=k),
     np.triu: lambda m, k=0: creation.triu(m, k=k),
 }
+FUNCTIONS |= {getattr(np, name): _total(name) for name in ("sum", "prod", "mean")}
+FUNCTIONS |= {getattr(np, name): _search(name) for name in ("max", "min", "argmax", "argmin", "any", "all")}
+FUNCTIONS |= {getattr(np, name): _spread(name) for name in ("var", "std")}
+FUNCTIONS |= {getattr(np, name): _like(getattr(creation, name)) for name in ("zeros_like", "ones_like", "empty_like")}
+FUNCTIONS |= {getattr(np.linalg, name): _linalg(name) for name in _SAME_IN_LINALG.split()}
+FUNCTIONS |= {getattr(np, name): getattr(sets, name) for name in _UNIQUES}
 
 # NumPy's own code for these only looks at a tensor's type, or slices it.
 DUCK_TYPED = {np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.split, np.array_split}
