@@ -1882,6 +1882,14 @@
   errors:
     - {size: [2, 3], stride: [1], raises: ValueError}
 
+- schema: aten::new_empty_strided(Tensor self, SymInt[] size, SymInt[] stride, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None) -> Tensor
+  tags: [uninitialized]
+  composite: factories.new_empty_strided
+  dissolves: true
+  out: none
+  samples:
+    - {self: [3], size: [2, 3], stride: [1, 2]}
+
 - schema: aten::full_like(Tensor self, Scalar fill_value, *, ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None, MemoryFormat? memory_format=None) -> Tensor
   composite: factories.full_like
   dissolves: true

@@ -27,33 +27,53 @@ class Optimizer:
             raise TypeError(f"{name}: expected several tensors or groups, not one tensor; put it in a list")
         given = list(params.values() if isinstance(params, dict) else params)
         groups = given if given and isinstance(given[0], dict) else [{"params": given}]
-        self.param_groups: list[Group] = [{**defaults, **it, "params": _listed(it["params"])} for it in groups]
-        tensors = [x for group in self.param_groups for x in group["params"]]
-        if not tensors or len(set(map(id, tensors))) < len(tensors):
-            raise ValueError(f"{name}: needs at least one parameter, and each only once")
-        if not all(isinstance(x, Tensor) and x.dtype.is_float and is_leaf(x) for x in tensors):
-            raise TypeError(f"{name}: each parameter must be a tensor of floats, and a leaf")
-        for group in self.param_groups:
-            if wrong := next((key for key in defaults if isinstance(group[key], int | float) and group[key] < 0), None):
-                raise ValueError(f"{name}: {wrong} cannot be negative, and is {group[wrong]}")
-        # Made now, since state that a jitted step made would not outlive it. Zeros take no memory until they are read.
-        self.state: dict[Tensor, dict[str, Any]] = {
-            x: {"step": 0, **self._new_state(x, group)} for group in self.param_groups for x in group["params"]
-        }
+        self.defaults = defaults
+        self.param_groups: list[Group] = []
+        self.state: dict[Tensor, dict[str, Any]] = {}
+        for group in groups:
+            self.add_param_group(group)
+        if not self.state:
+            raise ValueError(f"{name}: needs at least one parameter")
 
-    def _new_state(self, x: Tensor, group: Group) -> dict[str, Tensor]:
+    def add_param_group(self, param_group: Group) -> None:
+        group = {**self.defaults, **param_group, "params": _listed(param_group["params"])}
+        self._check(group)
+        # Made now, since state that a jitted step made would not outlive it. Zeros take no memory until they are read.
+        states: list[dict[str, Any]] = [{"step": 0, **self._new_state(x)} for x in group["params"]]
+        self.state.update(zip(group["params"], states))
+        self.param_groups.append(group)
+        if tracer := active.get().tracer:
+            tracer.on_each_call(lambda: [state.update(step=0) for state in states])
+
+    def _check(self, group: Group) -> None:
+        name, tensors = type(self).__name__, [*self.state, *group["params"]]
+        if len(set(map(id, tensors))) < len(tensors):
+            raise ValueError(f"{name}: needs each parameter only once")
+        if not all(isinstance(x, Tensor) and x.dtype.is_float and is_leaf(x) for x in group["params"]):
+            raise TypeError(f"{name}: each parameter must be a tensor of floats, and a leaf")
+        for key in self.defaults:
+            if isinstance(group[key], int | float) and group[key] < 0:
+                raise ValueError(f"{name}: {key} cannot be negative, and is {group[key]}")
+
+    def _new_state(self, x: Tensor) -> dict[str, Tensor]:
         return {}
 
     def _updated(self, x: Tensor, grad: Tensor, state: dict[str, Any], group: Group) -> Tensor:
         """The next value of a parameter. It may write to its state."""
         raise NotImplementedError
 
-    def zero_grad(self) -> None:
+    def _used_state(self, state: dict[str, Any], group: Group) -> list[Tensor]:
+        return [value for value in state.values() if type(value) is Tensor]
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
         for x in self.state:
-            set_grad(x, None)
+            grad = None if set_to_none else grad_of(x)
+            set_grad(x, None if grad is None else call("aten.zeros_like", bare(grad)))
 
     def step(self) -> None:
         """Update each parameter that has a gradient, and run all the work behind that."""
+        if tracer := active.get().tracer:
+            tracer.assume(lambda: len(self.state))
         with no_grad():
             changed = [self._step(x, group) for group in self.param_groups for x in group["params"]]
         storage.evaluate(changed)
@@ -61,6 +81,8 @@ class Optimizer:
     def _step(self, parameter: Tensor, group: Group) -> list[Tensor | None]:
         if (grad := grad_of(parameter)) is None:
             return []
+        if parameter not in self.state:
+            raise ValueError(f"{type(self).__name__}: add parameters with add_param_group")
         x, state = value_of(parameter) if is_tracked(parameter, AMBIENT) else parameter, self.state[parameter]
         if tracer := active.get().tracer:
             tracer.on_each_call(lambda: state.update(step=state["step"] + 1))
@@ -68,7 +90,7 @@ class Optimizer:
             state["step"] += 1
         x.copy_(self._updated(_widened(x), _widened(grad), state, group))
         # A loss or a gradient that stayed pending would keep the activations and the old parameters alive.
-        return [x, grad, *losses_behind(parameter), *(value for value in state.values() if type(value) is Tensor)]
+        return [x, grad, *losses_behind(parameter), *self._used_state(state, group)]
 
 
 class SGD(Optimizer):
@@ -85,15 +107,22 @@ class SGD(Optimizer):
             raise ValueError("SGD: nesterov needs a momentum")
         super().__init__(params, lr=lr, momentum=momentum, weight_decay=weight_decay, nesterov=nesterov)
 
-    def _new_state(self, x: Tensor, group: Group) -> dict[str, Tensor]:
-        return {"momentum_buffer": _zeros_for(x)} if group["momentum"] else {}
+    def _new_state(self, x: Tensor) -> dict[str, Tensor]:
+        return {"momentum_buffer": _zeros_for(x)}
+
+    def _used_state(self, state: dict[str, Any], group: Group) -> list[Tensor]:
+        return [state["momentum_buffer"]] if group["momentum"] else []
 
     def _updated(self, x: Tensor, grad: Tensor, state: dict[str, Any], group: Group) -> Tensor:
         rate, momentum, decay = _numbers(x, group, lambda: (group["lr"], group["momentum"], group["weight_decay"]))
+        if tracer := active.get().tracer:
+            # A branch on the function's own arguments is watched already.
+            switches = [key for key in ("weight_decay", "momentum", "nesterov") if type(group[key]) is not TracedNumber]
+            tracer.assume(lambda: [bool(group[key]) for key in switches])
         if group["weight_decay"]:
             grad = grad + x * decay
         if group["momentum"]:
-            buffer = state.setdefault("momentum_buffer", _zeros_for(x))
+            buffer = state["momentum_buffer"]
             buffer.copy_(buffer * momentum + grad)
             grad = grad + buffer * momentum if group["nesterov"] else buffer
         return x - grad * rate
@@ -109,11 +138,13 @@ class AdamW(Optimizer):
         weight_decay: float = 1e-2,
     ) -> None:
         super().__init__(params, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay)
-        for group in self.param_groups:
-            if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
-                raise ValueError(f"AdamW: betas must be two numbers from 0 to below 1, not {group['betas']}")
 
-    def _new_state(self, x: Tensor, group: Group) -> dict[str, Tensor]:
+    def _check(self, group: Group) -> None:
+        super()._check(group)
+        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
+            raise ValueError(f"AdamW: betas must be two numbers from 0 to below 1, not {group['betas']}")
+
+    def _new_state(self, x: Tensor) -> dict[str, Tensor]:
         return {"exp_avg": _zeros_for(x), "exp_avg_sq": _zeros_for(x)}
 
     def _updated(self, x: Tensor, grad: Tensor, state: dict[str, Any], group: Group) -> Tensor:

@@ -152,13 +152,22 @@ class _Methods(GradientMethods):
     def clone(self: Any) -> Tensor:
         return call("aten.clone", self)
 
-    copy = __copy__ = clone
+    copy = clone
+
+    def __copy__(self: Any) -> Tensor:
+        """A leaf's copy is a leaf of its own."""
+        if not (self.requires_grad and self.is_leaf):
+            return self.clone()
+        leaf = self.detach().clone().requires_grad_()
+        leaf.grad = None if self.grad is None else self.grad.detach().clone()
+        return leaf
 
     def __deepcopy__(self: Any, memo: Any) -> Tensor:
-        return self.clone()
+        return self.__copy__()
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
-        return partial(conversion.asarray, device=self.device), (snapshot(self),)
+        flags = [(None, {"requires_grad": True})] * self.requires_grad
+        return partial(conversion.asarray, device=self.device), (snapshot(self),), *flags
 
     def contiguous(self: Any) -> Tensor:
         return self if self.is_contiguous() else call("aten.clone", self, memory_format="contiguous_format")

@@ -9,6 +9,7 @@ from opweave.frontend.array_indexing import Selection
 from opweave.frontend.creation import full
 from opweave.frontend.dispatcher import call
 from opweave.frontend.functions import function_for
+from opweave.frontend.keys import is_keyed
 from opweave.frontend.manipulation import reshape
 from opweave.frontend.selecting import nonzero, take
 from opweave.frontend.tensor import Tensor
@@ -62,7 +63,8 @@ def searchsorted(x1: Tensor, x2: Any, /, *, side: str = "left", sorter: Any = No
     length = x1.size
     while length:
         step = (length + 1) // 2
-        probed: Any = Selection(x1, (low + (step - 1)) * x1.stride()[0], (0,) * wanted.ndim).read()
+        at = low + (step - 1)
+        probed: Any = x1[at] if is_keyed(x1, at) else Selection(x1, at * x1.stride()[0], (0,) * wanted.ndim).read()
         precedes = (probed <= wanted) | wanted.isnan() if side == "right" else ~((probed >= wanted) | probed.isnan())
         low = call("aten.where.self", precedes, low + step, low)
         length -= step

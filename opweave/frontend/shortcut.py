@@ -23,7 +23,7 @@ def shortcut_for(trace: Trace, argument_count: int) -> Shortcut | None:
     does_more = trace.captured or trace.also_captured or trace.written or trace.actions or trace.constants
     if does_more or trace.argument_count != argument_count or not returns_new or slots != list(range(len(slots))):
         return None
-    if len(trace.finals) > len(slots):
+    if len(trace.finals) > len(slots) or trace.assumptions:
         return None
     stages = trace.recording.stages(trace.outputs)
     if len(stages) != 1 or trace.recording.checks or sorted(stages[0].outputs) != sorted(trace.finals):

@@ -54,6 +54,11 @@ class _Tracer:
         self.local: dict[int, Tensor] = {}
         self.actions: list[tuple[Callable[[], Any], Node | None]] = []
         self.kept: list[Node] = []
+        self.assumptions: list[tuple[Callable[[], Any], Any]] = []
+
+    def assume(self, read: Callable[[], Any]) -> None:
+        """The recording holds only for calls on which `read` gives what it does now."""
+        self.assumptions.append((read, read()))
 
     def on_each_call(self, action: Callable[[], Any], node: Node | None = None) -> None:
         """Leave a change to a random generator to the replays. What it returns becomes the numbers of `node`."""
@@ -138,7 +143,7 @@ class Trace:
 
         self.argument_count = len(inputs.bases)
         self.captured = tracer.outside[self.argument_count :]
-        self.also_captured = tracer.also_captured
+        self.also_captured, self.assumptions = tracer.also_captured, tracer.assumptions
         self.written = [place for place, node in enumerate(tracer.versions) if node is not tracer.placeholders[place]]
         finals = [tracer.versions[place] for place in self.written] + [
             storage.real_version(x) for x in new_bases.values()
@@ -173,6 +178,8 @@ class Trace:
     def accepts(self, inputs: Inputs) -> list[Any] | None:
         """The recording's numbers for this call, if the call would have been recorded the same way."""
         if any(inputs.bases[place] is not base for place, base in self.also_captured.items()):
+            return None
+        if self.assumptions and any(read() != expected for read, expected in self.assumptions):
             return None
         if self.written and not set(map(id, self.captured)).isdisjoint(map(id, inputs.bases)):
             return None

@@ -64,6 +64,19 @@ def outside_slices(recording: Recording, order: list[Node]) -> list[Node]:
     return [view for view in slices if view not in inside]
 
 
+def _repeated_products(recording: Recording) -> list[int]:
+    """For each matrix product, how many bytes are worth storing so as not to compute it again."""
+    worth, feeding = [0] * len(recording.calls), set[int]()
+    for node in reversed(recording.pending):
+        if is_product := "contraction" in recording.calls[node].op.tags:
+            # What leads to another product may be attention's scores, which are best never stored.
+            operands = max(recording.types[arg].nbytes for arg in recording.args[node])
+            worth[node] = operands * (1 if node in feeding else SMALL_FRACTION)
+        if is_product or node in feeding:
+            feeding.update(recording.args[node])
+    return worth
+
+
 def decide(recording: Recording, order: list[Node], root_count: int, counts: tuple[int, ...]) -> Retention:
     types, args = recording.types, recording.args
     held = [count - UNREFERENCED > uses for count, uses in zip(counts, recording.uses)]
@@ -93,7 +106,7 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
     )
     is_repeatable |= all(layout.nbytes < LARGE_BYTES for layout in types)
     repeats = [False] * len(order)  # whether leaving the node pending would repeat work for a second time, or a write
-    multiplies = [False] * len(order)  # whether it would repeat a matrix product
+    products = _repeated_products(recording)
     generations, chains = [0] * len(order), [0] * len(order)
     for node in recording.pending:
         left = _left_pending.get(weakref.ref(order[node]), 0)
@@ -101,14 +114,12 @@ def decide(recording: Recording, order: list[Node], root_count: int, counts: tup
         chains[node] = max([0, *(chains[arg] for arg in args[node])]) + (not recording.is_view(node))
         is_write = recording.calls[node].op.overwrites
         repeats[node] = is_write or left > 0 or any(repeats[arg] for arg in args[node])
-        multiplies[node] = "contraction" in recording.calls[node].op.tags or any(
-            multiplies[arg] and arg not in stored for arg in args[node]
-        )
+        products[node] = max([products[node], *(products[arg] for arg in args[node] if arg not in stored)])
         if held[node] and not recording.is_view(node):
             nbytes = types[node].nbytes
             is_costly = chains[node] >= _LONG_CHAIN or (not left and generations[node] >= _MOST_GENERATIONS)
             fits = nbytes <= largest * SMALL_FRACTION or (is_costly and nbytes <= _HUGE_BYTES)
-            if is_stored_if_held(node) or (repeats[node] and fits) or (multiplies[node] and nbytes <= largest):
+            if is_stored_if_held(node) or (repeats[node] and fits) or nbytes <= products[node]:
                 stored.add(node)
 
     for node in reversed(recording.pending):

@@ -45,3 +45,11 @@ def test_a_product_that_is_still_held_is_not_computed_twice():
     assert float(product.sum()) == 301 * 300 * 300
     before = ow.stats()["kernels_launched"]
     assert (np.asarray(product) == 301).all() and ow.stats()["kernels_launched"] == before
+
+
+def test_held_scores_are_not_stored():
+    q, mask = (ow.asarray(np.ones((512, width), np.float32)) for width in (32, 512))
+    scores = q @ q.mT + mask
+    with counted() as grown:
+        np.testing.assert_allclose(ow.nn.softmax(scores, -1) @ q, 1, rtol=1e-6)
+    assert grown["kernels_launched"] == 1

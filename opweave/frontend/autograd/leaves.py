@@ -30,13 +30,21 @@ from opweave.frontend.tensor import Tensor, is_wrapped
 class Keeper(Record):
     """A record that keeps the gradients that reach it: a leaf's own, or one beside a tensor that retains them."""
 
-    __slots__ = ("grad", "losses", "type")
+    __slots__ = ("grad", "handle", "is_frozen", "losses", "type")
 
     def __init__(self, x: Tensor) -> None:
         super().__init__(None, None, ())
         self.type = x._type
         self.grad: Tensor | None = None
         self.losses: Sequence[weakref.ref[Tensor]] = ()  # where the latest gradient came from
+        self.is_frozen = False  # a leaf that has stopped requiring a gradient, though graphs may still lead to it
+        self.handle: Handle | None = None  # of the hook that retains gradients
+
+    def follow(self, edge: Edge) -> None:
+        """A retained gradient is that of the tensor's latest value."""
+        if self.handle:
+            self.handle.remove()
+            self.handle = Handle(edge, self.accumulate)
 
     def accumulate(self, grad: Tensor) -> None:
         if self.grad is None:
@@ -130,6 +138,7 @@ def requires_grad_(x: Tensor, requires_grad: bool = True) -> Tensor:
     variable = variable_of(x)
     variable.root, variable.keeper = None, variable.keeper or Keeper(x)
     variable.history = (variable.history or (variable.keeper, 0)) if requires_grad else None
+    variable.keeper.is_frozen = not requires_grad
     return x
 
 
@@ -195,7 +204,7 @@ def retain_grad(x: Tensor) -> None:
     edge, variable = _edge(x, "retain_grad"), variable_of(_ambient(x))
     if variable.keeper is None:
         variable.keeper = Keeper(x)
-        Handle(edge, variable.keeper.accumulate)
+        variable.keeper.handle = Handle(edge, variable.keeper.accumulate)
 
 
 def _listed(tensors: Any) -> list[Any]:
@@ -234,7 +243,7 @@ def backward(
         for (keeper, _), grad in arrived.items():
             assert isinstance(keeper, Keeper)
             keeper.losses = losses
-            if grad is not None or keeper.grad is None:
+            if not keeper.is_frozen and (grad is not None or keeper.grad is None):
                 keeper.accumulate(zeros(keeper.type) if grad is None else grad)
 
 

@@ -61,6 +61,8 @@ def write(
         # Only the history of this is kept, so its values are never computed.
         history = variable_of(_replaced(level, root, variable.steps, tracked(level, values[0], history))).history
     variable_of(root).history = history
+    if history is not None and (keeper := variable_of(root).keeper):
+        keeper.follow(history)
     return target
 
 

@@ -63,6 +63,18 @@ def empty_strided(size: Ints, stride: Ints, *options: Any) -> Tensor:
     return call("aten.as_strided", zeros((length,), *options), size, stride)
 
 
+def new_empty_strided(
+    x: Tensor,
+    size: Ints,
+    stride: Ints,
+    dtype: DType | None,
+    layout: str | None,
+    device: str | None,
+    pinned: bool | None,
+) -> Tensor:
+    return empty_strided(size, stride, dtype or x.dtype, layout, device or x.device, pinned)
+
+
 def full_like(
     x: Tensor,
     value: float,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from opweave.frontend.arguments import as_integer, as_integers, as_tensor, public
@@ -46,13 +47,16 @@ def _given(x: Tensor, channels: Ints, scale: Any, zero_point: Any, dtype: Any) -
             raise ValueError(f"the {name} must have the shape {expected}, not {part.shape}")
         return part.reshape([extent if axis in channels else 1 for axis, extent in enumerate(x.shape)])
 
+    # Python's numbers are checked as they are, which `jit` allows.
+    given = scale if isinstance(scale, int | float) else None
     scale = shaped("scale", asarray(scale, dtype=dtype, device=x.device).detach().clone())
-    if not ((scale > 0) & scale.isfinite()).all():
+    if not (((scale > 0) & scale.isfinite()).all() if given is None else 0 < dtype.cast(given) < math.inf):
         raise ValueError("the scale must be positive and finite")
     if zero_point is None:
         return scale, None
+    is_known = type(zero_point) is int and -128 <= zero_point <= 127
     zero_point = shaped("zero point", asarray(zero_point, device=x.device))
-    if not zero_point.dtype.is_integer or (abs(zero_point.astype(dtypes.float32) + 0.5) > 128).any():
+    if not is_known and (not zero_point.dtype.is_integer or (abs(zero_point.astype(dtypes.float32) + 0.5) > 128).any()):
         raise ValueError("the zero point must be an integer from -128 to 127")
     return scale, zero_point.astype(dtypes.int8)
 
