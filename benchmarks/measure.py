@@ -12,7 +12,7 @@ from workloads import WORKLOADS, Workload
 
 EVERYTHING = WORKLOADS | PROGRAMS | SINGLE_OPS | SWEEP
 SECONDS_PER_WORKLOAD = 0.6
-STREAMING_LIBRARIES = ("opweave", "torch eager", "jax.jit")
+STREAMING_LIBRARIES = ("opweave", "torch eager")
 
 
 def as_tuple(result):
@@ -52,6 +52,17 @@ def streaming_time(library, read, written):
     return steady(library, library.prepare(Workload("", run, None)), arrays)
 
 
+def arithmetic_time(library, workload):
+    """How long the workload's flops, as `ow.profile` counts them, take at the measured rate of fused multiply-adds."""
+    import opweave as ow
+
+    arrays = list(map(library.to_array, workload.inputs(np.random.default_rng(0))))
+    with ow.profile() as profile:
+        ow.evaluate(workload.run(ow, *arrays))
+    seconds = sum(kernel.flops / kernel.limit.flops_per_second for kernel in profile.kernels if kernel.limit)
+    return seconds * arrays[0].dtype.itemsize / 4
+
+
 def main(library_name, *names):
     library = (OURS | PEERS)[library_name]()
     figures = {}
@@ -66,12 +77,15 @@ def main(library_name, *names):
         read, written = sum(x.nbytes for x in inputs), sum(np.asarray(x).nbytes for x in as_tuple(result))
         del result
         figures[name] = {"first": first, "steady": steady(library, function, arrays), "bytes": [read, written]}
-        figures[name]["group"] = workload.group
         check(name, workload, inputs, timed(library, function, arrays)[1])
     # Last, so that these kernels warm nothing up for a first call.
-    for figure in figures.values() if library_name in STREAMING_LIBRARIES else ():
-        if sum(figure["bytes"]) > 1 << 20 and figure["group"] in ("fusion", "programs"):
+    for name, figure in figures.items() if library_name in STREAMING_LIBRARIES else ():
+        if EVERYTHING[name].group not in ("fusion", "programs", "matmul"):
+            continue
+        if sum(figure["bytes"]) > 1 << 20:
             figure["streaming"] = streaming_time(library, *figure["bytes"])
+        if library_name == "opweave":
+            figure["arithmetic"] = arithmetic_time(library, EVERYTHING[name])
     print(json.dumps(figures))
 
 

@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean, median
 
+from chart import chart
 from libraries import OURS, PEERS
 from measure import EVERYTHING
 
@@ -52,17 +53,18 @@ def report(rounds, names):
     for name in names:
         steady = {library: figure(library, name, "steady") for library in libraries}
         speed_ups[name] = min(filter(None, map(steady.get, PEERS))) / steady["opweave"]
-        limit = min(filter(None, (figure(library, name, "streaming") for library in libraries)), default=None)
-        share = f"{limit / steady['opweave']:.0%}" if limit else ""
+        memory = min(filter(None, (figure(library, name, "streaming") for library in libraries)), default=0)
+        limit, bound = max((memory, "memory"), (figure("opweave", name, "arithmetic") or 0, "flops"))
+        share = f"{limit / steady['opweave']:.0%} {bound}" if limit else ""
         rows.append([name, *map(milliseconds, steady.values()), f"{speed_ups[name]:.2f}x", share])
     print("Steady time, ms\n")
-    print_table(["Workload", *libraries, "Against the best peer", "Of the memory limit"], rows)
+    print_table(["Workload", *libraries, "Against the best peer", "Of the limit"], rows)
     ratios = speed_ups.values()
     print(
         f"Against the fastest peer of each: geometric mean {geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x.\n"
     )
-    if "jax.jit" not in libraries:
-        return
+    if not {"torch.compile", "jax.jit"} <= {*libraries}:
+        return speed_ups
 
     compilers = ["torch.compile", "jax.jit", "opweave"]
     rows = []
@@ -71,6 +73,7 @@ def report(rounds, names):
         rows.append([name, *map(milliseconds, first), f"{first[2] / first[1]:.2f}"])
     print("First call with an empty cache, ms\n")
     print_table(["Workload", *compilers, "opweave / jax.jit"], rows)
+    return speed_ups
 
 
 def main():
@@ -78,16 +81,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"workloads or groups ({', '.join(groups)})")
     parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of this many processes")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, help="by default, each group's own")
+    parser.add_argument("--chart", type=Path, help="where to draw the speed-ups, as SVG")
     options = parser.parse_args()
     if unknown := set(options.workloads) - {*EVERYTHING, *groups}:
         parser.error(f"unknown workload {min(unknown)}")
-    wanted = options.workloads or groups
+    wanted, speed_ups = options.workloads or groups, {}
     for group in groups:
         names = [name for name, it in EVERYTHING.items() if it.group == group and (name in wanted or group in wanted)]
-        libraries = [*RIVALS.get(group, PEERS), *OURS]
+        libraries = [*(options.peers or RIVALS.get(group, PEERS)), *OURS]
         if names:
             print(f"## {group}\n")
-            report([{library: measured(library, names) for library in libraries} for _ in range(options.rounds)], names)
+            rounds = [{library: measured(library, names) for library in libraries} for _ in range(options.rounds)]
+            speed_ups[group] = report(rounds, names)
+    if options.chart:
+        options.chart.write_text(chart(speed_ups))
 
 
 if __name__ == "__main__":

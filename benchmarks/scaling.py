@@ -1,8 +1,10 @@
-"""How time and memory grow with the size of a graph, and with the age of a process. Times are process time.
+"""How time and memory grow with the size of a graph, and with the age of a process, in process time; and how the
+time of a kernel changes with its data and its threads.
 
 python benchmarks/scaling.py shapes --ops 1000 10000
 python benchmarks/scaling.py graphs --count 50000 --fused-every 100
 python benchmarks/scaling.py kernels --count 50000
+python benchmarks/scaling.py data
 """
 
 import argparse
@@ -15,6 +17,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from workloads import WORKLOADS
 
 import opweave as ow
 
@@ -117,9 +120,31 @@ def kernels(options):
     watch(options.count, lambda number: loaded.update({number % 4096: device.load(code)}))
 
 
+def fastest(workload, arrays, threads=None):
+    times = []
+    with ow.context(threads=threads):
+        while len(times) < 5 or sum(times[1:]) < 0.1:
+            start = time.perf_counter()
+            ow.evaluate(workload.run(ow, *arrays))
+            times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def data(options):
+    rng = np.random.default_rng(0)
+    for name, count in (("black_scholes", 3), ("squared_error", 2)):
+        for size in (10**6, 10**7, 10**8):
+            arrays = [ow.asarray(rng.random(size, "float32") + 1) for _ in range(count)]
+            print(f"{name:14} {size:12,} elements {fastest(WORKLOADS[name], arrays) / size * 1e9:6.2f} ns each")
+    for name in ("black_scholes", "nbody", "matmul_f32", "attention"):
+        arrays = list(map(ow.asarray, WORKLOADS[name].inputs(rng)))
+        one, two = map(min, zip(*([fastest(WORKLOADS[name], arrays, n) for n in (1, 2)] for _ in range(3))))
+        print(f"{name:14} two threads are {one / two:.2f}x one")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["shapes", "graphs", "kernels"])
+    parser.add_argument("what", choices=["shapes", "graphs", "kernels", "data"])
     parser.add_argument("--ops", type=int, nargs="+", default=[1000, 10000])
     parser.add_argument("--only", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--elements", type=int, default=8192, help="enough to be fused")

@@ -98,11 +98,9 @@ def _outline(tree: Any) -> str:
 def _batch_axis_first(x: Any, axis: int) -> Tensor:
     if not isinstance(x, Tensor | np.ndarray):
         raise TypeError(f"vmap: only a tensor or an array can be mapped, not {x!r}; give it None in in_axes")
-    if is_wrapped(x) and x._link.key.summary(x):  # type: ignore[union-attr]
-        kind = x._link.key.name  # type: ignore[union-attr]
-        raise TypeError(
-            f"vmap: cannot map over a {kind} tensor; make it plain with ow.{kind}, or give it None in in_axes"
-        )
+    given: Any = x
+    if is_wrapped(given) and (key := given._link.key).summary(given):
+        raise TypeError(f"vmap: cannot map over a {key.name} tensor; make it plain, or give it None in in_axes")
     if not -x.ndim <= axis < x.ndim:
         raise ValueError(f"vmap: an argument of shape {x.shape} has no axis {axis} to map over")
     return moved(asarray(x), axis % x.ndim, 0)

@@ -12,8 +12,10 @@ from opweave.ir.core import Op, ops_of, type_of, walk
 from opweave.ir.loops import Access, FoldOp, KernelOp, LetOp, Loop
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset.expr import evaluate, product, substitute, symbols_of
+from opweave.passes.products import attention_in, extent_of
 
 _FLOPS = {"fma": 2, "where": 0, "convert": 0, "bitcast": 0}
+_FLOPS_OF_A_WEIGHT = 24
 
 
 class Work(NamedTuple):
@@ -35,6 +37,12 @@ def work_of(kernel: KernelOp, sizes: Mapping[str, int]) -> Work:
             each = _FLOPS.get(op.primitive, 1) if isinstance(op, ElementwiseOp) else 1
             for result in map(type_of, op.results):
                 flops[result.dtype.bits] += count * each * result.lanes * result.dtype.is_float
+    if found := attention_in(kernel):
+        # Its plain loops compute the scores again for each feature, and its tiles do not.
+        queries, keys = (factor.dims for factor in found.scores.factors)
+        per_score = 2 * extent_of(found.scores.inner) + 2 * extent_of(found.values.dims) + _FLOPS_OF_A_WEIGHT
+        count = evaluate(extent_of(found.batch + queries + keys) * per_score, sizes)
+        flops = Counter({type_of(found.result).dtype.bits: count})
 
     def moved(buffer: SSAValue) -> int:
         # Sibling loops over one buffer, as in a softmax, find its row in the cache.
