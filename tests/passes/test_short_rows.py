@@ -24,3 +24,10 @@ def test_rows_with_gaps_between_them_are_written_in_place():
 
 def test_integers():
     assert "rows_0" in check(lambda xp, x: xp.min(x, axis=1), (99, 12), dtype="int32")
+
+
+def test_rows_that_are_only_stored():
+    def spread(xp, x):
+        return softmax(xp, xp.broadcast_to(x, (499, 15)) * 1)
+
+    assert "rows_0" in check(spread, (499, 1), target=TARGETS[-1])

@@ -139,9 +139,10 @@ def _loops_in(loop: Loop) -> list[Loop]:
 
 
 def _is_scalar(loop: Loop) -> bool:
-    """A plugin may have left vectors or loops of its own, which stay as they are."""
+    """An earlier pass may have left vectors or loops of its own, which stay as they are."""
     return loop.step == 1 and not any(
-        isinstance(op, ForOp | LetOp) or any(type_of(value).lanes > 1 for value in op.results) for op in walk(loop)
+        isinstance(op, ForOp | LetOp) or any(type_of(value).lanes > 1 for value in (*op.operands, *op.results))
+        for op in walk(loop)
     )
 
 
