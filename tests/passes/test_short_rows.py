@@ -3,6 +3,13 @@
 import pytest
 from passes.test_products import TARGETS, check, softmax
 
+from opweave.runtime import families
+
+
+@pytest.fixture(autouse=True)
+def exact_sizes():
+    families._families.clear()
+
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(("dtype", "rows", "length"), [("float32", 4001, 10), ("float64", 128, 15), ("float64", 77, 9)])
