@@ -47,6 +47,8 @@ def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     left, right = (moveaxis(x, as_integer(axis), -1) for x in (x1, x2))
     if left.shape[-1] != right.shape[-1]:
         raise ValueError(f"the vectors have {left.shape[-1]} and {right.shape[-1]} elements")
+    if (dtype := dtypes.result_of(x.dtype for x in (left, right))).is_half:
+        return vecdot(*(x.astype(dtype, copy=False).astype(dtype.working) for x in (left, right))).astype(dtype)
     products = call("aten.mul.Tensor", call("aten.conj", left) if left.dtype.is_complex else left, right)
     return products.sum(-1, dtype=products.dtype)
 
@@ -118,6 +120,10 @@ def einsum(subscripts: str, /, *operands: Tensor, optimize: Any = False) -> Tens
     tensors = list(map(as_tensor, operands))
     inputs, output = parse(subscripts, [x.ndim for x in tensors])
     dtype = dtypes.result_of(x.dtype for x in tensors)
+    # Halves are rounded once. One matrix product does that by itself, and any other sum needs wider operands.
+    is_one_product = len(inputs) == 2 and set(inputs[0]).symmetric_difference(inputs[1]) <= set(output)
+    if dtype.is_half and not (is_one_product and all(1 not in x.shape for x in tensors)):
+        return einsum(subscripts, *(x.astype(dtype, copy=False).astype(dtype.working) for x in tensors)).astype(dtype)
     terms = [_diagonals(x.astype(dtype, copy=False), labels) for x, labels in zip(tensors, inputs)]
     sizes = _common_sizes(terms)
     terms = [_without_broadcast_axes(term, sizes) for term in terms]

@@ -165,8 +165,8 @@ def test_the_cache_gives_way_but_not_before_its_blocks_are_idle(monkeypatch):
         _, free, total = sim.cuMemGetInfo()
     monkeypatch.setattr(sim, "MEMORY_BYTES", total - free + 100_000)
     result = double(on_card(np.ones(8192, np.float32)))
-    assert on_card(np.zeros(60_000, np.uint8)).nbytes == 60_000
-    assert ow.stats()["device_bytes_cached"] - on_other_cards < 60_000
+    large = on_card(np.zeros(60_000, np.uint8))
+    assert large.nbytes == 60_000 and ow.stats()["device_bytes_cached"] - on_other_cards < 60_000
     assert_same(result, np.full(8192, 2, np.float32))
 
 

@@ -184,3 +184,11 @@ def test_nextafter_steps_in_the_halfs_own_spacing(half, each_path):
         towards = np.full_like(every, target)
         result = np.asarray(ow.nextafter(ow.asarray(every), ow.asarray(towards)))
         np.testing.assert_array_equal(result.astype(np.float32), np.nextafter(every, towards).astype(np.float32))
+
+
+def test_einsum_and_vecdot_round_once():
+    # 257 is no bfloat16, and 257 - 256 is.
+    x, signs = (ow.asarray(it, dtype=ow.bfloat16) for it in ([[256, 256], [1, 0]], [1, -1]))
+    assert float(ow.einsum("jk,k->", x, signs)) == 1
+    a, b = (ow.asarray(it, dtype=ow.bfloat16) for it in ([17, 16], [17, -18]))
+    assert float(ow.vecdot(a, b)) == 1
