@@ -73,6 +73,8 @@ def _opweave(wrap):
     import opweave.backends.llvm.kernel
     import opweave.runtime.compiler
 
+    # The same operands come again and again, and their packing is to count in every call.
+    ow.context(packed_bytes=0).set_default()
     return Library(ow.asarray, lambda workload: wrap(ow, partial(workload.run, ow)), ow.evaluate)
 
 

@@ -23,7 +23,7 @@ MODELS = {
     "minilm": ("sentence-transformers/all-MiniLM-L6-v2", "AutoModel"),
     "resnet-50": ("microsoft/resnet-50", "AutoModelForImageClassification"),
 }
-LIBRARIES = ("eager", "inductor", "opweave")
+LIBRARIES = ("eager", "inductor", "opweave", "frozen")
 TOKENS, SECONDS, TOLERANCE = 128, 3, 1e-4
 PROMPT, NEW_TOKENS = [464, 3616, 286, 1204, 318], 100
 
@@ -44,7 +44,8 @@ def forward(name, library):
         "minilm": {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)},
         "resnet-50": {"pixel_values": torch.randn(1, 3, 224, 224)},
     }[name]
-    function = model if library == "eager" else torch.compile(model, backend=library)
+    how = {"backend": "opweave", "options": {"frozen": True}} if library == "frozen" else {"backend": library}
+    function = model if library == "eager" else torch.compile(model, **how)
     times = []
     while len(times) < 8 or sum(times[1:]) < SECONDS:
         result, start = None, time.perf_counter()
@@ -103,7 +104,7 @@ def main(names, libraries, rounds):
     ratios = []
     for name in names:
         expected, steady = None, {}
-        chosen = [it for it in dict.fromkeys(["eager", *libraries]) if (name, it) != ("decoding", "inductor")]
+        chosen = [it for it in dict.fromkeys(["eager", *libraries]) if name in MODELS or it in ("eager", "opweave")]
         runs = [{library: in_own_process(name, library) for library in chosen} for _ in range(rounds)]
         for library in chosen:
             result, first_figures = runs[0][library]
@@ -115,6 +116,7 @@ def main(names, libraries, rounds):
             label = "transformers" if (name, library) == ("decoding", "eager") else library
             steady[library], first, peak = figures["steady"], figures["first"], figures["peak"]
             print(f"{name:12}{label:14}{steady[library] * 1e3:12.1f}{first:10.2f}{peak / 1e6:10.0f}{error:10.1e}")
+        steady.pop("frozen", None)
         if name in MODELS and (ours := steady.pop("opweave", None)):
             ratios.append(min(steady.values()) / ours)
     if ratios:

@@ -149,3 +149,20 @@ def test_a_llama_with_padding():
     tokens, mask = torch.randint(99, (2, 24)), torch.arange(24) >= torch.tensor([[0], [5]])
     with torch.no_grad():
         assert_close(compiled(model)(tokens, mask).logits, model(tokens, mask).logits)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_only_frozen_parameters_stay_packed_and_writes_are_seen(frozen):
+    w, x = torch.nn.Parameter(torch.randn(256, 512)), torch.randn(100, 256)
+    function = compiled(lambda x: x @ w, options={"frozen": frozen})
+
+    def rebind():
+        w.data = torch.randn(256, 512)
+
+    writes = [lambda: None, lambda: w[3].add_(1), rebind] + [lambda: w.data.mul_(2)] * (not frozen)
+    with torch.no_grad(), counted() as growth:
+        for write in writes:
+            write()
+            for _ in range(5):
+                assert_close(function(x), x @ w, atol=1e-3)
+    assert growth["weights_packed"] == frozen * len(writes)

@@ -15,10 +15,11 @@ class Launch(NamedTuple):
     outputs: tuple[int, ...]
     sizes: tuple[Size, ...]
     work: Size
-    # These three are as on `loop.kernel`.
+    # These four are as on `loop.kernel`.
     updates: bool
     reuses: tuple[tuple[int, int], ...]
     setup: Size = 0
+    packs: tuple[int, ...] = ()
 
 
 class Program(NamedTuple):
@@ -48,7 +49,8 @@ class Program(NamedTuple):
                 updates,
                 tuple(map(tuple, reuses)),
                 size(setup),
+                tuple(packs),
             )
-            for key, ins, outs, sizes, work, updates, reuses, setup in stored
+            for key, ins, outs, sizes, work, updates, reuses, setup, packs in stored
         )
         return cls(input_count, tuple(map(size, buffer_bytes)), launches, tuple(results))

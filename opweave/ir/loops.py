@@ -37,6 +37,9 @@ from opweave.opset.primitives import REDUCTIONS
 LANE = "lane"
 # A threaded kernel is called `parts` times, with each `part` from 0 up, in any order and perhaps at once.
 PART, PARTS = "part", "parts"
+# A launch passes 0 for both. The runtime may put in the address of memory for all that the kernel packs, and 1 if an
+# earlier call has filled it.
+KEPT, FILLED = "kept", "filled"
 
 
 class KernelOp(Function):
@@ -52,6 +55,8 @@ class KernelOp(Function):
     work = Property[Size](SIZE, 0)
     # The cycles that each of its parts spends before it can begin, which is a reason to have few.
     setup = Property[Size](SIZE, 0)
+    # An input that it packs, and the bytes of that in all. Its last two symbols are then `KEPT` and `FILLED`.
+    packs = Property[tuple[int, ...]](tuple, ())
 
     @property
     def input_arguments(self) -> tuple[SSAValue, ...]:
@@ -67,6 +72,9 @@ class KernelOp(Function):
         require(all(type_of(output).is_tensor for output in self.output_arguments), "outputs must be tensors")
         pairs = {(output, given) for output in range(self.outputs) for given in range(len(self.input_arguments))}
         require(pairs.issuperset(self.reuses), "'reuses' must list pairs of an output and an input")
+        if self.packs:
+            fits = len(self.packs) == 2 and self.packs[0] in range(len(self.input_arguments))
+            require(fits and self.symbol_names[-2:] == [KEPT, FILLED], "'packs' does not fit the arguments")
 
 
 def kernels(module: ModuleOp) -> list[KernelOp]:
@@ -229,6 +237,8 @@ class ScratchOp(Op):
 
     name = "loop.scratch"
     operand_count = 0
+    # In a call that is given `KEPT` memory, the buffer lies there instead, this many elements in.
+    kept_at = Property[Any](SIZE, None)
 
     def check(self) -> None:
         require(self.type.is_tensor and not any(isinstance(size, Expr) for size in self.type.shape), "needs a size")

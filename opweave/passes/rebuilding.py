@@ -143,6 +143,10 @@ class Rebuilder:
         assert self.kernel.body.first_op is not None
         return LoopBuilder(self.kernel.body.first_op).add(ScratchOp, (), [tensor(dtype, shape)]).result
 
+    def local_scratch(self, dtype: DType, shape: tuple[int, ...], **properties: Any) -> SSAValue:
+        """One whose properties may name the variables of the loops around it."""
+        return self.builder.add(ScratchOp, (), [tensor(dtype, shape)], **properties).result
+
     def load(self, buffer: SSAValue, position: Size, lanes: int = 1, **hints: Any) -> Value:
         loaded = self.builder.add(LoadOp, [buffer], [element(type_of(buffer).dtype, lanes)], position=position, **hints)
         return self.builder.value(loaded.result)

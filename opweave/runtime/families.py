@@ -98,7 +98,7 @@ class Member:
 
         self._skeleton = graph.map_sizes(taken_out)
         self.sizes = tuple(sizes)
-        key = (self._skeleton, device, execution._replace(threads=None))
+        key = (self._skeleton, device, execution._replace(threads=None, packed_bytes=0))
         self.family = _families.get(key) or _families.remember(key, Family(graph), len(graph.steps) + 16)
 
     def graph_with(self, pattern: Pattern) -> Graph:

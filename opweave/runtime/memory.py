@@ -46,8 +46,9 @@ class Buffer:
 
     # Python drops a Ctrl-C that arrives in a finalizer's bytecode. So each buffer brings its own finalizer, and that
     # of the small ones, which die all the time, has none.
-    __slots__ = ("__del__", "address", "capacity", "owner")
+    __slots__ = ("__del__", "address", "capacity", "owner", "packed")
     heap: DeviceHeap | None = None  # where it is, if not on the host
+    packed: dict[str, Any] | None  # set only once a product has read it; see `packing`
 
     def __init__(self, capacity: int) -> None:
         global _deferred_bytes
@@ -120,6 +121,12 @@ class ForeignBuffer(Buffer):
         self.owner = owner
         self.address = address
         self.is_writable = is_writable
+
+
+class FrozenBuffer(ForeignBuffer):
+    """Another library's memory that holds the same bytes for as long as this object is in use."""
+
+    __slots__ = ()
 
 
 class DeviceBuffer(Buffer):

@@ -21,7 +21,8 @@ from opweave.runtime import families
 from opweave.runtime.external import ExternalPlan
 from opweave.runtime.foreign_rules import transcript
 from opweave.runtime.memory import Buffer, allocator, as_array, capacity_for, copied_from
-from opweave.runtime.placement import Copy, Placement, Storage
+from opweave.runtime.packing import Packer, Packings
+from opweave.runtime.placement import Copy, Placed, Placement, Storage
 from opweave.runtime.programs import Loaded, cached_code, load_program
 from opweave.runtime.settings import Execution, check_environment
 from opweave.runtime.stats import counters
@@ -78,7 +79,7 @@ def make_plan(graph: Graph, device: str, execution: Execution, donated: Collecti
         assert isinstance(backend, KernelBackend)
         planned, family = _find_program(graph, device, backend, execution)
         assert planned.loaded is not None
-        plan = KernelPlan(graph, planned.loaded, planned.sizes, device, execution.threads, donated)
+        plan = KernelPlan(graph, planned.loaded, planned.sizes, device, execution, donated)
         planned = planned._replace(bound=plan)
         if family and planned.sizes and _may_settle(graph, execution):
             plan = _SettlingPlan(plan, family, partial(_exact_plan, graph, device, backend, execution, donated))
@@ -150,11 +151,11 @@ def _exact_plan(
     graph: Graph, device: str, backend: KernelBackend, execution: Execution, donated: Collection[int]
 ) -> KernelPlan:
     loaded = _loaded(graph.with_sources(None), backend, execution)
-    return KernelPlan(graph, loaded, {}, device, execution.threads, donated)
+    return KernelPlan(graph, loaded, {}, device, execution, donated)
 
 
 class KernelPlan:
-    """Its frame has a word for each input, then for each offset, and then for each allocation."""
+    """Its frame has a word for each input, then for each offset and each allocation, and then two for each packer."""
 
     def __init__(
         self,
@@ -162,7 +163,7 @@ class KernelPlan:
         loaded: Loaded,
         sizes: Mapping[str, int],
         device: str,
-        threads: int | None,
+        execution: Execution,
         donated: Collection[int],
     ) -> None:
         backend = backend_for(device)
@@ -193,20 +194,27 @@ class KernelPlan:
 
         launches: list[BoundLaunch] = []
         self.copies: dict[int, int] = {}  # the bytes of each launch that only copies, by its position
+        self.packers: list[Packer] = []
+        self.packed_bytes, self.donated = execution.packed_bytes, tuple(donated)
         for step in placement.steps:
             if not isinstance(step, Copy):
                 words = [*map(address, step.storages), *map(number, step.launch.sizes)]
+                if (packer := _packer(step, donated)) and packer.nbytes <= self.packed_bytes:
+                    slot = first_allocation + len(self.capacities) + 2 * len(self.packers)
+                    words[-2:] = Word(0, ((slot, 1),)), Word(0, ((slot + 1, 1),))
+                    self.packers.append(packer)
                 work, setup = (evaluate(cycles, sizes) for cycles in (step.launch.work, step.launch.setup))
                 launches.append(BoundLaunch(loaded.kernels[step.launch.kernel], words, work, setup))
             elif count := step.target.nbytes:
                 self.copies[len(launches)] = count
                 words = [address(step.source), address(step.target), Word(count)]
                 launches.append(BoundLaunch(backend.copy_kernel(cached_code), words, count // _BYTES_PER_UNIT_OF_WORK))
-        self.launch = backend.launcher(launches, threads, cached_code)
+        self.launch = backend.launcher(launches, execution.threads, cached_code)
         self.launches = launches
 
         codes = ["d" if shape is None and dtype.is_float else "q" for dtype, shape in graph.inputs]
-        self.pack = struct.Struct("".join(codes) + "q" * (len(graph.offsets) + len(self.capacities))).pack
+        codes += "q" * (len(graph.offsets) + len(self.capacities) + 2 * len(self.packers))
+        self.pack = struct.Struct("".join(codes)).pack
         tensor_count = sum(shape is not None for _, shape in graph.inputs)
         self.results = [
             tensor_count + slots[storage] - first_allocation if storage.input is None else storage.input
@@ -222,11 +230,26 @@ class KernelPlan:
         for capacity in self.capacities:
             known.append(buffer := self.allocate(capacity))
             frame.append(buffer.address)
-        self.launch(self.pack(*frame))
+        for place in self.donated:
+            buffers[place].packed = None
+        if self.packers:
+            packings = Packings(self.packers, buffers, self.packed_bytes)
+            self.launch(self.pack(*frame, *packings.words))
+            packings.finish()
+        else:
+            self.launch(self.pack(*frame))
         counters.kernels_launched += len(self.launches)
         for place in self.results:
             results.append(known[place])
         return results
+
+
+def _packer(step: Placed, donated: Collection[int]) -> Packer | None:
+    if not step.launch.packs:
+        return None
+    operand, nbytes = step.launch.packs
+    source = step.storages[operand].input
+    return None if source is None or source in donated else Packer(source, step.launch.kernel, nbytes)
 
 
 class _SettlingPlan:

@@ -28,6 +28,7 @@ class Execution(NamedTuple):
     options: Options
     fuse: str
     threads: int | None
+    packed_bytes: int
     deterministic: bool
     verify: bool
     plugins: tuple[Plugin, ...]
@@ -67,6 +68,12 @@ def _threads(value: Any) -> int | None:
     return value
 
 
+def _byte_count(value: Any) -> int:
+    if not (type(value) is int and value >= 0):
+        raise ValueError(f"expected a number of bytes, not {value!r}")
+    return value
+
+
 def _one_of(value: Any, choices: tuple[str, ...]) -> str:
     if value not in choices:
         raise ValueError(f"expected one of {', '.join(choices)}, not {value!r}")
@@ -94,6 +101,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "device": check_device,
     "fast_math": _flag,
     "fuse": lambda value: _one_of(value, _FUSE_MODES),
+    "packed_bytes": _byte_count,
     "plugins": as_plugins,
     "target": _target,
     "tf32": _flag,
@@ -129,7 +137,7 @@ def check_environment() -> None:
 def _initial() -> Settings:
     values: dict[str, Any] = {"default_dtype": dtypes.float32, "device": "cpu", "fuse": "auto", "target": "host"}
     values |= dict.fromkeys(("blas", "deterministic", "fast_math", "tf32", "verify"), False)
-    values |= {"threads": None, "plugins": installed_plugins(), "observers": ()}
+    values |= {"threads": None, "packed_bytes": 256 << 20, "plugins": installed_plugins(), "observers": ()}
     for variable, (name, read) in _ENVIRONMENT.items():
         if text := os.environ.get(variable, "").strip():
             try:
@@ -185,7 +193,7 @@ def context(**settings: Any) -> Override:
     """Change settings for a `with` block in this thread, or with `.set_default()` for the process.
 
     An op keeps the settings that were in force when it was called, whenever it runs. The settings are `blas`,
-    `default_dtype`, `deterministic`, `device`, `fast_math`, `fuse`, `plugins`, `target`, `tf32`, `threads` and
-    `verify`.
+    `default_dtype`, `deterministic`, `device`, `fast_math`, `fuse`, `packed_bytes`, `plugins`, `target`, `tf32`,
+    `threads` and `verify`.
     """
     return Override({name: _checked(name, value, f"context({name}=...)") for name, value in settings.items()})

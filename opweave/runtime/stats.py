@@ -10,6 +10,7 @@ class Counters:
     kernels_compiled: int = 0
     graphs_compiled: int = 0
     plans_bound: int = 0
+    weights_packed: int = 0
     disk_hits: int = 0
     disk_writes: int = 0
     bytes_allocated: int = 0

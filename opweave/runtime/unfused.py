@@ -229,7 +229,7 @@ class _Launcher(Builder):
         program, kernels, _ = self._program(generic)
         self.kernels |= kernels
         numbers = [*buffers, *(self._new_buffer(evaluate(nbytes, symbols)) for nbytes in program.buffer_bytes)]
-        for kernel, inputs, outputs, sizes, work, updates, reuses, _ in program.launches:
+        for kernel, inputs, outputs, sizes, work, updates, reuses, *_ in program.launches:
             inputs, outputs = (tuple(numbers[value] for value in values) for values in (inputs, outputs))
             sizes = tuple(substitute(size, symbols) for size in sizes)
             self.launches.append(Launch(kernel, inputs, outputs, sizes, evaluate(work, symbols), updates, reuses))

@@ -105,7 +105,7 @@ def _compiled(module: ModuleOp, inputs: Inputs, device: str, backend: KernelBack
 
     layouts = [tensor_type(dtypes.as_dtype(it.dtype), it.shape, device) for it in inputs.arguments]
     graph = Graph(tuple(Input(layout.dtype, layout.shape) for layout in layouts), (), (), ())
-    plan = KernelPlan(graph, loaded, inputs.symbols, device, execution.threads, donated=())
+    plan = KernelPlan(graph, loaded, inputs.symbols, device, execution, donated=())
     buffers = [
         copied_from(argument, layout) if type_of(parameter).is_tensor else _as_word(argument)
         for parameter, argument, layout in zip(function.body.args, inputs.arguments, layouts)

@@ -14,19 +14,24 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
 from opweave.runtime.settings import context
+from opweave.torch_backend.frozen import FrozenParameters
 from opweave.torch_backend.operators import decompositions
 from opweave.torch_backend.partition import CompiledGraph
+from opweave.torch_backend.segment import Options, any_buffer
 
 
 def backend(
     module: GraphModule, inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None, mode: str | None = None
 ) -> Callable[..., Any]:
-    """`options` are settings, as for `ow.context`."""
+    """`options` are settings, as for `ow.context`, and `frozen`, which lets parameters stay packed between calls."""
     if mode not in (None, "default"):
         raise ValueError(f"opweave has no mode {mode!r}; give settings as options, such as {{'fast_math': True}}")
-    settings = context(**options or {})
+    given = dict(options or {})
+    if (is_frozen := given.pop("frozen", False)) not in (True, False):
+        raise ValueError(f"the option frozen is True or False, not {is_frozen!r}")
+    chosen = Options(context(**given), FrozenParameters().buffer_of if is_frozen else any_buffer)
     return aot_autograd(
-        fw_compiler=lambda graph, _: CompiledGraph(graph, settings),
+        fw_compiler=lambda graph, _: CompiledGraph(graph, chosen),
         decompositions=decompositions(),
         partition_fn=min_cut_rematerialization_partition,
     )(module, inputs)

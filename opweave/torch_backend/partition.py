@@ -14,19 +14,18 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from opweave.runtime.settings import Override
 from opweave.torch_backend import operators
-from opweave.torch_backend.segment import Refused, Segment
+from opweave.torch_backend.segment import Options, Refused, Segment
 
 _warned: set[str] = set()
 
 
 class CompiledGraph:
-    def __init__(self, module: GraphModule, settings: Override) -> None:
+    def __init__(self, module: GraphModule, options: Options) -> None:
         self._boxed_call = True  # AOTAutograd then passes one list
-        self._module, self._settings = module, settings
+        self._module, self._options = module, options
         self._refused: dict[Node, str] = {}
-        self._run = _Partition(module, self._refused).function(settings)
+        self._run = _Partition(module, self._refused).function(options)
 
     def __call__(self, arguments: list[Any]) -> Any:
         while True:
@@ -35,7 +34,7 @@ class CompiledGraph:
             except Refused as refusal:
                 # The graph writes to nothing, so it can start again.
                 self._refused[_producer(refusal.node)] = f" for these arguments ({refusal})"
-                self._run = _Partition(self._module, self._refused).function(self._settings)
+                self._run = _Partition(self._module, self._refused).function(self._options)
 
 
 def _producer(node: Node) -> Node:
@@ -85,7 +84,7 @@ class _Partition:
             waiting += sources
         return found
 
-    def function(self, settings: Override) -> Callable[..., Any]:
+    def function(self, options: Options) -> Callable[..., Any]:
         members: dict[Node | None, list[Node]] = {}
         for node in self.nodes:
             if node not in self.free:
@@ -105,7 +104,7 @@ class _Partition:
             if node in parts[None]:
                 copies[node] = graph.node_copy(node, copies.__getitem__)
             elif node in parts and (outputs := [it for it in members[node] if it in crossing]):
-                segment = Segment(sorted(parts[node], key=position.__getitem__), inputs[node], outputs, settings)
+                segment = Segment(sorted(parts[node], key=position.__getitem__), inputs[node], outputs, options)
                 operands = ([copies[it] for it in nodes] for nodes in (segment.tensors, segment.numbers))
                 results = graph.call_function(segment.run, tuple(operands))
                 copies |= {it: graph.call_function(operator.getitem, (results, at)) for at, it in enumerate(outputs)}

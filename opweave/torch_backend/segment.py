@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.fx import Node, map_arg
@@ -35,9 +35,18 @@ class Refused(Exception):
         self.node = node
 
 
+class Options(NamedTuple):
+    settings: Override
+    buffer_of: Callable[[torch.Tensor], Buffer]
+
+
+def any_buffer(x: torch.Tensor) -> Buffer:
+    return ForeignBuffer(None, x.data_ptr(), False)
+
+
 class Segment:
-    def __init__(self, nodes: Sequence[Node], inputs: Sequence[Node], outputs: Sequence[Node], settings: Override):
-        self.nodes, self.outputs, self.settings = nodes, outputs, settings
+    def __init__(self, nodes: Sequence[Node], inputs: Sequence[Node], outputs: Sequence[Node], options: Options):
+        self.nodes, self.outputs, self.options = nodes, outputs, options
         self.tensors = [node for node in inputs if isinstance(node.meta.get("val"), torch.Tensor)]
         self.numbers = [node for node in inputs if not isinstance(node.meta.get("val"), torch.Tensor)]
         shapes = (node.meta["val"].shape for node in self.tensors)
@@ -87,9 +96,10 @@ class _Replay:
             return [tensors.in_memory_order(x, tensors.memory_order(promised)) for x, promised in stored]
 
         bases = [holding(leaf(tensors.storage_type(x), _IN_PYTORCH)) for x in given]
-        with context(device="cpu", default_dtype=tensors.DTYPES[torch.get_default_dtype()]), segment.settings:
+        with context(device="cpu", default_dtype=tensors.DTYPES[torch.get_default_dtype()]), segment.options.settings:
             trace = Trace(function, bases, {}, Inputs(bases, bases, []))
         self._recording, self._loads, self._numbers = trace.recording, trace.loads, trace.numbers
+        self._buffer_of = segment.options.buffer_of
         self._constants = {at: node.buffer for at, node in trace.constants.items()}
         self._draws = [start for _, start in trace.actions if start is not None]
         with evaluation.lock:
@@ -102,9 +112,7 @@ class _Replay:
         ]
 
     def run(self, given: Sequence[torch.Tensor]) -> list[Any]:
-        buffers: dict[int, Buffer] = {
-            at: ForeignBuffer(None, given[place].data_ptr(), False) for at, place in self._loads
-        }
+        buffers = {at: self._buffer_of(given[place]) for at, place in self._loads}
         buffers.update(self._constants)
         with evaluation.lock:
             run_stages(self._stages, buffers, self._seeded() if self._draws else self._numbers)

@@ -19,7 +19,7 @@ from opweave.ir import loops, prims
 from opweave.ir.core import ValueType, YieldOp, ops_of, type_of, walk
 from opweave.ir.stages import InvalidIR
 from opweave.opset import dtypes
-from opweave.opset.expr import product
+from opweave.opset.expr import product, symbol
 from opweave.opset.primitives import BYTE_DOTS
 from opweave.passes.cpu.costs import CACHE_LINE
 
@@ -98,7 +98,13 @@ class _KernelWriter:
         return []
 
     def scratch(self, op: loops.ScratchOp) -> list[Value]:
-        return [self.values[op.result]]
+        on_stack = self.values[op.result]
+        if op.kept_at is None:
+            return [on_stack]
+        f, kept = self.f, self.sizes.scalar(symbol(loops.KEPT))
+        inside = f.offset(f.cast("inttoptr", kept, "ptr"), stored_type(op.type.dtype), self.sizes.scalar(op.kept_at))
+        self.sizes.bind_buffer(buffer := f.select(f.compare("ne", kept, 0), inside, on_stack))
+        return [buffer]
 
     def access(self, op: loops.Access, *operands: Value) -> list[Value]:
         return Transfer(self.f, self.sizes, op, operands).emit()

@@ -31,6 +31,11 @@ class Sizes:
         self.depths.update(dict.fromkeys(symbols, len(self.levels)))
         self.levels.append(_Level(self.f.gap(), {symbol(name): value for name, value in symbols.items()}))
 
+    def bind_buffer(self, buffer: Value) -> None:
+        """For a pointer that is made here, so that no address in it is computed further out."""
+        self.depths[buffer.text] = len(self.levels)
+        self.bind({})
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         depth = len(self.levels)
@@ -54,10 +59,10 @@ class Sizes:
         start = terms_of(position).get((), 0)
         if start or isinstance(position, int):
             return self.f.offset(self.address(buffer, element, position - start), element, start) if start else buffer
-        depth = self._depth(position)
+        depth = max(self._depth(position), floor := self.depths.get(buffer.text, 0))
         level = self.levels[depth]
         if (buffer.text, position) not in level.values:
-            inner, rest = self._split(position, depth)
+            inner, rest = self._split(position, depth) if depth > floor else (position.terms, 0)
             base, count = self.address(buffer, element, rest), self.scalar(from_terms(inner))
             with self.f.filling(level.gap):
                 level.values[buffer.text, position] = self.f.offset(base, element, count)

@@ -14,7 +14,7 @@ The blocks of steps depend on the sizes alone, so the order of the additions nev
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,16 +23,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from opweave.ir.core import YieldOp, type_of
-from opweave.ir.loops import PART, PARTS, FoldOp, KernelOp, kernels
+from opweave.ir.core import YieldOp, functions, ops_of, type_of
+from opweave.ir.loops import FILLED, KEPT, PART, PARTS, FoldOp, KernelOp, LaunchOp, LoadOp, PrefetchOp, kernels
 from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
-from opweave.opset.expr import Size, ceil_div, estimate, floor_div, minimum, substitute, symbol
+from opweave.opset.expr import Size, ceil_div, estimate, floor_div, minimum, product, substitute, symbol, symbols_of
 from opweave.opset.primitives import identity_of
 from opweave.passes.cpu.blocking import STRIP, Blocking, choose_blocking
 from opweave.passes.cpu.costs import CACHE_LINE, check_vector_bits
 from opweave.passes.cpu.tiles import (
     STEPS_PER_ASK,
+    Asker,
     Reader,
     Registers,
     Tiles,
@@ -48,6 +49,8 @@ from opweave.passes.rebuilding import At, Span, maximum, whole
 # How many strips keep their sums while the blocks of steps go by, and how much those may take.
 _KEPT_STRIPS, _KEPT_BYTES = 16, 2 << 20
 _BYTES_AHEAD = 4096
+_LEAST_PACKED_BYTES, _MOST_PADDING = 256 << 10, 1.25
+_MOST_ASKED_LINES = 16
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class TileProducts(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_vector_bits(self.vector_bits)
+        before = {kernel.symbol for kernel in kernels(op) if kernel.packs}
         for kernel in kernels(op):
             if found := product_in(kernel):
                 registers = Registers.of(type_of(found.product.result).dtype, self.vector_bits, self.registers)
@@ -65,6 +69,10 @@ class TileProducts(ModulePass):
                 blocking = choose_blocking(found, registers, max(self.vector_bits, 256) << 10)
                 _ProductWriter(kernel, found, registers, blocking).write()
                 remove_nest(found.nest)
+        may_keep = {kernel.symbol for kernel in kernels(op) if kernel.packs}
+        for launch in (it for function in functions(op) for it in ops_of(function.body)):
+            if isinstance(launch, LaunchOp) and launch.kernel in may_keep - before:
+                launch.sizes += 0, 0
 
 
 class _Tiles(NamedTuple):
@@ -75,6 +83,7 @@ class _Tiles(NamedTuple):
     rows: list[Size]  # within the strip
     columns: Span
     steps: Span
+    rows_before: Size  # that have used these panels
 
 
 class _ProductWriter(Tiles):
@@ -93,6 +102,25 @@ class _ProductWriter(Tiles):
         self.pitch = blocking.width + self.lanes
         if not blocking.is_direct:
             self.sums = self.scratch(self.dtype, self.height + blocking.tile[0], self.pitch)
+        self.depth = round_up(blocking.depth or 0, self.lanes)
+        self.passes = ceil_div(steps, blocking.depth or 1)
+        if packs := self._keepable_weights():
+            kernel.packs = packs
+            kernel.symbols += symbol(KEPT), symbol(FILLED)
+
+    def _keepable_weights(self) -> tuple[int, int] | None:
+        """The input that alone decides the panels, and the bytes of them all, if those are worth keeping."""
+        blocking, load = self.blocking, self.blocking.columns.value.owner
+        if blocking.method != "packed" or not isinstance(load, LoadOp) or load.offset:
+            return None
+        jobs = extent_of(self.found.batch) * ceil_div(self.all_columns.length, blocking.width)
+        nbytes = jobs * self.passes * blocking.width * self.depth * self.dtype.itemsize
+        shape = type_of(load.buffer).shape
+        own = product(shape) * self.dtype.itemsize
+        if symbols_of(nbytes, load.position, *shape) & {*self.kernel.symbol_names} or not isinstance(nbytes, int):
+            return None
+        is_worth_it = _LEAST_PACKED_BYTES <= nbytes <= _MOST_PADDING * estimate(own)
+        return (self.kernel.body.args.index(load.buffer), nbytes) if is_worth_it else None
 
     def write(self) -> None:
         blocking, batch = self.blocking, whole(self.found.batch)
@@ -110,10 +138,10 @@ class _ProductWriter(Tiles):
             stop = self.let("stop", minimum((last - job * strips) * share, self.all_rows.length))
             rows = self.all_rows if strips == 1 else Span(self.all_rows.dims, start, stop - start)
             if self.is_one_pass:
-                self._block(at, rows, columns)
+                self._block(at, rows, columns, job)
             else:
                 with self.pieces("rows", rows, self.kept_rows) as (some, _):
-                    self._block(at, some, columns)
+                    self._block(at, some, columns, job)
 
         steps = substitute(extent_of(self.product.inner), {dim.variable: 0 for dim in batch.dims})
         vectors = ceil_div(self.all_columns.length, self.lanes)
@@ -121,7 +149,7 @@ class _ProductWriter(Tiles):
         if blocking.method == "packed" and strips != 1:
             self.kernel.setup = steps * (4 * min(blocking.width, estimate(self.all_columns.length)) // self.lanes)
 
-    def _block(self, at: At, rows: Span, columns: Span) -> None:
+    def _block(self, at: At, rows: Span, columns: Span, job: Size) -> None:
         blocking = self.blocking
         inner = Span(self.product.inner, 0, substitute(extent_of(self.product.inner), at))
         if blocking.depth is None:
@@ -129,27 +157,32 @@ class _ProductWriter(Tiles):
             self._finish(at, rows, columns, 0)
             return
         with self.pieces("steps", inner, blocking.depth) as (steps, done):
-            read_column = self._columns(at, columns, steps)
+            read_column = self._columns(at, columns, steps, job * self.passes + floor_div(done, blocking.depth))
             with self.pieces("strip", rows, STRIP) as (strip, offset):
                 kept = 0 if self.is_one_pass else offset
                 read_row = self.rows(blocking.rows.value, at, strip, steps, (min(STRIP, self.height), blocking.depth))
                 with self.tile_rows(strip.length, blocking.tile[0]) as (first, tile):
-                    tiles = _Tiles(at, strip, tile, columns, steps)
+                    tiles = _Tiles(at, strip, tile, columns, steps, offset + first)
                     self._tiles(tiles, kept + first, done, read_row, read_column)
                 if not blocking.is_direct:
                     # Runs once after the last block of steps, and not at all before.
                     with self.loop("end", 0 if self.is_one_pass else inner.length - done - steps.length, 1):
                         self._finish(at, strip, columns, kept)
 
-    def _columns(self, at: At, columns: Span, steps: Span) -> Reader:
-        """Its first argument counts panels."""
+    def _columns(self, at: At, columns: Span, steps: Span, number: Size) -> Reader:
+        """Its first argument counts panels. `number` is the block's place among all that the kernel packs."""
         blocking, width = self.blocking, self.blocking.tile[1]
         if blocking.method == "streamed":
             self.panels: SSAValue | None = None
             return self.in_place(blocking.columns.value, at, columns, steps)
-        self.depth = round_up(blocking.depth or 0, self.lanes)
-        panels = self.panels = self.scratch(self.dtype, blocking.width // width, self.depth, width)
-        self.pack_columns(blocking.columns.value, at, columns, steps, panels)
+        shape = blocking.width // width, self.depth, width
+        if self.kernel.packs:
+            panels = self.local_scratch(self.dtype, shape, kept_at=number * product(shape))
+        else:
+            panels = self.scratch(self.dtype, *shape)
+        with self.loop("fill", symbol(FILLED) if self.kernel.packs else 0, 1):
+            self.pack_columns(blocking.columns.value, at, columns, steps, panels)
+        self.panels = panels
         return lambda place, step: self.load(panels, place + step * width)
 
     def _tiles(self, tiles: _Tiles, first: Size, done: Size, read_row: Reader, read_column: Reader) -> None:
@@ -168,7 +201,7 @@ class _ProductWriter(Tiles):
                 tiles.steps.length,
                 self._step,
                 [nothing] * len(tiles.rows),
-                self._asker(tiles),
+                [*self._row_askers(tiles), *self._panel_askers(tiles, offset)],
             )
             if self.blocking.is_direct:
                 points = [tiles.at | tiles.strip.point(row) | panel.point(column) for row in tiles.rows]
@@ -189,12 +222,28 @@ class _ProductWriter(Tiles):
         for at, copies in zip(points, finished):
             self.copy(stores, at, {value: self.builder.value(copies.get(value, value)) for value in values})
 
-    def _asker(self, tiles: _Tiles) -> Callable[[Size], None] | None:
+    def _panel_askers(self, tiles: _Tiles, offset: Size) -> Iterator[Asker]:
+        """What fetches the next block of kept panels, a share in each row of tiles."""
+        if not (self.kernel.packs and (panels := self.panels)):
+            return
+        (height, width), line = self.blocking.tile, CACHE_LINE // self.dtype.itemsize
+        lines = STEPS_PER_ASK * width // line
+        count = min(-(-lines * height // estimate(self.all_rows.length)), _MOST_ASKED_LINES)
+        share = minimum(floor_div(tiles.rows_before, height) * count, lines) * line
+        start = symbol(FILLED) * self.blocking.width * self.depth + offset * self.depth + share
+
+        def ask(step: Size) -> None:
+            for number in range(count):
+                self.builder.add(PrefetchOp, [panels], position=start + step * width + number * line)
+
+        yield ask
+
+    def _row_askers(self, tiles: _Tiles) -> Iterator[Asker]:
         """What fetches the rows of a later tile from memory, while this one computes."""
         blocking, height = self.blocking, self.blocking.tile[0]
         load = streamed_load(blocking.rows.value, self.product.inner)
         if not (load and is_read_in_place(blocking.rows.value, self.product.inner)) or blocking.method != "packed":
-            return None
+            return
         ahead = height * -(-_BYTES_AHEAD // (height * (blocking.depth or 1) * self.dtype.itemsize))
         lines = range(0, min(STEPS_PER_ASK, estimate(tiles.steps.length)), CACHE_LINE // self.dtype.itemsize)
 
@@ -202,7 +251,7 @@ class _ProductWriter(Tiles):
             for row, line in itertools.product(range(ahead, ahead + height), lines):
                 self.ask_for(load, tiles.at | tiles.strip.point(tiles.rows[0] + row) | tiles.steps.point(step + line))
 
-        return ask
+        yield ask
 
     def _term(self, row: Value, column: Value) -> Value:
         return self.value(self.product.term, {}, {self.blocking.rows.value: row, self.blocking.columns.value: column})

@@ -32,6 +32,8 @@ _STREAMED_FROM_BYTES = 1 << 20
 
 # A factor's element, for a row or column and a step along the inner dimension, both counted within the block.
 Reader: TypeAlias = Callable[[Size, Size], Value]
+# Given the first step of each `STEPS_PER_ASK`, asks for memory that will be needed later.
+Asker: TypeAlias = Callable[[Size], None]
 Step: TypeAlias = Callable[[Value, Value, Value], Value]
 
 
@@ -217,15 +219,17 @@ class Tiles(Rebuilder):
         depth: Size,
         step: Step,
         initial: Sequence[Value],
-        ask_ahead: Callable[[Size], None] | None = None,
+        askers: Sequence[Asker] = (),
     ) -> list[Value]:
-        """One column of it. The loop around is widened. `ask_ahead` is given the first step of each `STEPS_PER_ASK`."""
-        if ask_ahead is None or estimate(depth) <= STEPS_PER_ASK:
-            if ask_ahead:
-                ask_ahead(0)
+        """One column of it. The loop around is widened."""
+        if not askers or estimate(depth) <= STEPS_PER_ASK:
+            for ask in askers:
+                ask(0)
             return self._steps(rows, read_row, read_column, 0, depth, step, initial)
         with self.inside(ForOp, "steps", [value.handle for value in initial], stop=depth, step=STEPS_PER_ASK) as loop:
-            ask_ahead(start := symbol(loop.variable))
+            start = symbol(loop.variable)
+            for ask in askers:
+                ask(start)
             is_even = isinstance(depth, int) and depth % STEPS_PER_ASK == 0
             stop = start + STEPS_PER_ASK if is_even else minimum(start + STEPS_PER_ASK, depth)
             totals = list(map(self.builder.value, loop.body.args))

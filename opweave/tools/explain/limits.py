@@ -84,7 +84,7 @@ def _fastest(
             lambda compiler: compiler.module_of_rule([Input(float32, (symbol("s0"),))], ["s0"], rule),
         )
         graph = Graph((Input(float32, (elements,)),), (), (), ())
-        plan = KernelPlan(graph, loaded, {"s0": elements}, device, execution.threads, donated)
+        plan = KernelPlan(graph, loaded, {"s0": elements}, device, execution, donated)
         layout = tensor_type(float32, (elements,), device)
         buffers = [copied_from(np.array(0.5), layout), *map(plan.allocate, plan.capacities)]
         frame = plan.pack(*(buffer.address for buffer in buffers))
