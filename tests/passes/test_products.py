@@ -177,3 +177,11 @@ def test_a_product_may_overwrite_what_it_is_added_to(rows):
         return c
 
     assert is_tiled(check(accumulate, (rows, 90), (rows, 30), (30, 90), kernels=None))
+
+
+@pytest.mark.parametrize("queries", [77, 96])
+def test_attention_with_weights_that_underflow(queries):
+    def peaked(xp, q, k, v):
+        return softmax(xp, q @ k.mT - xp.arange(200, dtype=q.dtype) % 120) @ v
+
+    assert is_tiled(check(peaked, (queries, 8), (200, 8), (200, 8), kernels=2))

@@ -17,6 +17,12 @@ def exp(x: Value) -> Value:
     return polynomial(r, (1.0, *EXP[x.dtype])) * factor * factor
 
 
+def softmax_weight(x: Value) -> Value:
+    """exp(x) for x <= 0, but 0 in place of a subnormal, which would slow down every product that it is a factor of."""
+    r, half_scale = reduce_by_ln2(at_least(x, (1 - format_of(x).bias) * math.log(2)), exponent_offset=-1)
+    return polynomial(r, [2 * term for term in (1.0, 1.0, *EXPM1[x.dtype])]) * half_scale
+
+
 def expm1(x: Value) -> Value:
     """expm1(x) = 2**k expm1(r) + (2**k - 1), computed at half its size because 2**k alone can overflow."""
     form = format_of(x)

@@ -28,7 +28,7 @@ from opweave.ir.prims import ElementwiseOp
 from opweave.opset import dtypes, prims
 from opweave.opset.builder import Value
 from opweave.opset.expr import Size, ceil_div, floor_div, minimum, symbol, symbols_of
-from opweave.opset.math import EXPANSIONS
+from opweave.opset.math.exponential import softmax_weight
 from opweave.passes.cpu.costs import check_vector_bits
 from opweave.passes.cpu.tiles import Registers, Tiles, multiply_add, round_up
 from opweave.passes.cpu.widen import widen
@@ -37,6 +37,7 @@ from opweave.passes.rebuilding import At, Span, whole
 
 _KEYS = 96
 _MOST_FEATURES = 240
+_NARROW_COST = 1.15
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,22 @@ def _at_most(count: Size, most: int) -> int:
     return count if isinstance(count, int) and count <= 2 * most else most
 
 
+def _tile_for(queries: Size, registers: Registers) -> tuple[int, int]:
+    """The last panel is computed whole, so panels of half the width may be quicker."""
+    wide = registers.tile(_KEYS, queries)
+    if not isinstance(queries, int) or wide[1] <= 2 * registers.lanes:
+        return wide
+    narrow = registers.tile(_KEYS, wide[1] // 2)
+    return narrow if round_up(queries, narrow[1]) * _NARROW_COST < round_up(queries, wide[1]) else wide
+
+
 class _AttentionWriter(Tiles):
     def __init__(self, kernel: KernelOp, found: AttentionKernel, registers: Registers) -> None:
         super().__init__(kernel, found.nest, registers)
         self.found, self.dtype = found, type_of(found.result).dtype
         self.queries, self.keys = found.scores.factors
         self.inner = whole(found.scores.inner)
-        self.height, self.width = registers.tile(_KEYS, extent_of(self.queries.dims))
+        self.height, self.width = _tile_for(extent_of(self.queries.dims), registers)
         self.depth = _at_most(self.inner.length, _MOST_FEATURES)
         self.features = _at_most(extent_of(found.values.dims), _MOST_FEATURES)
         self.packed = self.scratch(self.dtype, 1, round_up(self.depth, self.lanes), self.width)
@@ -224,7 +234,6 @@ class _AttentionWriter(Tiles):
                 self.store(self.value(score, point, known), self.scores, place)
 
     def _weigh(self, keys: Span) -> None:
-        exp = EXPANSIONS["exp"]
         with self.in_vectors(self.width, self.width) as column:
 
             def higher(key: Size, peak: Value) -> Value:
@@ -233,7 +242,7 @@ class _AttentionWriter(Tiles):
                 return prims.where(peak < score, score, peak)
 
             def weighed(key: Size, total: Value) -> Value:
-                weight = exp(self.load(self.scores, place := key * self.width + column) - shift)
+                weight = softmax_weight(self.load(self.scores, place := key * self.width + column) - shift)
                 self.store(weight, self.scores, place)
                 return total + weight
 
@@ -241,7 +250,7 @@ class _AttentionWriter(Tiles):
             peak = self._over_keys(keys, before, higher)
             # While every score so far is minus infinity, taking the peak off would give NaN.
             shift = prims.where(peak == -math.inf, 0, peak)
-            total, decay = self._over_keys(keys, self._constant(0), weighed), exp(before - shift)
+            total, decay = self._over_keys(keys, self._constant(0), weighed), softmax_weight(before - shift)
             self.store(peak, self.peak, column)
             self.store(decay, self.decay, column)
             self.store(prims.fma(self.load(self.total, column), decay, total), self.total, column)
