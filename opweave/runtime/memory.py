@@ -26,6 +26,10 @@ _MOST_CACHED_OF_A_SIZE = 256
 _LARGEST_DEFERRED = 8 << 20
 _MOST_DEFERRED_BYTES = 64 << 20
 
+# A load waits for a recent store whose address has the same low bits. Neighbours on the heap would lie a round size
+# and one vector apart, which makes a copy from one to the other up to four times slower.
+_SPACED_FROM, _PAGE, _GAP = 1 << 18, 4096, 5 * 4096
+
 _Block = tuple[np.ndarray, int]
 _free: dict[int, list[_Block]] = {}
 _dead: list[tuple[int, _Block]] = []
@@ -160,8 +164,9 @@ def wait_for(device: str) -> None:
 
 
 def _fresh(capacity: int) -> _Block:
+    alignment, spare = (_PAGE, _GAP) if capacity >= _SPACED_FROM else (ALIGNMENT, ALIGNMENT)
     try:
-        owner = np.empty(capacity + ALIGNMENT, np.uint8)
+        owner = np.empty(capacity + spare, np.uint8)
     except MemoryError:
         if not counters.bytes_cached:
             raise MemoryError(f"cannot allocate {capacity:,} bytes") from None
@@ -169,7 +174,7 @@ def _fresh(capacity: int) -> _Block:
         return _fresh(capacity)
     counters.bytes_allocated += capacity
     address = owner.__array_interface__["data"][0]
-    return owner, address + -address % ALIGNMENT
+    return owner, address + -address % alignment
 
 
 def release_cache(limit: int) -> None:
