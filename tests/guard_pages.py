@@ -80,9 +80,10 @@ def _take_scratch(number, nbytes):
 
 def _write_scratch(writer, op):
     """A kernel asks for its scratch, in place of keeping it on the stack."""
-    number, nbytes = list(writer.values).index(op.result), product(op.type.shape) * op.type.dtype.itemsize
+    number, nbytes = len(writer.values), product(op.type.shape) * op.type.dtype.itemsize
     callee = f"inttoptr (i64 {ctypes.cast(_take_scratch, ctypes.c_void_p).value} to ptr)"
-    return [writer.f.emit(kernel.POINTER, f"call ptr {callee}(i64 {number}, i64 {nbytes})")]
+    writer.sizes.bind_buffer(buffer := writer.f.emit(kernel.POINTER, f"call ptr {callee}(i64 {number}, i64 {nbytes})"))
+    return [buffer]
 
 
 @contextmanager

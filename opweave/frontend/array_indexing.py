@@ -65,6 +65,8 @@ def _within(index: Any, size: int, device: str) -> Any:
             if not -size <= extreme < size:
                 raise IndexError(f"index {extreme} is out of range for an axis of size {size}")
         return asarray(index.astype(np.int64) % max(size, 1), device=device)
+    if not index.dtype.is_signed and index.dtype.highest < size:
+        return index.to_device(device).astype(dtypes.int64)
     if index.dtype is dtypes.uint64:
         index = call("aten.minimum", index, dtypes.int64.highest)
     index = index.to_device(device).astype(dtypes.int64, copy=False)

@@ -18,7 +18,7 @@ from opweave.ir.core import replace, type_of, walk
 from opweave.ir.loops import KernelOp, kernels
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset.builder import Value
-from opweave.opset.dtypes import DType, float32
+from opweave.opset.dtypes import DType, bfloat16, float16, float32
 from opweave.opset.expr import Shape
 from opweave.opset.math import EXPANSIONS, halves
 
@@ -27,20 +27,23 @@ from opweave.opset.math import EXPANSIONS, halves
 class ExpandMath(ModulePass):
     name = "expand-math"
     keep_halves: bool = False  # the target converts between float32 and the halves by itself
+    keep_float16: bool = False  # the same for float16 alone
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        kept = (float16, bfloat16) if self.keep_halves else (float16,) * self.keep_float16
         for kernel in kernels(op):
             constants: dict[Any, SSAValue] = {}
             for call in walk(kernel):
-                if isinstance(call, ElementwiseOp) and (expand := _expansion(call, self.keep_halves)):
+                if isinstance(call, ElementwiseOp) and (expand := _expansion(call, kept)):
                     builder = _SharedConstants(call, kernel, constants)
                     replace(call, expand(*map(builder.value, call.operands)).handle)
 
 
-def _expansion(call: ElementwiseOp, keep_halves: bool) -> Callable[..., Value] | None:
+def _expansion(call: ElementwiseOp, kept: tuple[DType, ...]) -> Callable[..., Value] | None:
     ends = (call.type.dtype, type_of(call.operands[0]).dtype)
     if call.primitive == "convert" and any(dtype.is_half for dtype in ends):
-        return None if keep_halves and float32 in ends else partial(halves.convert, dtype=call.type.dtype)
+        is_instruction = float32 in ends and any(dtype in kept for dtype in ends)
+        return None if is_instruction else partial(halves.convert, dtype=call.type.dtype)
     return EXPANSIONS.get(call.primitive)
 
 

@@ -24,7 +24,8 @@ from opweave.ir.core import YieldOp, functions, ops_of, remove_dead_ops, replace
 from opweave.ir.prims import EmptyOp, ScatterOp, UpdateOp, ViewOp
 from opweave.opset import indexing, prims
 from opweave.opset.builder import Value
-from opweave.opset.expr import Shape, Size, is_linear
+from opweave.opset.expr import Shape, Size, estimate, is_linear, product
+from opweave.passes.nest import UNROLL_LIMIT
 from opweave.passes.recompute import Recomputation
 
 
@@ -39,6 +40,8 @@ class InlineConcats(ModulePass):
     name = "inline-concats"
     # Every piece is read for every element.
     max_pieces: int = 4
+    # A stack along the last axis would otherwise be written with gaps, once for each piece.
+    max_stacked: int = 16
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
@@ -52,12 +55,13 @@ class InlineConcats(ModulePass):
 
     def _inline(self, last: UpdateOp, recomputation: Recomputation) -> None:
         shape = last.type.shape
-        axis, pieces = _pieces(last, self.max_pieces)
-        # A stack along the last axis would otherwise be written with gaps, once for each piece.
+        axis, pieces = _pieces(last, max(self.max_pieces, self.max_stacked))
         interleaves = all(piece.extent == 1 for piece in pieces) and set(shape[axis + 1 :]) <= {1}
         is_result = any(isinstance(use.operation, YieldOp) for use in last.result.uses)
         is_moved = all(it.extent == 1 or _is_at_hand(it.value) or recomputation.is_uniform(it.value) for it in pieces)
-        if len(pieces) < 2 or not (interleaves or (is_moved and not is_result)):
+        # Rows that are unrolled choose their pieces as they are compiled.
+        is_worth_it = not is_result or estimate(product(shape[axis:])) <= UNROLL_LIMIT
+        if len(pieces) < 2 or not (interleaves or (is_moved and is_worth_it and len(pieces) <= self.max_pieces)):
             return
         builder = IRBuilder(last)
         chosen = _spread(builder, pieces[-1], axis, shape, recomputation)

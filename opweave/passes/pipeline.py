@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xdsl.passes import ModulePass
 
 from opweave.ir.stages import STAGES
+from opweave.passes.cpu.expand_division import ExpandDivision
 from opweave.passes.cpu.interleave_stores import InterleaveStores
 from opweave.passes.cpu.lower_folds import LowerFolds
 from opweave.passes.cpu.pack_bytes import PackBytes
@@ -62,8 +63,8 @@ def decomposing_passes() -> list[Scheduled]:
     ]
 
 
-def shared_passes(fast_math: bool = False, byte_dot: str | None = None) -> list[Scheduled]:
-    """As far as scalar loops. Targets differ here only in whether they have a dot product of bytes."""
+def shared_passes(fast_math: bool = False, byte_dot: str | None = None, has_float16: bool = False) -> list[Scheduled]:
+    """As far as scalar loops. CPUs differ here only in having a dot product of bytes, and conversions of float16."""
     return [
         *decomposing_passes(),
         Scheduled("prims", Simplify()),
@@ -77,12 +78,13 @@ def shared_passes(fast_math: bool = False, byte_dot: str | None = None) -> list[
         Scheduled("loops", ReuseBuffers()),
         Scheduled("loops", MergeLoops()),
         *([Scheduled("loops", FastMath())] if fast_math else []),
-        Scheduled("loops", ExpandMath()),
+        Scheduled("loops", ExpandMath(keep_float16=has_float16)),
     ]
 
 
 def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
     return [
+        Scheduled("loops", ExpandDivision()),
         Scheduled("loops", TileAttention(vector_bits, registers)),
         Scheduled("loops", TileProducts(vector_bits, registers)),
         Scheduled("loops", TileTransposes(vector_bits)),

@@ -10,6 +10,7 @@ becomes
     %2 = prims.reduce %1 (kind = "add", axes = [0]) : f32[1]
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -88,7 +89,10 @@ class SplitReductions(ModulePass):
         down_columns = bool(walked) and min(walked, key=strides.__getitem__) not in axes and strides[axes[0]]
         # A broadcast operand is small and stays in cache, and the bands' results would dwarf it.
         down_columns = down_columns and all(stride or extent == 1 for stride, extent in zip(strides, x.shape))
-        x = _in_memory_order(x, axes, strides)
+        # Bands must be the outer loop, so then every axis moves. Otherwise only the innermost fold matters.
+        order = _memory_order(range(len(strides)) if down_columns else axes, strides)
+        x, strides = _permuted(x, order), [strides[axis] for axis in order]
+        axes = tuple(sorted(map(order.index, axes)))
 
         count, results = product(x.shape[axis] for axis in axes), product(reduction.type.shape)
         if down_columns:
@@ -96,11 +100,13 @@ class SplitReductions(ModulePass):
         else:
             block = self.block if self.are_too_few(count, results) else 0
         if block and (not isinstance(count, int) or count > UNROLL_LIMIT * block):
-            if is_flat and results == 1:
+            if is_flat and results == 1 and not down_columns:
                 x, axes = prims.reshape(x, (count,)), (0,)
             x = _fold_blocks(reduction.kind, x, axes, block)
         if x.handle is not reduction.operands[0]:
-            replace(reduction, prims.reshape(prims.reduce(reduction.kind, x, axes), reduction.type.shape).handle)
+            x = prims.reduce(reduction.kind, x, axes)
+            x = _permuted(x, [order.index(axis) for axis in range(len(order))]) if down_columns else x
+            replace(reduction, prims.reshape(x, reduction.type.shape).handle)
 
 
 def _is_minor(reduction: ReduceOp, sizes: set[Size]) -> bool:
@@ -124,13 +130,15 @@ def _stride(position: Size, axis: int) -> int:
     return TYPICAL_SIZE if stride is None else abs(estimate(stride))
 
 
-def _in_memory_order(x: Value, axes: tuple[int, ...], strides: list[int]) -> Value:
-    """Permute the folded axes among themselves so that the innermost has the smallest stride."""
-    if not all(strides[axis] for axis in axes):
-        return x
-    order = list(range(len(x.shape)))
-    for place, axis in zip(axes, sorted(axes, key=lambda axis: -strides[axis])):
+def _memory_order(axes: Sequence[int], strides: list[int]) -> list[int]:
+    """Permutes these axes among themselves, so that the innermost has the smallest stride."""
+    order, moving = list(range(len(strides))), [axis for axis in axes if strides[axis]]
+    for place, axis in zip(moving, sorted(moving, key=lambda axis: -strides[axis])):
         order[place] = axis
+    return order
+
+
+def _permuted(x: Value, order: list[int]) -> Value:
     index = tuple(indexing.dim(order.index(axis)) for axis in range(len(order)))
     return prims.view(x, tuple(x.shape[axis] for axis in order), index)
 

@@ -42,7 +42,16 @@ def interleaved(xp, u):
     return xp.stack([u + 1, u * u, u - 2], axis=-1)
 
 
+def stacked(xp, u):
+    return xp.stack([u + n for n in range(7)], axis=-1)
+
+
+def homogeneous(xp, u):
+    return xp.concat([u[:, :3], xp.ones_like(u[:, :1])], axis=1)
+
+
 PROGRAMS = [periodic_stencil, rotate_half, padded, mirrored, every_other, transposed, row_maxima, interleaved]
+PROGRAMS += [stacked, homogeneous]
 CASES = [("float32", (37, 131)), ("int8", (300, 517)), ("float64", (5, 6))]
 
 

@@ -52,6 +52,51 @@ def test_integer_arithmetic(each_path, dtype):
     assert_same_bits(results, edges(dtype)[:, None], edges(dtype))
 
 
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integer_division_beside_every_size_of_multiple(dtype, target):
+    rng, info = np.random.default_rng(0), np.iinfo(dtype)
+
+    def of_every_size(count):
+        whole = rng.integers(info.min, info.max, count, dtype, endpoint=True)
+        return np.concatenate([edges(dtype), whole >> rng.integers(0, info.bits, count).astype(dtype)])
+
+    y, near = of_every_size(300)[:, None], np.sort(of_every_size(400))
+    with np.errstate(all="ignore"):
+        x = np.hstack([near // y * y + np.array(step).astype(dtype) for step in (-1, 0, 1)])
+    with ow.context(fuse="always", target=target):
+        assert_same_bits(lambda xp, x, y: [x // y, x % y, y // x, x // 7], x, y)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_remainders_of_floats_are_exact(each_path, dtype):
+    rng = np.random.default_rng(0)
+    y = np.concatenate([edges(dtype), rng.standard_normal(100) * 10.0 ** rng.integers(-9, 9, 100)]).astype(dtype)
+    with np.errstate(all="ignore"):
+        multiples = y * np.sort(np.floor(2.0 ** rng.uniform(0, 60, 70))).astype(dtype)[:, None]
+        x = np.vstack([multiples, np.nextafter(multiples, 0), np.broadcast_to(edges(dtype)[:, None], (25, len(y)))])
+    assert_same_bits(lambda xp, x, y: [x % y], x, y)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float32", "float64"])
+def test_elements_that_lie_apart(dtype, target):
+    def results(xp, x, places, small):
+        flat = xp.reshape(x, (-1,))
+        return [flat[places], flat[small], x[:, 3, 5], xp.reshape(xp.permute_dims(x, (2, 1, 0)), (-1,))]
+
+    rng = np.random.default_rng(0)
+    x = rng.integers(-2, 99, (70, 19, 37)).astype(dtype)
+    with ow.context(fuse="always", target=target):
+        assert_same_bits(results, x, rng.integers(-x.size, x.size, 1003), rng.integers(0, 256, 1003, np.uint8))
+
+
+@pytest.mark.parametrize("order", [(2, 0, 1), (1, 2, 0), (2, 1, 0)])
+def test_a_permuted_sum_down_long_columns(each_path, order):
+    x = np.random.default_rng(0).integers(0, 9, (3000, 5, 21))
+    assert_same_bits(lambda xp, x: [xp.sum(xp.permute_dims(x, order), axis=order.index(0))], x)
+
+
 @pytest.mark.parametrize("source", ["bool", "int8", "int64", "uint32", "uint64", *FLOATS])
 def test_casts_in_range(source):
     def in_range(target):

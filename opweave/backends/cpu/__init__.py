@@ -33,7 +33,8 @@ class CpuBackend(KernelBackend):
         from opweave.passes.pipeline import cpu_passes, shared_passes
 
         target = target_named(options.target)
-        return shared_passes(options.fast_math, target.byte_dot) + cpu_passes(target.vector_bits, target.registers)
+        shared = shared_passes(options.fast_math, target.byte_dot, target.has_float16)
+        return shared + cpu_passes(target.vector_bits, target.registers)
 
     def _llvm_texts(self, module: ModuleOp, options: Options) -> dict[str, str]:
         """A module for each kernel. They all name their function alike, so that equal kernels have equal text."""

@@ -27,9 +27,14 @@ class Target(NamedTuple):
             return "usdot"
         return "sdot" if "+dotprod" in features else None
 
+    @property
+    def has_float16(self) -> bool:
+        """Whether it converts between float16 and float32. Every named target does."""
+        return "-f16c" not in self.features.split(",") and (self.features != "" or self.cpu in _NAMED_CPUS)
+
     def new_module(self) -> Module:
         widths = (f'"{name}-vector-width"="{self.vector_bits}"' for name in ("prefer", "min-legal"))
-        return Module(self.triple, " ".join(widths), self.vector_bits, self.byte_dot)
+        return Module(self.triple, " ".join(widths), self.vector_bits, self.byte_dot, self.cpu in _QUICK_GATHERERS)
 
     def generate(self, text: str, assembly: bool = False, optimise: bool = True) -> bytes:
         # Trying each division in 32 bits first would put a branch around every one, which costs compile time.
@@ -46,7 +51,7 @@ class _Named(NamedTuple):
     registers: int
 
 
-_AVX2 = ("avx2", "fma", "bmi2")
+_AVX2 = ("avx2", "fma", "bmi2", "f16c")
 # Best first. `avx128` has the width of NEON, so that code of that width can run on x86-64.
 _NAMED = {
     "avx512": _Named("x86_64", "x86-64-v4", (*_AVX2, "avx512f", "avx512bw", "avx512dq", "avx512vl"), 512, 32),
@@ -55,6 +60,9 @@ _NAMED = {
     "neon": _Named("aarch64", "generic", (), 128, 32),
 }
 TARGET_NAMES = ("host", *_NAMED)
+_NAMED_CPUS = {named.cpu for named in _NAMED.values()}
+# Elsewhere a gather is microcode, at two or three cycles a lane, and on Intel's older CPUs since the fix for Downfall.
+_QUICK_GATHERERS = ("sapphirerapids", "emeraldrapids", "graniterapids", "graniterapids-d", "diamondrapids")
 
 
 @cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from opweave.backends.llvm.builder import Function, Type, Value, constant
-from opweave.opset.dtypes import DType
+from opweave.opset.dtypes import DType, float16, float32
 
 _FLOAT_OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
 _FLOAT_INTRINSICS = {"abs": "fabs", "round": "roundeven"} | {
@@ -88,6 +88,10 @@ def _divide(f: Function, name: str, dtype: DType, x: Value, y: Value) -> Value:
 
 
 def _convert(f: Function, x: Value, source: DType, target: DType) -> Value:
+    if (source, target) == (float16, float32):
+        return f.cast("fpext", f.cast("bitcast", x, "half"), "float")
+    if (source, target) == (float32, float16):
+        return f.cast("bitcast", f.cast("fptrunc", x, "half"), "i16")
     if source.is_half or target.is_half:
         raise ValueError(f"{source} to {target} is not an instruction; the pass expand-math must run first")
     scalar = scalar_type(target)

@@ -69,7 +69,15 @@ class Loop:
 
 
 class Module:
-    def __init__(self, triple: str, attributes: str = "", vector_bits: int = 128, byte_dot: str | None = None) -> None:
+    def __init__(
+        self,
+        triple: str,
+        attributes: str = "",
+        vector_bits: int = 128,
+        byte_dot: str | None = None,
+        has_quick_gathers: bool = False,
+    ) -> None:
+        self.has_quick_gathers = has_quick_gathers
         self.triple = triple
         self.vector_bits = vector_bits
         self.byte_dot = byte_dot  # the primitive that is an instruction here, if either is
@@ -111,6 +119,7 @@ class Function:
         self._block = "entry"
         self._lines: list[Any] = []
         self._body = self._lines
+        self._frame = self.gap()
 
     def __str__(self) -> str:
         lines = (line for entry in self._body for line in (entry if isinstance(entry, list) else [entry]))
@@ -131,6 +140,17 @@ class Function:
         current, self._lines = self._lines, gap
         yield
         self._lines = current
+
+    def stack_slot(self, kind: Type | str, align: int) -> Value:
+        """Memory that is set aside once for the whole call, even if this is inside a loop."""
+        with self.filling(self._frame):
+            return self.emit(POINTER, f"alloca {kind}, align {align}")
+
+    def joined(self, elements: Sequence[Value]) -> Value:
+        whole = Value(Type(elements[0].type.scalar, len(elements)), "poison")
+        for lane, element in enumerate(elements):
+            whole = self.emit(whole.type, f"insertelement {whole}, {element}, i32 {lane}")
+        return whole
 
     def do(self, instruction: str) -> None:
         self._lines.append(f"  {instruction}")

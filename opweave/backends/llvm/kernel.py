@@ -41,10 +41,6 @@ class _KernelWriter:
         f = self.f = module.function(name, [POINTER, I64, I64])
         words, part, parts = f.parameters
         self.values: dict[SSAValue, Value] = {}
-        for op in walk(kernel):
-            if isinstance(op, loops.ScratchOp):
-                array = f"[{product(op.type.shape)} x {stored_type(op.type.dtype)}]"
-                self.values[op.result] = f.emit(POINTER, f"alloca {array}, align {CACHE_LINE}")
 
         def word(number: int, kind: Type) -> Value:
             return f.load(kind, f.offset(words, "i64", number))
@@ -98,7 +94,7 @@ class _KernelWriter:
         return []
 
     def scratch(self, op: loops.ScratchOp) -> list[Value]:
-        on_stack = self.values[op.result]
+        on_stack = self.f.stack_slot(f"[{product(op.type.shape)} x {stored_type(op.type.dtype)}]", CACHE_LINE)
         if op.kept_at is None:
             return [on_stack]
         f, kept = self.f, self.sizes.scalar(symbol(loops.KEPT))

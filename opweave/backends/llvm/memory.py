@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 from opweave.backends.llvm.arithmetic import scalar_type
 from opweave.backends.llvm.builder import I32, I64, VOID, Function, Type, Value, constant, vector
@@ -14,6 +15,9 @@ from opweave.opset.expr import Expr, Size, coefficient, product, substitute
 from opweave.passes.cpu.costs import CACHE_LINE, SHUFFLED_STRIDE
 
 _NEVER_ACTIVE = 2**31 - 1
+# A load from the upper half of a wider store must wait for it to reach the cache.
+_FORWARDED_WORDS = 4
+_LANES_AT_ONCE = 8
 
 
 def stored_type(dtype: DType) -> str:
@@ -173,11 +177,42 @@ class Transfer:
             whole = f.call(span, f"llvm.masked.load.{span.suffix}.p0", pointer, mask, constant(span, 0))
         return [whole if stride == 1 else f.shuffle(whole, None, places)]
 
+    def _lane_by_lane(self, pointers: Iterator[Value]) -> Value:
+        f, lanes = self.f, self.kind.lanes
+        count = _LANES_AT_ONCE if lanes.bit_count() == 1 and lanes > _LANES_AT_ONCE else lanes
+        pieces = []
+        for _ in range(lanes // count):
+            some = itertools.islice(pointers, count)
+            pieces.append(f.joined([f.load(Type(self.kind.scalar), it, self.dtype.itemsize) for it in some]))
+            # No instruction. Without it LLVM works out every address first, and runs out of registers.
+            f.do('fence syncscope("singlethread") seq_cst')
+        while len(pieces) > 1:
+            pieces = [f.shuffle(a, b, range(2 * a.type.lanes)) for a, b in zip(pieces[::2], pieces[1::2])]
+        return pieces[0]
+
+    def _padded_by_lanes(self, positions: Value) -> Value:
+        """The positions leave their vector through the stack, which takes no shuffles. Those outside become 0."""
+        f, lanes = self.f, self.kind.lanes
+        is_inside, slot = self._is_inside(positions), f.stack_slot(positions.type, CACHE_LINE)
+        positions = f.binary("and", positions, f.cast("sext", is_inside, "i64"))
+        for first in range(0, lanes, _FORWARDED_WORDS):
+            some = f.shuffle(positions, None, range(first, min(first + _FORWARDED_WORDS, lanes)))
+            f.do(f"store volatile {some}, {f.offset(slot, 'i64', first)}")
+        places = (f.load(I64, f.offset(slot, "i64", lane)) for lane in range(lanes))
+        loaded = self._lane_by_lane(f.offset(self.buffer, self.kind.scalar, place) for place in places)
+        return f.select(is_inside, loaded, constant(self.kind, 0))
+
     def _apart(self, is_padded: bool = False) -> list[Value]:
         f, lanes = self.f, self.kind.lanes
+        # A masked tail runs once, and so is better short than quick.
+        is_by_lanes = not (self.value or f.module.has_quick_gathers) and self.access.active is None
+        if is_by_lanes and not is_padded:
+            return [self._lane_by_lane(map(self._pointer, range(lanes)))]
         positions = self.sizes.per_lane(self.access.position, lanes)
         if self.offset:
             positions = f.binary("add", f.splat(self.offset, lanes), positions)
+        if is_by_lanes and 0 not in type_of(self.access.buffer).shape:
+            return [self._padded_by_lanes(positions)]
         pointers, mask = f.offset(self.buffer, self.kind.scalar, positions), self._mask(range(lanes))
         if is_padded:
             mask = f.binary("and", self._is_inside(positions), mask)

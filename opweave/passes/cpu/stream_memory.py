@@ -32,6 +32,8 @@ from opweave.opset.expr import (
 )
 from opweave.passes.cpu.costs import CACHE_LINE
 
+_MOST_ROWS_AHEAD = 8
+
 
 @dataclass(frozen=True)
 class StreamMemory(ModulePass):
@@ -66,7 +68,15 @@ class StreamMemory(ModulePass):
             # Once for a buffer is enough, however often the kernel goes over a row, and ahead of a stencil's last row.
             for (first, start), *others in rows.values():
                 lead = _greatest([start, *(other for _, other in others)]) - start
-                first.prefetch = lead + self.distance // first.moved.dtype.itemsize
+                first.prefetch = lead + self._ahead(first)
+
+    def _ahead(self, access: Access) -> Size:
+        """How far on the access will be in a while. After a short row that is some rows later, wherever they lie."""
+        count, (inner, *outer) = self.distance // access.moved.dtype.itemsize, _loops_around(access)
+        stride = coefficient(access.position, outer[0].variable) if outer else None
+        if isinstance(inner.extent, int) and isinstance(stride, int) and 0 < 2 * inner.extent <= min(count, stride):
+            return stride * min(count // inner.extent, _MOST_ROWS_AHEAD)
+        return count
 
 
 def _greatest(sizes: list[Size]) -> Size:

@@ -8,6 +8,7 @@ becomes
     } }
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ from opweave.ir.loops import (
     StoreOp,
     kernels,
 )
-from opweave.opset.expr import Size, ceil_div, coefficient, estimate, minimum, substitute, symbol
+from opweave.opset.expr import Size, ceil_div, coefficient, estimate, minimum, substitute, symbol, symbols_of
 from opweave.passes.cpu.costs import SHUFFLED_STRIDE, check_vector_bits
 
 _MOST_STAGED = 4
@@ -60,6 +61,7 @@ class TileTransposes(ModulePass):
         for kernel in kernels(op):
             loops = [inner for inner in walk(kernel) if isinstance(inner, Loop)]
             if len(loops) >= 2 and all(isinstance(loop, ParallelOp) and loop.step == 1 for loop in loops):
+                _bring_source_rows_inwards(loops)
                 *_, outer, inner = loops
                 if inner.parent is outer.body and (loads := _transposed_loads(outer, inner)):
                     self._tile(kernel, outer, inner, loads)
@@ -119,6 +121,20 @@ class TileTransposes(ModulePass):
                 vectors.append(builder.add(LoadOp, [load.buffer], [vector], **where).result)
             for offset, turned in enumerate(transposed(builder, vectors)):
                 builder.add(StoreOp, [turned, scratch], position=(row + offset) * self.columns + column + lane)
+
+
+def _bring_source_rows_inwards(loops: list[Loop]) -> None:
+    """If the source runs along a loop further out, as when three axes are reversed, make that the last but one."""
+    *others, outer, inner = loops
+    if inner.parent is not outer.body or _transposed_loads(outer, inner):
+        return
+    for place, other in reversed(list(enumerate(others))):
+        nest = loops[place:]
+        is_perfect = all(ops_of(around.body) == [inside] for around, inside in itertools.pairwise(nest))
+        is_box = not symbols_of(*(it.extent for it in nest)) & {it.variable for it in nest}
+        if is_perfect and is_box and _transposed_loads(other, inner):
+            other.properties, outer.properties = outer.properties, other.properties
+            return
 
 
 def _transposed_loads(outer: Loop, inner: Loop) -> list[LoadOp]:

@@ -1,4 +1,5 @@
-"""Gives each lane a row of its own where rows are too short to fill a vector, as in a softmax over ten classes.
+"""Gives each lane a row of its own where rows are too short to fill a vector, as in a softmax over ten classes
+or a stack of six columns.
 
 The rows are turned over in registers on their way in and out. Their reductions then need no shuffle, and what is
 computed once for each row runs on vectors too.
@@ -22,7 +23,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from opweave.ir.core import type_of, walk
-from opweave.ir.loops import LANE, Access, FoldOp, KernelOp, Loop, ParallelOp, ScratchOp, StoreOp, kernels
+from opweave.ir.loops import LANE, Access, FoldOp, KernelOp, LoadOp, Loop, ParallelOp, ScratchOp, StoreOp, kernels
 from opweave.opset.expr import Size, ceil_div, coefficient, estimate, minimum, substitute, symbol, symbols_of
 from opweave.passes.cpu.costs import check_vector_bits
 from opweave.passes.cpu.tile_transposes import transposed
@@ -31,7 +32,7 @@ from opweave.passes.nest import UNROLL_LIMIT
 from opweave.passes.rebuilding import Rebuilder
 
 _MOST_LANES = 16
-_LONGEST_ROW = 15
+_LONGEST_FOLDED = 15
 _LEAST_ROWS = 64
 _MOST_TURNED = 4
 _BYTES_AHEAD = 4096
@@ -57,19 +58,31 @@ class TurnShortRows(ModulePass):
                     bits = max(type_of(rows.buffer).dtype.bits for rows in found)
                     lanes = min(_MOST_LANES, self.vector_bits // max(bits, 32))
                     # Still shorter rows are cheaper to pick apart with a shuffle for each column.
-                    if 2 * max(rows.length for rows in found) > lanes:
+                    if 2 * max(rows.length for rows in found) > lanes or not _has_fold(loop):
                         _Turner(kernel, loop, lanes).turn(found)
                     break
+
+
+def _has_fold(outer: ParallelOp) -> bool:
+    return any(isinstance(op, FoldOp) for op in outer.body.ops)
+
+
+def _is_stack(loops: list[Loop]) -> bool:
+    """Whether all is computed once for a row, and its elements only choose among the results."""
+    inside = [op for loop in loops for op in loop.body.ops]
+    choices = sum(getattr(op, "primitive", None) == "where" for op in inside)
+    return choices >= UNROLL_LIMIT and not any(isinstance(op, LoadOp) for op in inside)
 
 
 def _short_rows(outer: ParallelOp) -> dict[_Rows, list[tuple[Access, str]]]:
     """The accesses that go along a row, each with its loop's variable. Nothing, unless the loop is worth turning."""
     ops = walk(outer)[1:]
     loops = [op for op in ops if isinstance(op, Loop)]
+    longest = _LONGEST_FOLDED if _has_fold(outer) else _MOST_LANES * _is_stack(loops)
     is_plain = all(
         isinstance(it, ParallelOp | FoldOp) and (it.start, it.step) == (0, 1) for it in (outer, *loops)
-    ) and all(it.parent is outer.body and it.stop in range(UNROLL_LIMIT + 1, _LONGEST_ROW + 1) for it in loops)
-    if not (is_plain and any(isinstance(it, FoldOp) for it in loops) and estimate(outer.stop) >= _LEAST_ROWS):
+    ) and all(it.parent is outer.body and it.stop in range(UNROLL_LIMIT + 1, longest + 1) for it in loops)
+    if not (is_plain and loops and estimate(outer.stop) >= _LEAST_ROWS):
         return {}
     found: dict[_Rows, list[tuple[Access, str]]] = {}
     for op in ops:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -13,8 +14,9 @@ from opweave.ir.core import YieldOp, replace, walk
 from opweave.ir.loops import ForOp, kernels
 from opweave.ir.prims import PRIMS
 from opweave.opset.builder import Value
+from opweave.opset.math.division import division_step, remainder
 from opweave.opset.math.floats import bits_of, format_of
-from opweave.opset.prims import copysign, fma, maximum, trunc, where
+from opweave.opset.prims import maximum, where
 
 
 @dataclass(frozen=True)
@@ -26,21 +28,8 @@ class ExpandRemainder(ModulePass):
             for inner in walk(kernel):
                 if isinstance(inner, PRIMS["rem"]) and inner.type.dtype.is_float:
                     builder = LoopBuilder(inner)
-                    replace(inner, _remainder(builder, *map(builder.value, inner.operands)).handle)
-
-
-def _remainder(builder: LoopBuilder, x: Value, y: Value) -> Value:
-    size, divisor = abs(x), abs(y)
-    quotient = size / divisor
-    is_large = ~(quotient < 2.0 ** format_of(x).fraction_bits)
-    [rest] = builder.rarely(is_large, lambda: [_in_steps(builder, size, divisor)], [_step(size, divisor, quotient)])
-    return copysign(rest, x)
-
-
-def _step(x: Value, y: Value, quotient: Value) -> Value:
-    """Exact if the quotient has no more bits than a float. Rounding can make it one too large."""
-    rest = fma(-trunc(quotient), y, x)
-    return where(x < y, x, where(rest < 0, rest + y, rest))
+                    x, y = map(builder.value, inner.operands)
+                    replace(inner, remainder(x, y, partial(_in_steps, builder)).handle)
 
 
 def _in_steps(builder: LoopBuilder, x: Value, y: Value) -> Value:
@@ -55,5 +44,5 @@ def _in_steps(builder: LoopBuilder, x: Value, y: Value) -> Value:
     with builder.inside(body):
         rest = builder.value(body.args[0])
         divisor = maximum(y, significand * (bits_of(rest) & form.infinity).bitcast(x.dtype) * 2.0**-gain)
-        builder.add(YieldOp, [_step(rest, divisor, rest / divisor).handle])
+        builder.add(YieldOp, [division_step(rest, divisor, rest / divisor).handle])
     return where((y > 0) & (x < math.inf), builder.value(loop.result), math.nan)

@@ -1,0 +1,41 @@
+"""Integer division and the remainder of floats, in the float instructions that every CPU has vectors of."""
+
+from collections.abc import Callable
+
+from opweave.opset.builder import Value
+from opweave.opset.dtypes import float32, float64
+from opweave.opset.math.floats import FORMATS, format_of
+from opweave.opset.prims import copysign, fma, trunc, where
+
+_EXACT_BITS = 50
+
+
+def reciprocal(y: Value) -> Value:
+    """A little too large, so that no product with it falls short of a whole quotient. That of 0 is 0."""
+    dtype = float32 if y.dtype.bits <= 16 else float64
+    return where(y == 0, 0, (1 + 2.0 ** (1 - FORMATS[dtype].fraction_bits)) / y.to(dtype))
+
+
+def quotient(x: Value, y: Value, inverse: Value) -> Value:
+    """`x / y` on integers, given `reciprocal(y)`. Below 2**50, the excess cannot reach the next whole number."""
+    near = x.to(inverse.dtype)
+    usual = (near * inverse).to(x.dtype)
+    if x.dtype.bits == 64:
+        return x.builder.rarely(abs(near) >= 2.0**_EXACT_BITS, lambda: [x / y], [usual])[0]
+    # The lowest integer over -1 wraps.
+    return where(y == -1, -x, usual) if x.dtype.is_signed else usual
+
+
+def remainder(x: Value, y: Value, in_full: Callable[[Value, Value], Value]) -> Value:
+    """Of floats. `in_full` is given the sizes of the operands, where one step of long division is not enough."""
+    size, divisor = abs(x), abs(y)
+    times = size / divisor
+    is_large = ~(times < 2.0 ** format_of(x).fraction_bits)
+    [rest] = x.builder.rarely(is_large, lambda: [in_full(size, divisor)], [division_step(size, divisor, times)])
+    return copysign(rest, x)
+
+
+def division_step(x: Value, y: Value, times: Value) -> Value:
+    """Exact if `times = x / y` has no more whole bits than a float. Rounding can make it one too large."""
+    rest = fma(-trunc(times), y, x)
+    return where(x < y, x, where(rest < 0, rest + y, rest))
