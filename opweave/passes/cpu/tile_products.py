@@ -51,6 +51,8 @@ _KEPT_STRIPS, _KEPT_BYTES = 16, 2 << 20
 _BYTES_AHEAD = 4096
 _LEAST_PACKED_BYTES, _MOST_PADDING = 256 << 10, 1.25
 _MOST_ASKED_LINES = 16
+# With many rows, waiting for a block of panels is a small part of the time.
+_USUAL_ROWS, _MANY_ROWS = 128, 512
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,10 @@ class _ProductWriter(Tiles):
         blocking, batch = self.blocking, whole(self.found.batch)
         blocks, share = ceil_div(self.all_columns.length, blocking.width), blocking.share
         strips = ceil_div(self.all_rows.length, share)
-        units, part, parts = batch.length * blocks * strips, symbol(PART), symbol(PARTS)
-        first, last = (self.let(name, floor_div(units * n, parts)) for name, n in (("first", part), ("last", part + 1)))
+        first, last = (
+            self.let(name, self._strips_before(symbol(PART) + n, blocks, strips))
+            for n, name in enumerate(("first", "last"))
+        )
         with self.loop("job", floor_div(first, strips), ceil_div(last, strips)) as job:
             number = self.let("batch", floor_div(job, blocks)) if self.found.batch else 0
             columns = self.all_columns.piece(
@@ -148,6 +152,17 @@ class _ProductWriter(Tiles):
         self.kernel.work = batch.length * (self.all_rows.length + 4) * vectors * (steps + 8)
         if blocking.method == "packed" and strips != 1:
             self.kernel.setup = steps * (4 * min(blocking.width, estimate(self.all_columns.length)) // self.lanes)
+
+    def _strips_before(self, part: Size, blocks: Size, strips: Size) -> Size:
+        """How many strips of all the blocks the earlier parts do. Those of a narrow last block count for less."""
+        if self.found.batch or blocks == 1:
+            return floor_div(extent_of(self.found.batch) * blocks * strips * part, symbol(PARTS))
+        whole_block = ceil_div(self.blocking.width, self.lanes)
+        last_block = ceil_div(self.all_columns.length - (blocks - 1) * self.blocking.width, self.lanes)
+        in_whole_blocks = (blocks - 1) * strips * whole_block
+        done = self.let("done", floor_div((in_whole_blocks + strips * last_block) * part, symbol(PARTS)))
+        early = self.let("early", minimum(done, in_whole_blocks))
+        return floor_div(early, whole_block) + floor_div(done - early, last_block)
 
     def _block(self, at: At, rows: Span, columns: Span, job: Size) -> None:
         blocking = self.blocking
@@ -201,7 +216,7 @@ class _ProductWriter(Tiles):
                 tiles.steps.length,
                 self._step,
                 [nothing] * len(tiles.rows),
-                [*self._row_askers(tiles), *self._panel_askers(tiles, offset)],
+                [*self._row_askers(tiles, offset), *self._panel_askers(tiles, offset)],
             )
             if self.blocking.is_direct:
                 points = [tiles.at | tiles.strip.point(row) | panel.point(column) for row in tiles.rows]
@@ -224,11 +239,12 @@ class _ProductWriter(Tiles):
 
     def _panel_askers(self, tiles: _Tiles, offset: Size) -> Iterator[Asker]:
         """What fetches the next block of kept panels, a share in each row of tiles."""
-        if not (self.kernel.packs and (panels := self.panels)):
+        rows = self.all_rows.length
+        if not (self.kernel.packs and (panels := self.panels)) or (isinstance(rows, int) and rows > _MANY_ROWS):
             return
         (height, width), line = self.blocking.tile, CACHE_LINE // self.dtype.itemsize
         lines = STEPS_PER_ASK * width // line
-        count = min(-(-lines * height // estimate(self.all_rows.length)), _MOST_ASKED_LINES)
+        count = min(-(-lines * height // (rows if isinstance(rows, int) else _USUAL_ROWS)), _MOST_ASKED_LINES)
         share = minimum(floor_div(tiles.rows_before, height) * count, lines) * line
         start = symbol(FILLED) * self.blocking.width * self.depth + offset * self.depth + share
 
@@ -238,18 +254,21 @@ class _ProductWriter(Tiles):
 
         yield ask
 
-    def _row_askers(self, tiles: _Tiles) -> Iterator[Asker]:
-        """What fetches the rows of a later tile from memory, while this one computes."""
-        blocking, height = self.blocking, self.blocking.tile[0]
+    def _row_askers(self, tiles: _Tiles, offset: Size) -> Iterator[Asker]:
+        """What fetches the rows of a later tile from memory, while this one computes. Each panel asks for a share."""
+        blocking, (height, width) = self.blocking, self.blocking.tile
         load = streamed_load(blocking.rows.value, self.product.inner)
         if not (load and is_read_in_place(blocking.rows.value, self.product.inner)) or blocking.method != "packed":
             return
         ahead = height * -(-_BYTES_AHEAD // (height * (blocking.depth or 1) * self.dtype.itemsize))
         lines = range(0, min(STEPS_PER_ASK, estimate(tiles.steps.length)), CACHE_LINE // self.dtype.itemsize)
 
+        share = -(-height // -(-min(blocking.width, estimate(self.all_columns.length)) // width))
+        first = tiles.rows[0] + ahead + minimum(floor_div(offset, width) * share, height - share)
+
         def ask(step: Size) -> None:
-            for row, line in itertools.product(range(ahead, ahead + height), lines):
-                self.ask_for(load, tiles.at | tiles.strip.point(tiles.rows[0] + row) | tiles.steps.point(step + line))
+            for row, line in itertools.product(range(share), lines):
+                self.ask_for(load, tiles.at | tiles.strip.point(first + row) | tiles.steps.point(step + line))
 
         yield ask
 

@@ -19,7 +19,7 @@ from opweave.opset.builder import Value
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Size, coefficient, estimate, minimum, product, substitute, symbol
 from opweave.passes.cpu.tile_transposes import transposed
-from opweave.passes.cpu.widen import Splats, widen
+from opweave.passes.cpu.widen import Splats, split_off, widen
 from opweave.passes.products import Dims, extent_of, positions_behind, widest_load
 from opweave.passes.rebuilding import At, Rebuilder, Span, evenly_spaced, whole
 
@@ -109,10 +109,14 @@ class Tiles(Rebuilder):
 
     @contextmanager
     def in_vectors(self, count: Size, lanes: int, left: int | None = None) -> Iterator[Size]:
-        """A loop that takes so many columns at once, and then those `left` together, or else in single registers."""
+        """A loop that takes so many columns at once, and then those `left` in one or two goes, or in registers."""
         with self.inside(ParallelOp, "column", stop=count) as loop:
             yield symbol(loop.variable)
-        widen(loop, lanes, max(self.lanes, 1 << ((left or 1) - 1).bit_length()), self.splats)
+        if left and -(-left // self.lanes) == 3:
+            # LLVM is ten times slower on a vector of three registers.
+            widen(split_off(loop, lanes, self.splats), 2 * self.lanes, self.lanes, self.splats)
+        else:
+            widen(loop, lanes, max(self.lanes, 1 << ((left or 1) - 1).bit_length()), self.splats)
 
     def in_place(self, value: SSAValue, at: At, span: Span, inner: Span) -> Reader:
         return lambda offset, step: self.value(value, at | span.point(offset) | inner.point(step))

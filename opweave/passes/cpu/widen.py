@@ -39,6 +39,14 @@ def widen(loop: Loop, main_lanes: int | None, tail_lanes: int, splats: Splats) -
     replace(loop, *totals)
 
 
+def split_off(loop: Loop, lanes: int, splats: Splats) -> Loop:
+    """Widen as much of a parallel loop as fills whole vectors, and give the loop over the rest."""
+    if (boundary := loop.start + floor_div(loop.extent, lanes) * lanes) != loop.start:
+        _Widener(loop, lanes, None, splats).copy(LoopBuilder(loop), loop.start, boundary, None)
+    loop.start = boundary
+    return loop
+
+
 def _halved(builder: LoopBuilder, kind: str, vector: Value, lanes: int) -> Value:
     """Fold the upper half of the lanes into the lower, until `lanes` are left."""
     while (width := type_of(vector.handle).lanes) > lanes:
