@@ -16,7 +16,7 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
 from opweave.ir.core import Op, functions, ops_of, type_of
@@ -27,8 +27,8 @@ from opweave.passes.nest import UNROLL_LIMIT, folded_count, is_looped
 from opweave.passes.products import behind
 from opweave.passes.traffic import Traffic
 
-# A vector times a matrix is worth tiling only to read long rows in order.
-_LONG_ROW, _MANY_ROWS = 256, 32
+# A vector and a matrix are worth tiling only to read long rows in order, or several at once from main memory.
+_LONG_ROW, _MANY_ROWS, _HUGE_BYTES = 256, 32, 16 << 20
 _LEAST_QUERIES = 8
 _MOST_TERM_OPS = 8
 
@@ -97,14 +97,20 @@ def _is_product(reduction: ReduceOp, traffic: Traffic) -> bool:
     if all(axes):
         return max(_count(reduction, own) for own in axes) > UNROLL_LIMIT
     matrix, columns = (factors[0], axes[0]) if axes[0] else (factors[1], axes[1])
-    return (
-        bool(columns)
-        and not traffic.is_gathered(matrix)
-        and _made_by(reduction.operands[0], "mul") is not None
-        and estimate(folded_count(reduction)) >= _MANY_ROWS
-        and _count(reduction, columns[-1:]) >= _LONG_ROW
-        and coefficient(traffic.position(matrix), f"d{columns[-1]}") == 1
+    source, _ = _unwrapped(matrix)
+    # A factor is stored first, which is no use to a matrix that is read once.
+    is_computed = isinstance(source.owner, ElementwiseOp) and not traffic.is_expansion(source)
+    if not columns or traffic.is_gathered(matrix) or not _made_by(reduction.operands[0], "mul"):
+        return False
+    position, steps = traffic.position(matrix), folded_count(reduction)
+    if coefficient(position, f"d{columns[-1]}") == 1:
+        is_wanted = not is_computed or not source.has_one_use()
+        return is_wanted and estimate(steps) >= _MANY_ROWS and _count(reduction, columns[-1:]) >= _LONG_ROW
+    is_huge = isinstance(steps, int) and steps >= _LONG_ROW and traffic.bytes_read(source) >= _HUGE_BYTES
+    is_plain = (
+        isinstance(source.owner, Block) and source.has_one_use() and type_of(source).dtype is reduction.type.dtype
     )
+    return is_huge and is_plain and coefficient(position, f"d{reduction.axes[-1]}") == 1
 
 
 def _unwrapped(value: SSAValue) -> tuple[SSAValue, indexing.Index]:

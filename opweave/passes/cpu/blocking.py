@@ -133,6 +133,6 @@ def _options(
     )
     if m <= _MOST_DOTTED_ROWS and are_rows:
         height = -(-m // -(-m // 4))
-        tile = height, min(4, registers.available // 2 // height)
+        tile = height, min(4 if m > 1 else 8, registers.available // 2 // height)
         cost = round_up(m, height) * n * (-(-k // lanes) * 0.75 + 6)
         yield Blocking("dots", rows, columns, tile, 48, None, cost + finishing)
