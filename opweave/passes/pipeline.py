@@ -93,7 +93,7 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
         Scheduled("loops", InterleaveStores()),
         Scheduled("loops", StreamMemory()),
         Scheduled("loops", LowerFolds()),
-        Scheduled("loops", Thread()),
+        Scheduled("loops", Thread(vector_bits)),
     ]
 
 

@@ -16,10 +16,10 @@ from xdsl.ir import Block
 from xdsl.passes import ModulePass
 
 from opweave.ir.builder import LoopBuilder
-from opweave.ir.core import ops_of
+from opweave.ir.core import ops_of, type_of
 from opweave.ir.loops import PART, PARTS, LetOp, Loop, ParallelOp, StoreOp, kernels
 from opweave.opset.expr import Size, ceil_div, floor_div, minimum, substitute, symbol, total
-from opweave.passes.cpu.costs import op_cost
+from opweave.passes.cpu.costs import check_vector_bits, op_cost
 
 _AMPLE_STEPS = 64
 
@@ -27,24 +27,28 @@ _AMPLE_STEPS = 64
 @dataclass(frozen=True)
 class Thread(ModulePass):
     name = "thread"
+    vector_bits: int = 256
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        check_vector_bits(self.vector_bits)
         for kernel in kernels(op):
             if kernel.work == 0 and any(isinstance(inner, ParallelOp) for inner in kernel.body.ops):
-                kernel.work = _work(kernel.body)
+                kernel.work = _work(kernel.body, self.vector_bits)
                 _share(kernel.body, symbol(PART), symbol(PARTS))
 
 
-def _work(block: Block) -> Size:
+def _work(block: Block, vector_bits: int) -> Size:
     """The cost of a block, taking the first iteration of each loop as typical."""
     costs: list[Size] = []
     for op in reversed(ops_of(block)):
         if isinstance(op, Loop):
-            costs.append(_steps(op) * substitute(_work(op.body), {op.variable: op.start}))
+            costs.append(_steps(op) * substitute(_work(op.body, vector_bits), {op.variable: op.start}))
         elif isinstance(op, LetOp):
             costs = [substitute(total(costs), {op.variable: op.value})]
         else:
-            costs.append(op_cost(op))
+            values = (type_of(value) for value in (*op.operands, *op.results))
+            bits = max((it.lanes * it.dtype.bits for it in values), default=0)
+            costs.append(op_cost(op) * max(1, bits // vector_bits))
     return total(costs)
 
 
