@@ -9,6 +9,7 @@ from opweave.frontend.creation import full
 from opweave.frontend.data_types import result_type
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import broadcast_to
+from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
 from opweave.opset.shape_rules import normal_axis
 
@@ -21,6 +22,7 @@ def _as_end(value: Any, x: Tensor, axis: int) -> Tensor:
     return full(shape, value, dtype=result_type(x, value), device=x.device)
 
 
+@repeatable
 @public
 def diff(x: Tensor, /, n: int = 1, *, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
     """Each element less the one before it along an axis, `n` times over. For bools, whether the two differ."""

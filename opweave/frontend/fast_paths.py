@@ -64,6 +64,11 @@ def _identity(node: Node) -> list[Any]:
     return [*steps, node]
 
 
+def _is_special(op: Operator, number: float, is_first: bool) -> bool:
+    """Whether this operand of a binary operator gets code of its own."""
+    return number in op.specialize.get(op.argument_names[not is_first], ())
+
+
 def _with_out(op: Operator, result: Tensor, surplus: Any, out: Any) -> Tensor:
     """A keyword-only `out` would slow every call by a tenth, so a spare parameter catches what is given by position."""
     if surplus is not None:
@@ -134,7 +139,7 @@ def binary(
             args, numbers = (a, b), ()
             if b.depth > depth:
                 depth = b.depth
-        elif (kind is float or kind is int) and not op.specialize:
+        elif (kind is float or kind is int) and not (op.specialize and _is_special(op, y, reflected)):
             known = memo.get(key := (a.type, kind, _scope().key))
             args, numbers = (a,), (y,)
             if kind is int and known is not None:
@@ -142,7 +147,6 @@ def binary(
                 if not lowest <= y <= highest:
                     return general(x, y)
         elif kind is float or kind is int:
-            # Only a number that has code of its own is remembered.
             known = memo.get(key := (a.type, (kind, y), _scope().key))
             args, numbers = (a,), ()
         else:

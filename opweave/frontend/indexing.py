@@ -11,7 +11,7 @@ from opweave.frontend.array_indexing import Selection, as_index_array, is_mask, 
 from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import call
 from opweave.frontend.keys import is_keyed
-from opweave.frontend.repeats import Repeater, repeatable_view
+from opweave.frontend.repeats import Repeater, frozen, repeatable_view
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.writes import conformed, write
 from opweave.runtime.backlog import user_frame
@@ -48,11 +48,18 @@ class _Applied(NamedTuple):
 @repeatable_view
 def get_item(x: Tensor, key: Any) -> Tensor:
     entries = _entries(key)
-    if entries and all(type(entry) is Tensor and entry.dtype.is_integer for entry in entries):
+    arrays = [entry for entry in entries if type(entry) is Tensor and entry.dtype.is_integer]
+    rest: list[Any] = []
+    if arrays and (len(arrays) == len(entries) or frozen(list(map(_without_integers, entries)), rest)):
         # With the caller's place in the key, an index out of range names the right line.
         frame = user_frame()
-        return _repeat([frame.f_code.co_filename, frame.f_lineno], (x, *entries), _indexed, x, entries)
+        return _repeat([frame.f_code.co_filename, frame.f_lineno, *rest], (x, *arrays), _indexed, x, entries)
     return _indexed(x, entries)
+
+
+def _without_integers(entry: Any) -> Any:
+    """An empty tuple marks the place of an array of them."""
+    return () if type(entry) is Tensor and entry.dtype.is_integer else entry
 
 
 def _indexed(x: Tensor, entries: list[Any]) -> Tensor:

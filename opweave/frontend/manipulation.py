@@ -7,7 +7,7 @@ from typing import Any
 
 from opweave.frontend.arguments import as_integer, as_integers, as_tensor, public
 from opweave.frontend.dispatcher import call
-from opweave.frontend.repeats import repeatable_view
+from opweave.frontend.repeats import repeatable, repeatable_view
 from opweave.frontend.tensor import Tensor
 from opweave.opset import shape_rules, strides
 from opweave.opset.shape_rules import normal_axes, normal_axis
@@ -15,6 +15,7 @@ from opweave.opset.views import complete_shape
 
 
 @repeatable_view
+@repeatable
 @public
 def reshape(x: Tensor, /, shape: Any, *, copy: bool | None = None) -> Tensor:
     """The same elements in another shape: a view if the strides allow one, and otherwise a copy."""
@@ -110,6 +111,7 @@ def flip(x: Tensor, /, axis: Any = None) -> Tensor:
     return x
 
 
+@repeatable
 @public
 def concat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
     """The tensors joined along an axis that they have, or flattened and joined."""
@@ -123,6 +125,7 @@ def concat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
     return call("aten.cat", tensors, normal_axis(as_integer(axis), tensors[0].ndim) if tensors else axis)
 
 
+@repeatable
 @public
 def stack(arrays: Sequence[Tensor], /, axis: int = 0) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
@@ -140,6 +143,7 @@ def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     return tuple(call("aten.select.int", x, axis, position) for position in range(x.shape[axis]))
 
 
+@repeatable
 @public
 def roll(x: Tensor, /, shift: Any, axis: Any = None) -> Tensor:
     """The elements moved along by `shift`, with those that fall off one end put back at the other."""

@@ -8,6 +8,7 @@ from opweave.frontend.arguments import as_integer, as_tensor, public
 from opweave.frontend.creation import full
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import broadcast_to, concat, flip
+from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
 from opweave.opset.shape_rules import normal_axis
 
@@ -66,6 +67,7 @@ def _padded(x: Tensor, axis: int, widths: list[int], mode: str, values: list[Any
     return concat([head, x, tail], axis)
 
 
+@repeatable
 @public
 def pad(array: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Tensor:
     """A copy with a border. The widths and the values are one number, a (before, after) pair, or a pair per axis."""

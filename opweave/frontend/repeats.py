@@ -20,6 +20,7 @@ from opweave.runtime.nodes import Call, Node, is_pending, is_region, next_serial
 from opweave.runtime.settings import active
 
 _MOST_REMEMBERED = 4096
+_LONGEST_LIST = 64
 _PLAIN = frozenset((int, bool, str, type(None), DType, TensorType))
 _WHOLE = frozenset((int, type(None), type(...)))
 
@@ -77,7 +78,7 @@ def _described(values: Sequence[Any], key: list[Any], nodes: list[Node]) -> bool
             key += kind, value
         elif kind is float:
             key += kind, value.hex()
-        elif kind is tuple or kind is list:
+        elif (kind is tuple or kind is list) and len(value) <= _LONGEST_LIST:
             key += kind, len(value)
             if not _described(value, key, nodes):
                 return False
@@ -93,7 +94,10 @@ def _template(given: Any, operands: list[Node], since: int, may_check: bool) -> 
     if not all(x is None or (type(x) is Tensor and not is_wrapped(x)) for x in results):
         return None
     aliases = [None if x is None else alias_of(x) for x in results]
-    made: list[Any] = list(dict.fromkeys(it.base._node for it in aliases if it and it.base._node not in operands))
+    made: list[Any] = list(dict.fromkeys(it.base._node for it in aliases if it))
+    # An operand, or a view of one, must stay that.
+    if any(node in operands for node in made):
+        return None
     seen = {*made, *operands}
     for node in made:
         if node is None or not is_pending(node) or node.serial < since:
@@ -141,12 +145,14 @@ def repeatable(function: Function) -> Function:
 
     @wraps(function)
     def repeating(*args: Any, **kwargs: Any) -> Tensor:
+        if "out" in kwargs:
+            return function(*args, **kwargs)
         return repeat([*kwargs], (*args, *kwargs.values()), lambda: function(*args, **kwargs))
 
     return repeating  # type: ignore[return-value]
 
 
-def _frozen(values: Sequence[Any], key: list[Any]) -> bool:
+def frozen(values: Sequence[Any], key: list[Any]) -> bool:
     """Whether they are integers, slices of them and tuples of both. `key` gets them in a form that can be hashed."""
     for value in values:
         kind = type(value)
@@ -157,7 +163,7 @@ def _frozen(values: Sequence[Any], key: list[Any]) -> bool:
             key.append(bounds)
         elif kind is tuple:
             key += kind, len(value)
-            if not _frozen(value, key):
+            if not frozen(value, key):
                 return False
         elif kind in _WHOLE:
             key.append(value)
@@ -182,9 +188,9 @@ def repeatable_view(function: Function) -> Function:
         if kwargs or settings is None or type(x) is not Tensor or (x._node is None and is_wrapped(x)):
             return function(x, *args, **kwargs)
         base, steps, layout, offset = (x, (), x._node.type, 0) if x._node else alias_of(x)
-        if len(steps) > MOST_VIEW_STEPS // 2 or not _frozen(args, frozen := [layout, settings]):
+        if len(steps) > MOST_VIEW_STEPS // 2 or not frozen(args, described := [layout, settings]):
             return function(x, *args)
-        if known := added.get(key := tuple(frozen)):
+        if known := added.get(key := tuple(described)):
             return linked(Alias(base, steps + known[0], known[1], offset + known[2]))
         result = function(x, *args)
         view = None if is_wrapped(result) else alias_of(result)

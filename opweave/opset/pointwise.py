@@ -82,6 +82,8 @@ def power(x: Value, exponent: Operand) -> Value:
         return x
     if exponent in (2, 3):
         return x * x if exponent == 2 else x * x * x
+    if exponent == 4:
+        return _fourth_power(x)
     if x.dtype.is_float and exponent == -1:
         return 1 / x
     if exponent in (0.5, -0.5):
@@ -89,6 +91,16 @@ def power(x: Value, exponent: Operand) -> Value:
         root = where(x == -math.inf, math.inf, prims.sqrt(x) + 0)
         return root if exponent > 0 else 1 / root
     return power(x, x.like(exponent))
+
+
+def _fourth_power(x: Value) -> Value:
+    square = x * x
+    plain = square * square
+    if not x.dtype.is_float:
+        return plain
+    # With what the first product rounded off, it is as accurate as pow.
+    lost = prims.fma(x, x, -square)
+    return where(plain < math.inf, prims.fma(square, square, (square + square) * lost), plain)
 
 
 def _integer_power(x: Value, exponent: Value) -> Value:

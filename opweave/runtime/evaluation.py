@@ -31,6 +31,8 @@ class _Known:
     def __init__(self, order: list[Node]) -> None:
         self.recording = Recording(order)
         self.decided: BoundedCache[tuple[int, ...], retention.Retention] = BoundedCache(16)
+        # Where that was to run one plan, with nothing to overwrite or to check.
+        self.direct: BoundedCache[tuple[int, ...], Stage] = BoundedCache(16)
 
 
 _known: BoundedCache[tuple[Any, ...], _Known] = BoundedCache(1 << 16)
@@ -53,10 +55,16 @@ def _evaluate(roots: list[Node]) -> list[Node]:
     """Store `roots`, or else give a longer list to store in their place."""
     order, key, numbers = walk(roots)
     known = _known.get(key) or _known.remember(key, _Known(order), len(order) + 16)
+    counts = reference_counts(order)
+    if stage := known.direct.get(counts):
+        plan, inputs, wanted, stored = stage
+        made = plan.run([order[at].buffer for at in inputs], wanted and [numbers[at] for at in wanted])
+        for at, buffer in zip(stored, made):
+            settle(order[at], buffer)
+        return []
     recording = known.recording
     if recording.obstacle:
         raise recording.obstacle.error(recording.obstacle.reason)
-    counts = reference_counts(order)
     decided = known.decided.get(counts)
     if decided is None:
         if slices := retention.outside_slices(recording, order):
@@ -67,6 +75,8 @@ def _evaluate(roots: list[Node]) -> list[Node]:
     outputs, dead, _ = decided
     donated = dead and tuple([leaf for leaf in dead if owns_its_buffer(order[leaf]) and not recording.has_externals])
     stages = recording.stages(outputs, donated)
+    if decided.is_repeatable and len(stages) == 1 and not (dead or recording.checks):
+        known.direct.remember(counts, stages[0])
 
     buffers = {leaf: order[leaf].buffer for leaf in recording.leaves}
     results = [(order[node], node) for node in outputs]

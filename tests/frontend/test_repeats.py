@@ -61,3 +61,33 @@ def test_a_long_compile_shows_progress_only_on_a_terminal(is_terminal, monkeypat
         ow.evaluate(x.sin().cos().sum(2) // 3)
     shown = capsys.readouterr().err
     assert ("kernel 1 of" in shown and shown.endswith("\x1b[K")) if is_terminal else not shown
+
+
+REPEATED = {
+    "roll": lambda xp, x: xp.roll(x, (1, -2), (0, 1)),
+    "pad": lambda xp, x: xp.pad(x, 1, constant_values=-2.5),
+    "stack": lambda xp, x: xp.stack([x, x * 2, x], axis=1),
+    "einsum": lambda xp, x: xp.einsum("ij,kj->ik", x, x),
+    "norm": lambda xp, x: xp.linalg.vector_norm(x, axis=1),
+    "flattened": lambda xp, x: xp.reshape(x.T, (-1,)),
+    "columns": lambda xp, x: x[1:, xp.asarray([2, 0, 2])],
+    "rows": lambda xp, x: x[xp.asarray([2, 0, 2]), 1:],
+    "powers": lambda xp, x: sum(x**n for n in (1.5, 2, 2.5, 4, 2.0, 7)) + 2**x,
+}
+
+
+@pytest.mark.parametrize("name", REPEATED)
+def test_a_repeated_call_gives_a_new_tensor_of_its_own_operands(name):
+    results = []
+    for array in RNG.uniform(1, 2, (4, 4, 3)):
+        results.append((REPEATED[name](ow, ow.asarray(array)), REPEATED[name](np, array)))
+    results.pop()[0][...] = 0
+    for actual, expected in results:
+        np.testing.assert_allclose(actual, expected, rtol=1e-14)
+
+
+def test_a_call_that_gives_a_view_gives_one_each_time():
+    for _ in range(3):
+        x = ow.zeros((2, 3))
+        ow.reshape(x, (3, 2), copy=False)[2, 1] = 1
+        assert float(x[1, 2]) == 1

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -150,3 +151,11 @@ def test_outputs_that_are_written_past_the_caches(dtype, symbolic):
         flat, rows = x + 1, ow.reshape(x[:count], (-1, 256)) - x[:256]
         np.testing.assert_array_equal(flat, array + 1)
         np.testing.assert_array_equal(rows, array[:count].reshape(-1, 256) - array[:256])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_fourth_power_is_as_accurate_as_pow(each_path, dtype):
+    x = np.random.default_rng(0).uniform(-9, 9, 500).astype(dtype)
+    exact = np.array([float(Fraction(number) ** 4) for number in x.tolist()], dtype)
+    np.testing.assert_array_max_ulp(np.asarray(ow.asarray(x) ** 4), exact, 1)
+    assert_same_bits(lambda xp, x: [x**4], edges(dtype)[[0, 1, 2, 4, 6, 10, 11, 12, 22, 23, 24]])

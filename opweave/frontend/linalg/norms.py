@@ -10,10 +10,12 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.linalg.factorisations import svdvals
 from opweave.frontend.linalg.operands import computed, inexact, matrices, rounded
 from opweave.frontend.manipulation import expand_dims, moveaxis
+from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
 from opweave.opset.shape_rules import normal_axes
 
 
+@repeatable
 @public
 def vector_norm(x: Tensor, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
     """The `ord`-norm of the elements along some axes, or of all."""
@@ -41,6 +43,7 @@ def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: Any = "fro") -> Te
     return rounded(result[..., None, None] if keepdims else result, dtype)
 
 
+@repeatable
 @public
 def norm(x: Tensor, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
     """NumPy's: a vector norm along one axis, a matrix norm along two, and by default the 2-norm of all elements."""

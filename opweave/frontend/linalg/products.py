@@ -10,6 +10,7 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.linalg.operands import matrices
 from opweave.frontend.linalg.solvers import inv
 from opweave.frontend.manipulation import broadcast_to, expand_dims
+from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
 from opweave.opset import dtypes
 
@@ -19,6 +20,7 @@ def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
     return call("aten.matmul", x1, x2)
 
 
+@repeatable
 @public
 def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     """The cross products of the vectors of three elements along an axis. The other axes broadcast."""

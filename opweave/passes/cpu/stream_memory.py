@@ -48,15 +48,15 @@ class StreamMemory(ModulePass):
         for kernel in (it for it in kernels(op) if it.work == 0):
             excess = total(map(_bytes, kernel.body.args)) - self.bypass_from
             may_bypass = not kernel.updates and (not isinstance(excess, int) or excess > 0)
-            rows: defaultdict[tuple[SSAValue, Size], list[tuple[Access, Size]]] = defaultdict(list)
+            rows: defaultdict[tuple[SSAValue, Size, bool], list[tuple[Access, Size]]] = defaultdict(list)
             for access in walk(kernel):
                 if not isinstance(access, Access) or access.buffer not in kernel.body.args:
                     continue
-                if access.active is not None or access.offset or coefficient(access.position, LANE) != 1:
+                if access.offset or coefficient(access.position, LANE) != 1:
                     continue
-                loops = _loops_around(access)
+                loops, is_whole = _loops_around(access), access.active is None
                 is_large = estimate(_bytes(access.buffer)) >= self.prefetch_from
-                if may_bypass and isinstance(access, StoreOp) and _fills_lines(access, loops):
+                if may_bypass and isinstance(access, StoreOp) and is_whole and _fills_lines(access, loops):
                     access.streaming = 1 if isinstance(excess, int) else excess
                     if isinstance(excess, int):
                         access.properties.pop("prefetch", None)
@@ -64,7 +64,8 @@ class StreamMemory(ModulePass):
                     is_large and access.prefetch == 0 and loops and coefficient(access.position, loops[0].variable) == 1
                 ):
                     start = substitute(access.position, {LANE: 0, **{loop.variable: 0 for loop in loops}})
-                    rows[access.buffer, access.position - symbol(loops[0].variable) - start].append((access, start))
+                    row = access.position - symbol(loops[0].variable) - start
+                    rows[access.buffer, row, is_whole].append((access, start))
             # Once for a buffer is enough, however often the kernel goes over a row, and ahead of a stencil's last row.
             for (first, start), *others in rows.values():
                 lead = _greatest([start, *(other for _, other in others)]) - start

@@ -41,7 +41,7 @@ from opweave.passes.products import variables_behind
 _MASK_REGISTERS_FROM = 512
 _LOOP_OVERHEAD = 4
 _HORIZONTAL_FOLD = 16
-_LONG_CHAIN, _HUGE_CHAIN = 24, 256
+_LONG_CHAIN, _HUGE_CHAIN = 20, 256
 _FEWEST_LANES, _MOST_LANES = 2, 64
 
 
@@ -111,7 +111,8 @@ class Vectorize(ModulePass):
             count = 4 if cost <= 2 * self.registers else 2 if cost <= 64 else 1
         else:
             # A short chain of arithmetic overlaps with the next iteration by itself, and a huge one compiles slowly.
-            count = self.registers // 8 if _LONG_CHAIN <= cost <= _HUGE_CHAIN else 1
+            chain = sum(op_cost(op) for op in ops if not isinstance(op, Access) or op.padded)
+            count = self.registers // 8 if chain >= _LONG_CHAIN and cost <= _HUGE_CHAIN else 1
         most = min(estimate(loop.extent) // native, _MOST_LANES // native, self.registers // (4 * accumulators or 1))
         return 1 << max(min(count, most), 1).bit_length() - 1
 
