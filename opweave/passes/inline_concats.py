@@ -56,12 +56,14 @@ class InlineConcats(ModulePass):
     def _inline(self, last: UpdateOp, recomputation: Recomputation) -> None:
         shape = last.type.shape
         axis, pieces = _pieces(last, max(self.max_pieces, self.max_stacked))
-        interleaves = all(piece.extent == 1 for piece in pieces) and set(shape[axis + 1 :]) <= {1}
+        is_few = len(pieces) <= self.max_pieces
+        is_stack = all(piece.extent == 1 for piece in pieces) and set(shape[axis + 1 :]) <= {1}
+        interleaves = is_stack and (is_few or isinstance(shape[axis], int))
         is_result = any(isinstance(use.operation, YieldOp) for use in last.result.uses)
         is_moved = all(it.extent == 1 or _is_at_hand(it.value) or recomputation.is_uniform(it.value) for it in pieces)
         # Rows that are unrolled choose their pieces as they are compiled.
         is_worth_it = not is_result or estimate(product(shape[axis:])) <= UNROLL_LIMIT
-        if len(pieces) < 2 or not (interleaves or (is_moved and is_worth_it and len(pieces) <= self.max_pieces)):
+        if len(pieces) < 2 or not (interleaves or (is_moved and is_worth_it and is_few)):
             return
         builder = IRBuilder(last)
         chosen = _spread(builder, pieces[-1], axis, shape, recomputation)

@@ -20,8 +20,9 @@ from opweave.runtime.settings import Execution
 # An entry is a constant, or the name of a symbol.
 Pattern = tuple[int | str, ...]
 
-_NARROW = 4
-_NARROW_MATTERS_FROM = 1 << 16
+# The length of rows stays a constant up to 4 from so many elements, and up to 16 from so many rows.
+_NARROW, _NARROW_MATTERS_FROM = 4, 1 << 16
+_SHORT, _SHORT_MATTERS_FROM = 16, 1 << 14
 # With this many different sizes, as in a ragged concatenation, exact sizes would mean a kernel for each.
 _MOST_CONSTANTS = 24
 # A network's layers have many sizes too, and its products are tiled far better when they are known.
@@ -81,16 +82,19 @@ def bind(pattern: Pattern, sizes: Sequence[int]) -> dict[str, int] | None:
 _families: BoundedCache[tuple[Graph, str, Execution], Family] = BoundedCache(1 << 17)
 
 
+def _is_tall_and_narrow(shape: tuple[int, ...]) -> bool:
+    if shape[-1] <= _NARROW:
+        return math.prod(shape) >= _NARROW_MATTERS_FROM
+    return shape[-1] <= _SHORT and math.prod(shape[:-1]) >= _SHORT_MATTERS_FROM
+
+
 class Member:
     """A graph, taken apart into what its family shares and its own sizes."""
 
     def __init__(self, graph: Graph, device: str, execution: Execution) -> None:
         # These change the code too much to be symbols: 0 and 1, and the length of the rows of a tall, narrow tensor.
         shapes: list[Any] = [graph.shape_of(number) for number in range(len(graph.inputs) + len(graph.steps))]
-        narrow = (
-            shape[-1] for shape in shapes if shape and shape[-1] <= _NARROW and math.prod(shape) >= _NARROW_MATTERS_FROM
-        )
-        fixed = {-1, 0, 1, *narrow}
+        fixed = {-1, 0, 1, *(shape[-1] for shape in shapes if shape and _is_tall_and_narrow(shape))}
         sizes: list[int] = []
 
         def taken_out(size: int) -> Any:
