@@ -25,7 +25,7 @@ from opweave.opset import indexing
 from opweave.opset.expr import coefficient, estimate, product, symbols_of
 from opweave.passes.nest import UNROLL_LIMIT, folded_count, is_looped
 from opweave.passes.products import behind
-from opweave.passes.traffic import Traffic
+from opweave.passes.traffic import Traffic, elements
 
 # A vector and a matrix are worth tiling only to read long rows in order, or several at once from main memory.
 _LONG_ROW, _MANY_ROWS, _HUGE_BYTES = 256, 32, 16 << 20
@@ -104,7 +104,8 @@ def _is_product(reduction: ReduceOp, traffic: Traffic) -> bool:
         return False
     position, steps = traffic.position(matrix), folded_count(reduction)
     if coefficient(position, f"d{columns[-1]}") == 1:
-        is_wanted = not is_computed or not source.has_one_use()
+        # Sliding windows overlap, and would be packed to be read once.
+        is_wanted = (not is_computed or not source.has_one_use()) and elements(matrix) <= elements(source)
         return is_wanted and estimate(steps) >= _MANY_ROWS and _count(reduction, columns[-1:]) >= _LONG_ROW
     is_huge = isinstance(steps, int) and steps >= _LONG_ROW and traffic.bytes_read(source) >= _HUGE_BYTES
     is_plain = (

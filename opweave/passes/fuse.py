@@ -191,6 +191,8 @@ class _Grouping:
             is_even = all(is_linear(component, names) for at in indexes for component in at)
             stores = [it.owner.operands[1] if isinstance(it.owner, UpdateOp) else it for it in kernel.stored]
             is_ordered = any(isinstance(it, ScanOp | ScatterOp) for it in kernel.ops)
+            if nest.domain and estimate(nest.domain[-1]) <= UNROLL_LIMIT < estimate(squeezed(op.type.shape)[-1]):
+                return "the kernel that needs the product interleaves it, which a tile cannot store in vectors"
             if is_ordered or not (
                 is_whole and is_even and all(squeezed(type_of(it).shape) == nest.domain for it in stores)
             ):

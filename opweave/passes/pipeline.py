@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xdsl.passes import ModulePass
 
 from opweave.ir.stages import STAGES
+from opweave.passes.cpu.drop_copies import DropCopies
 from opweave.passes.cpu.expand_division import ExpandDivision
 from opweave.passes.cpu.interleave_stores import InterleaveStores
 from opweave.passes.cpu.lower_folds import LowerFolds
@@ -84,6 +85,7 @@ def shared_passes(fast_math: bool = False, byte_dot: str | None = None, has_floa
 
 def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
     return [
+        Scheduled("loops", DropCopies()),
         Scheduled("loops", ExpandDivision()),
         Scheduled("loops", TileAttention(vector_bits, registers)),
         Scheduled("loops", TileProducts(vector_bits, registers)),
@@ -92,7 +94,7 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
         Scheduled("loops", Vectorize(vector_bits, registers)),
         Scheduled("loops", InterleaveStores()),
         Scheduled("loops", StreamMemory()),
-        Scheduled("loops", LowerFolds()),
+        Scheduled("loops", LowerFolds(unroll=9)),
         Scheduled("loops", Thread(vector_bits)),
     ]
 

@@ -13,34 +13,44 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
 from opweave.ir.builder import LoopBuilder
-from opweave.ir.core import YieldOp, replace, walk
+from opweave.ir.core import YieldOp, erase, ops_of, replace, walk
 from opweave.ir.loops import FoldOp, ForOp, kernels
+from opweave.ir.prims import PRIMS
 from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
-from opweave.opset.expr import Size, minimum, symbol, upper_bound
+from opweave.opset.expr import Size, evaluate, minimum, symbol, upper_bound
 from opweave.opset.primitives import identity_of
+from opweave.passes.cpu.costs import op_cost
+
+_MOST_UNROLLED_COST = 64
 
 
 @dataclass(frozen=True)
 class LowerFolds(ModulePass):
     name = "lower-folds"
     run: int = 32
+    unroll: int = 0  # a cheap fold of up to so many steps needs no loop
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in kernels(op):
-            for fold in walk(kernel):
+            for fold in reversed(walk(kernel)):
                 if isinstance(fold, FoldOp):
                     replace(fold, *(total.handle for total in self._accumulate(fold, LoopBuilder(fold))))
+            for inner in walk(kernel):
+                if isinstance(inner, PRIMS["mul"]) and inner.result.first_use is None:
+                    erase(inner)
 
     def _accumulate(self, fold: FoldOp, builder: LoopBuilder) -> list[Value]:
         results = list(map(builder.value, fold.results))
         identities = [result.like(identity_of(kind, result.dtype)) for kind, result in zip(fold.kinds, results)]
         sums = [n for n, result in enumerate(results) if fold.kinds[n] == "add" and result.dtype.is_float]
         steps = fold.most_steps or (upper_bound(fold.extent) or math.inf) / fold.step
+        if isinstance(fold.extent, int) and 0 < steps <= self.unroll and steps * _cost(fold) <= _MOST_UNROLLED_COST:
+            return _unrolled(builder, fold, identities)
         if not sums or steps <= self.run:
             return _in_order(builder, fold, identities, fold.start, fold.stop)
 
@@ -66,6 +76,30 @@ class LowerFolds(ModulePass):
         return totals[: len(results)]
 
 
+def _cost(fold: FoldOp) -> float:
+    return sum(math.inf if op.regions else max(1, op_cost(op)) for op in fold.body.ops)
+
+
+def _added(builder: LoopBuilder, kind: str, total: Value, term: SSAValue) -> Value:
+    """A product that only a sum needs goes into it unrounded, as in a matrix product."""
+    op = term.owner
+    if kind == "add" and total.dtype.is_float and isinstance(op, PRIMS["mul"]) and term.has_one_use():
+        return prims.fma(*map(builder.value, op.operands), total)
+    return elementwise(kind, total, builder.value(term))
+
+
+def _unrolled(builder: LoopBuilder, fold: FoldOp, totals: list[Value]) -> list[Value]:
+    for step in range(evaluate(fold.extent, {}))[:: fold.step]:
+        copies: dict[SSAValue, SSAValue] = {}
+        for op in ops_of(fold.body):
+            copy = builder.insert(op.clone(copies))
+            copy.location = op.location
+            copy.substitute({fold.variable: fold.start + step})
+        totals = [_added(builder, *each) for each in zip(fold.kinds, totals, copy.operands)]
+        erase(copy)
+    return totals
+
+
 def _in_order(builder: LoopBuilder, fold: FoldOp, initial: list[Value], start: Size, stop: Size) -> list[Value]:
     """A plain loop that takes over the fold's body."""
     body = fold.regions[0].detach_block(0)
@@ -74,7 +108,7 @@ def _in_order(builder: LoopBuilder, fold: FoldOp, initial: list[Value], start: S
     inside = LoopBuilder(end)
     inside.location = fold.location
     end.operands = [
-        elementwise(kind, inside.value(body.insert_arg(term.type, number)), inside.value(term)).handle
+        _added(inside, kind, inside.value(body.insert_arg(term.type, number)), term).handle
         for number, (kind, term) in enumerate(zip(fold.kinds, end.operands))
     ]
     bounds = {"start": start, "stop": stop, "step": fold.step}

@@ -60,9 +60,7 @@ class StreamMemory(ModulePass):
                     access.streaming = 1 if isinstance(excess, int) else excess
                     if isinstance(excess, int):
                         access.properties.pop("prefetch", None)
-                elif (
-                    is_large and access.prefetch == 0 and loops and coefficient(access.position, loops[0].variable) == 1
-                ):
+                elif is_large and access.prefetch == 0 and loops and _walks_along(access, loops[0]):
                     start = substitute(access.position, {LANE: 0, **{loop.variable: 0 for loop in loops}})
                     row = access.position - symbol(loops[0].variable) - start
                     rows[access.buffer, row, is_whole].append((access, start))
@@ -78,6 +76,11 @@ class StreamMemory(ModulePass):
         if isinstance(inner.extent, int) and isinstance(stride, int) and 0 < 2 * inner.extent <= min(count, stride):
             return stride * min(count // inner.extent, _MOST_ROWS_AHEAD)
         return count
+
+
+def _walks_along(access: Access, loop: Loop) -> bool:
+    """A vector at a time, and not as the taps of a window do."""
+    return loop.step > 1 and coefficient(access.position, loop.variable) == 1
 
 
 def _greatest(sizes: list[Size]) -> Size:
