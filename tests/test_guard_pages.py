@@ -49,3 +49,20 @@ def test_a_failure_shrinks_to_the_lines_that_matter():
 
     small = shrink(program, failure_of)
     assert failure_of(small) and len(small.lines) <= 4 and small.sizes == [(6, 3, 3)]
+
+
+STRIDED_TAIL = """
+import numpy as np, opweave as ow
+from guard_pages import guarded
+from opweave.backends.cpu.target import runs_here
+
+x = np.random.default_rng(0).standard_normal((3, 17, 3), np.float32)
+with guarded("end"), ow.context(fuse="always", target="avx2" if runs_here("avx2") else "host"):
+    ours = ow.asarray(x)
+    scores = (ours @ ours.mT).astype(ow.float64).astype(ow.float32)
+    print(np.allclose(ow.sum(ow.nn.softmax(scores, -1), axis=-1), 1))
+"""
+
+
+def test_the_last_strided_lanes_of_an_unrolled_fold_stay_inside():
+    assert run("-c", STRIDED_TAIL).split() == ["True"]

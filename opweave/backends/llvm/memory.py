@@ -154,15 +154,19 @@ class Transfer:
         owners = [_NEVER_ACTIVE] * (lanes * step)
         for lane, place in enumerate(places):
             owners[place] = lane
-        span = Type(self.kind.scalar, len(owners))
+        is_masked = step != 1 or self.access.active is not None
+        if is_masked or is_padded:
+            # LLVM would fill a constant mask up to a power of two with undefined lanes, and may then load those.
+            owners += [_NEVER_ACTIVE] * ((1 << (len(owners) - 1).bit_length()) - len(owners))
+        span, is_plain = Type(self.kind.scalar, len(owners)), stride == 1 and len(owners) == lanes
         pointer = self._pointer(places.index(0))
-        mask = None if step == 1 and self.access.active is None else self._mask(owners)
+        mask = self._mask(owners) if is_masked or len(owners) > lanes else None
         if is_padded:
             first = f.splat(self._position(places.index(0)), span.lanes)
             inside = self._is_inside(f.binary("add", first, vector("i64", range(span.lanes))))
             mask = f.binary("and", inside, mask) if mask else inside
         if self.value:
-            spread = self.value if stride == 1 else f.shuffle(self.value, None, [owner % lanes for owner in owners])
+            spread = self.value if is_plain else f.shuffle(self.value, None, [owner % lanes for owner in owners])
             if mask is None:
                 f.store(spread, pointer, self.dtype.itemsize)
             else:
@@ -175,7 +179,7 @@ class Transfer:
             whole = f.load(span, pointer, self.dtype.itemsize)
         else:
             whole = f.call(span, f"llvm.masked.load.{span.suffix}.p0", pointer, mask, constant(span, 0))
-        return [whole if stride == 1 else f.shuffle(whole, None, places)]
+        return [whole if is_plain else f.shuffle(whole, None, places)]
 
     def _lane_by_lane(self, pointers: Iterator[Value]) -> Value:
         f, lanes = self.f, self.kind.lanes
