@@ -59,8 +59,8 @@ from opweave.backends.cpu.target import runs_here
 x = np.random.default_rng(0).standard_normal((3, 17, 3), np.float32)
 with guarded("end"), ow.context(fuse="always", target="avx2" if runs_here("avx2") else "host"):
     ours = ow.asarray(x)
-    scores = (ours @ ours.mT).astype(ow.float64).astype(ow.float32)
-    print(np.allclose(ow.sum(ow.nn.softmax(scores, -1), axis=-1), 1))
+    scores = (ours @ ow.asarray(x).mT).astype(ow.float64).astype(ow.float32)
+    print(np.allclose(np.sum(np.asarray(ow.nn.softmax(scores, -1)), axis=-1), 1))
 """
 
 

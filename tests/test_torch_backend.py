@@ -166,3 +166,19 @@ def test_only_frozen_parameters_stay_packed_and_writes_are_seen(frozen):
             for _ in range(5):
                 assert_close(function(x), x @ w, atol=1e-3)
     assert growth["weights_packed"] == frozen * len(writes)
+
+
+@pytest.mark.parametrize("mask", [None, "causal", (50, 70), (2, 1, 1, 70), (50, 1)])
+@pytest.mark.parametrize("shared_heads", [4, 2])
+def test_attention_is_trained_a_block_of_queries_at_a_time(mask, shared_heads, monkeypatch):
+    monkeypatch.setattr("opweave.frontend.composites.attention._SCORES_IN_A_BLOCK", 1)
+    monkeypatch.setattr("opweave.frontend.composites.attention._FEWEST_QUERIES", 16)
+    options = {"is_causal": True} if mask == "causal" else {"attn_mask": mask and torch.randn(mask)}
+
+    def attention(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, enable_gqa=True, **options)
+
+    shapes = (2, 4, 50, 8), (2, shared_heads, 70, 8), (2, shared_heads, 70, 8)
+    inputs, weights = [torch.randn(shape, requires_grad=True) for shape in shapes], torch.randn(shapes[0])
+    actual, expected = (torch.autograd.grad(f(*inputs), inputs, weights) for f in (compiled(attention), attention))
+    assert_close(actual, expected)

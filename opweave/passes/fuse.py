@@ -197,11 +197,16 @@ class _Grouping:
                 is_whole and is_even and all(squeezed(type_of(it).shape) == nest.domain for it in stores)
             ):
                 return "the kernel that needs the product has loops that cannot be tiled"
+        elif kernel.product and op.result not in kernel.factors and self._joins_products(op):
+            return "it combines earlier products, which would otherwise all be kept until this one"
         elif op.result in kernel.factors and not self.recomputation.is_uniform(op.result):
             is_cheap = self.recomputation.cost(op.result) <= _MOST_UNPACKING_COST
             if not (is_cheap and self._is_unpacking(op.result, kernel)):
                 return "it is a factor of a matrix product, which reads it many times"
         return None
+
+    def _joins_products(self, op: Op) -> bool:
+        return isinstance(op, ElementwiseOp) and len(self.epilogues.intersection(op.operands)) > 1
 
     def _is_unpacking(self, value: SSAValue, kernel: _Kernel) -> bool:
         """Whether it is larger than its sources, or a step on the way to something that is."""

@@ -185,3 +185,12 @@ def test_attention_with_weights_that_underflow(queries):
         return softmax(xp, q @ k.mT - xp.arange(200, dtype=q.dtype) % 120) @ v
 
     assert is_tiled(check(peaked, (queries, 8), (200, 8), (200, 8), kernels=2))
+
+
+def test_each_product_of_a_sum_adds_to_those_before_it():
+    def total(xp, a, b):
+        return sum((a[n] @ b[n] for n in range(1, 5)), a[0] @ b[0])
+
+    text = check(total, (5, 40, 30), (5, 30, 50), kernels=5)
+    launches = [line for line in text.splitlines() if "loop.launch" in line]
+    assert max(line.count("%") for line in launches) == 4

@@ -3,20 +3,35 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from typing import Any
 
 from opweave.frontend.composites.operands import rounded_like, widened
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
 from opweave.opset.shape_rules import broadcast_shapes
 
+# Each block adds to the graph that is compiled, so they are large.
+_SCORES_IN_A_BLOCK, _FEWEST_QUERIES = 1 << 22, 128
+_KEY_COUNTS = 4
+
+_Rows = tuple[Any, ...]
+
 
 class _Attention:
     """Where heads share keys, the queries' heads are split into (heads of the keys, group), and the rest broadcasts."""
 
     def __init__(
-        self, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        mask: Tensor | None,
+        is_causal: bool,
+        scale: float | None,
+        first_row: int = 0,
     ) -> None:
-        self.dtype = query.dtype
+        self.dtype, self.shapes = query.dtype, (query.shape, key.shape, value.shape)
         self.heads = query.shape[-3] if query.ndim > 2 else 1
         self.shared_heads = key.shape[-3] if min(query.ndim, key.ndim) > 2 else 1
         self.is_grouped = self.heads > 1 and self.shared_heads not in (1, self.heads)
@@ -27,7 +42,7 @@ class _Attention:
         visible = self.sees_any = None
         if is_causal:
             rows, columns = (call("aten.arange", x.shape[-2], device=x.device) for x in (query, key))
-            visible = rows[:, None] >= columns
+            visible = (rows + first_row if first_row else rows)[:, None] >= columns
         if mask is not None:
             mask = self.split(_fitted(mask, self.joined_shape(scores.shape)))
             allowed = mask if mask.dtype.is_bool else mask != -math.inf
@@ -57,6 +72,9 @@ class _Attention:
 
     def weights(self) -> Tensor:
         return call("aten._softmax", self.scores, -1, False) if self.scores.size else self.scores
+
+    def logsumexp(self) -> Tensor:
+        return self.joined(call("aten.logsumexp", self.scores, [-1], True))
 
     def result(self, dropout: float) -> Tensor:
         weights = call("aten.native_dropout", self.weights(), dropout, True)[0] if dropout else self.weights()
@@ -113,12 +131,44 @@ def _check_flash(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None,
         raise ValueError("needs operands of the shape (batch, heads, length, features), and no dropout")
 
 
+def _block_size(query: Tensor, key: Tensor) -> int:
+    """A power of two, so that the blocks are mostly alike."""
+    fitting = _SCORES_IN_A_BLOCK // max(math.prod(query.shape[:-2]) * key.shape[-2], 1)
+    return 1 << max(fitting, _FEWEST_QUERIES).bit_length() - 1
+
+
+def _in_blocks(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, is_causal: bool, scale: float | None
+) -> Iterator[tuple[_Rows, _Rows, _Attention]]:
+    """Some queries at a time and the keys that they may see, so that stored scores stay linear in the sequence."""
+    size, keys = _block_size(query, key), key.shape[-2]
+    if mask is not None:
+        mask = _fitted(mask, (*query.shape[:-1], keys))
+        mask = mask[None] if mask.ndim == 1 else mask
+    # Each number of keys has kernels of its own.
+    step = max(-(-keys // _KEY_COUNTS), 1)
+    for start in range(0, query.shape[-2], size):
+        seen = slice(-(-(start + size) // step) * step if is_causal else None)
+        rows, columns = ((..., part, slice(None)) for part in (slice(start, start + size), seen))
+        own = None if mask is None else (mask[rows] if mask.shape[-2] > 1 else mask)[..., seen]
+        yield rows, columns, _Attention(query[rows], key[columns], value[columns], own, is_causal, scale, start)
+
+
+def _zeros(model: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return call("aten.full", shape, 0, dtype=model.dtype.working, device=model.device)
+
+
 def flash_attention(
     query: Tensor, key: Tensor, value: Tensor, dropout: float, is_causal: bool, mask: Tensor | None, scale: float | None
 ) -> tuple[Tensor, Tensor]:
     _check_flash(query, key, value, mask, dropout)
-    it = _Attention(query, key, value, mask, is_causal, scale)
-    return it.result(0), it.joined(call("aten.logsumexp", it.scores, [-1], True))[..., 0]
+    whole = _Attention(query, key, value, mask, is_causal, scale)
+    if query.shape[-2] <= _block_size(query, key):
+        return whole.result(0), whole.logsumexp()[..., 0]
+    logsumexp = _zeros(query, (*query.shape[:-1], 1))
+    for rows, _, block in _in_blocks(query, key, value, mask, is_causal, scale):
+        logsumexp[rows] = block.logsumexp()
+    return whole.result(0), logsumexp[..., 0]
 
 
 def flash_attention_backward(
@@ -134,15 +184,26 @@ def flash_attention_backward(
     scale: float | None,
 ) -> tuple[Tensor, ...]:
     _check_flash(query, key, value, mask, dropout)
-    it = _Attention(query, key, value, mask, is_causal, scale)
-    gradient, result, logsumexp = (it.split(widened(x)) for x in (gradient, result, logsumexp[..., None]))
+    saved = gradient, result, logsumexp[..., None]
+    if query.shape[-2] <= _block_size(query, key):
+        gradients = _gradients(_Attention(query, key, value, mask, is_causal, scale), *saved)
+    else:
+        of_query, of_key, of_value = gradients = [_zeros(x, x.shape) for x in (query, key, value)]
+        for rows, columns, block in _in_blocks(query, key, value, mask, is_causal, scale):
+            of_query[rows], *parts = _gradients(block, *(x[rows] for x in saved))
+            for total, part in zip((of_key, of_value), parts):
+                total[columns] += part
+    return tuple(rounded_like(x, query) for x in gradients)
+
+
+def _gradients(it: _Attention, gradient: Tensor, result: Tensor, logsumexp: Tensor) -> list[Tensor]:
+    gradient, result, logsumexp = (it.split(widened(x)) for x in (gradient, result, logsumexp))
     weights = it.unless_blind((it.scores - logsumexp).exp())
     slopes = weights * (gradient @ it.value.mT - (gradient * result).sum(-1, keepdims=True)) * it.scale
 
-    def over_queries(left: Tensor, right: Tensor, model: Tensor) -> Tensor:
+    def over_queries(left: Tensor, right: Tensor) -> Tensor:
         axes = (-4, -3) if it.shared_heads < it.heads else (-3,)
-        return call("opweave.contract", left[..., None], right[..., None, :], axes).reshape(model.shape)
+        return call("opweave.contract", left[..., None], right[..., None, :], axes)
 
-    of_query = (slopes @ it.key).reshape(query.shape)
-    gradients = of_query, over_queries(slopes, it.query, key), over_queries(weights, gradient, value)
-    return tuple(rounded_like(x, query) for x in gradients)
+    gradients = slopes @ it.key, over_queries(slopes, it.query), over_queries(weights, gradient)
+    return [x.reshape(shape) for x, shape in zip(gradients, it.shapes)]
