@@ -150,7 +150,7 @@
     exponent: pointwise.power_exponent(grad, self, exponent, result)
   autocast: float32
   accepts: numbers
-  specialize: {exponent: [1, 2, 3, 4, -1, 0.5, -0.5]}
+  specialize: {exponent: [0, 1, 2, 3, 4, 5, 6, 7, 8, 12, -1, -2, -3, -4, -6, -12, 0.5, -0.5, 1.5, -1.5]}
   function: pow
   method: pow
   operator: pow

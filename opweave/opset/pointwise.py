@@ -4,6 +4,7 @@ import math
 
 from opweave.opset import dtypes, prims
 from opweave.opset.builder import Operand, Value, elementwise
+from opweave.opset.math.fixed_powers import three_halves_power, whole_power
 from opweave.opset.prims import where
 
 
@@ -82,25 +83,22 @@ def power(x: Value, exponent: Operand) -> Value:
         return x
     if exponent in (2, 3):
         return x * x if exponent == 2 else x * x * x
-    if exponent == 4:
-        return _fourth_power(x)
+    if exponent == 0:
+        return x.like(1)
     if x.dtype.is_float and exponent == -1:
         return 1 / x
     if exponent in (0.5, -0.5):
         # pow differs from sqrt at -inf and at -0.
         root = where(x == -math.inf, math.inf, prims.sqrt(x) + 0)
         return root if exponent > 0 else 1 / root
-    return power(x, x.like(exponent))
-
-
-def _fourth_power(x: Value) -> Value:
-    square = x * x
-    plain = square * square
-    if not x.dtype.is_float:
-        return plain
-    # With what the first product rounded off, it is as accurate as pow.
-    lost = prims.fma(x, x, -square)
-    return where(plain < math.inf, prims.fma(square, square, (square + square) * lost), plain)
+    if exponent in (1.5, -1.5):
+        return three_halves_power(x, exponent < 0)
+    if x.dtype.is_float:
+        return whole_power(x, int(exponent))
+    if exponent < 0:
+        return _integer_power(x, x.like(exponent))
+    half = power(x, exponent // 2)
+    return half * half * x if exponent % 2 else half * half
 
 
 def _integer_power(x: Value, exponent: Value) -> Value:

@@ -2,6 +2,7 @@
 
 A concatenation arrives as updates of an empty buffer, and so takes a trip through memory. That is no loss where the
 pieces are computed straight into it, but it doubles the traffic of a roll or a padding, whose pieces are only moved.
+One that is only reduced, or only copied into another, is not stored either.
 
     %2 = prims.update %empty, %0 (at = d0) : f32[8]
     %3 = prims.update %2, %1 (at = d0 + 5) : f32[8]
@@ -12,21 +13,24 @@ becomes, with %first true where d0 < 5,
 """
 
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from opweave.ir.builder import IRBuilder
 from opweave.ir.core import YieldOp, functions, ops_of, remove_dead_ops, replace, type_of
-from opweave.ir.prims import EmptyOp, ScatterOp, UpdateOp, ViewOp
+from opweave.ir.prims import EmptyOp, ReduceOp, ScatterOp, UpdateOp, ViewOp
 from opweave.opset import indexing, prims
-from opweave.opset.builder import Value
-from opweave.opset.expr import Shape, Size, estimate, is_linear, product
+from opweave.opset.builder import Value, elementwise
+from opweave.opset.expr import Shape, Size, estimate, is_linear, product, substitute, total
 from opweave.passes.nest import UNROLL_LIMIT
 from opweave.passes.recompute import Recomputation
+
+_MOST_FOLDED = 32
 
 
 class _Piece(NamedTuple):
@@ -49,11 +53,12 @@ class InlineConcats(ModulePass):
             ends = [update for update in ops if isinstance(update, UpdateOp) and not _is_updated(update.result)]
             if ends:
                 recomputation = Recomputation(ops)
-                for update in ends:
-                    self._inline(update, recomputation)
+                for update in (it for it in ends if it.parent):
+                    if not (_fold_pieces(update) or self._inline(update, recomputation)):
+                        _write_into_outer(update)
                 remove_dead_ops(function.body)
 
-    def _inline(self, last: UpdateOp, recomputation: Recomputation) -> None:
+    def _inline(self, last: UpdateOp, recomputation: Recomputation) -> bool:
         shape = last.type.shape
         axis, pieces = _pieces(last, max(self.max_pieces, self.max_stacked))
         is_few = len(pieces) <= self.max_pieces
@@ -64,13 +69,55 @@ class InlineConcats(ModulePass):
         # Rows that are unrolled choose their pieces as they are compiled.
         is_worth_it = not is_result or estimate(product(shape[axis:])) <= UNROLL_LIMIT
         if len(pieces) < 2 or not (interleaves or (is_moved and is_worth_it and is_few)):
-            return
+            return False
         builder = IRBuilder(last)
         chosen = _spread(builder, pieces[-1], axis, shape, recomputation)
         for piece in reversed(pieces[:-1]):
             is_inside = prims.iota(builder, shape, indexing.dim(axis) - piece.start - piece.extent) < 0
             chosen = prims.where(is_inside, _spread(builder, piece, axis, shape, recomputation), chosen)
         replace(last, chosen.handle)
+        return True
+
+
+def _only_user(value: SSAValue) -> Operation | None:
+    return next(iter(value.uses)).operation if value.has_one_use() else None
+
+
+def _fold_pieces(last: UpdateOp) -> bool:
+    """A reduction across the pieces, as in `stack(...).max(0)`, combines them where they are."""
+    reduction = _only_user(last.result)
+    if not isinstance(reduction, ReduceOp) or reduction.block:
+        return False
+    axis, pieces = _pieces(last, _MOST_FOLDED)
+    if not pieces or axis not in reduction.axes or total(piece.extent for piece in pieces) != last.type.shape[axis]:
+        return False
+    builder = IRBuilder(reduction)
+    terms = [prims.reduce(reduction.kind, builder.value(piece.value), reduction.axes) for piece in pieces]
+    replace(reduction, reduce(partial(elementwise, reduction.kind), terms).handle)
+    return True
+
+
+def _write_into_outer(last: UpdateOp) -> None:
+    """The pieces of a concatenation that is itself a piece, as in a padding, go straight to their last place."""
+    outer = _only_user(last.result)
+    if type(outer) is not UpdateOp or not _starts_empty(outer):
+        return
+    axis, pieces = _pieces(last, _MOST_FOLDED)
+    if not pieces or total(piece.extent for piece in pieces) != last.type.shape[axis]:
+        return
+    builder = IRBuilder(outer)
+    whole = builder.value(outer.operands[0])
+    for piece in pieces:
+        along = indexing.identity(type_of(piece.value).shape)[axis] + piece.start
+        whole = prims.update(whole, builder.value(piece.value), substitute(outer.at, {f"d{axis}": along}))
+    replace(outer, whole.handle)
+
+
+def _starts_empty(update: UpdateOp) -> bool:
+    """So that no piece can read what another has overwritten."""
+    while isinstance(earlier := update.operands[0].owner, UpdateOp) and earlier.result.has_one_use():
+        update = earlier
+    return isinstance(earlier, EmptyOp)
 
 
 def _is_updated(value: SSAValue) -> bool:

@@ -50,8 +50,13 @@ def homogeneous(xp, u):
     return xp.concat([u[:, :3], xp.ones_like(u[:, :1])], axis=1)
 
 
+def folded(xp, u):
+    greatest = xp.max(xp.stack([u[:, n : n + 3] * n for n in range(4)]), axis=0)
+    return greatest + xp.min(xp.concat([u * 2, u[:, :1] - 1], axis=1), axis=1, keepdims=True)
+
+
 PROGRAMS = [periodic_stencil, rotate_half, padded, mirrored, every_other, transposed, row_maxima, interleaved]
-PROGRAMS += [stacked, homogeneous]
+PROGRAMS += [stacked, homogeneous, folded]
 CASES = [("float32", (37, 131)), ("int8", (300, 517)), ("float64", (5, 6))]
 
 
@@ -72,6 +77,25 @@ def test_no_pass_changes_a_value_or_leaves_a_buffer(program):
     array = np.random.default_rng(1).standard_normal((9, 21))
     with plugins.checking(), ow.context(fuse="always", deterministic=True):
         np.testing.assert_array_equal(program(ow, ow.asarray(array)), program(np, array))
+
+
+def framed(xp, u):
+    return xp.pad(u * u, ((1, 2), (3, 1)), constant_values=3)
+
+
+def blocks(xp, u):
+    return xp.concat([xp.concat([u + 1, u[:, :1] * 2], axis=1), xp.concat([u[:, :3] - 1, u[:, 2:] * u[:, 2:]], axis=1)])
+
+
+@pytest.mark.parametrize(("program", "pieces"), [(framed, 5), (blocks, 4)])
+def test_nested_pieces_are_written_once(program, pieces):
+    for dtype, shape in CASES[:2]:
+        array = np.random.default_rng(0).integers(-9, 9, shape).astype(dtype)
+        with plugins.checking(), ow.context(fuse="always"):
+            result = program(ow, ow.asarray(array))
+            before = ow.stats()["kernels_launched"]
+            np.testing.assert_array_equal(result, program(np, array), strict=True)
+        assert before < ow.stats()["kernels_launched"] <= before + pieces
 
 
 def test_a_roll_can_be_written_over_its_source():

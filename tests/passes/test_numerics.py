@@ -2,7 +2,7 @@
 
 import math
 import operator
-from fractions import Fraction
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -154,8 +154,19 @@ def test_outputs_that_are_written_past_the_caches(dtype, symbolic):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_a_fourth_power_is_as_accurate_as_pow(each_path, dtype):
-    x = np.random.default_rng(0).uniform(-9, 9, 500).astype(dtype)
-    exact = np.array([float(Fraction(number) ** 4) for number in x.tolist()], dtype)
-    np.testing.assert_array_max_ulp(np.asarray(ow.asarray(x) ** 4), exact, 1)
-    assert_same_bits(lambda xp, x: [x**4], edges(dtype)[[0, 1, 2, 4, 6, 10, 11, 12, 22, 23, 24]])
+@pytest.mark.parametrize("exponent", [0, 4, 5, 6, 7, 8, 12, -2, -3, -4, -6, -12, 1.5, -1.5])
+def test_a_fixed_power_is_as_accurate_as_pow(each_path, dtype, exponent):
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    results = rng.uniform(info.minexp - info.nmant - 3, info.maxexp + 3, 400)
+    x = np.concatenate([rng.uniform(0, 9, 200), 2 ** (results / (exponent or 2))]).astype(dtype)
+    x[::2] *= 1 if exponent % 1 else -1
+    with np.errstate(all="ignore"):
+        exact = np.array([float(Decimal(number) ** Decimal(exponent)) for number in x.tolist()]).astype(dtype)
+    np.testing.assert_array_max_ulp(np.asarray(ow.asarray(x) ** exponent), exact, 1)
+    special = np.array([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, info.max, -info.max, info.smallest_subnormal], dtype)
+    assert_same_bits(lambda xp, x: [x**exponent], special)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint32", "int64"])
+def test_fixed_powers_of_integers_wrap(each_path, dtype):
+    assert_same_bits(lambda xp, x: [x**n for n in (0, 4, 5, 7, 12)], edges(dtype))

@@ -4,17 +4,19 @@ import math
 
 from opweave.opset.builder import Value
 from opweave.opset.math.coefficients import EXP, EXPM1, LN2
-from opweave.opset.math.floats import at_least, at_most, format_of, polynomial, power_of_two, round_product
+from opweave.opset.math.floats import at_least, at_most, bits_of, format_of, polynomial, power_of_two, round_product
 from opweave.opset.prims import fma, where
 
 
 def exp(x: Value) -> Value:
     """exp(x) = exp(r) * 2**k * 2**k. Two equal factors reach the subnormals and infinity with no special case."""
     bias = format_of(x).bias
-    # At the lower limit the factor is exactly 0, so a masked score such as -inf makes no slow subnormal.
-    limit = bias * math.log(4)
+    limit = 1.5 * bias * math.log(2)
     r, factor = reduce_by_ln2(at_least(at_most(x, limit), -limit), multiple=2)
-    return polynomial(r, (1.0, *EXP[x.dtype])) * factor * factor
+    # A product that underflows takes x86 a hundred cycles. With the least normal number added, it rounds the same way.
+    lift = where(x < (0.999 - bias) * math.log(2), x.like(2.0 ** (1 - bias)), 0)
+    lifted = fma(polynomial(r, (1.0, *EXP[x.dtype])) * factor, factor, lift)
+    return (bits_of(lifted) - bits_of(lift)).bitcast(x.dtype)
 
 
 def softmax_weight(x: Value) -> Value:
