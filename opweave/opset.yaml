@@ -781,7 +781,7 @@
 - schema: aten::argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor
   tags: [reduction]
   shape: shape_rules.arg_extreme
-  decomposition: decompositions.argmax
+  decomposition: extremes.argmax
   derivative: none
   function: argmax
   method: argmax
@@ -789,7 +789,7 @@
 - schema: aten::argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor
   tags: [reduction]
   shape: shape_rules.arg_extreme
-  decomposition: decompositions.argmin
+  decomposition: extremes.argmin
   derivative: none
   function: argmin
   method: argmin

@@ -15,12 +15,14 @@ from opweave.frontend.keys import only
 from opweave.frontend.tensor import Shared, Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.traced_number import TracedNumber
 from opweave.opset import strides
-from opweave.opset.dtypes import DType, as_dtype, complex64, complex128, float64
+from opweave.opset.dtypes import ALL, DType, as_dtype, complex64, complex128, float64
 from opweave.opset.types import MAX_RANK, tensor_type
 from opweave.runtime import evaluation, memory
 from opweave.runtime.nodes import Node, leaf
 from opweave.runtime.retention import LARGE_BYTES, SMALL_FRACTION
 from opweave.runtime.settings import active
+
+_WORDS: dict[DType, Any] = {dtype: np.ctypeslib.as_ctypes_type(dtype.numpy) for dtype in ALL if not dtype.is_half}
 
 
 class ReadWhileTracing(RuntimeError):
@@ -204,6 +206,15 @@ def snapshot(tensor: Tensor) -> np.ndarray:
         array = array.copy()
         array.flags.writeable = False
     return array
+
+
+def as_number(tensor: Tensor) -> Any:
+    """The one element, as a Python number."""
+    if tensor._node is not None:
+        node = _stored_version(tensor)
+        if node.buffer.heap is None and (word := _WORDS.get(node.type.dtype)):
+            return word.from_address(node.buffer.address).value
+    return snapshot(tensor).item()
 
 
 def shared_buffer(tensor: Tensor) -> memory.ForeignBuffer:

@@ -8,10 +8,12 @@ import numpy as np
 
 from opweave.frontend.arguments import as_tensor, public
 from opweave.frontend.dispatcher import call
+from opweave.frontend.fast_paths import with_options
 from opweave.frontend.tensor import Tensor
 from opweave.opset import dtypes, promotion
 from opweave.opset.dtypes import DType, as_dtype
 from opweave.opset.promotion import Promotable
+from opweave.opset.registry import OPERATORS
 from opweave.opset.types import SCALAR_TYPES
 from opweave.runtime.settings import active
 
@@ -49,9 +51,12 @@ def _dtype_of(value: Any) -> DType:
 @public
 def astype(x: Tensor, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Tensor:
     """`x` in another dtype. With `copy=False`, `x` itself if it has that dtype already."""
-    x = as_tensor(x)
-    x = x.to_device(device or x.device)
-    return x if not copy and as_dtype(dtype) is x.dtype else call("aten._to_copy", x, dtype=as_dtype(dtype))
+    x, dtype = as_tensor(x), as_dtype(dtype)
+    x = x.to_device(device) if device else x
+    return x if not copy and dtype is x.dtype else _converted(x, dtype)
+
+
+_converted = with_options(OPERATORS["aten._to_copy"], lambda x, dtype: call("aten._to_copy", x, dtype=dtype))
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:

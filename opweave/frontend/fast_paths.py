@@ -1,4 +1,4 @@
-"""Pointwise calls in a few hundred nanoseconds: a call that the dispatcher has seen on these types is just repeated.
+"""The usual calls in a few hundred nanoseconds: a call that the dispatcher has seen on these types is just repeated.
 
 The node is built in line here, since a function call would be a tenth of the whole cost.
 """
@@ -19,7 +19,7 @@ from opweave.opset import dtypes
 from opweave.opset.operator import Operator
 from opweave.runtime.backlog import report
 from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.nodes import Call, Node, next_serial
+from opweave.runtime.nodes import Call, Node, next_serial, pending
 from opweave.runtime.settings import active
 
 _MOST_REMEMBERED = 4096
@@ -102,6 +102,28 @@ def unary(op: Operator) -> Callable[..., Tensor]:
         node.depth = depth = a.depth + 1
         node.serial = next_serial()
         if depth > known.depth_limit:
+            report(node)
+        return result
+
+    return apply
+
+
+def with_options(op: Operator, general: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Repeats `general(x, *options)` where that is one call of `op` on `x`. Equal options must mean the same."""
+    memo: BoundedCache[tuple[Any, ...], Call] = new_memo(_MOST_REMEMBERED)
+
+    def apply(x: Tensor, *options: Any) -> Tensor:
+        if (a := x._node or read_plain_view(x)) is None:
+            return general(x, *options)
+        known = memo.get(key := (a.type, options, _scope().key))
+        if known is None:
+            result = general(x, *options)
+            if made := _repeatable(op, result, (a,), ()):
+                memo.remember(key, made)
+            return result
+        result = Tensor()
+        result._node = node = pending(known, (a,), ())
+        if node.depth > known.depth_limit:
             report(node)
         return result
 

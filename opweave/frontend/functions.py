@@ -42,18 +42,13 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
     # PyTorch's `var` and `std` have `unbiased` in that place, so they must not take it for `keepdims`.
     most_positional = int("correction" not in op.argument_names)
 
-    defaults = {} if most_positional else {"correction": 0}
-
     def reduce(x: Tensor, /, axis: Any = None, *positional: Any, keepdims: bool = False, **options: Any) -> Tensor:
-        if not (positional or options) and type(x) is Tensor and (x._node or x._link).type.dtype.is_float:
-            # The usual call, which the rules below would leave as it is.
-            rank = (x._node or x._link).type.ndim
-            if axis is None or (type(axis) is int and -rank <= axis < rank):
-                return dispatch(
-                    op,
-                    (x, range(rank) if axis is None and not takes_one_axis else axis),
-                    {"keepdim": keepdims, **defaults},
-                )
+        is_plain = type(x) is Tensor and type(keepdims) is bool and not (positional or options)
+        if is_plain and (axis is None or type(axis) is int or (type(axis) is tuple and {*map(type, axis)} == {int})):
+            return repeated(x, axis, keepdims)
+        return general(x, axis, keepdims, *positional, **options)
+
+    def general(x: Tensor, axis: Any, keepdims: bool, /, *positional: Any, **options: Any) -> Tensor:
         try:
             if positional:
                 # NumPy has the dtype there.
@@ -83,6 +78,7 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
             x, axis, keepdims = call("aten.unsqueeze", x, 0), 0, False
         return _delivered(dispatch(op, (x, axis), {"keepdim": keepdims, **options}), out, op.name)
 
+    repeated = fast_paths.with_options(op, general)
     reduce.__signature__ = _signature_of_reduction(op)  # type: ignore[attr-defined]
     return reduce
 

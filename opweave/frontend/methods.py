@@ -68,11 +68,11 @@ def _unpacked(sizes: tuple[Any, ...]) -> Any:
     return sizes[0] if len(sizes) == 1 else sizes
 
 
-def _element(x: Tensor, conversion: str) -> Any:
+def _element(x: Tensor, target: str) -> Any:
     if x.size != 1:
-        error = ValueError if conversion == "bool" else TypeError
-        raise error(f"only a tensor of one element converts to {conversion}, and the shape is {x.shape}")
-    return snapshot(x).item()
+        error = ValueError if target == "bool" else TypeError
+        raise error(f"only a tensor of one element converts to {target}, and the shape is {x.shape}")
+    return conversion.as_number(x)
 
 
 class _Methods(GradientMethods):

@@ -11,10 +11,11 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from opweave.ir.core import Op, YieldOp, element, tensor, type_of
 from opweave.ir.loops import RarelyOp
-from opweave.ir.prims import PRIMS
+from opweave.ir.prims import PRIMS, ViewOp
+from opweave.opset import indexing
 from opweave.opset.builder import Builder, Value
 from opweave.opset.dtypes import DType
-from opweave.opset.expr import Shape
+from opweave.opset.expr import Shape, Size
 
 AnyOp = TypeVar("AnyOp", bound=Op)
 
@@ -56,6 +57,14 @@ class IRBuilder(Builder):
 
     def emit(self, primitive: str, operands: Sequence[Value], dtype: DType, shape: Shape, **attributes: Any) -> Any:
         return self.add(PRIMS[primitive], [x.handle for x in operands], [tensor(dtype, shape)], **attributes).result
+
+    def in_memory(self, x: Value) -> tuple[Value, Size] | None:
+        source, index = x.handle, indexing.identity(x.shape)
+        while isinstance(view := source.owner, ViewOp) and not view.padded:
+            source, index = view.operands[0], indexing.apply(view.index, index)
+        if not isinstance(source.owner, Block):
+            return None
+        return self.value(source), indexing.flatten(index, type_of(source).shape)
 
 
 class LoopBuilder(IRBuilder):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from opweave.opset.dtypes import DType, bool_
-from opweave.opset.expr import Shape
+from opweave.opset.expr import Shape, Size
 from opweave.opset.primitives import ELEMENTWISE
 
 Operand: TypeAlias = "Value | float"
@@ -34,6 +34,10 @@ class Builder(ABC):
     def sum_of_products(self, a: Value, b: Value, axes: tuple[int, ...]) -> Value:
         shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(a.shape))
         return self.make("reduce", (a * b,), a.dtype, shape, kind="add", axes=axes)
+
+    def in_memory(self, x: Value) -> tuple[Value, Size] | None:
+        """An argument that `x` is a view of, and the position in it of the element at `d0, d1, ...`, if it is known."""
+        return None
 
     def rarely(self, condition: Value, compute: Callable[[], Sequence[Value]], usual: Sequence[Value]) -> list[Value]:
         """`where(condition, rare, usual)` for each value of `compute()`. A kernel skips `compute` when it can."""

@@ -105,39 +105,6 @@ def std(out: Out, x: Value, dim: Axes, correction: Operand | None, keepdim: bool
     return prims.sqrt(var(out, x, dim, correction, keepdim))
 
 
-_ONE_PASS_FROM, _LOW_WORD = 1 << 16, (1 << 32) - 1
-
-
-def _first_extreme(out: Out, kind: str, x: Value, dim: int | None) -> Value:
-    axes = range(len(x.shape)) if dim is None else [dim]
-    position = indexing.flatten(indexing.identity(x.shape), x.shape) if dim is None else indexing.dim(dim)
-    places, count = prims.iota(out.builder, x.shape, position), product(x.shape[axis] for axis in axes)
-    if x.dtype is dtypes.float32 and isinstance(count, int) and _ONE_PASS_FROM <= count <= _LOW_WORD:
-        # One pass, over keys that have the rank in their high word and the place, counted down, in the low one.
-        keys = (_rank(x, kind).to(dtypes.int64) << 32) | (places ^ _LOW_WORD)
-        return ~_fold(out, "max", keys, axes) & _LOW_WORD
-    is_extreme = x == prims.broadcast(prims.reduce(kind, x, axes), x.shape)
-    if x.dtype.is_float:
-        # If there is a NaN it is the extreme, and equals nothing.
-        is_extreme |= x != x
-    return _fold(out, "min", prims.where(is_extreme, places, dtypes.int64.highest), axes)
-
-
-def _rank(x: Value, kind: str) -> Value:
-    """An int32 that is the greater the more extreme a float32 is. The two zeros rank alike, and NaN highest."""
-    bits, highest = x.bitcast(dtypes.int32), dtypes.int32.highest
-    size = bits & highest
-    return prims.where(x != x, highest, prims.where(bits < 0 if kind == "max" else bits >= 0, -size, size))
-
-
-def argmax(out: Out, x: Value, dim: int | None, keepdim: bool) -> Value:
-    return _first_extreme(out, "max", x, dim)
-
-
-def argmin(out: Out, x: Value, dim: int | None, keepdim: bool) -> Value:
-    return _first_extreme(out, "min", x, dim)
-
-
 def cumsum(out: Out, x: Value, dim: int, dtype: object) -> Value:
     return prims.scan(reduction_for("add", out.dtype), x.to(out.dtype), dim) if x.shape else x.to(out.dtype)
 

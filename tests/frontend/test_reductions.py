@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from frontend.checks import DTYPES, FLOATS, assert_same, special_values
@@ -66,6 +68,34 @@ def test_sums_are_about_as_accurate_as_pairwise(fuse, shape, axis):
     a = np.full(shape, 0.1, "float32")
     with ow.context(fuse=fuse):
         np.testing.assert_allclose(ow.sum(ow.asarray(a), axis=axis), a.sum(axis, "float64"), rtol=2e-6)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "bool"])
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_the_first_extreme_of_long_rows_in_memory(dtype, symbolic):
+    a = np.random.default_rng(0).integers(0, 50, (5, 2, 9001)).astype(dtype)
+    # In a last block that is cut short, where the next row starts with something more extreme.
+    a[0, 1, -1], a[1, 0, 0], a[2, 1, [700, 5000]] = 60, 70, -3
+    if a.dtype.kind == "f":
+        a[3, 1, [8999, 9000]] = a[4, 0, 1] = np.nan
+    views = [lambda x: x, lambda x: x[:, 1], lambda x: x[:3], lambda x: x[0, 1, 3:], lambda x: x[::-1, :, ::2]]
+    with ow.context(fuse="always", deterministic=symbolic):
+        x = ow.asarray(a)
+        for view, axis in itertools.product(views, (None, -1)):
+            assert_same(ow.argmax(view(x), axis=axis), np.argmax(view(a), axis=axis))
+            assert_same(ow.argmin(view(x), axis=axis), np.argmin(view(a), axis=axis))
+        assert_same(ow.argmax(x[:, 0].T, axis=0), np.argmax(a[:, 0].T, axis=0))
+
+
+def test_a_repeated_reduction_tells_its_options_apart():
+    a = np.arange(24.0).reshape(2, 3, 4)
+    x = ow.asarray(a)
+    for axis, keepdims in 2 * list(itertools.product((None, 0, 1, (1,), (0, 2)), (False, True))):
+        assert_same(ow.sum(x, axis, keepdims=keepdims), np.sum(a, axis, keepdims=keepdims))
+        assert_same(ow.max(x.mT, axis, keepdims=keepdims), np.max(a.mT, axis, keepdims=keepdims))
+    for axis in (1.0, (1.0,)):
+        with pytest.raises(TypeError):
+            ow.sum(x, axis)
 
 
 @pytest.mark.parametrize("name", ["argmax", "argmin"])

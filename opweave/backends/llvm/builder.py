@@ -231,7 +231,11 @@ class Function:
     def count(self, start: Value, stop: Value, step: Value | int = 1, carried: Sequence[Value] = ()) -> Iterator[Loop]:
         """`for counter in range(start, stop, step)`, tested at the bottom because no later pass would rotate it."""
         body, end = self._label(), self._label()
-        self.do(f"br {self.compare('slt', start, stop)}, label %{body}, label %{end}")
+        is_entered = start.is_constant and stop.is_constant and int(start.text) < int(stop.text)
+        if is_entered:
+            self.do(f"br label %{body}")
+        else:
+            self.do(f"br {self.compare('slt', start, stop)}, label %{body}, label %{end}")
         before = self._block
         self._start(body)
         counter, *inside = names = [self._fresh(value) for value in (start, *carried)]
@@ -243,6 +247,9 @@ class Function:
         for name, first, later in zip(names, (start, *carried), (following, *loop.carried)):
             self._merge(merges, name, (first, before), (later, last))
         self._start(end)
+        if is_entered:
+            loop.results = loop.carried
+            return
         loop.results = [self._fresh(value) for value in carried]
         for name, first, later in zip(loop.results, carried, loop.carried):
             self._merge(self._lines, name, (first, before), (later, last))

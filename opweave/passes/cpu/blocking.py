@@ -26,6 +26,7 @@ STRIP = 48
 _DEEPEST, _WIDEST, _WIDEST_DIRECT = 1024, 1024, 4096
 # Sums that are not of products are held to the accuracy of any other sum, which needs shorter runs.
 _SHALLOW = 128
+_LEAST_BLOCK_ROW_BYTES = 512
 _FEW_ROWS = 512
 _MOST_DOTTED_ROWS = 16
 _CACHED_BYTES, _HUGE_BYTES = 2 << 20, 16 << 20
@@ -98,6 +99,9 @@ def _options(
     is_in_place = is_read_in_place(rows.value, inner)
     is_wide = not is_in_place and n > 2 * width and evenly_spaced(inner, positions) == inner
     deepest = _DEEPEST if product.multiplies and not is_wide else _SHALLOW
+    if isinstance(step_count, int) and step_count > deepest:
+        # Sums must be kept anyway, and a shallower block is wider, so that the rows are read less often.
+        deepest = min(deepest, cache_bytes // _LEAST_BLOCK_ROW_BYTES)
     depth = _even(step_count, deepest, taps if isinstance(taps, int) and taps <= deepest else 1)
     is_direct = isinstance(step_count, int) and step_count <= depth and _is_finished_cheaply(kernel, columns)
     # Few rows stay in the cache too. With no sums to keep, a block may be wide, and write its results in long runs.
