@@ -97,7 +97,10 @@ def arange(start: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None,
         if values and dtype.is_integer and not all(dtype.lowest <= end <= dtype.highest for end in (start, values[-1])):
             raise OverflowError(f"{values} is out of range for {dtype}")
         if dtype.is_integer or max(abs(start), abs(stop)) <= dtypes.int64.highest:
-            wrapped = _counting(len(values), device) * dtypes.int64.cast(step) + dtypes.int64.cast(start)
+            # Numbers arrive at run time, so a kernel would really multiply by 1 and add 0.
+            wrapped = _counting(len(values), device)
+            wrapped = wrapped if step == 1 else wrapped * dtypes.int64.cast(step)
+            wrapped = wrapped + dtypes.int64.cast(start) if start else wrapped
             return wrapped.astype(dtype, copy=False)
     length = (stop - start) / step
     if not math.isfinite(length):

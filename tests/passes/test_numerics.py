@@ -167,6 +167,26 @@ def test_a_fixed_power_is_as_accurate_as_pow(each_path, dtype, exponent):
     assert_same_bits(lambda xp, x: [x**exponent], special)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_conversions_of_long_integers(each_path, dtype):
+    # In runs, so that whole vectors take the short way, the long way, and both.
+    near = [sign * (1 << bits) + step for bits in (0, 24, 51, 52, 53, 62) for sign in (1, -1) for step in (-1, 0, 1)]
+    x = np.concatenate([np.repeat(near, 16), near, np.random.default_rng(0).integers(-(2**51), 2**51, 99)])
+    assert_same_bits(lambda xp, x: [xp.astype(x, dtype), xp.astype(xp.astype(x, "uint64"), dtype)], x)
+    assert_same_bits(lambda xp, x: [xp.astype(x, "int64")], np.concatenate([x, x * 0.75, x * 0.3]).astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "float64"])
+def test_tests_of_indexes(each_path, dtype):
+    def program(xp, x):
+        at, rows = xp.arange(x.shape[1]), xp.arange(x.shape[0])[:, None]
+        bounds = (-(2**63), -129, 0, 5, 130, 299, 2**63 - 1)
+        tests = [at < rows, at[::-1] == rows, at[::-1] <= at, at != rows, *(at >= n for n in bounds)]
+        return [xp.where(test, x, -x) for test in tests + [at < n for n in bounds]]
+
+    assert_same_bits(program, np.ones((200, 300), dtype))
+
+
 @pytest.mark.parametrize("dtype", ["int8", "uint32", "int64"])
 def test_fixed_powers_of_integers_wrap(each_path, dtype):
     assert_same_bits(lambda xp, x: [x**n for n in (0, 4, 5, 7, 12)], edges(dtype))

@@ -34,7 +34,8 @@ class Target(NamedTuple):
 
     def new_module(self) -> Module:
         widths = (f'"{name}-vector-width"="{self.vector_bits}"' for name in ("prefer", "min-legal"))
-        return Module(self.triple, " ".join(widths), self.vector_bits, self.byte_dot, self.cpu in _QUICK_GATHERERS)
+        has_quick_gathers, has_avx512 = self.cpu in _QUICK_GATHERERS, self.vector_bits == 512
+        return Module(self.triple, " ".join(widths), self.vector_bits, self.byte_dot, has_quick_gathers, has_avx512)
 
     def generate(self, text: str, assembly: bool = False, optimise: bool = True) -> bytes:
         # Trying each division in 32 bits first would put a branch around every one, which costs compile time.

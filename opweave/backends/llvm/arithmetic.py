@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from opweave.backends.llvm.builder import Function, Type, Value, constant
 from opweave.opset.dtypes import DType, float16, float32
@@ -12,6 +12,8 @@ _FLOAT_INTRINSICS = {"abs": "fabs", "round": "roundeven"} | {
     name: name for name in ("sqrt", "fma", "floor", "ceil", "trunc", "copysign")
 }
 _FLOAT_PREDICATES = {"eq": "oeq", "ne": "une", "lt": "olt", "le": "ole"}
+# Within 2**51 of this number, doubles are one apart, as their bits are.
+_SHIFTER, _SHIFTER_BITS = 1.5 * 2.0**52, 0x4338 << 48
 
 
 def scalar_type(dtype: DType) -> str:
@@ -99,11 +101,40 @@ def _convert(f: Function, x: Value, source: DType, target: DType) -> Value:
         return f.compare("une" if source.is_float else "ne", x, 0)
     if source.is_float and target.is_float:
         return f.cast("fpext" if target.bits > source.bits else "fptrunc", x, scalar)
+    # AVX2 converts 64-bit integers one lane at a time.
+    is_slow = x.type.lanes > 1 and f.module.triple.startswith("x86") and not f.module.has_avx512
+    if target.is_float and is_slow and source.bits == 64:
+        return _from_long(f, x, source, scalar)
     if target.is_float:
         return f.cast("sitofp" if source.is_signed else "uitofp", x, scalar)
     if not source.is_float:
         return f.cast("trunc" if target.bits < source.bits else "sext" if source.is_signed else "zext", x, scalar)
     # Through a signed integer that holds the whole range, so that a small negative number wraps as it does in C.
     wide = Type("i32" if target.bits + (not target.is_signed) <= 32 else "i64", x.type.lanes)
-    converted = f.cast("fptoui" if target.bits == 64 and not target.is_signed else "fptosi", x, wide.scalar)
-    return f.cast("trunc", f.emit(wide, f"freeze {converted}"), scalar)
+    opcode = "fptoui" if target.bits == 64 and not target.is_signed else "fptosi"
+
+    def in_full() -> list[Value]:
+        return [f.emit(wide, f"freeze {f.cast(opcode, x, wide.scalar)}")]
+
+    [converted] = _to_long(f, x, in_full) if is_slow and wide.scalar == "i64" and opcode == "fptosi" else in_full()
+    return f.cast("trunc", converted, scalar)
+
+
+def _from_long(f: Function, x: Value, source: DType, scalar: str) -> Value:
+    def through_bits() -> list[Value]:
+        shifted = f.cast("bitcast", f.binary("add", x, _SHIFTER_BITS), "double")
+        return [f.cast("fptrunc", f.binary("fsub", shifted, constant(shifted.type, _SHIFTER)), scalar)]
+
+    excess = f.binary("lshr", f.binary("add", x, 1 << 51), 52) if source.is_signed else f.binary("lshr", x, 51)
+    opcode = "sitofp" if source.is_signed else "uitofp"
+    return f.choose(f.any_lane(f.compare("ne", excess, 0)), lambda: [f.cast(opcode, x, scalar)], through_bits)[0]
+
+
+def _to_long(f: Function, x: Value, in_full: Callable[[], list[Value]]) -> list[Value]:
+    def through_bits() -> list[Value]:
+        whole = f.cast("fpext", f.intrinsic("trunc", x), "double")
+        shifted = f.binary("fadd", whole, constant(whole.type, _SHIFTER))
+        return [f.binary("sub", f.cast("bitcast", shifted, "i64"), _SHIFTER_BITS)]
+
+    is_large = f.compare("uge", f.intrinsic("fabs", x), constant(x.type, 2.0**51))
+    return f.choose(f.any_lane(is_large), in_full, through_bits)

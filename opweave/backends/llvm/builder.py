@@ -76,7 +76,9 @@ class Module:
         vector_bits: int = 128,
         byte_dot: str | None = None,
         has_quick_gathers: bool = False,
+        has_avx512: bool = False,
     ) -> None:
+        self.has_avx512 = has_avx512
         self.has_quick_gathers = has_quick_gathers
         self.triple = triple
         self.vector_bits = vector_bits
@@ -213,6 +215,10 @@ class Function:
     def intrinsic(self, name: str, *arguments: Value) -> Value:
         """One that is overloaded on the type of its first argument, and gives that type."""
         return self.call(arguments[0].type, f"llvm.{name}.{arguments[0].type.suffix}", *arguments)
+
+    def any_lane(self, condition: Value) -> Value:
+        is_vector = condition.type.lanes > 1
+        return self.call(I1, f"llvm.vector.reduce.or.{condition.type.suffix}", condition) if is_vector else condition
 
     def _label(self) -> str:
         return f"b{next(self._numbers)}"

@@ -11,7 +11,7 @@ from typing import Any
 from xdsl.ir import Block, SSAValue
 
 from opweave.backends.llvm import arithmetic
-from opweave.backends.llvm.builder import I1, I64, POINTER, VOID, Module, Type, Value, constant
+from opweave.backends.llvm.builder import I64, POINTER, VOID, Module, Type, Value, constant, vector
 from opweave.backends.llvm.byte_dots import add_dot
 from opweave.backends.llvm.memory import Transfer, gather, prefetch, stored_type, streams
 from opweave.backends.llvm.sizes import Sizes
@@ -19,7 +19,7 @@ from opweave.ir import loops, prims
 from opweave.ir.core import ValueType, YieldOp, ops_of, type_of, walk
 from opweave.ir.stages import InvalidIR
 from opweave.opset import dtypes
-from opweave.opset.expr import product, symbol
+from opweave.opset.expr import coefficient, product, substitute, symbol
 from opweave.opset.primitives import BYTE_DOTS
 from opweave.passes.cpu.costs import CACHE_LINE
 
@@ -71,7 +71,36 @@ class _KernelWriter:
         if op.primitive == "add" and getattr(dot := op.operands[1].owner, "primitive", None) in BYTE_DOTS:
             assert isinstance(dot, prims.ElementwiseOp)
             return [add_dot(self.f, dot.primitive, operands[0], *(self.values[x] for x in dot.operands))]
+        is_test = op.rule.compares and op.type.lanes > 1 and type_of(op.operands[0]).dtype is dtypes.int64
+        if is_test and (tested := self._test_of_indexes(op)):
+            return [tested]
         return [arithmetic.elementwise(self.f, op.primitive, operands, type_of(op.operands[-1]).dtype, op.type.dtype)]
+
+    def _test_of_indexes(self, op: prims.ElementwiseOp) -> Value | None:
+        """Where evenly spaced lanes cross a bound, in lanes as narrow as those that the answer chooses between."""
+        if not ((left := self._progression(op.operands[0])) and (right := self._progression(op.operands[1]))):
+            return None
+        f, lanes, step = self.f, op.type.lanes, left[1] - right[1]
+        chosen = (type_of(it).dtype for use in op.result.uses for it in use.operation.results)
+        bits, reach = max((dtype.bits for dtype in chosen if not dtype.is_bool), default=32), abs(step) * lanes + 1
+        if reach >= 1 << (bits - 1):
+            return None
+        gap = f.intrinsic("ssub.sat", right[0], left[0])
+        gap = f.intrinsic("smax", f.intrinsic("smin", gap, constant(I64, reach)), constant(I64, -reach))
+        steps = vector(f"i{bits}", [step * lane for lane in range(lanes)])
+        bound = f.splat(f.cast("trunc", gap, f"i{bits}"), lanes)
+        return arithmetic.elementwise(f, op.primitive, [steps, bound], dtypes.int64, dtypes.bool_)
+
+    def _progression(self, value: SSAValue) -> tuple[Value, int] | None:
+        """The first lane and the step, if the lanes are known to be evenly spaced."""
+        match value.owner:
+            case loops.SplatOp() as splat:
+                return self.values[splat.operands[0]], 0
+            case prims.ConstantOp(value=number):
+                return constant(I64, number), 0
+            case loops.IndexOp(value=size) if isinstance(step := coefficient(size, loops.LANE), int):
+                return self.sizes.scalar(substitute(size, {loops.LANE: 0})), step
+        return None
 
     def constant(self, op: prims.ConstantOp) -> list[Value]:
         return [arithmetic.literal(op.type.dtype, op.value, op.type.lanes)]
@@ -125,13 +154,12 @@ class _KernelWriter:
         return loop.results
 
     def rarely(self, op: loops.RarelyOp, condition: Value, *usual: Value) -> list[Value]:
-        f, is_vector = self.f, condition.type.lanes > 1
-        needed = f.call(I1, f"llvm.vector.reduce.or.{condition.type.suffix}", condition) if is_vector else condition
+        f = self.f
 
         def blended() -> list[Value]:
             return [f.select(condition, rare, other) for rare, other in zip(self.block(op.body), usual)]
 
-        return f.choose(needed, blended, lambda: usual)
+        return f.choose(f.any_lane(condition), blended, lambda: usual)
 
 
 _WRITERS: dict[type, Callable[..., Sequence[Any]]] = {

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from opweave.backends.llvm.arithmetic import scalar_type
 from opweave.backends.llvm.builder import I32, I64, VOID, Function, Type, Value, constant, vector
+from opweave.backends.llvm.partial import load_first, store_first
 from opweave.backends.llvm.sizes import Sizes
 from opweave.ir.core import type_of
 from opweave.ir.loops import LANE, Access, StoreOp
@@ -155,6 +156,8 @@ class Transfer:
         for lane, place in enumerate(places):
             owners[place] = lane
         is_masked = step != 1 or self.access.active is not None
+        if stride == 1 and is_masked and not (is_padded or self._has_masks()):
+            return self._first_lanes()
         if is_masked or is_padded:
             # LLVM would fill a constant mask up to a power of two with undefined lanes, and may then load those.
             owners += [_NEVER_ACTIVE] * ((1 << (len(owners) - 1).bit_length()) - len(owners))
@@ -180,6 +183,36 @@ class Transfer:
         else:
             whole = f.call(span, f"llvm.masked.load.{span.suffix}.p0", pointer, mask, constant(span, 0))
         return [whole if is_plain else f.shuffle(whole, None, places)]
+
+    def _has_masks(self) -> bool:
+        """Whether one quick instruction moves some lanes and not others."""
+        module = self.f.module
+        is_wide_load = not self.value and self.dtype.bits >= 32
+        return module.has_avx512 or (is_wide_load and module.triple.startswith("x86"))
+
+    def _first_lanes(self) -> list[Value]:
+        assert self.access.active is not None
+        f, lanes, align = self.f, self.kind.lanes, self.dtype.itemsize
+        count, pointer, zero = self.sizes.scalar(self.access.active), self._pointer(0), constant(I64, 0)
+        filled = [lane % lanes for lane in range(1 << (lanes - 1).bit_length())]
+
+        def whole() -> list[Value]:
+            if not self.value:
+                return [f.load(self.kind, pointer, align)]
+            f.store(self.value, pointer, align)
+            return []
+
+        def part() -> list[Value]:
+            some = constant(I64, max(int(count.text), 0)) if count.is_constant else f.intrinsic("smax", count, zero)
+            if not self.value:
+                loaded = load_first(f, Type(self.kind.scalar, len(filled)), pointer, some, align)
+                return [f.shuffle(loaded, None, range(lanes))]
+            store_first(f, f.shuffle(self.value, None, filled), pointer, some, align)
+            return []
+
+        if count.is_constant:
+            return whole() if int(count.text) >= lanes else part()
+        return f.choose(f.compare("sge", count, lanes), whole, part)
 
     def _lane_by_lane(self, pointers: Iterator[Value]) -> Value:
         f, lanes = self.f, self.kind.lanes

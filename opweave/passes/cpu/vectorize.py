@@ -6,7 +6,7 @@ which gives a reduction several accumulators and a long chain of arithmetic some
     loop.parallel i in range(100) { %1 = loop.load %in0[i] : f32 ... }
 becomes
     loop.parallel i in range(0, 96, 16) { %1 = loop.load %in0[i + lane] : f32x16 ... }
-    loop.parallel i in range(96, 100, 16) { %2 = loop.load %in0[i + lane] (active = -i + 100) : f32x16 ... }
+    loop.parallel i in range(96, 100, 8) { %2 = loop.load %in0[i + lane] (active = 4) : f32x8 ... }
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation
 from xdsl.passes import ModulePass
 
 from opweave.ir.core import Op, ops_of, type_of, walk
@@ -33,6 +33,7 @@ from opweave.ir.loops import (
     ScratchOp,
     kernels,
 )
+from opweave.ir.prims import ConstantOp, ElementwiseOp
 from opweave.opset.expr import Expr, Size, coefficient, estimate, symbols_of, upper_bound
 from opweave.passes.cpu.costs import access_cost, check_vector_bits, op_cost
 from opweave.passes.cpu.widen import Splats, widen
@@ -94,7 +95,8 @@ class Vectorize(ModulePass):
         """The lanes of one register, for the widest dtype that the loop moves, folds or does float arithmetic in."""
         ops = _varying(loop)
         moved = [op.moved.dtype for op in ops if isinstance(op, Access)]
-        moved += [type_of(result).dtype for op in ops if isinstance(op, Loop | IndexOp) for result in op.results]
+        carried = (op for op in ops if isinstance(op, Loop) or (isinstance(op, IndexOp) and _stays_wide(op, loop)))
+        moved += [type_of(result).dtype for op in carried for result in op.results]
         floats = [type_of(x).dtype for op in ops_of(loop.body) for x in op.results if type_of(x).dtype.is_float]
         lanes = self.vector_bits // max((dtype.bits for dtype in moved + floats), default=32)
         # A vector that is mostly masked off still spans the rows after it, and waits for the stores to them.
@@ -115,6 +117,21 @@ class Vectorize(ModulePass):
             count = self.registers // 8 if chain >= _LONG_CHAIN and cost <= _HUGE_CHAIN else 1
         most = min(estimate(loop.extent) // native, _MOST_LANES // native, self.registers // (4 * accumulators or 1))
         return 1 << max(min(count, most), 1).bit_length() - 1
+
+
+def _stays_wide(index: IndexOp, loop: Loop) -> bool:
+    """An index that is only converted, or compared with another or with a bound, needs no 64-bit lanes."""
+
+    def is_narrowing(user: Operation) -> bool:
+        if not isinstance(user, ElementwiseOp):
+            return False
+        if user.rule.compares:
+            return all(
+                isinstance(x.owner, IndexOp | ConstantOp) or not loop.is_ancestor(x.owner) for x in user.operands
+            )
+        return user.primitive == "convert"
+
+    return not all(is_narrowing(use.operation) for use in index.result.uses)
 
 
 def _stride(access: Access, variable: str) -> Size | None:

@@ -29,6 +29,8 @@ def widen(loop: Loop, main_lanes: int | None, tail_lanes: int, splats: Splats) -
     if boundary != loop.stop:
         left = loop.stop - boundary
         active = None if isinstance(left, int) and left % tail_lanes == 0 else loop.stop - symbol(loop.variable)
+        if active is not None and isinstance(left, int) and left < tail_lanes:
+            active = left
         tail = _Widener(loop, tail_lanes, active, splats)
         pieces.append(tail.copy(builder, boundary, loop.stop, main_lanes and main_lanes // tail_lanes))
 

@@ -31,8 +31,8 @@ ow.func @run_columns(%in0: f32[50,8]) {
 // CHECK-NEXT: loop.parallel i in range(0, 96, 8)
 // CHECK-NEXT: loop.load %in0[i + lane] : f32x8
 // CHECK: loop.parallel i in range(96, 100, 8)
-// CHECK-NEXT: loop.load %in0[i + lane] (active = -i + 100) : f32x8
-// CHECK-NEXT: loop.store %1, %out0[i + lane] (active = -i + 100)
+// CHECK-NEXT: loop.load %in0[i + lane] (active = 4) : f32x8
+// CHECK-NEXT: loop.store %1, %out0[i + lane] (active = 4)
 // CHECK-LABEL: @columns
 // CHECK-NEXT: loop.parallel i in range(0, 8, 8)
 // CHECK-NEXT: loop.fold r in range(50) (kinds = ["add"]) : f32x8
