@@ -99,8 +99,8 @@ def _options(
     is_in_place = is_read_in_place(rows.value, inner)
     is_wide = not is_in_place and n > 2 * width and evenly_spaced(inner, positions) == inner
     deepest = _DEEPEST if product.multiplies and not is_wide else _SHALLOW
-    if isinstance(step_count, int) and step_count > deepest:
-        # Sums must be kept anyway, and a shallower block is wider, so that the rows are read less often.
+    if isinstance(step_count, int) and step_count >= deepest:
+        # Long sums are cheap to keep, and a shallower block is wider, so that the rows are read less often.
         deepest = min(deepest, cache_bytes // _LEAST_BLOCK_ROW_BYTES)
     depth = _even(step_count, deepest, taps if isinstance(taps, int) and taps <= deepest else 1)
     is_direct = isinstance(step_count, int) and step_count <= depth and _is_finished_cheaply(kernel, columns)
@@ -125,7 +125,7 @@ def _options(
     is_huge = n * k * itemsize > _HUGE_BYTES
     if m <= (2 if is_huge else 6) * height and is_one_run and stride_along(columns.value, columns.dims, inner) == 1:
         # Memory likes a few long runs. More rows have more sums to move, and so like more steps between the moves.
-        streams, run_bytes = (16, 8192 // (1 + (m > 2))) if m <= 4 or is_huge else (96, 512)
+        streams, run_bytes = (8, 32768 // m) if m <= 4 else (16, 4096) if is_huge else (96, 512)
         block = _even(column_count, run_bytes // itemsize, width)
         depth = _even(step_count, streams, 1) if n > width else min(deepest, k)
         is_direct = is_direct and k <= depth
