@@ -6,6 +6,8 @@ from opweave.ir.prims import ElementwiseOp
 from opweave.opset.expr import Size
 
 CACHE_LINE = 64
+# With vectors of this many bits, moving only some lanes costs nothing more.
+MASK_REGISTERS_FROM = 512
 # Up to this stride a vector is loaded as a whole span and shuffled. Beyond it, it is gathered.
 SHUFFLED_STRIDE = 8
 

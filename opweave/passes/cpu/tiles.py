@@ -18,6 +18,7 @@ from opweave.opset import prims
 from opweave.opset.builder import Value
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Size, coefficient, estimate, minimum, product, substitute, symbol
+from opweave.passes.cpu.costs import MASK_REGISTERS_FROM
 from opweave.passes.cpu.tile_transposes import transposed
 from opweave.passes.cpu.widen import Splats, split_off, widen
 from opweave.passes.products import Dims, extent_of, positions_behind, widest_load
@@ -27,6 +28,7 @@ _MOST_LANES = 16
 # Rows that lie this close together along the inner dimension share their cache lines well enough.
 _NEAR_BYTES = 512
 _ROWS_AHEAD = 8
+_LONG_RUN = 128
 STEPS_PER_ASK = 16
 _STREAMED_FROM_BYTES = 1 << 20
 
@@ -167,7 +169,7 @@ class Tiles(Rebuilder):
                     value, at, group, inner, lambda x, line, step: self.store(x.to(dtype), lines, line * pitch + step)
                 )
                 self.transpose((lines, 0, pitch), (panels, offset * depth + column, width), self.lanes, inner.length)
-        elif run == columns.dims or estimate(extent_of(run)) >= 2 * width:
+        elif run == columns.dims or estimate(extent_of(run)) >= _LONG_RUN:
             with (
                 self.points("step", inner, positions) as (along, step),
                 self.pieces("panel", columns, width) as (panel, offset),
@@ -185,7 +187,9 @@ class Tiles(Rebuilder):
                 with self.points("step", inner, positions) as (along, step):
                     put(along | across, offset, step, column)
             if isinstance(loop, ParallelOp):
-                widen(loop, None, self.lanes, self.splats)
+                is_mask_costly = self.lanes * dtype.bits < MASK_REGISTERS_FROM
+                fills_vectors = estimate(extent_of(run)) >= 2 * self.lanes
+                widen(loop, self.lanes if is_mask_costly and fills_vectors else None, self.lanes, self.splats)
 
     def _ask_ahead(self, value: SSAValue, rows: Span) -> None:
         """The hardware cannot guess the jump from one short row to the next."""

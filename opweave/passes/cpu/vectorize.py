@@ -35,11 +35,10 @@ from opweave.ir.loops import (
 )
 from opweave.ir.prims import ConstantOp, ElementwiseOp
 from opweave.opset.expr import Expr, Size, coefficient, estimate, symbols_of, upper_bound
-from opweave.passes.cpu.costs import access_cost, check_vector_bits, op_cost
+from opweave.passes.cpu.costs import MASK_REGISTERS_FROM, access_cost, check_vector_bits, op_cost
 from opweave.passes.cpu.widen import Splats, widen
 from opweave.passes.products import variables_behind
 
-_MASK_REGISTERS_FROM = 512
 _LOOP_OVERHEAD = 4
 _HORIZONTAL_FOLD = 16
 _LONG_CHAIN, _HUGE_CHAIN = 20, 256
@@ -64,7 +63,7 @@ class Vectorize(ModulePass):
     def _is_one_masked_loop(self, loop: Loop) -> bool:
         """A stride that is known only at run time makes a body large, and not worth two copies where masks are free."""
         strides = (_stride(op, loop.variable) for op in walk(loop) if isinstance(op, Access))
-        return self.vector_bits >= _MASK_REGISTERS_FROM and any(isinstance(stride, Expr) for stride in strides)
+        return self.vector_bits >= MASK_REGISTERS_FROM and any(isinstance(stride, Expr) for stride in strides)
 
     def _choose(self, kernel: KernelOp) -> list[Loop]:
         loops: list[Loop] = [op for op in walk(kernel) if isinstance(op, ParallelOp | FoldOp) and _is_scalar(op)]
