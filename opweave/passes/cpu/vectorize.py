@@ -42,6 +42,7 @@ from opweave.passes.products import variables_behind
 _LOOP_OVERHEAD = 4
 _HORIZONTAL_FOLD = 16
 _LONG_CHAIN, _HUGE_CHAIN = 20, 256
+_CHEAP_FOLD = 64
 _FEWEST_LANES, _MOST_LANES = 2, 64
 
 
@@ -106,14 +107,18 @@ class Vectorize(ModulePass):
         ops = walk(loop)
         cost = sum(map(op_cost, ops))
         accumulators = sum(len(op.results) for op in ops if isinstance(op, FoldOp))
-        if any(_stride(op, loop.variable) not in (0, 1) for op in ops if isinstance(op, Access)):
-            return 1
-        if accumulators:
-            count = 4 if cost <= 2 * self.registers else 2 if cost <= 64 else 1
+        strides = {_stride(op, loop.variable) for op in ops if isinstance(op, Access)}
+        # A short chain of arithmetic overlaps with the next iteration by itself, and a huge one compiles slowly.
+        # In between, four at a time are quickest even if they spill.
+        chain = sum(op_cost(op) for op in ops if not isinstance(op, Access) or op.padded)
+        if cost > _HUGE_CHAIN or not strides <= {0, 1, 2}:
+            count = 1
+        elif 2 in strides:
+            count = 2 if chain >= 2 * _LONG_CHAIN and not accumulators else 1
+        elif accumulators:
+            count = 4 if cost <= _CHEAP_FOLD else 2
         else:
-            # A short chain of arithmetic overlaps with the next iteration by itself, and a huge one compiles slowly.
-            chain = sum(op_cost(op) for op in ops if not isinstance(op, Access) or op.padded)
-            count = self.registers // 8 if chain >= _LONG_CHAIN and cost <= _HUGE_CHAIN else 1
+            count = 4 if chain >= _LONG_CHAIN else 1
         most = min(estimate(loop.extent) // native, _MOST_LANES // native, self.registers // (4 * accumulators or 1))
         return 1 << max(min(count, most), 1).bit_length() - 1
 
