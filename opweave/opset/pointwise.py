@@ -52,17 +52,23 @@ def _past_floor(remainder: Value, y: Value) -> Value:
     return (remainder != 0) & ((remainder < 0) ^ (y < 0))
 
 
+def _down_to_floor(remainder: Value, y: Value) -> Value:
+    """The same for signed integers, as -1 or 0."""
+    return where(remainder == 0, 0, (remainder ^ y) >> (y.dtype.bits - 1))
+
+
 def remainder(x: Value, y: Value) -> Value:
     truncated = prims.rem(x, y)
-    floored = where(_past_floor(truncated, y), truncated + y, truncated)
-    return prims.copysign(floored, y) if x.dtype.is_float else floored
+    if not x.dtype.is_float:
+        return truncated + (_down_to_floor(truncated, y) & y) if x.dtype.is_signed else truncated
+    return prims.copysign(where(_past_floor(truncated, y), truncated + y, truncated), y)
 
 
 def floor_divide(x: Value, y: Value) -> Value:
+    if not x.dtype.is_float:
+        return x / y + _down_to_floor(prims.rem(x, y), y) if x.dtype.is_signed else x / y
     truncated = prims.rem(x, y)
     correction = _past_floor(truncated, y).to(x.dtype)
-    if not x.dtype.is_float:
-        return x / y - correction
     # Python's way: taking the remainder off first leaves a quotient within rounding of an integer.
     quotient = (x - truncated) / y - correction
     floored = prims.floor(quotient)

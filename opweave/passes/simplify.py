@@ -17,7 +17,7 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.builder import IRBuilder
 from opweave.ir.core import functions, ops_of, remove_dead_ops, replace, type_of
-from opweave.ir.prims import ConstantOp, EmptyOp, IotaOp, PrimOp, UpdateOp, ViewOp
+from opweave.ir.prims import PRIMS, ConstantOp, EmptyOp, IotaOp, PrimOp, UpdateOp, ViewOp
 from opweave.opset import indexing, prims
 from opweave.opset.builder import Value
 from opweave.opset.expr import is_linear, product
@@ -67,7 +67,18 @@ def _update(update: UpdateOp, builder: IRBuilder) -> Value | None:
     return prims.update(prims.empty(builder, base.dtype, base.shape), value, update.at)
 
 
-_REWRITES: dict[type, Callable[[Any, IRBuilder], Value | None]] = {ViewOp: _view, UpdateOp: _update}
+def _difference(difference: PrimOp, builder: IRBuilder) -> Value | None:
+    a, b = (operand.owner for operand in difference.operands)
+    if isinstance(a, IotaOp) and isinstance(b, IotaOp):
+        return prims.iota(builder, difference.type.shape, a.value - b.value)
+    return None
+
+
+_REWRITES: dict[type, Callable[[Any, IRBuilder], Value | None]] = {
+    ViewOp: _view,
+    UpdateOp: _update,
+    PRIMS["sub"]: _difference,
+}
 
 
 def _merge_repeats(block: Block) -> None:

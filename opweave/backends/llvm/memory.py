@@ -46,6 +46,14 @@ def streams(f: Function, op: object) -> bool:
     )
 
 
+def _concatenated(f: Function, pieces: list[Value]) -> Value:
+    """The last piece is repeated until they are a power of two."""
+    while len(pieces) > 1:
+        pairs = zip(pieces[::2], pieces[1::2] + pieces[-1:])
+        pieces = [f.shuffle(a, b, range(2 * a.type.lanes)) for a, b in pairs]
+    return pieces[0]
+
+
 class Transfer:
     """One load, or with a value one store."""
 
@@ -158,6 +166,8 @@ class Transfer:
         is_masked = step != 1 or self.access.active is not None
         if stride == 1 and is_masked and not (is_padded or self._has_masks()):
             return self._first_lanes()
+        if step > 1 and not (self.value or is_padded or f.module.has_avx512) and self.access.active is None:
+            return [self._picked(places, step)]
         if is_masked or is_padded:
             # LLVM would fill a constant mask up to a power of two with undefined lanes, and may then load those.
             owners += [_NEVER_ACTIVE] * ((1 << (len(owners) - 1).bit_length()) - len(owners))
@@ -189,6 +199,13 @@ class Transfer:
         module = self.f.module
         is_wide_load = not self.value and self.dtype.bits >= 32
         return module.has_avx512 or (is_wide_load and module.triple.startswith("x86"))
+
+    def _picked(self, places: list[int], step: int) -> Value:
+        """From plain loads. The last overlaps the one before it, so that it ends with the last lane."""
+        f, lanes, pointer = self.f, self.kind.lanes, self._pointer(places.index(0))
+        starts = [*range(0, last := (step - 1) * lanes, lanes), last - (step - 1)]
+        pieces = [f.load(self.kind, f.offset(pointer, self.kind.scalar, it), self.dtype.itemsize) for it in starts]
+        return f.shuffle(_concatenated(f, pieces), None, [it if it < last else it + step - 1 for it in places])
 
     def _first_lanes(self) -> list[Value]:
         assert self.access.active is not None
@@ -223,9 +240,7 @@ class Transfer:
             pieces.append(f.joined([f.load(Type(self.kind.scalar), it, self.dtype.itemsize) for it in some]))
             # No instruction. Without it LLVM works out every address first, and runs out of registers.
             f.do('fence syncscope("singlethread") seq_cst')
-        while len(pieces) > 1:
-            pieces = [f.shuffle(a, b, range(2 * a.type.lanes)) for a, b in zip(pieces[::2], pieces[1::2])]
-        return pieces[0]
+        return _concatenated(f, pieces)
 
     def _padded_by_lanes(self, positions: Value) -> Value:
         """The positions leave their vector through the stack, which takes no shuffles. Those outside become 0."""

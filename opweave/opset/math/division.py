@@ -10,20 +10,29 @@ from opweave.opset.prims import copysign, fma, trunc, where
 _EXACT_BITS = 50
 
 
-def reciprocal(y: Value) -> Value:
-    """A little too large, so that no product with it falls short of a whole quotient. That of 0 is 0."""
-    dtype = float32 if y.dtype.bits <= 16 else float64
-    return where(y == 0, 0, (1 + 2.0 ** (1 - FORMATS[dtype].fraction_bits)) / y.to(dtype))
+class Divisor:
+    """An integer, and all that a division by it can work out beforehand. Dividing by 0 gives 0, and leaves 0."""
 
+    def __init__(self, y: Value) -> None:
+        dtype = float32 if y.dtype.bits <= 16 else float64
+        self.y = y
+        # A little too large, so that no product with it falls short of a whole quotient.
+        self.inverse = where(y == 0, 0, (1 + 2.0 ** (1 - FORMATS[dtype].fraction_bits)) / abs(y.to(dtype)))
+        self.sign = y >> (y.dtype.bits - 1) if y.dtype.is_signed else None
+        self.unless_zero = -(y != 0).to(y.dtype)
 
-def quotient(x: Value, y: Value, inverse: Value) -> Value:
-    """`x / y` on integers, given `reciprocal(y)`. Below 2**50, the excess cannot reach the next whole number."""
-    near = x.to(inverse.dtype)
-    usual = (near * inverse).to(x.dtype)
-    if x.dtype.bits == 64:
-        return x.builder.rarely(abs(near) >= 2.0**_EXACT_BITS, lambda: [x / y], [usual])[0]
-    # The lowest integer over -1 wraps.
-    return where(y == -1, -x, usual) if x.dtype.is_signed else usual
+    def quotient(self, x: Value) -> Value:
+        """Below 2**50, the excess cannot reach the next whole number."""
+        near = x.to(self.inverse.dtype)
+        usual = (near * self.inverse).to(x.dtype)
+        # The sign comes last, so that the lowest integer over -1 wraps.
+        usual = usual if self.sign is None else (usual ^ self.sign) - self.sign
+        if x.dtype.bits == 64:
+            return x.builder.rarely(abs(near) >= 2.0**_EXACT_BITS, lambda: [x / self.y], [usual])[0]
+        return usual
+
+    def remainder(self, x: Value, quotient: Value) -> Value:
+        return (x - quotient * self.y) & self.unless_zero
 
 
 def remainder(x: Value, y: Value, in_full: Callable[[Value, Value], Value]) -> Value:

@@ -32,13 +32,13 @@ class ExpandDivision(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in kernels(op):
             # A floor division asks for both the quotient and the remainder.
-            quotients: dict[Any, Value] = {}
+            quotients: dict[Any, tuple[division.Divisor, Value]] = {}
             for inner in walk(kernel):
                 if isinstance(inner, ElementwiseOp) and inner.primitive in ("div", "rem"):
                     _expand(inner, quotients)
 
 
-def _expand(op: ElementwiseOp, quotients: dict[Any, Value]) -> None:
+def _expand(op: ElementwiseOp, quotients: dict[Any, tuple[division.Divisor, Value]]) -> None:
     builder, is_remainder = LoopBuilder(op), op.primitive == "rem"
     x, y = map(builder.value, op.operands)
     if x.dtype.is_float and is_remainder:
@@ -46,7 +46,7 @@ def _expand(op: ElementwiseOp, quotients: dict[Any, Value]) -> None:
     # LLVM has a better way with a constant.
     elif not x.dtype.is_float and not isinstance(y.handle.owner, ConstantOp):
         if (key := (op.parent, *op.operands)) not in quotients:
-            inverse = division.reciprocal(LoopBuilder(after_definition(y.handle)).value(y.handle))
-            quotients[key] = division.quotient(x, y, builder.value(inverse.handle))
-        quotient = builder.value(quotients[key].handle)
-        replace(op, (prims.where(y == 0, 0, x - quotient * y) if is_remainder else quotient).handle)
+            divisor = division.Divisor(LoopBuilder(after_definition(y.handle)).value(y.handle))
+            quotients[key] = divisor, divisor.quotient(x)
+        divisor, quotient = quotients[key]
+        replace(op, (divisor.remainder(x, builder.value(quotient.handle)) if is_remainder else quotient).handle)
