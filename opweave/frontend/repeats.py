@@ -69,7 +69,8 @@ def _described(values: Sequence[Any], key: list[Any], nodes: list[Node]) -> bool
             steps: tuple[Any, ...] = ()
             node = value._node
             if node is None and type(link := value._link) is Alias:
-                node, steps = link.base._node, link.steps
+                # A template makes all its own nodes, so the call that it repeats must share none with other readers.
+                node, steps, value._last_read = link.base._node, link.steps, None
             if node is None:
                 return False
             nodes.append(node)
@@ -135,6 +136,7 @@ class Repeater:
         if template := self._templates.get(known := tuple(key)):
             return template.repeated(operands)
         since, result = next_serial(), function(*args)
+        _described(values, [], [])
         if template := _template(result, operands, since, self._may_check):
             self._templates.remember(known, template)
         return result

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,11 @@ def through(node: Node, steps: Iterable[ViewStep]) -> Node:
 def read(tensor: Tensor) -> Node:
     base, steps, _, _ = alias_of(tensor)
     if tracer := active.get().tracer:
-        return through(tracer.version(base), steps)
-    return _viewed(real_version(base), steps) if steps else real_version(base)
+        current = tracer.version(base)
+        if (node := _read_before(tensor, current, steps) if steps else current) is None:
+            tensor._last_read = weakref.ref(node := through(current, steps))
+        return node
+    return _viewed(tensor, real_version(base), steps) if steps else real_version(base)
 
 
 def read_plain_view(tensor: Tensor) -> Node | None:
@@ -53,10 +57,21 @@ def read_plain_view(tensor: Tensor) -> Node | None:
     link = tensor._link
     if type(link) is not Alias or (current := link.base._node) is None or active.get().key is None:
         return None
-    return _viewed(current, link.steps)
+    return _viewed(tensor, current, link.steps)
 
 
-def _viewed(current: Node, steps: Iterable[ViewStep]) -> Node:
+def _read_before(view: Tensor, current: Node, steps: Sequence[ViewStep]) -> Node | None:
+    node = last = view._last_read() if view._last_read else None
+    for call, numbers in reversed(steps):
+        if node is None or node.call is not call or node.numbers is not numbers:
+            return None
+        [node] = node.args
+    return last if node is current else None
+
+
+def _viewed(view: Tensor, current: Node, steps: Sequence[ViewStep]) -> Node:
+    if view._last_read and (node := _read_before(view, current, steps)):
+        return node
     node = current
     # This is `through` in line, since every read of a view comes here.
     for call, numbers in steps:
@@ -70,6 +85,7 @@ def _viewed(current: Node, steps: Iterable[ViewStep]) -> Node:
     if node.type.nbytes < backlog.WATCHED_FROM_BYTES or node.type.size * SMALL_FRACTION <= current.type.size:
         retention.note_slice(current, node)
         backlog.report_slice(current, node)
+    view._last_read = weakref.ref(node)
     return node
 
 

@@ -43,7 +43,7 @@ def resize_(x: Tensor, size: Ints, memory_format: str | None) -> Tensor:
         needed = 0 if 0 in size else offset + math.prod(size)
         if base is x or needed > base.size:
             base = _moved_storage(base, needed)
-        x._node, x._link = None, alias_of(call("opweave.strided", base, size, stride, offset))
+        x._node, x._last_read, x._link = None, None, alias_of(call("opweave.strided", base, size, stride, offset))
     return x
 
 
@@ -60,5 +60,5 @@ def _moved_storage(old: Tensor, length: int) -> Tensor:
     for view in gc.get_objects():
         if type(view) is Tensor and type(link := getattr(view, "_link", None)) is Alias and link.base is old:
             view._link = link._replace(base=new, steps=whole.steps + link.steps)
-    old._node, old._link = None, whole
+    old._node, old._last_read, old._link = None, None, whole
     return new

@@ -6,6 +6,7 @@ to its base's current version whenever it is read. So every view sees a write, a
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -52,9 +53,11 @@ class Tensor(TensorMethods):
     """An array whose operations are recorded, and run as compiled kernels when a value is needed."""
 
     # `_node` is None where the fast paths must not tread. Only then is `_link` set.
-    __slots__ = ("__weakref__", "_link", "_node")
+    __slots__ = ("__weakref__", "_last_read", "_link", "_node")
     _node: Node | None
     _link: Alias | Shared | Wrapped
+    # Of a view, and set with `_link`. While its base stays the same, its readers share a node, and so one load.
+    _last_read: weakref.ref[Node] | None
 
     # Subclasses of NumPy's array that have operators of their own then leave `array + tensor` to us.
     __array_priority__ = 1000
@@ -109,7 +112,7 @@ def holding(node: Node) -> Tensor:
 
 def linked(link: Alias | Shared | Wrapped) -> Tensor:
     tensor = Tensor()
-    tensor._node = None
+    tensor._node = tensor._last_read = None
     tensor._link = link
     return tensor
 

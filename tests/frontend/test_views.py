@@ -100,3 +100,29 @@ def test_a_long_chain_of_views_still_aliases():
         view = view[::-1][1:]
     view[0] = -1
     assert x.tolist() == [-1 if n == 25 else n for n in range(200)]
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, ow.jit], ids=["eager", "jit"])
+def test_a_view_that_was_read_sees_a_later_write(wrap):
+    def program(x):
+        a, b = x[:, 0], x[:, 1]
+        before = a * a + a * b - b
+        x[:, 0] += 1
+        return before, a * a + b
+
+    array = np.arange(600.0).reshape(300, 2)
+    x, function = ow.asarray(array), wrap(program)
+    for _ in range(3):
+        with ow.context(fuse="always"):
+            np.testing.assert_array_equal(function(x), program(array))
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, ow.jit], ids=["eager", "jit"])
+def test_a_view_that_is_read_again_is_one_op(wrap):
+    def program(x):
+        a = x[1:]
+        return a * a + a
+
+    with ow.profile() as profile, ow.context(fuse="always"):
+        ow.evaluate(wrap(program)(ow.asarray(np.ones(300))))
+    assert "3 ops" in str(profile)
