@@ -127,7 +127,8 @@ def _from_long(f: Function, x: Value, source: DType, scalar: str) -> Value:
 
     excess = f.binary("lshr", f.binary("add", x, 1 << 51), 52) if source.is_signed else f.binary("lshr", x, 51)
     opcode = "sitofp" if source.is_signed else "uitofp"
-    return f.choose(f.any_lane(f.compare("ne", excess, 0)), lambda: [f.cast(opcode, x, scalar)], through_bits)[0]
+    is_large = f.any_lane(f.compare("ne", excess, 0))
+    return f.choose(is_large, lambda: [f.cast(opcode, x, scalar)], through_bits, is_rare=True)[0]
 
 
 def _to_long(f: Function, x: Value, in_full: Callable[[], list[Value]]) -> list[Value]:
@@ -137,4 +138,4 @@ def _to_long(f: Function, x: Value, in_full: Callable[[], list[Value]]) -> list[
         return [f.binary("sub", f.cast("bitcast", shifted, "i64"), _SHIFTER_BITS)]
 
     is_large = f.compare("uge", f.intrinsic("fabs", x), constant(x.type, 2.0**51))
-    return f.choose(f.any_lane(is_large), in_full, through_bits)
+    return f.choose(f.any_lane(is_large), in_full, through_bits, is_rare=True)

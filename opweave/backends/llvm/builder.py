@@ -277,11 +277,16 @@ class Function:
         self._start(end)
 
     def choose(
-        self, condition: Value, then: Callable[[], Sequence[Value]], otherwise: Callable[[], Sequence[Value]]
+        self,
+        condition: Value,
+        then: Callable[[], Sequence[Value]],
+        otherwise: Callable[[], Sequence[Value]],
+        is_rare: bool = False,
     ) -> list[Value]:
-        """Run one of two branches, and give its values."""
+        """Run one of two branches, and give its values. If `then` is rare, the other gets the registers."""
+        weights = ', !prof !{!"branch_weights", i32 1, i32 9999}' * is_rare
         labels, end = (self._label(), self._label()), self._label()
-        self.do(f"br {condition}, label %{labels[0]}, label %{labels[1]}")
+        self.do(f"br {condition}, label %{labels[0]}, label %{labels[1]}{weights}")
         outcomes = []
         for label, branch in zip(labels, (then, otherwise)):
             self._start(label)

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from xdsl.ir import Block, SSAValue
@@ -16,12 +17,13 @@ from opweave.backends.llvm.byte_dots import add_dot
 from opweave.backends.llvm.memory import Transfer, gather, prefetch, stored_type, streams
 from opweave.backends.llvm.sizes import Sizes
 from opweave.ir import loops, prims
-from opweave.ir.core import ValueType, YieldOp, ops_of, type_of, walk
+from opweave.ir.core import YieldOp, ops_of, type_of, walk
 from opweave.ir.stages import InvalidIR
 from opweave.opset import dtypes
 from opweave.opset.expr import coefficient, product, substitute, symbol
 from opweave.opset.primitives import BYTE_DOTS
-from opweave.passes.cpu.costs import CACHE_LINE
+from opweave.passes.cpu.costs import CACHE_LINE, is_scalar_when_rare
+from opweave.passes.products import outside_operands
 
 
 def write_kernel(module: Module, kernel: loops.KernelOp, name: str) -> None:
@@ -32,15 +34,12 @@ def write_kernel(module: Module, kernel: loops.KernelOp, name: str) -> None:
         writer.f.call(VOID, "llvm.x86.sse.sfence")
 
 
-def _register_type(value_type: ValueType) -> Type:
-    return Type(arithmetic.scalar_type(value_type.dtype), value_type.lanes)
-
-
 class _KernelWriter:
     def __init__(self, module: Module, kernel: loops.KernelOp, name: str) -> None:
         f = self.f = module.function(name, [POINTER, I64, I64])
         words, part, parts = f.parameters
         self.values: dict[SSAValue, Value] = {}
+        self.is_one_lane = False  # whether vector ops are being written as scalar ones
 
         def word(number: int, kind: Type) -> Value:
             return f.load(kind, f.offset(words, "i64", number))
@@ -71,7 +70,7 @@ class _KernelWriter:
         if op.primitive == "add" and getattr(dot := op.operands[1].owner, "primitive", None) in BYTE_DOTS:
             assert isinstance(dot, prims.ElementwiseOp)
             return [add_dot(self.f, dot.primitive, operands[0], *(self.values[x] for x in dot.operands))]
-        is_test = op.rule.compares and op.type.lanes > 1 and type_of(op.operands[0]).dtype is dtypes.int64
+        is_test = op.rule.compares and operands[0].type.lanes > 1 and type_of(op.operands[0]).dtype is dtypes.int64
         if is_test and (tested := self._test_of_indexes(op)):
             return [tested]
         return [arithmetic.elementwise(self.f, op.primitive, operands, type_of(op.operands[-1]).dtype, op.type.dtype)]
@@ -103,10 +102,10 @@ class _KernelWriter:
         return None
 
     def constant(self, op: prims.ConstantOp) -> list[Value]:
-        return [arithmetic.literal(op.type.dtype, op.value, op.type.lanes)]
+        return [arithmetic.literal(op.type.dtype, op.value, 1 if self.is_one_lane else op.type.lanes)]
 
     def lookup(self, op: prims.LookupOp, position: Value) -> list[Value]:
-        f, kind = self.f, _register_type(op.type)
+        f, kind = self.f, position.type.of(arithmetic.scalar_type(op.type.dtype))
         table = f.module.table([arithmetic.literal(op.type.dtype, entry) for entry in op.table])
         position = arithmetic.elementwise(f, "convert", [position], type_of(op.operands[0]).dtype, dtypes.int64)
         position = f.intrinsic("smax", position, constant(position.type, 0))
@@ -159,7 +158,38 @@ class _KernelWriter:
         def blended() -> list[Value]:
             return [f.select(condition, rare, other) for rare, other in zip(self.block(op.body), usual)]
 
-        return f.choose(f.any_lane(condition), blended, lambda: usual)
+        is_by_lanes = condition.type.lanes > 1 and is_scalar_when_rare(op)
+        rare = partial(self._lane_by_lane, op, condition, usual) if is_by_lanes else blended
+        # With no results it guards a block of work, which may well be needed.
+        return f.choose(f.any_lane(condition), rare, lambda: usual, is_rare=bool(usual))
+
+    def _lane_by_lane(self, op: loops.RarelyOp, condition: Value, usual: Sequence[Value]) -> list[Value]:
+        f, lanes = self.f, condition.type.lanes
+
+        def on_stack(value: Value) -> Value:
+            kind = value.type.of("i8") if value.type.scalar == "i1" else value.type
+            f.store(f.cast("zext", value, kind.scalar), slot := f.stack_slot(kind, CACHE_LINE))
+            return slot
+
+        def place(value: Value, slot: Value) -> tuple[Type, Value]:
+            stored = "i8" if value.type.scalar == "i1" else value.type.scalar
+            return Type(stored), f.offset(slot, stored, lane.counter)
+
+        outside = {it: self.values[it] for it in outside_operands(op)}
+        uniform = {it: self.values[it.owner.operands[0]] for it in outside if isinstance(it.owner, loops.SplatOp)}
+        slots = {it: on_stack(value) for it, value in outside.items() if it not in uniform}
+        self.values.update(uniform)
+        results = list(map(on_stack, usual))
+        with f.count(constant(I64, 0), constant(I64, lanes)) as lane:
+            for it, slot in slots.items():
+                self.values[it] = f.cast("trunc", f.load(*place(outside[it], slot), 1), outside[it].type.scalar)
+            with f.when(self.values[op.operands[0]]):
+                self.is_one_lane = True
+                for value, slot in zip(self.block(op.body), results):
+                    f.store(value, place(value, slot)[1], 1)
+                self.is_one_lane = False
+        self.values.update(outside)
+        return [f.load(value.type, slot) for value, slot in zip(usual, results)]
 
 
 _WRITERS: dict[type, Callable[..., Sequence[Any]]] = {

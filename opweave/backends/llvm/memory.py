@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 
 from opweave.backends.llvm.arithmetic import scalar_type
 from opweave.backends.llvm.builder import I32, I64, VOID, Function, Type, Value, constant, vector
@@ -101,7 +102,8 @@ class Transfer:
         if not isinstance(stride, int) or stride == 0 or abs(stride) > SHUFFLED_STRIDE:
             return self._apart(is_padded=True)
         is_whole = f.binary("and", *(self._is_inside(self._position(lane)) for lane in (0, lanes - 1)))
-        return f.choose(is_whole, lambda: self._span(stride), lambda: self._span(stride, is_padded=True))
+        is_cut = f.binary("xor", is_whole, 1)
+        return f.choose(is_cut, lambda: self._span(stride, is_padded=True), lambda: self._span(stride), is_rare=True)
 
     def _is_inside(self, positions: Value) -> Value:
         count = self.sizes.per_lane(product(type_of(self.access.buffer).shape), positions.type.lanes)
@@ -166,8 +168,10 @@ class Transfer:
         is_masked = step != 1 or self.access.active is not None
         if stride == 1 and is_masked and not (is_padded or self._has_masks()):
             return self._first_lanes()
-        if step > 1 and not (self.value or is_padded or f.module.has_avx512) and self.access.active is None:
-            return [self._picked(places, step)]
+        if step > 1 and not (is_padded or f.module.has_avx512) and self.access.active is None:
+            return self._dealt() if self.value else [self._picked(places, step)]
+        if (is_masked or is_padded) and not self._has_masks():
+            return self._in_a_loop(stride, is_padded)
         if is_masked or is_padded:
             # LLVM would fill a constant mask up to a power of two with undefined lanes, and may then load those.
             owners += [_NEVER_ACTIVE] * ((1 << (len(owners) - 1).bit_length()) - len(owners))
@@ -206,6 +210,27 @@ class Transfer:
         starts = [*range(0, last := (step - 1) * lanes, lanes), last - (step - 1)]
         pieces = [f.load(self.kind, f.offset(pointer, self.kind.scalar, it), self.dtype.itemsize) for it in starts]
         return f.shuffle(_concatenated(f, pieces), None, [it if it < last else it + step - 1 for it in places])
+
+    def _dealt(self) -> list[Value]:
+        assert self.value is not None
+        for lane in range(self.kind.lanes):
+            self.f.store(self.f.shuffle(self.value, None, [lane]), self._pointer(lane), self.dtype.itemsize)
+        return []
+
+    def _in_a_loop(self, stride: int, is_padded: bool) -> list[Value]:
+        """Through the stack, for the edge of a row or a buffer. A branch for each lane would take long to compile."""
+        f, element, align = self.f, self.kind.scalar, self.dtype.itemsize
+        slot, count, first = f.stack_slot(self.kind, CACHE_LINE), constant(I64, self.kind.lanes), self._position(0)
+        if self.access.active is not None:
+            count = f.intrinsic("smin", self.sizes.scalar(self.access.active), count)
+        f.store(self.value or constant(self.kind, 0), slot, align)
+        with f.count(constant(I64, 0), count) as lane:
+            position = f.binary("add", first, f.binary("mul", lane.counter, stride))
+            ends = [f.offset(self.buffer, element, position), f.offset(slot, element, lane.counter)]
+            source, target = ends[::-1] if self.value else ends
+            with f.when(self._is_inside(position)) if is_padded else nullcontext():
+                f.store(f.load(Type(element), source, align), target, align)
+        return [] if self.value else [f.load(self.kind, slot, align)]
 
     def _first_lanes(self) -> list[Value]:
         assert self.access.active is not None

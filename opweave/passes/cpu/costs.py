@@ -1,8 +1,8 @@
 """Rough costs of the ops of a kernel, in vector additions."""
 
-from opweave.ir.core import Op
+from opweave.ir.core import Op, ops_of, type_of
 from opweave.ir.loops import Access, RarelyOp
-from opweave.ir.prims import ElementwiseOp
+from opweave.ir.prims import PRIMS, ConstantOp, ElementwiseOp, LookupOp
 from opweave.opset.expr import Size
 
 CACHE_LINE = 64
@@ -21,6 +21,18 @@ def op_cost(op: Op) -> int:
     if isinstance(op, ElementwiseOp):
         return op.rule.cost
     return 2 if isinstance(op, Access | RarelyOp) else 0
+
+
+def is_scalar_when_rare(op: Op) -> bool:
+    """Whether it is a rare path of plain arithmetic that vectors are no good for. One copy then serves every lane."""
+    if not isinstance(op, RarelyOp) or any(type_of(result).dtype.is_bool for result in op.results):
+        return False
+    ops = ops_of(op.body)[:-1]
+    divides = any(
+        isinstance(it, PRIMS["rem"]) or (isinstance(it, PRIMS["div"]) and it.type.dtype.is_integer) for it in ops
+    )
+    is_plain = all(isinstance(it, ElementwiseOp | ConstantOp | LookupOp) for it in ops)
+    return is_plain and (divides or any(isinstance(it, LookupOp) for it in ops))
 
 
 def access_cost(stride: Size | None, lanes: int) -> int:

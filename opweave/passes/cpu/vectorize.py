@@ -35,7 +35,7 @@ from opweave.ir.loops import (
 )
 from opweave.ir.prims import ConstantOp, ElementwiseOp
 from opweave.opset.expr import Expr, Size, coefficient, estimate, symbols_of, upper_bound
-from opweave.passes.cpu.costs import MASK_REGISTERS_FROM, access_cost, check_vector_bits, op_cost
+from opweave.passes.cpu.costs import MASK_REGISTERS_FROM, access_cost, check_vector_bits, is_scalar_when_rare, op_cost
 from opweave.passes.cpu.widen import Splats, widen
 from opweave.passes.products import variables_behind
 
@@ -104,7 +104,8 @@ class Vectorize(ModulePass):
         return min(lanes, max(_FEWEST_LANES, 1 << (longest - 1).bit_length()))
 
     def _registers_per_value(self, loop: Loop, native: int) -> int:
-        ops = walk(loop)
+        rare = {inner for op in walk(loop) if is_scalar_when_rare(op) for inner in ops_of(op.body)}
+        ops = [op for op in walk(loop) if op not in rare]
         cost = sum(map(op_cost, ops))
         accumulators = sum(len(op.results) for op in ops if isinstance(op, FoldOp))
         strides = {_stride(op, loop.variable) for op in ops if isinstance(op, Access)}
