@@ -66,3 +66,22 @@ with guarded("end"), ow.context(fuse="always", target="avx2" if runs_here("avx2"
 
 def test_the_last_strided_lanes_of_an_unrolled_fold_stay_inside():
     assert run("-c", STRIDED_TAIL).split() == ["True"]
+
+
+STRIDES = """
+import numpy as np, opweave as ow
+from guard_pages import guarded
+from opweave.backends.cpu.target import runs_here
+
+for side, dtype, step in zip(["end", "start"] * 3, ["int64", "int64", "int8"] * 2, [6, -4, 3, -3, -4, -2]):
+    x = np.arange(63 * abs(step) + 1).astype(dtype)
+    with guarded(side), ow.context(fuse="always", target="avx128" if runs_here("avx128") else "host"):
+        ours = ow.asarray(x)
+        ours[::step] = ours[::step] + 1
+        x[::step] += 1
+        print(np.array_equal(ours, x))
+"""
+
+
+def test_strided_lanes_that_reach_both_ends_of_a_buffer_stay_inside():
+    assert run("-c", STRIDES).split() == ["True"] * 6

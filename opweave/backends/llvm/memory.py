@@ -169,7 +169,7 @@ class Transfer:
         if stride == 1 and is_masked and not (is_padded or self._has_masks()):
             return self._first_lanes()
         if step > 1 and not (is_padded or f.module.has_avx512) and self.access.active is None:
-            return self._dealt() if self.value else [self._picked(places, step)]
+            return self._dealt() if self.value else [self._picked(places)]
         if (is_masked or is_padded) and not self._has_masks():
             return self._in_a_loop(stride, is_padded)
         if is_masked or is_padded:
@@ -204,12 +204,12 @@ class Transfer:
         is_wide_load = not self.value and self.dtype.bits >= 32
         return module.has_avx512 or (is_wide_load and module.triple.startswith("x86"))
 
-    def _picked(self, places: list[int], step: int) -> Value:
+    def _picked(self, places: list[int]) -> Value:
         """From plain loads. The last overlaps the one before it, so that it ends with the last lane."""
         f, lanes, pointer = self.f, self.kind.lanes, self._pointer(places.index(0))
-        starts = [*range(0, last := (step - 1) * lanes, lanes), last - (step - 1)]
+        starts = [min(it, max(places) + 1 - lanes) for it in range(0, max(places) + 1, lanes)]
         pieces = [f.load(self.kind, f.offset(pointer, self.kind.scalar, it), self.dtype.itemsize) for it in starts]
-        return f.shuffle(_concatenated(f, pieces), None, [it if it < last else it + step - 1 for it in places])
+        return f.shuffle(_concatenated(f, pieces), None, [it + it // lanes * lanes - starts[it // lanes] for it in places])
 
     def _dealt(self) -> list[Value]:
         assert self.value is not None
