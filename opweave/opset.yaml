@@ -3114,6 +3114,19 @@
   errors:
     - {self: [3], stable: true, dim: 1, raises: IndexError}
 
+- schema: opweave::sorted(Tensor self, int dim, bool descending) -> Tensor
+  shape: external.sorting.sorted_shape
+  external: external.sorting.in_order
+  dispatch: {cuda: merge_sort.in_order}
+  derivative:
+    self: call("aten.scatter.src", zeros(type_of(self)), dim, call("aten.argsort", self, dim, descending), grad)
+  batching: along
+  sharding: rules.along
+  samples:
+    - {self: [3, 20], dim: 1, descending: false}
+    - {self: [5, 2], dim: 0, descending: true}
+  oracle: sorting.in_order
+
 - schema: opweave::argtopk(Tensor self, int k, int dim, bool largest) -> Tensor
   shape: external.sorting.argtopk_shape
   external: external.sorting.argtopk

@@ -44,9 +44,8 @@ def true_positions(mask: Any) -> tuple[Any, ...]:
     if not isinstance(mask, Tensor):
         return np.nonzero(mask)
     flat: Any = reshape(mask, -1)
-    counted: Any = call("aten.cumsum", flat, 0)
-    count = int(counted[-1:].sum())
-    places = call("aten.where.self", flat, counted - 1, -1)
+    count = int(flat.sum())
+    places = call("aten.where.self", flat, call("aten.cumsum", flat, 0) - 1, -1)
     slots = call("aten.full", count, 0, device=mask.device)
     found: Any = call("opweave.scatter", slots, places, call("opweave.iota", flat.shape, device=mask.device), (0,), 0)
     positions = []

@@ -37,6 +37,10 @@ def argsort(x: Tensor, stable: bool, dim: int, descending: bool) -> Tensor:
     return _first_in_order(x, result.shape, dim, descending)
 
 
+def in_order(x: Tensor, dim: int, descending: bool) -> Tensor:
+    return call("aten.sort", x, dim, descending)[0]
+
+
 def argtopk(x: Tensor, k: int, dim: int, largest: bool) -> Tensor:
     [result] = recorder.result_types(OPERATORS["opweave.argtopk"], (x, k, dim, largest))
     return _first_in_order(x, result.shape, dim, largest)

@@ -6,10 +6,8 @@ from typing import Any
 
 from opweave.frontend.arguments import as_integer, as_integers, as_tensor, public
 from opweave.frontend.conversion import asarray
-from opweave.frontend.creation import arange
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import broadcast_to, expand_dims, reshape
-from opweave.frontend.searching import searchsorted
 from opweave.frontend.selecting import take
 from opweave.frontend.tensor import Tensor
 from opweave.opset import dtypes
@@ -50,4 +48,6 @@ def repeat(x: Tensor, repeats: Any, /, *, axis: int | None = None) -> Tensor:
     _check_least(least)
     if counts.size != extent:
         raise ValueError(f"there are {counts.size} counts for an axis of size {extent}")
-    return take(x, searchsorted(counts.cumsum(0), arange(total, device=x.device), side="right"), axis=axis)
+    # How many slices end before each place. The ends at `total` fall outside, and are dropped.
+    zeros, ones = call("aten.full", total, 0, device=x.device), call("aten.full", extent, 1, device=x.device)
+    return take(x, call("opweave.scatter", zeros, counts.cumsum(0), ones, (0,), 0, True).cumsum(0), axis=axis)

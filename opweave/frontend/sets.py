@@ -11,7 +11,7 @@ from opweave.frontend.arguments import as_tensor, public
 from opweave.frontend.creation import full
 from opweave.frontend.manipulation import concat, reshape
 from opweave.frontend.selecting import nonzero
-from opweave.frontend.sorting import argsort
+from opweave.frontend.sorting import argsort, sort
 from opweave.frontend.storage import evaluate
 from opweave.frontend.tensor import Tensor
 
@@ -36,11 +36,14 @@ class UniqueInverse(NamedTuple):
 class _Runs:
     """The runs of equal elements in a sorted copy of a tensor."""
 
-    def __init__(self, x: Tensor) -> None:
+    def __init__(self, x: Tensor, needs_order: bool = True) -> None:
         self.x = x = as_tensor(x)
         flat = reshape(x, x.size)
-        self.order = _lexical_order(flat) if x.dtype.is_complex else argsort(flat)
-        self.ordered = flat[self.order]
+        if needs_order or x.dtype.is_complex:
+            self.order = _lexical_order(flat) if x.dtype.is_complex else argsort(flat)
+            self.ordered = flat[self.order]
+        else:
+            self.ordered = sort(flat)
         evaluate(self.ordered)
         first = full(min(x.size, 1), True, device=x.device)
         self.is_start = concat([first, self.ordered[1:] != self.ordered[:-1]])
@@ -74,7 +77,7 @@ def unique_all(x: Tensor, /) -> UniqueAll:
 @public
 def unique_counts(x: Tensor, /) -> UniqueCounts:
     """The distinct elements, and how often each occurs."""
-    runs = _Runs(x)
+    runs = _Runs(x, needs_order=False)
     return UniqueCounts(runs.values(), runs.counts())
 
 
@@ -88,4 +91,4 @@ def unique_inverse(x: Tensor, /) -> UniqueInverse:
 @public
 def unique_values(x: Tensor, /) -> Tensor:
     """The distinct elements."""
-    return _Runs(x).values()
+    return _Runs(x, needs_order=False).values()

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 from opweave.frontend.arguments import as_integer, as_integers, as_tensor, public
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import expand_dims, permute_dims, reshape
-from opweave.frontend.selecting import take_along_axis
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.opset.shape_rules import normal_axes
 from opweave.runtime.settings import active
 
@@ -28,7 +27,9 @@ def argsort(x: Tensor, /, axis: int = -1, descending: bool = False, *, stable: b
 @public
 def sort(x: Tensor, /, axis: int = -1, descending: bool = False, *, stable: bool = True) -> Tensor:
     """A copy of `x` in order along an axis."""
-    return call("aten.sort", x, axis, descending)[0]
+    x = as_tensor(x)
+    # Other kinds of tensor have rules for the positions.
+    return call("aten.sort", x, axis, descending)[0] if is_wrapped(x) else call("opweave.sorted", x, axis, descending)
 
 
 @public
@@ -47,11 +48,8 @@ def median(x: Tensor, /, axis: Any = None, *, keepdims: bool = False, keepdim: b
     shape, count = [x.shape[place] for place in kept], math.prod(x.shape[place] for place in axes)
     if count:
         rows = reshape(permute_dims(x, [*kept, *axes]), [*shape, count])
-        order = argsort(rows)
-        low, high, last = (
-            take_along_axis(rows, order[..., rank : rank + 1]).astype(dtype.working, copy=False)[..., 0]
-            for rank in ((count - 1) // 2, count // 2, count - 1)
-        )
+        ordered, ranks = sort(rows), ((count - 1) // 2, count // 2, count - 1)
+        low, high, last = (ordered[..., rank].astype(dtype.working, copy=False) for rank in ranks)
         total = low + high
         mean = call("aten.where.self", total.isinf(), low / 2 + high / 2, total / 2)
         result = call("aten.where.self", last.isnan(), last, mean).astype(dtype, copy=False)

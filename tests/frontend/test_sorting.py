@@ -70,3 +70,15 @@ def test_median_is_numpys(axis):
 def test_median_does_not_overflow():
     assert float(ow.median(ow.asarray([3e38, 3e38]))) == np.float32(3e38)
     assert float(ow.asarray([127, 126], dtype=ow.int8).median()) == 126.5
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("descending", [False, True])
+def test_sorted_zeros_keep_their_order(dtype, descending):
+    array = np.random.default_rng(0).choice([0.0, -0.0, 1.0, -2.0, np.nan], (40, 300))
+    for axis in (0, 1):
+        keys = np.where(np.isnan(array), 9, array) * (-1 if descending else 1)
+        expected = np.take_along_axis(array, np.argsort(keys, axis, stable=True), axis)
+        got = np.asarray(ow.sort(ow.asarray(array).astype(dtype), axis, descending).astype("float64"))
+        np.testing.assert_array_equal(got, expected)
+        np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[expected == 0]))

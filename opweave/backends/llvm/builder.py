@@ -170,7 +170,9 @@ class Function:
         return self.emit(a.type.of("i1"), f"{opcode} {predicate} {a}, {_like(a, b).text}")
 
     def select(self, condition: Value, a: Value | int, b: Value) -> Value:
-        return self.emit(b.type, f"select {condition}, {_like(b, a)}, {b}")
+        # LLVM would turn a choice that depends on a load into a branch, and data cannot be predicted.
+        hint = ", !unpredictable !{}" * (b.type.lanes == 1)
+        return self.emit(b.type, f"select {condition}, {_like(b, a)}, {b}{hint}")
 
     def cast(self, opcode: str, value: Value, scalar: str) -> Value:
         kind = value.type.of(scalar)

@@ -96,9 +96,13 @@ class Transfer:
 
     def _padded(self, stride: Size | None) -> list[Value]:
         f, lanes = self.f, self.kind.lanes
+        if lanes == 1 and self.value:
+            # Which stores a mask drops cannot be predicted, so those go to the stack.
+            pointer = f.select(self._is_inside(self._position(0)), self._pointer(0), f.stack_slot(self.kind, 8))
+            f.store(self.value, pointer, self.dtype.itemsize)
+            return []
         if lanes == 1 or (stride == 0 and not self.value):
-            outside = [] if self.value else [constant(self.kind, 0)]
-            return f.choose(self._is_inside(self._position(0)), self._single, lambda: outside)
+            return f.choose(self._is_inside(self._position(0)), self._single, lambda: [constant(self.kind, 0)])
         if not isinstance(stride, int) or stride == 0 or abs(stride) > SHUFFLED_STRIDE:
             return self._apart(is_padded=True)
         is_whole = f.binary("and", *(self._is_inside(self._position(lane)) for lane in (0, lanes - 1)))
@@ -209,7 +213,8 @@ class Transfer:
         f, lanes, pointer = self.f, self.kind.lanes, self._pointer(places.index(0))
         starts = [min(it, max(places) + 1 - lanes) for it in range(0, max(places) + 1, lanes)]
         pieces = [f.load(self.kind, f.offset(pointer, self.kind.scalar, it), self.dtype.itemsize) for it in starts]
-        return f.shuffle(_concatenated(f, pieces), None, [it + it // lanes * lanes - starts[it // lanes] for it in places])
+        moved = [it + it // lanes * lanes - starts[it // lanes] for it in places]
+        return f.shuffle(_concatenated(f, pieces), None, moved)
 
     def _dealt(self) -> list[Value]:
         assert self.value is not None

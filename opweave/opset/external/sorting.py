@@ -1,4 +1,4 @@
-"""The positions that put a tensor in order. Equal elements keep their order, and a NaN is greater than any number."""
+"""Sorts, and the positions that sort. Equal elements keep their order, and a NaN is greater than any number."""
 
 from __future__ import annotations
 
@@ -27,6 +27,10 @@ def argsort_shape(op: Operator, defaults: Defaults, x: TensorType, stable: bool,
     return Inferred(tensor_type(dtypes.int64, x.shape, x.device), {"stable": True, "dim": _axis(x, dim)})
 
 
+def sorted_shape(op: Operator, defaults: Defaults, x: TensorType, dim: int, descending: bool) -> Inferred:
+    return Inferred(tensor_type(x.dtype, x.shape, x.device), {"dim": _axis(x, dim)})
+
+
 def argtopk_shape(op: Operator, defaults: Defaults, x: TensorType, k: int, dim: int, largest: bool) -> Inferred:
     dim = _axis(x, dim)
     if not x.ndim or not 0 <= k <= x.shape[dim]:
@@ -38,6 +42,18 @@ def argsort(x: np.ndarray, stable: bool, dim: int, descending: bool) -> np.ndarr
     if x.size <= 1:
         return np.zeros(x.shape, np.int64)
     return _stable_order(_keys(x.swapaxes(dim, -1), descending)).swapaxes(dim, -1)
+
+
+def in_order(x: np.ndarray, dim: int, descending: bool) -> np.ndarray:
+    """Several times quicker than finding the positions. Only the order of the two zeros shows that it is stable."""
+    if x.size <= 1:
+        return x
+    is_float = x.dtype.kind not in "biu"
+    rows = x.swapaxes(dim, -1).astype(np.float32 if is_float and x.itemsize == 2 else x.dtype, copy=False)
+    ordered = np.sort(rows)[..., :: -1 if descending else 1]
+    if is_float and (zeros := rows[rows == 0]).size:
+        ordered[ordered == 0] = zeros
+    return ordered.swapaxes(dim, -1).astype(x.dtype, copy=False)
 
 
 def argtopk(x: np.ndarray, k: int, dim: int, largest: bool) -> np.ndarray:

@@ -10,6 +10,10 @@ def argtopk(x: np.ndarray, k: int, dim: int, largest: bool) -> np.ndarray:
     return np.argsort(-ranks if largest else ranks, dim, stable=True).take(np.arange(k), dim)
 
 
+def in_order(x: np.ndarray, dim: int, descending: bool) -> np.ndarray:
+    return topk(x, x.shape[dim], dim, descending, True)[0]
+
+
 def topk(x: np.ndarray, k: int, dim: int, largest: bool, is_sorted: bool) -> tuple[np.ndarray, np.ndarray]:
     if not x.ndim:
         return x, np.array(0)
