@@ -222,3 +222,10 @@ def test_the_command_reports_a_mistake(tmp_path, monkeypatch, capsys, arguments,
 def test_importing_opweave_leaves_export_unloaded():
     code = "import sys, opweave as ow; ow.load, ow.export; print({'xdsl', 'opweave.tools.export'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_loaded_function_can_be_differentiated_and_mapped(reloaded):
+    loaded = reloaded(lambda x: ow.sort(x * x, descending=True), X)
+    gradient = ow.grad(lambda x: loaded(x)[:, 0].sum())(ow.asarray(X))
+    np.testing.assert_array_equal(gradient, 2 * X * [0, 0, 0, 1])
+    np.testing.assert_array_equal(ow.vmap(loaded)(ow.asarray(np.stack([X, -X]))), [X[:, ::-1] ** 2] * 2)

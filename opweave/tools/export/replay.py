@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from opweave.frontend import storage
 from opweave.frontend.dispatcher import call, dispatch
-from opweave.frontend.tensor import Tensor, alias_of
+from opweave.frontend.tensor import Tensor
 from opweave.frontend.writes import write
 from opweave.ir.core import type_of
 from opweave.ir.graph import GraphOp
@@ -19,7 +19,7 @@ from opweave.runtime.settings import active, context
 
 def detached(tensor: Tensor) -> Tensor:
     """A row-major tensor with the same values, which shares no writes with the original."""
-    if alias_of(tensor).base is tensor and tensor._node is not None:
+    if tensor._node is not None:
         return storage.new_base(storage.read(tensor))
     return call("aten.clone", tensor, memory_format="contiguous_format")
 
