@@ -194,3 +194,11 @@ def test_each_product_of_a_sum_adds_to_those_before_it():
     text = check(total, (5, 40, 30), (5, 30, 50), kernels=5)
     launches = [line for line in text.splitlines() if "loop.launch" in line]
     assert max(line.count("%") for line in launches) == 4
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 4100), (1, 50257), (3, 9001)])
+def test_a_few_rows_times_a_wide_matrix(rows, columns):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-9, 9, shape).astype(np.float32) for shape in ((rows, 43), (43, columns)))
+    with ow.context(fuse="always", threads=3):
+        np.testing.assert_array_equal(ow.asarray(a) @ ow.asarray(b), a @ b)

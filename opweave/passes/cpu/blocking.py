@@ -27,6 +27,7 @@ _DEEPEST, _WIDEST, _WIDEST_DIRECT = 1024, 1024, 4096
 # Sums that are not of products are held to the accuracy of any other sum, which needs shorter runs.
 _SHALLOW = 128
 _LEAST_BLOCK_ROW_BYTES = 512
+_LEAST_RUN_BYTES = 8192
 _FEW_ROWS = 512
 _MOST_DOTTED_ROWS = 16
 _CACHED_BYTES, _HUGE_BYTES = 2 << 20, 16 << 20
@@ -80,6 +81,14 @@ def _even(total: Size, most: int, multiple: int) -> int:
     return round_up(-(-total // -(-total // most)), multiple) if isinstance(total, int) else most
 
 
+def _shared_run(total: Size, most: int, least: int, multiple: int) -> int:
+    """The size of blocks that are all that threads have to share, and so had better come in fours."""
+    if not isinstance(total, int):
+        return min(most, round_up(least, multiple))
+    count = min(round_up(-(-total // most), 4), 1 << (max(total // least, 1).bit_length() - 1))
+    return round_up(-(-total // max(count, -(-total // most))), multiple)
+
+
 def _options(
     kernel: ProductKernel, rows: Factor, columns: Factor, registers: Registers, cache_bytes: int
 ) -> Iterator[Blocking]:
@@ -127,6 +136,8 @@ def _options(
         # Memory likes a few long runs. More rows have more sums to move, and so like more steps between the moves.
         streams, run_bytes = (8, 32768 // m) if m <= 4 else (16, 4096) if is_huge else (96, 512)
         block = _even(column_count, run_bytes // itemsize, width)
+        if m <= 4 and not kernel.batch:
+            block = _shared_run(column_count, block, _LEAST_RUN_BYTES // itemsize, width)
         depth = _even(step_count, streams, 1) if n > width else min(deepest, k)
         is_direct = is_direct and k <= depth
         yield Blocking("streamed", rows, columns, tile, block, depth, arithmetic * 1.15 + finishing, is_direct)
