@@ -16,6 +16,7 @@ import numpy as np
 from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.opset.dtypes import DType
 from opweave.opset.entries import Deferred
+from opweave.opset.errors import with_article
 from opweave.opset.operator import Operator
 from opweave.runtime.settings import Scope, active
 
@@ -70,7 +71,7 @@ class Key:
 
     def snapshot(self, tensor: Tensor) -> np.ndarray:
         """The values of a tensor that this key wraps."""
-        raise TypeError(f"a {self.name} tensor cannot be read as a NumPy array")
+        raise TypeError(f"{with_article(self.name)} tensor cannot be read as a NumPy array")
 
     def shortcut(self, op: Operator, function: Callable[..., Tensor], operands: Sequence[Any], swap: bool) -> Any:
         """The result of a call without the dispatcher, or None. `function` is the fast path for plain operands.

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opweave.frontend.tensor_methods import TensorMethods
 from opweave.opset.dtypes import DType
+from opweave.opset.errors import with_article
 from opweave.opset.types import TensorType
 from opweave.runtime.nodes import Call, Node
 
@@ -133,5 +134,5 @@ def alias_of(tensor: Tensor) -> Alias:
         if type(link := tensor._link) is Alias:
             return link
         if type(link) is Wrapped:
-            raise TypeError(f"a {link.key.name} tensor has no storage of its own")
+            raise TypeError(f"{with_article(link.key.name)} tensor has no storage of its own")
     return Alias(tensor, (), tensor._type, 0)

@@ -8,6 +8,10 @@ class PluginError(RuntimeError):
     """A plugin failed to load, raised, or left invalid IR. The message names it."""
 
 
+def with_article(noun: str) -> str:
+    return f"{'an' if noun.startswith(tuple('aeiou')) else 'a'} {noun}"
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
     """A message for a name that does not exist, with the nearest that do."""
     choices = sorted(known)

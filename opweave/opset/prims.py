@@ -68,7 +68,10 @@ def reduce(kind: str, x: Value, axes: Sequence[int]) -> Value:
     shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(x.shape))
     if 0 in x.shape:
         return x.builder.constant(identity_of(kind, x.dtype), x.dtype, shape)
-    return x.builder.make("reduce", (x,), x.dtype, shape, kind=kind, axes=axes) if axes else x
+    if axes:
+        return x.builder.make("reduce", (x,), x.dtype, shape, kind=kind, axes=axes)
+    # A sum starts from +0, so it is never -0.
+    return x + 0 if kind == "add" and x.dtype.is_float else x
 
 
 def sum_of_products(a: Value, b: Value, axes: Sequence[int]) -> Value:

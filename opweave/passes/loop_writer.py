@@ -12,7 +12,7 @@ from xdsl.ir import Block, SSAValue
 
 from opweave.ir.core import Op, YieldOp, element, ops_of, tensor, type_of
 from opweave.ir.loops import FoldOp, IndexOp, KernelOp, LoadOp, ParallelOp, ScratchOp, StoreOp
-from opweave.ir.prims import PRIMS, FusedKernelOp, GatherOp, IotaOp, ReduceOp, ScanOp, UpdateOp, ViewOp, WrapOp
+from opweave.ir.prims import PRIMS, ConstantOp, FusedKernelOp, GatherOp, IotaOp, ReduceOp, ScanOp, UpdateOp, ViewOp, WrapOp
 from opweave.opset import indexing
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Size, coefficient, symbol
@@ -215,6 +215,9 @@ class Writer:
             return self._scalar(LoadOp, [self.arguments[source]], dtype, position=position, padded=True)
         operands = [self._element(x, at) for at in self.nest.operand_indexes(op, index) for x in op.operands]
         if isinstance(op, ReduceOp):
+            if op.kind == "add" and dtype.is_float:
+                # A sum starts from +0, so it is never -0.
+                operands.insert(0, self._scalar(ConstantOp, (), dtype, value=0.0))
             total = operands[0]
             for term in operands[1:]:
                 total = self._scalar(PRIMS[op.kind], [total, term], dtype)

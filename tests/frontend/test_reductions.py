@@ -44,6 +44,13 @@ def test_nothing_reduces_to_the_identity(each_path):
     assert np.isnan(float(ow.mean(x)))
 
 
+@pytest.mark.parametrize("length", [1, 2, 4, 5, 40])
+def test_negative_zeros_add_up_to_positive_zero(each_path, length):
+    x = ow.asarray(np.full((length, length), -0.0, np.float32))
+    results = [f(x, axis=axis) for f in (ow.sum, ow.mean) for axis in (0, 1, None)] + [x @ ow.ones((length, length))]
+    assert not any(np.signbit(np.asarray(result)).any() for result in results)
+
+
 @pytest.mark.parametrize("function", [np.sum, np.prod, np.mean, np.max, np.min, np.any, np.all, np.var, np.std])
 def test_numpys_reductions_take_a_tensor(function):
     a = np.array([[1.0, 2.0], [3.0, 6.0]])
