@@ -80,8 +80,9 @@ def _derived(op: Operator) -> list[Overload]:
 def _overloads(namespace: str, name: str | None = None) -> Iterator[Overload]:
     """The derived forms come first, so that an entry of the same name replaces them."""
     # An in-place form's name has an underscore more. The other entries are not even parsed.
-    paths = ((it, *it.split(".")) for it in OPERATORS)
-    entries = [OPERATORS[it] for it, space, own, *_ in paths if space == namespace and name in (None, own, f"{own}_")]
+    start = f"{namespace}.{(name or '').removesuffix('_')}"
+    paths = [(it, it.split(".")[1]) for it in OPERATORS if it.startswith(start)]
+    entries = [OPERATORS[it] for it, own in paths if name in (None, own, f"{own}_")]
     found = (*(form for op in entries for form in _derived(op)), *map(overload_of, entries))
     return (it for it in found if name in (None, it.schema.name))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -135,7 +136,13 @@ def require(condition: object, message: str) -> None:
         raise VerifyException(message)
 
 
-class Op(Operation):
+class _QuicklyChecked(ABCMeta):
+    """xDSL's classes are abstract, so each `isinstance` would call Python code. Passes do little else."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class Op(Operation, metaclass=_QuicklyChecked):
     """The base of our ops. Unless it says otherwise, an op reads `name %a, %b (key = value) : type`."""
 
     traits = traits_def()
@@ -193,23 +200,36 @@ class Op(Operation):
                     op.properties[name] = Literal(substituted(value, symbols))
 
     def verify_(self) -> None:
-        count = self.operand_count
-        require(count in (None, len(self.operands)), f"expected {count} operands, found {len(self.operands)}")
-        require(self.result_count in (None, len(self.results)), f"expected {self.result_count} results")
-        needs_body = self.has_body or (self.may_have_body and bool(self.regions))
-        require(
-            [len(region.blocks) for region in self.regions] == [1] * needs_body,
-            "expected one region of one block" if needs_body else "expected no region",
-        )
-        for value in (*self.operands, *self.results, *(self.body.args if self.has_body else ())):
-            require(isinstance(value.type, ValueType), f"{value.type} is not a type of this dialect")
-        require(all(isinstance(value, Literal) for value in self.properties.values()), "a property is no #ow.lit")
-        for name, value in self.values.items():
-            require(name in self.declared, f"unknown property '{name}'")
-            require(isinstance(value, self.declared[name].kind), f"'{name}' cannot be {syntax.literal_text(value)}")
-        for name, declared in self.declared.items():
-            require(name in self.properties or declared.default is not Property.REQUIRED, f"'{name}' is missing")
+        if problem := self._malformation():
+            raise VerifyException(problem)
         self.check()
+
+    def _malformation(self) -> str | None:
+        """Not written with `require`: to make a message that is not needed takes longer than its check."""
+        operands, results, regions = self.operands, self.results, self.regions
+        if self.operand_count not in (None, len(operands)):
+            return f"expected {self.operand_count} operands, found {len(operands)}"
+        if self.result_count not in (None, len(results)):
+            return f"expected {self.result_count} results"
+        if self.has_body or (self.may_have_body and regions):
+            if len(regions) != 1 or len(regions[0].blocks) != 1:
+                return "expected one region of one block"
+        elif regions:
+            return "expected no region"
+        for value in (*operands, *results, *(self.body.args if self.has_body else ())):
+            if not isinstance(value.type, ValueType):
+                return f"{value.type} is not a type of this dialect"
+        for name, literal in self.properties.items():
+            if not isinstance(literal, Literal):
+                return "a property is no #ow.lit"
+            if name not in self.declared:
+                return f"unknown property '{name}'"
+            if not isinstance(literal.data, self.declared[name].kind):
+                return f"'{name}' cannot be {syntax.literal_text(literal.data)}"
+        for name, declared in self.declared.items():
+            if declared.default is Property.REQUIRED and name not in self.properties:
+                return f"'{name}' is missing"
+        return None
 
     def check(self) -> None:
         """The op's own invariants, once its counts and properties are known to be right."""

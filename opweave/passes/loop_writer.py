@@ -12,7 +12,18 @@ from xdsl.ir import Block, SSAValue
 
 from opweave.ir.core import Op, YieldOp, element, ops_of, tensor, type_of
 from opweave.ir.loops import FoldOp, IndexOp, KernelOp, LoadOp, ParallelOp, ScratchOp, StoreOp
-from opweave.ir.prims import PRIMS, ConstantOp, FusedKernelOp, GatherOp, IotaOp, ReduceOp, ScanOp, UpdateOp, ViewOp, WrapOp
+from opweave.ir.prims import (
+    PRIMS,
+    ConstantOp,
+    FusedKernelOp,
+    GatherOp,
+    IotaOp,
+    ReduceOp,
+    ScanOp,
+    UpdateOp,
+    ViewOp,
+    WrapOp,
+)
 from opweave.opset import indexing
 from opweave.opset.dtypes import DType
 from opweave.opset.expr import Size, coefficient, symbol

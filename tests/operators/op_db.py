@@ -9,6 +9,7 @@ import tempfile
 import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -139,6 +140,8 @@ def run(info, sample, backward):
         torch.autograd.backward(outputs, [torch.linspace(-1, 2, x.numel()).view(x.shape) for x in outputs])
 
 
+# For each operator, PyTorch would search the source of every frame on the stack for a test case of its own.
+@mock.patch("torch.testing._internal.common_utils.extract_test_fn", lambda: None)
 def collect(most_samples):
     """By overload, a list of (args, kwargs). `most_samples` is for each operator and dtype, or None."""
     from torch.testing._internal.common_methods_invocations import op_db
