@@ -85,3 +85,21 @@ for side, dtype, step in zip(["end", "start"] * 3, ["int64", "int64", "int8"] * 
 
 def test_strided_lanes_that_reach_both_ends_of_a_buffer_stay_inside():
     assert run("-c", STRIDES).split() == ["True"] * 6
+
+
+PADDED_STRIDES = """
+import numpy as np, opweave as ow
+from guard_pages import guarded
+from opweave.backends.cpu.target import runs_here
+
+for width in (13, 16, 37):
+    x = np.arange(2 * width, dtype=np.float32).reshape(2, 1, 1, width)
+    padded = np.pad(x, [(0, 0)] * 3 + [(1, 1)])
+    with guarded("end"), ow.context(fuse="always", target="avx2" if runs_here("avx2") else "host"):
+        ours = ow.nn.avg_pool2d(ow.asarray(x), (1, 2), (1, 3), (0, 1))
+        print(np.array_equal(ours, (padded[..., :-1] + padded[..., 1:])[..., ::3] / 2))
+"""
+
+
+def test_idle_lanes_of_a_padded_and_strided_tail_stay_inside():
+    assert run("-c", PADDED_STRIDES).split() == ["True"] * 3

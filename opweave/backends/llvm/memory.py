@@ -17,6 +17,7 @@ from opweave.opset.expr import Expr, Size, coefficient, product, substitute
 from opweave.passes.cpu.costs import CACHE_LINE, SHUFFLED_STRIDE
 
 _NEVER_ACTIVE = 2**31 - 1
+_PAST_ANY_BUFFER = 2**62
 # A load from the upper half of a wider store must wait for it to reach the cache.
 _FORWARDED_WORDS = 4
 _LANES_AT_ONCE = 8
@@ -183,9 +184,11 @@ class Transfer:
         pointer = self._pointer(places.index(0))
         mask = self._mask(owners) if is_masked or len(owners) > lanes else None
         if is_padded:
-            first = f.splat(self._position(places.index(0)), span.lanes)
-            inside = self._is_inside(f.binary("add", first, vector("i64", range(span.lanes))))
-            mask = f.binary("and", inside, mask) if mask else inside
+            first, steps = f.splat(self._position(places.index(0)), span.lanes), vector("i64", range(span.lanes))
+            if mask:
+                # Not an `and` of two masks: where one is constant, LLVM may load a register of false lanes unmasked.
+                steps = f.select(mask, steps, constant(steps.type, _PAST_ANY_BUFFER))
+            mask = self._is_inside(f.binary("add", first, steps))
         if self.value:
             spread = self.value if is_plain else f.shuffle(self.value, None, [owner % lanes for owner in owners])
             if mask is None:
