@@ -103,3 +103,22 @@ for width in (13, 16, 37):
 
 def test_idle_lanes_of_a_padded_and_strided_tail_stay_inside():
     assert run("-c", PADDED_STRIDES).split() == ["True"] * 3
+
+
+LONE_LANES = """
+import numpy as np, opweave as ow
+from guard_pages import guarded
+
+x = np.arange(34).reshape(2, 17)
+for wide, narrow in [(ow.int64, ow.int32), (ow.int32, ow.int16), (ow.int32, ow.uint8), (ow.float32, ow.bfloat16)]:
+    with guarded("end"), ow.context(fuse="always"):
+        rows, row = ow.asarray(x).astype(wide), ow.asarray(x[0]).astype(wide)
+        ow.evaluate(rows, row)
+        ours = (rows + row).astype(narrow)
+        ow.evaluate(ours)
+        print(np.array_equal(ours.astype(ow.int64), x + x[0]))
+"""
+
+
+def test_a_tail_of_one_lane_is_stored_at_its_own_width():
+    assert run("-c", LONE_LANES).split() == ["True"] * 4

@@ -190,7 +190,8 @@ class Transfer:
                 steps = f.select(mask, steps, constant(steps.type, _PAST_ANY_BUFFER))
             mask = self._is_inside(f.binary("add", first, steps))
         if self.value:
-            spread = self.value if is_plain else f.shuffle(self.value, None, [owner % lanes for owner in owners])
+            value = self.value if mask is None else self._narrowed(self.value)
+            spread = value if is_plain else f.shuffle(value, None, [owner % lanes for owner in owners])
             if mask is None:
                 f.store(spread, pointer, self.dtype.itemsize)
             else:
@@ -204,6 +205,14 @@ class Transfer:
         else:
             whole = f.call(span, f"llvm.masked.load.{span.suffix}.p0", pointer, mask, constant(span, 0))
         return [whole if is_plain else f.shuffle(whole, None, places)]
+
+    def _narrowed(self, value: Value) -> Value:
+        """LLVM folds a truncation into a masked store, and then writes a lone lane at its old width. This hides it."""
+        if self.kind.scalar not in ("i8", "i16", "i32"):
+            return value
+        slot = self.f.stack_slot(self.kind, CACHE_LINE)
+        self.f.do(f"store volatile {value}, {slot}, align {self.dtype.itemsize}")
+        return self.f.emit(self.kind, f"load volatile {self.kind}, {slot}, align {self.dtype.itemsize}")
 
     def _has_masks(self) -> bool:
         """Whether one quick instruction moves some lanes and not others."""
