@@ -15,7 +15,7 @@ import opweave as ow
 from opweave.cli import main
 
 # Written by the first release. It is never regenerated: every later release must read it as it is.
-VERSION_1 = Path(__file__).with_name("version1.ow")
+VERSION_1 = Path(__file__).parents[1] / "release/f79465e/stored/version1.ow"
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 
 
