@@ -107,7 +107,7 @@ from opweave.frontend.sorting import topk as topk
 from opweave.frontend.storage import evaluate as evaluate
 from opweave.frontend.tensor import Tensor as Tensor
 from opweave.frontend.vmap.transform import vmap as vmap
-from opweave.opset.dtypes import DType
+from opweave.opset.types.dtypes import DType
 from opweave.runtime.settings import context as context
 from opweave.tools.explain.profile import Profile
 from opweave.tools.export import ExportedFunction

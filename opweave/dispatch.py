@@ -12,7 +12,7 @@ from opweave.frontend import dispatcher, keys
 from opweave.frontend.keys import fallthrough
 from opweave.frontend.library import as_fallback
 from opweave.frontend.ops import Overload
-from opweave.opset.flops import flops_rule
+from opweave.opset.rules.flops import flops_rule
 from opweave.runtime.settings import active
 
 __all__ = ["FlopCounter", "Key", "Mode", "Overload", "fallthrough", "redispatch"]

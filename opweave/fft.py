@@ -9,8 +9,8 @@ from opweave.frontend import creation, manipulation
 from opweave.frontend.arguments import as_integer, as_integers, as_number, as_tensor, public
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.shape_rules import normal_axes
+from opweave.opset.rules.shape_rules import normal_axes
+from opweave.opset.types import dtypes
 from opweave.runtime.settings import active
 
 __all__ = [

@@ -16,7 +16,7 @@
 #                hermitian: it reads one triangle of its matrix, and its gradient is that of the whole
 #                gives_statistics: its results after the first are for its backward pass, and have no gradients
 #                collective: other processes wait for it, so it runs even if nothing reads its result
-# shape          the rule that checks a call and gives the result's type, as `module.function` in opset/
+# shape          the rule that checks a call and gives the result's type, as `module.function` in opset/rules/
 # primitive      the elementwise primitive that it is, or else
 # decomposition  the rule that builds it from primitives, or for a view
 # index          the rule that maps its indexes to its source's, or else

@@ -24,8 +24,8 @@ from opweave.ir.text import op_names, parse_module, print_module
 from opweave.opset import prims
 from opweave.opset.builder import Value
 from opweave.opset.errors import PluginError, unknown
-from opweave.opset.expr import evaluate, symbol
 from opweave.opset.registry import OPERATORS
+from opweave.opset.types.expr import evaluate, symbol
 from opweave.passes.pipeline import Scheduled, decomposing_passes, shared_passes
 from opweave.tools.checking import ValueChanged, checking
 

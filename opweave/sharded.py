@@ -14,9 +14,9 @@ from opweave.frontend.sharded.mesh import Mesh, Partial, Replicate, Shard, Split
 from opweave.frontend.sharded.moves import part_under, redistributed
 from opweave.frontend.sharded.tensors import SHARDED, Layout, layout_of, sharded
 from opweave.frontend.tensor import Tensor
-from opweave.opset.external import collectives
-from opweave.opset.shape_rules import normal_axis
-from opweave.opset.strides import Ints
+from opweave.opset.rules.external import collectives
+from opweave.opset.rules.shape_rules import normal_axis
+from opweave.opset.types.strides import Ints
 
 __all__ = ["Mesh", "Partial", "Replicate", "Shard", "bytes_sent", "distribute", "from_local", "full", "is_sharded"]
 __all__ += ["local", "mesh_of", "placements", "redistribute"]

@@ -12,7 +12,7 @@ from unittest import mock
 
 from opweave.backends.llvm import kernel
 from opweave.ir.loops import ScratchOp
-from opweave.opset.expr import evaluate, product
+from opweave.opset.types.expr import evaluate, product
 from opweave.runtime import disk_cache, memory, plans
 from opweave.runtime.placement import Placed, Placement
 

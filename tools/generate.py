@@ -18,10 +18,10 @@ from typing import Any
 import opweave as ow
 from opweave.frontend import methods
 from opweave.opset import forms
-from opweave.opset.dtypes import DType
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.opset.schema import Argument
+from opweave.opset.types.dtypes import DType
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "Written by tools/generate.py. Do not edit it."
@@ -170,7 +170,7 @@ def package_stub(path: str) -> str:
     own = list(own_functions())
     imports, body = [it for it in own if it.startswith("from")], [it for it in own if it.startswith("def")]
     imports += [f"from opweave import {name} as {name}" for name in ow._LAZY_MODULES]
-    imports += ["from opweave.frontend.ops import ops as ops", "from opweave.opset.dtypes import DType"]
+    imports += ["from opweave.frontend.ops import ops as ops", "from opweave.opset.types.dtypes import DType"]
     for name in sorted({*ow.__all__, *ow._LAZY_NAMES, "__version__", "__array_api_version__"} - {"ops"}):
         value = getattr(ow, name)
         module = getattr(value, "__module__", None)

@@ -10,7 +10,7 @@ import mpmath
 import numpy as np
 
 import opweave as ow
-from opweave.opset.primitives import FUNCTIONS
+from opweave.opset.instruction_set import FUNCTIONS
 
 DTYPES = ("float32", "float64")
 

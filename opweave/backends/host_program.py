@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from opweave.backends.program import Launch, Program
 from opweave.ir.core import functions, ops_of, type_of
 from opweave.ir.loops import LaunchOp, kernels
-from opweave.opset.expr import product, substitute
+from opweave.opset.types.expr import product, substitute
 
 
 def read_program(module: ModuleOp, code_keys: Mapping[str, str]) -> Program:

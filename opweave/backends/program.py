@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from opweave.opset import expr
-from opweave.opset.expr import Size
+from opweave.opset.types import expr
+from opweave.opset.types.expr import Size
 
 
 class Launch(NamedTuple):

@@ -13,9 +13,9 @@ from opweave.backends import check_device
 from opweave.frontend.conversion import asarray
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.traced_number import TracedNumber
-from opweave.opset.dtypes import as_dtype
 from opweave.opset.operator import Operator
 from opweave.opset.schema import Argument
+from opweave.opset.types.dtypes import as_dtype
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

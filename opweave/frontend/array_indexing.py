@@ -12,8 +12,8 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import reshape
 from opweave.frontend.tensor import Tensor, alias_of
 from opweave.frontend.writes import conformed, refuse_overlap, write
-from opweave.opset import dtypes
-from opweave.opset.shape_rules import broadcast_shapes
+from opweave.opset.rules.shape_rules import broadcast_shapes
+from opweave.opset.types import dtypes
 from opweave.runtime import evaluation
 
 

@@ -11,9 +11,9 @@ from typing import Any
 from opweave.frontend import recorder, storage
 from opweave.frontend.arguments import as_integer
 from opweave.frontend.tensor import Tensor
-from opweave.opset.dtypes import DType, int64, uint64
 from opweave.opset.registry import OPERATORS
-from opweave.opset.strides import Ints
+from opweave.opset.types.dtypes import DType, int64, uint64
+from opweave.opset.types.strides import Ints
 from opweave.runtime.settings import active
 
 _lock = threading.Lock()

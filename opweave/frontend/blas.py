@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from opweave.frontend import recorder
 from opweave.frontend.tensor import Tensor, alias_of
-from opweave.opset.dtypes import float32, float64
 from opweave.opset.registry import OPERATORS
+from opweave.opset.types.dtypes import float32, float64
 
 
 def _as_stored(x: Tensor) -> tuple[Tensor, bool]:

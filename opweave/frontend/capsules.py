@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from opweave.opset.dtypes import DType, as_dtype, bfloat16
+from opweave.opset.types.dtypes import DType, as_dtype, bfloat16
 
 HOST = (1, 0)
 _UNSIGNED, _BFLOAT = 1, 4

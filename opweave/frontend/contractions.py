@@ -13,8 +13,8 @@ from opweave.frontend.manipulation import moveaxis, permute_dims, reshape, squee
 from opweave.frontend.repeats import repeatable
 from opweave.frontend.subscripts import Label, parse
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.shape_rules import normal_axes
+from opweave.opset.rules.shape_rules import normal_axes
+from opweave.opset.types import dtypes
 
 
 def _grouped(x: Tensor, *groups: Sequence[int]) -> Tensor:

@@ -14,9 +14,9 @@ from opweave.frontend.capsules import Carrier
 from opweave.frontend.keys import only
 from opweave.frontend.tensor import Shared, Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.traced_number import TracedNumber
-from opweave.opset import strides
-from opweave.opset.dtypes import ALL, DType, as_dtype, complex64, complex128, float64
-from opweave.opset.types import MAX_RANK, tensor_type
+from opweave.opset.types import strides
+from opweave.opset.types.dtypes import ALL, DType, as_dtype, complex64, complex128, float64
+from opweave.opset.types.tensors import MAX_RANK, tensor_type
 from opweave.runtime import evaluation, memory
 from opweave.runtime.nodes import Node, leaf
 from opweave.runtime.retention import LARGE_BYTES, SMALL_FRACTION

@@ -12,8 +12,8 @@ from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import broadcast_shapes
 from opweave.frontend.tensor import Tensor, is_wrapped
-from opweave.opset import dtypes, strides
 from opweave.opset.registry import OPERATORS
+from opweave.opset.types import dtypes, strides
 from opweave.runtime.settings import active
 
 

@@ -10,11 +10,11 @@ from opweave.frontend.arguments import as_tensor, public
 from opweave.frontend.dispatcher import call
 from opweave.frontend.fast_paths import with_options
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes, promotion
-from opweave.opset.dtypes import DType, as_dtype
-from opweave.opset.promotion import Promotable
 from opweave.opset.registry import OPERATORS
-from opweave.opset.types import SCALAR_TYPES
+from opweave.opset.types import dtypes, promotion
+from opweave.opset.types.dtypes import DType, as_dtype
+from opweave.opset.types.promotion import Promotable
+from opweave.opset.types.tensors import SCALAR_TYPES
 from opweave.runtime.settings import active
 
 _KINDS = {

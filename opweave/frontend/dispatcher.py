@@ -10,8 +10,8 @@ from opweave.frontend.arguments import ARGUMENT_ERRORS, bind
 from opweave.frontend.keys import PLAIN, Key, fallthrough, keys_of, only
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
-from opweave.opset.promotion import ACCEPTED_KINDS
 from opweave.opset.registry import OPERATORS
+from opweave.opset.types.promotion import ACCEPTED_KINDS
 from opweave.runtime.settings import active
 
 

@@ -15,8 +15,8 @@ from opweave.frontend.recorder import integer_range
 from opweave.frontend.storage import read_plain_view
 from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.frontend.writes import into
-from opweave.opset import dtypes
 from opweave.opset.operator import Operator
+from opweave.opset.types import dtypes
 from opweave.runtime.backlog import report
 from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.nodes import Call, Node, next_serial, pending

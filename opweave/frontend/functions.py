@@ -11,10 +11,10 @@ from opweave.frontend.arguments import ARGUMENT_ERRORS, as_integers, as_tensor
 from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.writes import into
-from opweave.opset import dtypes
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
-from opweave.opset.shape_rules import accumulate, normal_axes, truth
+from opweave.opset.rules.shape_rules import accumulate, normal_axes, truth
+from opweave.opset.types import dtypes
 
 
 def named(function: Callable[..., Any], name: str, op: Operator) -> Callable[..., Any]:

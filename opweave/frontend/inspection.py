@@ -6,8 +6,8 @@ from typing import Any
 
 from opweave import backends
 from opweave.frontend.data_types import isdtype
-from opweave.opset.dtypes import BY_NAME, DType, int64
-from opweave.opset.types import MAX_RANK
+from opweave.opset.types.dtypes import BY_NAME, DType, int64
+from opweave.opset.types.tensors import MAX_RANK
 from opweave.runtime.settings import active
 
 

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.tensor import Tensor, is_wrapped
-from opweave.opset.dtypes import DType
 from opweave.opset.entries import Deferred
 from opweave.opset.errors import with_article
 from opweave.opset.operator import Operator
+from opweave.opset.types.dtypes import DType
 from opweave.runtime.settings import Scope, active
 
 # The name in `Operator.kernels` of a kernel that works on storage itself, below every key.

@@ -10,8 +10,8 @@ from opweave.frontend.dispatcher import redispatch
 from opweave.frontend.keys import Key
 from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.opset.operator import Operator
-from opweave.opset.shape_rules import normal_axes
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import normal_axes
+from opweave.opset.types.strides import Ints
 
 
 class Kind(Key):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from opweave.frontend import recorder, storage
 from opweave.frontend.memos import new_memo
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of
-from opweave.opset.dtypes import DType
 from opweave.opset.operator import Operator
+from opweave.opset.types.dtypes import DType
 from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.nodes import Call, pending
 

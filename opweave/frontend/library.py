@@ -14,15 +14,15 @@ from opweave.backends import check_device
 from opweave.frontend import memos, ops
 from opweave.frontend.keys import Key, fallthrough
 from opweave.frontend.ops import Overload
-from opweave.opset.dtypes import as_dtype
 from opweave.opset.entries import OpsetError, Rule, operator_from
 from opweave.opset.errors import unknown
 from opweave.opset.library_files import read_entries
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
+from opweave.opset.rules.shape_rules import common_device
 from opweave.opset.schema import SchemaError, parse_schema
-from opweave.opset.shape_rules import common_device
-from opweave.opset.types import Defaults, Inferred, TensorType, tensor_type
+from opweave.opset.types.dtypes import as_dtype
+from opweave.opset.types.tensors import Defaults, Inferred, TensorType, tensor_type
 
 _OWN_NAMESPACES = ("aten", "opweave", "prims", "ow", "fused", "loop", "gpu", "builtin")
 _PUBLIC_NAMES = ("function", "method", "operator")

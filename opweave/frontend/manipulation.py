@@ -9,9 +9,10 @@ from opweave.frontend.arguments import as_integer, as_integers, as_tensor, publi
 from opweave.frontend.dispatcher import call
 from opweave.frontend.repeats import repeatable, repeatable_view
 from opweave.frontend.tensor import Tensor
-from opweave.opset import shape_rules, strides
-from opweave.opset.shape_rules import normal_axes, normal_axis
-from opweave.opset.views import complete_shape
+from opweave.opset.rules import shape_rules
+from opweave.opset.rules.shape_rules import normal_axes, normal_axis
+from opweave.opset.rules.views import complete_shape
+from opweave.opset.types import strides
 
 
 @repeatable_view

@@ -13,9 +13,9 @@ from typing import NamedTuple, TypeAlias
 from opweave.frontend import recorder, storage
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
 from opweave.opset.registry import OPERATORS
-from opweave.opset.shape_rules import normal_axis
+from opweave.opset.rules.shape_rules import normal_axis
+from opweave.opset.types import dtypes
 from opweave.runtime.settings import context
 
 Order: TypeAlias = Callable[[Tensor, Tensor], Tensor]

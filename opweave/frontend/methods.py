@@ -34,7 +34,7 @@ from opweave.frontend.repeats import repeatable_view
 from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
-from opweave.opset.shape_rules import normal_axis
+from opweave.opset.rules.shape_rules import normal_axis
 from opweave.runtime.settings import active
 
 

@@ -24,7 +24,7 @@ from opweave.frontend import (
     sorting,
 )
 from opweave.frontend.inspection import NamespaceInfo
-from opweave.opset import dtypes
+from opweave.opset.types import dtypes
 from opweave.runtime import memory
 from opweave.runtime.stats import counters
 

@@ -10,7 +10,7 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import broadcast_to, concat, flip
 from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
-from opweave.opset.shape_rules import normal_axis
+from opweave.opset.rules.shape_rules import normal_axis
 
 _MODES = ("constant", "edge", "reflect", "wrap")
 

@@ -11,13 +11,13 @@ from opweave.frontend.arguments import ARGUMENT_ERRORS
 from opweave.frontend.keys import COMPLEX
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped, linked
 from opweave.frontend.traced_number import TracedNumber
-from opweave.opset import dtypes, strides
-from opweave.opset.dtypes import DType
 from opweave.opset.graph import Source
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
-from opweave.opset.shape_rules import promotable
-from opweave.opset.types import SCALAR_TYPES, Inferred, TensorType, tensor_type
+from opweave.opset.rules.shape_rules import promotable
+from opweave.opset.types import dtypes, strides
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.tensors import SCALAR_TYPES, Inferred, TensorType, tensor_type
 from opweave.runtime import backlog
 from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.nodes import OFFSET, Call, Node, is_pending, pending

@@ -10,8 +10,8 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import broadcast_to, expand_dims, reshape
 from opweave.frontend.selecting import take
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.shape_rules import normal_axis
+from opweave.opset.rules.shape_rules import normal_axis
+from opweave.opset.types import dtypes
 
 
 def _check_least(count: int) -> None:

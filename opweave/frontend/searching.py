@@ -13,8 +13,8 @@ from opweave.frontend.keys import is_keyed
 from opweave.frontend.manipulation import reshape
 from opweave.frontend.selecting import nonzero, take
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
 from opweave.opset.registry import OPERATORS
+from opweave.opset.types import dtypes
 
 _choose = function_for(OPERATORS["aten.where.self"])
 

@@ -9,8 +9,8 @@ from opweave.frontend.array_indexing import as_index_array, is_mask, true_positi
 from opweave.frontend.dispatcher import call
 from opweave.frontend.indexing import get_item
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.shape_rules import normal_axis
+from opweave.opset.rules.shape_rules import normal_axis
+from opweave.opset.types import dtypes
 
 
 def _axis_of(x: Tensor, axis: Any) -> int:

@@ -9,7 +9,7 @@ from opweave.frontend.arguments import as_integer, as_integers, as_tensor, publi
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import expand_dims, permute_dims, reshape
 from opweave.frontend.tensor import Tensor, is_wrapped
-from opweave.opset.shape_rules import normal_axes
+from opweave.opset.rules.shape_rules import normal_axes
 from opweave.runtime.settings import active
 
 

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opweave.frontend.tensor_methods import TensorMethods
-from opweave.opset.dtypes import DType
 from opweave.opset.errors import with_article
-from opweave.opset.types import TensorType
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.tensors import TensorType
 from opweave.runtime.nodes import Call, Node
 
 if TYPE_CHECKING:

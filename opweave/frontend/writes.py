@@ -14,8 +14,8 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.keys import is_keyed
 from opweave.frontend.recorder import record, report
 from opweave.frontend.tensor import Tensor, alias_of
-from opweave.opset import strides
-from opweave.opset.dtypes import DType
+from opweave.opset.types import strides
+from opweave.opset.types.dtypes import DType
 from opweave.runtime import evaluation, memory
 from opweave.runtime.device_heap import DeviceHeap
 from opweave.runtime.nodes import Node, leaf

@@ -12,10 +12,10 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from opweave.ir.core import Op, YieldOp, element, tensor, type_of
 from opweave.ir.loops import RarelyOp
 from opweave.ir.prims import PRIMS, ViewOp
-from opweave.opset import indexing
 from opweave.opset.builder import Builder, Value
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Shape, Size
+from opweave.opset.types import indexing
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Shape, Size
 
 AnyOp = TypeVar("AnyOp", bound=Op)
 

@@ -16,8 +16,8 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from opweave.ir import syntax
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Expr, Shape, Size, substitute
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Expr, Shape, Size, substitute
 
 T = TypeVar("T")
 

@@ -13,9 +13,9 @@ from xdsl.parser import Parser
 from opweave.ir.core import SIZE, Op, Property, element, require, type_of
 from opweave.ir.gpu_tiles import TILE_OPS
 from opweave.ir.loops import Access, LetOp, LoadOp, Loop, ScratchOp, StoreOp
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Size
-from opweave.opset.primitives import REDUCTIONS
+from opweave.opset.instruction_set import REDUCTIONS
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Size
 
 THREAD = "thread"
 WARP = 32

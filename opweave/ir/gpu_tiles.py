@@ -10,8 +10,8 @@ import math
 
 from opweave.ir.core import SIZE, Op, Property, element, require, type_of
 from opweave.ir.loops import Access, ScratchOp
-from opweave.opset.dtypes import DType, float32, int32
-from opweave.opset.expr import Size, evaluate
+from opweave.opset.types.dtypes import DType, float32, int32
+from opweave.opset.types.expr import Size, evaluate
 
 # What every card since sm_80 can give a block, less some room for `gpu.shared`.
 MOST_DYNAMIC_BYTES = 96 << 10

@@ -33,9 +33,9 @@ from opweave.ir.core import (
     type_of,
     walk,
 )
-from opweave.opset.expr import symbol, symbols_of
 from opweave.opset.graph import Graph, Input, Source, Step
 from opweave.opset.operator import Operator
+from opweave.opset.types.expr import symbol, symbols_of
 
 
 class GraphOp(Op):

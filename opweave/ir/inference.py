@@ -12,10 +12,10 @@ from xdsl.ir import SSAValue
 
 from opweave.ir.core import FuncOp, ValueType, sizes_in, type_of
 from opweave.ir.graph import GraphOp
-from opweave.opset import dtypes
-from opweave.opset.expr import Expr, evaluate
 from opweave.opset.schema import Argument
-from opweave.opset.types import Defaults, Inferred, ScalarType, TensorType, tensor_type
+from opweave.opset.types import dtypes
+from opweave.opset.types.expr import Expr, evaluate
+from opweave.opset.types.tensors import Defaults, Inferred, ScalarType, TensorType, tensor_type
 
 _FIRST_STAND_IN = 3
 _KINDS: dict[str, Any] = {"int": int, "SymInt": (int, Expr), "bool": bool, "ScalarType": dtypes.DType}

@@ -30,9 +30,9 @@ from opweave.ir.core import (
     require,
     type_of,
 )
-from opweave.opset import dtypes
-from opweave.opset.expr import Expr, Size
-from opweave.opset.primitives import REDUCTIONS
+from opweave.opset.instruction_set import REDUCTIONS
+from opweave.opset.types import dtypes
+from opweave.opset.types.expr import Expr, Size
 
 LANE = "lane"
 # A threaded kernel is called `parts` times, with each `part` from 0 up, in any order and perhaps at once.

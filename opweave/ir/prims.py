@@ -11,10 +11,10 @@ from xdsl.irdl import traits_def
 from xdsl.traits import NoTerminator, Pure
 
 from opweave.ir.core import SIZE, Op, Property, require, type_of
-from opweave.opset import dtypes
-from opweave.opset.expr import Size, ceil_div
-from opweave.opset.indexing import Index
-from opweave.opset.primitives import BYTE_DOTS, ELEMENTWISE, REDUCTIONS, Elementwise
+from opweave.opset.instruction_set import BYTE_DOTS, ELEMENTWISE, REDUCTIONS, Elementwise
+from opweave.opset.types import dtypes
+from opweave.opset.types.expr import Size, ceil_div
+from opweave.opset.types.indexing import Index
 
 
 class PrimOp(Op):

@@ -13,8 +13,8 @@ from opweave.ir import gpu, loops, prims
 from opweave.ir.core import OWN_DIALECTS, FuncOp, Function, Op, ValueType, YieldOp, ops_of, sizes_in, type_of
 from opweave.ir.graph import GraphOp
 from opweave.ir.inference import Inference
-from opweave.opset import indexing
-from opweave.opset.expr import evaluate
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import evaluate
 
 STAGES = ("graph", "prims", "fused", "loops")
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from xdsl.parser import AttrParser
 
-from opweave.opset import dtypes, expr
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Shape, Size
+from opweave.opset.types import dtypes, expr
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Shape, Size
 
 _KEYWORDS = {"none": None, "true": True, "false": False}
 _END = r"(?![\w.])"

@@ -9,7 +9,7 @@ from opweave.frontend.composites.draws import check_probability
 from opweave.frontend.composites.operands import as_floats, rounded_like, widened
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.shape_rules import normal_axis
+from opweave.opset.rules.shape_rules import normal_axis
 
 
 def _delivered(result: Tensor, input: Tensor, inplace: bool) -> Tensor:

@@ -12,7 +12,7 @@ from opweave.frontend.creation import arange
 from opweave.frontend.dispatcher import call
 from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
+from opweave.opset.types import dtypes
 
 
 @repeatable

@@ -16,7 +16,7 @@ from opweave.frontend.manipulation import broadcast_arrays
 from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.writes import into
-from opweave.opset.dtypes import promote
+from opweave.opset.types.dtypes import promote
 
 
 def _with_channels(input: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from opweave.frontend.arguments import as_integers, as_number, as_tensor, names_
 from opweave.frontend.composites.pads import continued
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.shape_rules import check_choice
+from opweave.opset.rules.shape_rules import check_choice
 
 # For each mode, its operator by the number of axes that it resizes.
 _RESIZERS = {

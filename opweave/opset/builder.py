@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from opweave.opset.dtypes import DType, bool_
-from opweave.opset.expr import Shape, Size
-from opweave.opset.primitives import ELEMENTWISE
+from opweave.opset.instruction_set import ELEMENTWISE
+from opweave.opset.types.dtypes import DType, bool_
+from opweave.opset.types.expr import Shape, Size
 
 Operand: TypeAlias = "Value | float"
 
@@ -108,3 +108,11 @@ class Value:
 
     def __ne__(self, other: Operand) -> Value:  # type: ignore[override]
         return elementwise("ne", self, other)
+
+
+class Out(NamedTuple):
+    """What a rule is to build, and with which builder."""
+
+    builder: Builder
+    dtype: DType
+    shape: Shape

@@ -12,10 +12,10 @@ from typing import Any
 import yaml
 
 from opweave.opset.builder import elementwise
+from opweave.opset.instruction_set import ELEMENTWISE
 from opweave.opset.operator import Operator
-from opweave.opset.primitives import ELEMENTWISE
-from opweave.opset.promotion import ACCEPTED_KINDS
 from opweave.opset.schema import parse_schema
+from opweave.opset.types.promotion import ACCEPTED_KINDS
 
 Rule = Callable[..., Any]
 # Given a field and what an entry says there, gives the function.
@@ -35,12 +35,12 @@ _FIELD_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
 
 # The fields that name a function, and the package that holds ours.
 RULE_PACKAGES = {
-    "shape": "opweave.opset",
-    "decomposition": "opweave.opset",
-    "index": "opweave.opset",
-    "fault": "opweave.opset",
-    "external": "opweave.opset",
-    "flops": "opweave.opset",
+    "shape": "opweave.opset.rules",
+    "decomposition": "opweave.opset.rules",
+    "index": "opweave.opset.rules",
+    "fault": "opweave.opset.rules",
+    "external": "opweave.opset.rules",
+    "flops": "opweave.opset.rules",
     "composite": "opweave.frontend.composites",
     "dispatch": "opweave.frontend",
     "batching": "opweave.frontend.vmap",
@@ -78,7 +78,7 @@ class Deferred:
 
 def built_in_rule(field: str, path: str) -> Rule:
     rule = Deferred(RULE_PACKAGES[field], path)
-    return rule.function if rule.package == "opweave.opset" else rule
+    return rule.function if rule.package == "opweave.opset.rules" else rule
 
 
 def load_entries(text: str, find_rule: FindRule = built_in_rule) -> Iterator[Operator]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Shape, Size
 from opweave.opset.operator import Operator
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Shape, Size
 
 
 @dataclass(frozen=True)

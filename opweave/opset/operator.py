@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from opweave.opset import dtypes, indexing, prims, promotion
-from opweave.opset.builder import Value
-from opweave.opset.decompositions import Out
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Shape, Size
-from opweave.opset.indexing import Index
-from opweave.opset.promotion import Promotable
+from opweave.opset import prims
+from opweave.opset.builder import Out, Value
 from opweave.opset.schema import Argument, Schema
-from opweave.opset.types import SCALAR_TYPES, Inferred
+from opweave.opset.types import dtypes, indexing, promotion
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Shape, Size
+from opweave.opset.types.indexing import Index
+from opweave.opset.types.promotion import Promotable
+from opweave.opset.types.tensors import SCALAR_TYPES, Inferred
 
 
 @dataclass(eq=False, repr=False)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from opweave.opset import indexing
 from opweave.opset.builder import Builder, Value, elementwise
-from opweave.opset.dtypes import DType, int64
-from opweave.opset.expr import Shape, Size, substitute
-from opweave.opset.indexing import Index
-from opweave.opset.primitives import identity_of
+from opweave.opset.instruction_set import identity_of
+from opweave.opset.types import indexing
+from opweave.opset.types.dtypes import DType, int64
+from opweave.opset.types.expr import Shape, Size, substitute
+from opweave.opset.types.indexing import Index
 
 
 def _function(primitive: str) -> Callable[..., Value]:

@@ -18,7 +18,7 @@ from opweave.ir.builder import IRBuilder
 from opweave.ir.core import functions, ops_of, replace, type_of
 from opweave.ir.graph import GraphOp
 from opweave.ir.inference import Inference
-from opweave.opset.decompositions import Out
+from opweave.opset.builder import Out
 
 
 @dataclass(frozen=True)

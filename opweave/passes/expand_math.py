@@ -18,9 +18,9 @@ from opweave.ir.core import replace, type_of, walk
 from opweave.ir.loops import KernelOp, kernels
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset.builder import Value
-from opweave.opset.dtypes import DType, bfloat16, float16, float32
-from opweave.opset.expr import Shape
-from opweave.opset.math import EXPANSIONS, halves
+from opweave.opset.rules.math import EXPANSIONS, halves
+from opweave.opset.types.dtypes import DType, bfloat16, float16, float32
+from opweave.opset.types.expr import Shape
 
 
 @dataclass(frozen=True)

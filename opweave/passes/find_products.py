@@ -21,8 +21,8 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import Op, functions, ops_of, type_of
 from opweave.ir.prims import ConstantOp, ElementwiseOp, ReduceOp, ViewOp
-from opweave.opset import indexing
-from opweave.opset.expr import coefficient, estimate, product, symbols_of
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import coefficient, estimate, product, symbols_of
 from opweave.passes.nest import UNROLL_LIMIT, folded_count, is_looped
 from opweave.passes.products import behind
 from opweave.passes.traffic import Traffic, elements

@@ -40,9 +40,9 @@ from opweave.ir.prims import (
     ViewOp,
 )
 from opweave.ir.stages import InvalidIR
-from opweave.opset import indexing
-from opweave.opset.expr import estimate, is_linear, nesting, product, symbols_of
-from opweave.opset.indexing import Index
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import estimate, is_linear, nesting, product, symbols_of
+from opweave.opset.types.indexing import Index
 from opweave.passes.find_products import between, term_ops
 from opweave.passes.nest import (
     UNROLL_LIMIT,

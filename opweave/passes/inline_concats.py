@@ -24,9 +24,10 @@ from xdsl.passes import ModulePass
 from opweave.ir.builder import IRBuilder
 from opweave.ir.core import YieldOp, functions, ops_of, remove_dead_ops, replace, type_of
 from opweave.ir.prims import EmptyOp, ReduceOp, ScatterOp, UpdateOp, ViewOp
-from opweave.opset import indexing, prims
+from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
-from opweave.opset.expr import Shape, Size, estimate, is_linear, product, substitute, total
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import Shape, Size, estimate, is_linear, product, substitute, total
 from opweave.passes.nest import UNROLL_LIMIT
 from opweave.passes.recompute import Recomputation
 

@@ -24,10 +24,10 @@ from opweave.ir.prims import (
     ViewOp,
     WrapOp,
 )
-from opweave.opset import indexing
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Size, coefficient, symbol
-from opweave.opset.indexing import Index
+from opweave.opset.types import indexing
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Size, coefficient, symbol
+from opweave.opset.types.indexing import Index
 from opweave.passes.nest import Nest, Scope, indexed_operands, is_looped, is_tiled, reduction_levels
 from opweave.passes.recompute import Recomputation
 

@@ -24,8 +24,8 @@ from opweave.ir.builder import IRBuilder
 from opweave.ir.core import Op, functions, ops_of, replace, sizes_in, substituted, type_of
 from opweave.ir.loops import KernelOp, LaunchOp, kernels
 from opweave.ir.prims import FusedKernelOp, UpdateOp
-from opweave.opset import indexing
-from opweave.opset.expr import Size, substitute, symbol
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import Size, substitute, symbol
 from opweave.passes.loop_writer import write_loops, writer_for
 from opweave.passes.ordered_loops import ORDERED_WRITERS
 

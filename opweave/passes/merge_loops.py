@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import ops_of, replace, sizes_in, walk
 from opweave.ir.loops import FoldOp, Loop, ParallelOp, kernels
-from opweave.opset.expr import symbols_of
+from opweave.opset.types.expr import symbols_of
 from opweave.passes.loop_writer import steps_as_one
 
 

@@ -17,9 +17,9 @@ from xdsl.ir import SSAValue
 
 from opweave.ir.core import Op, type_of
 from opweave.ir.prims import GatherOp, ReduceOp, ViewOp
-from opweave.opset import indexing
-from opweave.opset.expr import Shape, Size, estimate, minimum, product, substitute, symbol, symbols_of
-from opweave.opset.indexing import Index
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import Shape, Size, estimate, minimum, product, substitute, symbol, symbols_of
+from opweave.opset.types.indexing import Index
 
 # Up to this many elements are written out side by side rather than looped over.
 UNROLL_LIMIT = 4

@@ -11,10 +11,10 @@ from xdsl.ir import SSAValue
 from opweave.ir.core import Op, YieldOp, element, type_of
 from opweave.ir.loops import ForOp, IndexOp, LoadOp, ParallelOp, StoreOp
 from opweave.ir.prims import PRIMS, ConstantOp, FusedKernelOp, ScanOp, ScatterOp
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import coefficient, minimum, substitute, symbol
-from opweave.opset.primitives import identity_of, reduction_for
+from opweave.opset.instruction_set import identity_of, reduction_for
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import coefficient, minimum, substitute, symbol
 from opweave.passes.loop_writer import STORE, Writer
 
 

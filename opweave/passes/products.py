@@ -14,7 +14,7 @@ from xdsl.ir import SSAValue
 from opweave.ir.core import Op, ops_of, sizes_in, type_of, walk
 from opweave.ir.loops import Access, FoldOp, IndexOp, KernelOp, LoadOp, Loop, ParallelOp, StoreOp
 from opweave.ir.prims import ElementwiseOp
-from opweave.opset.expr import Size, product, symbols_of
+from opweave.opset.types.expr import Size, product, symbols_of
 
 
 class Dim(NamedTuple):

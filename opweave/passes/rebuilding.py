@@ -13,10 +13,10 @@ from xdsl.ir import Block, SSAValue
 from opweave.ir.builder import LoopBuilder
 from opweave.ir.core import Op, element, sizes_in, tensor, type_of
 from opweave.ir.loops import ForOp, IndexOp, KernelOp, LetOp, LoadOp, Loop, ScratchOp, StoreOp
-from opweave.opset import dtypes, indexing
 from opweave.opset.builder import Value
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Size, ceil_div, exact_div, floor_div, minimum, symbol, symbols_of, terms_of
+from opweave.opset.types import dtypes, indexing
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Size, ceil_div, exact_div, floor_div, minimum, symbol, symbols_of, terms_of
 from opweave.passes.loop_writer import steps_as_one
 from opweave.passes.products import Dims, behind, extent_of, outside_operands
 

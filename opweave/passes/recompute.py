@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from opweave.ir.core import Op
 from opweave.ir.prims import ConstantOp, ElementwiseOp, GatherOp, IotaOp, ReduceOp, ViewOp, WrapOp
-from opweave.opset.expr import estimate
+from opweave.opset.types.expr import estimate
 from opweave.passes.nest import folded_count, is_looped
 from opweave.passes.traffic import elements
 

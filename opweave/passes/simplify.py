@@ -18,9 +18,10 @@ from xdsl.passes import ModulePass
 from opweave.ir.builder import IRBuilder
 from opweave.ir.core import functions, ops_of, remove_dead_ops, replace, type_of
 from opweave.ir.prims import PRIMS, ConstantOp, EmptyOp, IotaOp, PrimOp, UpdateOp, ViewOp
-from opweave.opset import indexing, prims
+from opweave.opset import prims
 from opweave.opset.builder import Value
-from opweave.opset.expr import is_linear, product
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import is_linear, product
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,10 @@ from xdsl.passes import ModulePass
 from opweave.ir.builder import IRBuilder
 from opweave.ir.core import functions, ops_of, replace, type_of
 from opweave.ir.prims import ReduceOp
-from opweave.opset import indexing, prims
+from opweave.opset import prims
 from opweave.opset.builder import Value
-from opweave.opset.expr import TYPICAL_SIZE, Size, ceil_div, coefficient, estimate, exact_div, product
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import TYPICAL_SIZE, Size, ceil_div, coefficient, estimate, exact_div, product
 from opweave.passes.find_products import factors_of, private_axes
 from opweave.passes.nest import UNROLL_LIMIT, folded_count, squeezed
 from opweave.passes.traffic import Traffic

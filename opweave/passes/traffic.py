@@ -6,8 +6,8 @@ from xdsl.ir import SSAValue
 
 from opweave.ir.core import Op, type_of
 from opweave.ir.prims import ConstantOp, ElementwiseOp, GatherOp, IotaOp, ViewOp, WrapOp
-from opweave.opset import indexing
-from opweave.opset.expr import Size, estimate, is_linear, product, symbols_of
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import Size, estimate, is_linear, product, symbols_of
 
 
 def elements(value: SSAValue) -> int:

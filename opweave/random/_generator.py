@@ -17,9 +17,9 @@ from opweave.frontend.manipulation import broadcast_shapes
 from opweave.frontend.searching import searchsorted
 from opweave.frontend.selecting import take
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.shape_rules import normal_axis
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import normal_axis
+from opweave.opset.types import dtypes
+from opweave.opset.types.strides import Ints
 from opweave.runtime.settings import active
 
 

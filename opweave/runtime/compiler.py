@@ -13,8 +13,8 @@ from opweave.ir.core import FuncOp, YieldOp
 from opweave.ir.graph import build_module, input_type
 from opweave.ir.stages import verify
 from opweave.opset.builder import Value
-from opweave.opset.expr import symbol
 from opweave.opset.graph import Input
+from opweave.opset.types.expr import symbol
 from opweave.passes.pipeline import Scheduled, without_fusion
 from opweave.passes.running import run_passes, with_plugins
 from opweave.runtime.settings import Execution

@@ -11,8 +11,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from opweave.opset.expr import Size, symbol
 from opweave.opset.graph import Graph
+from opweave.opset.types.expr import Size, symbol
 from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.programs import Loaded
 from opweave.runtime.settings import Execution

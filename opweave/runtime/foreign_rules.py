@@ -8,11 +8,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from opweave.opset.builder import Builder, Value
-from opweave.opset.decompositions import Out
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Shape
+from opweave.opset.builder import Builder, Out, Value
 from opweave.opset.graph import Graph
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Shape
 
 
 class _Transcriber(Builder):

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from opweave.opset import dtypes, indexing, prims
+from opweave.opset import prims
 from opweave.opset.builder import Builder, Value
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Shape, Size, symbol, total
 from opweave.opset.graph import Input
+from opweave.opset.types import dtypes, indexing
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Shape, Size, symbol, total
 
 OPERAND_NAMES = "abc"
 # The length of a flat buffer, which no kernel needs.

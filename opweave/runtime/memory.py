@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from opweave.backends import memory_of
-from opweave.opset import strides
-from opweave.opset.types import TensorType
+from opweave.opset.types import strides
+from opweave.opset.types.tensors import TensorType
 from opweave.runtime.device_heap import DeviceHeap
 from opweave.runtime.stats import counters
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from opweave.opset.graph import Source
 from opweave.opset.operator import Operator
-from opweave.opset.types import TensorType
+from opweave.opset.types.tensors import TensorType
 from opweave.runtime.memory import Buffer, ForeignBuffer
 from opweave.runtime.settings import Execution
 

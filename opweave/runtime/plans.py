@@ -12,11 +12,11 @@ import numpy as np
 from opweave.backends import backend_for
 from opweave.backends.interface import BoundLaunch, Interpreter, KernelBackend, Word
 from opweave.backends.meta import MetaBackend
-from opweave.opset.dtypes import int64
-from opweave.opset.expr import Size, evaluate, product, substitute, terms_of
 from opweave.opset.graph import Graph, Step
-from opweave.opset.shape_rules import broadcast_shapes
-from opweave.opset.types import tensor_type
+from opweave.opset.rules.shape_rules import broadcast_shapes
+from opweave.opset.types.dtypes import int64
+from opweave.opset.types.expr import Size, evaluate, product, substitute, terms_of
+from opweave.opset.types.tensors import tensor_type
 from opweave.runtime import families
 from opweave.runtime.external import ExternalPlan
 from opweave.runtime.foreign_rules import transcript

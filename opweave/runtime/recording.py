@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from opweave.opset.expr import symbol
 from opweave.opset.graph import Graph, Input, Ref, Step
-from opweave.opset.types import ScalarType, TensorType
+from opweave.opset.types.expr import symbol
+from opweave.opset.types.tensors import ScalarType, TensorType
 from opweave.runtime.bounded import BoundedCache
 from opweave.runtime.memory import Buffer, as_array
 from opweave.runtime.nodes import OFFSET, Call, Node, Unavailable, is_later_result

@@ -9,7 +9,7 @@ from __future__ import annotations
 import weakref
 from typing import NamedTuple
 
-from opweave.opset.types import TensorType
+from opweave.opset.types.tensors import TensorType
 from opweave.runtime.nodes import UNREFERENCED, Node, is_pending, is_region
 from opweave.runtime.recording import Recording
 

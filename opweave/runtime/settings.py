@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from opweave.backends import check_device
 from opweave.backends.interface import Options
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
 from opweave.opset.errors import unknown
-from opweave.opset.types import Defaults
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.tensors import Defaults
 from opweave.runtime.plugins import Plugin, as_plugins, installed_plugins
 
 _FUSE_MODES = ("auto", "always", "never")

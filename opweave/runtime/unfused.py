@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 
 from opweave.backends.interface import KernelBackend
 from opweave.backends.program import Launch, Program
-from opweave.opset import indexing, prims, strides
-from opweave.opset.builder import Builder, Value
-from opweave.opset.decompositions import Out
-from opweave.opset.dtypes import DType, int64
-from opweave.opset.expr import Size, coefficient, estimate, evaluate, product, substitute, total
+from opweave.opset import prims
+from opweave.opset.builder import Builder, Out, Value
 from opweave.opset.graph import Graph, Step
 from opweave.opset.operator import position_in_base
-from opweave.opset.strides import Ints
+from opweave.opset.types import indexing, strides
+from opweave.opset.types.dtypes import DType, int64
+from opweave.opset.types.expr import Size, coefficient, estimate, evaluate, product, substitute, total
+from opweave.opset.types.strides import Ints
 from opweave.runtime.generic_kernels import OPERAND_NAMES, Generic
 from opweave.runtime.programs import Loaded, load_program
 from opweave.runtime.settings import Execution

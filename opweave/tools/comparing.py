@@ -14,8 +14,8 @@ from opweave.backends.reference.ranges import Range, result_ranges
 from opweave.ir import loops, prims
 from opweave.ir.core import OWN_DIALECTS, Op, type_of, walk
 from opweave.ir.stages import stage_of
-from opweave.opset.dtypes import as_dtype
-from opweave.opset.primitives import FUNCTIONS
+from opweave.opset.instruction_set import FUNCTIONS
+from opweave.opset.types.dtypes import as_dtype
 from opweave.tools.inputs import Inputs
 
 # Loops no longer show how errors spread. They are allowed this much of a result's largest finite magnitude.

@@ -16,11 +16,11 @@ from opweave.backends.reference import ReferenceBackend
 from opweave.backends.reference.modules import interpret
 from opweave.ir.core import functions, type_of
 from opweave.ir.stages import STAGES, stage_of
-from opweave.opset import dtypes
 from opweave.opset.errors import PluginError
-from opweave.opset.expr import evaluate
 from opweave.opset.graph import Graph, Input
-from opweave.opset.types import TensorType, tensor_type
+from opweave.opset.types import dtypes
+from opweave.opset.types.expr import evaluate
+from opweave.opset.types.tensors import TensorType, tensor_type
 from opweave.passes.pipeline import Scheduled
 from opweave.passes.running import run_passes
 from opweave.runtime.memory import Buffer, ForeignBuffer, as_array, copied_from

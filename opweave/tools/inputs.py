@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from opweave.ir.core import FuncOp, ValueType, erase, functions, type_of
 from opweave.ir.loops import LaunchOp, kernels
 from opweave.opset.errors import unknown
-from opweave.opset.expr import Expr, evaluate
+from opweave.opset.types.expr import Expr, evaluate
 from opweave.tools.subjects import random_array
 
 

@@ -23,9 +23,9 @@ import numpy as np
 from opweave.frontend import storage, trees
 from opweave.frontend.conversion import asarray
 from opweave.frontend.tensor import Tensor, alias_of
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
 from opweave.opset.errors import PluginError, unknown
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
 from opweave.runtime.nodes import is_pending, walk
 from opweave.runtime.settings import Scope, active
 from opweave.runtime.stats import counters

@@ -9,9 +9,9 @@ import torch
 
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes, strides
-from opweave.opset.strides import Ints
-from opweave.opset.types import TensorType, tensor_type
+from opweave.opset.types import dtypes, strides
+from opweave.opset.types.strides import Ints
+from opweave.opset.types.tensors import TensorType, tensor_type
 from opweave.runtime.memory import Buffer, window
 
 DTYPES = {getattr(torch, name): dtype for name, dtype in dtypes.BY_NAME.items() if not dtype.is_complex}

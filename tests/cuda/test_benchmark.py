@@ -11,7 +11,7 @@ from cuda_tools import assemble, simulated_only
 
 import opweave as ow
 from opweave.frontend.tensor import holding
-from opweave.opset.types import tensor_type
+from opweave.opset.types.tensors import tensor_type
 from opweave.runtime import memory
 from opweave.runtime.nodes import leaf
 from opweave.tools.observing import observed_by

@@ -23,7 +23,7 @@ from opweave.backends.cuda.sim import driver as sim
 from opweave.frontend.dispatcher import call
 from opweave.opset.entries import operator_from
 from opweave.opset.registry import OPERATORS
-from opweave.opset.types import Inferred
+from opweave.opset.types.tensors import Inferred
 from opweave.runtime import memory
 
 A = np.arange(12, dtype=np.float32).reshape(3, 4)

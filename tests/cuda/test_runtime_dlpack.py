@@ -12,7 +12,7 @@ import opweave as ow
 from opweave.backends import memory_of
 from opweave.backends.cuda.device.driver import call
 from opweave.frontend import capsules
-from opweave.opset.dtypes import as_dtype
+from opweave.opset.types.dtypes import as_dtype
 
 A = np.arange(24, dtype=np.float32).reshape(4, 6)
 VIEWS = [lambda a: a, lambda a: a[1:], lambda a: a.T, lambda a: a[::-1, 1::2], lambda a: a[1, 1:4]]

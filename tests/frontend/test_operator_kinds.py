@@ -11,7 +11,7 @@ from opweave.frontend.tensor import Wrapped, is_wrapped, linked
 from opweave.ir.text import parse_module, print_module
 from opweave.opset.entries import operator_from
 from opweave.opset.registry import OPERATORS
-from opweave.opset.types import Inferred, tensor_type
+from opweave.opset.types.tensors import Inferred, tensor_type
 from opweave.tools.observing import on_first_run
 
 A = np.arange(12, dtype=np.float32).reshape(3, 4)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opweave.opset import expr, indexing
-from opweave.opset.expr import evaluate, symbol
+from opweave.opset.types import expr, indexing
+from opweave.opset.types.expr import evaluate, symbol
 
 NAMES = "ijn"
 i, j, n = map(symbol, NAMES)

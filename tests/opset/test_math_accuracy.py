@@ -9,8 +9,8 @@ import mpmath
 import numpy as np
 import pytest
 
-from opweave.opset.math import EXPANSIONS
-from opweave.opset.primitives import FUNCTIONS
+from opweave.opset.instruction_set import FUNCTIONS
+from opweave.opset.rules.math import EXPANSIONS
 
 measure = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "tools" / "measure_ulp.py")))
 

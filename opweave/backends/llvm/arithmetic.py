@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from opweave.backends.llvm.builder import Function, Type, Value, constant
-from opweave.opset.dtypes import DType, float16, float32
+from opweave.opset.types.dtypes import DType, float16, float32
 
 _FLOAT_OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "rem": "frem"}
 _FLOAT_INTRINSICS = {"abs": "fabs", "round": "roundeven"} | {

@@ -19,9 +19,9 @@ from opweave.backends.llvm.sizes import Sizes
 from opweave.ir import loops, prims
 from opweave.ir.core import YieldOp, ops_of, type_of, walk
 from opweave.ir.stages import InvalidIR
-from opweave.opset import dtypes
-from opweave.opset.expr import coefficient, product, substitute, symbol
-from opweave.opset.primitives import BYTE_DOTS
+from opweave.opset.instruction_set import BYTE_DOTS
+from opweave.opset.types import dtypes
+from opweave.opset.types.expr import coefficient, product, substitute, symbol
 from opweave.passes.cpu.costs import CACHE_LINE, is_scalar_when_rare
 from opweave.passes.products import outside_operands
 

@@ -12,8 +12,8 @@ from opweave.backends.llvm.partial import load_first, store_first
 from opweave.backends.llvm.sizes import Sizes
 from opweave.ir.core import type_of
 from opweave.ir.loops import LANE, Access, StoreOp
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Expr, Size, coefficient, product, substitute
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Expr, Size, coefficient, product, substitute
 from opweave.passes.cpu.costs import CACHE_LINE, SHUFFLED_STRIDE
 
 _NEVER_ACTIVE = 2**31 - 1

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from opweave.backends.llvm.builder import I64, Function, Type, Value, constant, vector
 from opweave.ir.loops import LANE
-from opweave.opset.expr import Expr, Monomial, Opaque, Size, from_terms, symbol, terms_of
+from opweave.opset.types.expr import Expr, Monomial, Opaque, Size, from_terms, symbol, terms_of
 
 
 class _Level(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opweave.backends.reference.fma import fma
-from opweave.opset.dtypes import DType
+from opweave.opset.types.dtypes import DType
 
 
 def _divide(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -19,8 +19,8 @@ from opweave.backends.reference.tensors import checked, evaluate_over
 from opweave.ir import loops, prims
 from opweave.ir.core import Op, YieldOp, ops_of, type_of, walk
 from opweave.ir.stages import InvalidIR
-from opweave.opset.expr import Size
-from opweave.opset.primitives import identity_of
+from opweave.opset.instruction_set import identity_of
+from opweave.opset.types.expr import Size
 
 # Few sizes divide by this, so a threaded kernel's uneven shares are exercised.
 _PARTS = 7

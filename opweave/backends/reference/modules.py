@@ -14,7 +14,7 @@ from opweave.backends.reference.kernels import run_kernel
 from opweave.ir import loops, prims
 from opweave.ir.core import Op, functions, ops_of, type_of
 from opweave.ir.stages import InvalidIR, stage_of
-from opweave.opset.expr import evaluate
+from opweave.opset.types.expr import evaluate
 from opweave.passes.pipeline import decomposing_passes
 from opweave.passes.running import run_passes
 

@@ -19,9 +19,9 @@ from opweave.backends.reference.modules import decomposed
 from opweave.backends.reference.tensors import TensorInterpreter
 from opweave.ir import prims
 from opweave.ir.core import Op, functions, ops_of, type_of
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import evaluate
-from opweave.opset.primitives import FUNCTIONS
+from opweave.opset.instruction_set import FUNCTIONS
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import evaluate
 
 # Our expansions are within 4 ULP of the truth, and so are NumPy's functions.
 FUNCTION_ULPS = 8

@@ -13,8 +13,8 @@ from opweave.backends.reference import elementwise
 from opweave.ir import prims
 from opweave.ir.core import Op, functions, ops_of, type_of
 from opweave.ir.stages import InvalidIR
-from opweave.opset import indexing
-from opweave.opset.expr import Opaque, Size, evaluate, terms_of
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import Opaque, Size, evaluate, terms_of
 
 
 def interpret(module: ModuleOp, arguments: Sequence[Any], symbols: Mapping[str, int]) -> list[np.ndarray]:

@@ -10,8 +10,8 @@ from typing import Any
 from opweave.backends import check_device
 from opweave.frontend.autocast.key import Autocast
 from opweave.frontend.keys import by_priority, only
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType, as_dtype
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType, as_dtype
 from opweave.runtime.settings import active
 
 _blocks: ContextVar[tuple[Any, ...]] = ContextVar("opweave.autocast", default=())

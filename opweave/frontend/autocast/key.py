@@ -11,9 +11,9 @@ from opweave.frontend.arguments import Function
 from opweave.frontend.dispatcher import call, decompose, redispatch
 from opweave.frontend.keys import Key, only
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
 from opweave.opset.operator import Operator
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
 from opweave.runtime.settings import active
 
 Policy = Callable[..., DType | None]

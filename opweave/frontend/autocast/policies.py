@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
 
 
 def half(chosen: DType, operands: Collection[DType]) -> DType:

@@ -17,8 +17,8 @@ from opweave.frontend.keys import Key, only
 from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.frontend.vmap.tensors import belongs, inner, mapped
 from opweave.frontend.vmap.transform import vmap
-from opweave.opset.shape_rules import broadcast_shapes
-from opweave.opset.types import TensorType
+from opweave.opset.rules.shape_rules import broadcast_shapes
+from opweave.opset.types.tensors import TensorType
 from opweave.runtime.settings import active
 
 

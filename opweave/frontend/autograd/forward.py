@@ -11,7 +11,7 @@ from opweave.frontend.autograd.rules import Rule, Source
 from opweave.frontend.autograd.variables import history_of, is_tracked, zeros
 from opweave.frontend.keys import next_level
 from opweave.frontend.tensor import Tensor
-from opweave.opset.types import TensorType
+from opweave.opset.types.tensors import TensorType
 
 
 class Forward(Level):

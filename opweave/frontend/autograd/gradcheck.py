@@ -11,7 +11,7 @@ from opweave.frontend import storage
 from opweave.frontend.autograd.transforms import jvp, leaves_of, vjp
 from opweave.frontend.conversion import asarray, snapshot
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
+from opweave.opset.types import dtypes
 
 
 class GradcheckError(AssertionError):

@@ -13,7 +13,7 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.repeats import Repeater
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
-from opweave.opset.types import TensorType
+from opweave.opset.types.tensors import TensorType
 
 # Uses of a tensor that do not need its values.
 _OF_THE_TYPE = re.compile(r"\b\w+\.(?:shape|dtype|device|ndim|size)\b|\btype_of\(\w+\)")

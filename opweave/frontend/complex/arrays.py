@@ -10,7 +10,7 @@ from opweave.frontend import conversion
 from opweave.frontend.capsules import Carrier
 from opweave.frontend.complex.pairs import is_conjugate, is_interleaved, stored_pairs, viewing
 from opweave.frontend.tensor import Tensor
-from opweave.opset.dtypes import DType, as_dtype
+from opweave.opset.types.dtypes import DType, as_dtype
 
 
 def array_as_pairs(array: np.ndarray) -> np.ndarray:

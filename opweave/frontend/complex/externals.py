@@ -14,7 +14,7 @@ from opweave.frontend.complex.arrays import array_as_pairs, pairs_as_array
 from opweave.frontend.complex.pairs import is_complex, pairs_in, viewing
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
-from opweave.opset.types import Defaults, Inferred, TensorType, tensor_type
+from opweave.opset.types.tensors import Defaults, Inferred, TensorType, tensor_type
 
 ON_PAIRS = "on_pairs"  # the tag of a twin
 

@@ -21,11 +21,11 @@ from opweave.frontend.complex.pairs import (
 from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.tensor import Tensor, alias_of
 from opweave.frontend.writes import conformed, refuse_overlap
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
-from opweave.opset.shape_rules import normal_axis
+from opweave.opset.rules.shape_rules import normal_axis
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
 from opweave.runtime.settings import active
 
 Indices = tuple[Tensor | None, ...]

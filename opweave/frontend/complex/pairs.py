@@ -8,10 +8,10 @@ from opweave.frontend import storage
 from opweave.frontend.dispatcher import call
 from opweave.frontend.keys import COMPLEX
 from opweave.frontend.tensor import Tensor, Wrapped, linked
-from opweave.opset.dtypes import DType
 from opweave.opset.registry import OPERATORS
-from opweave.opset.shape_rules import broadcast_shapes
-from opweave.opset.types import tensor_type
+from opweave.opset.rules.shape_rules import broadcast_shapes
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.tensors import tensor_type
 
 _PAIR = OPERATORS["opweave.pair"]
 

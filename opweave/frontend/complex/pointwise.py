@@ -9,9 +9,9 @@ from opweave.frontend.complex import arithmetic, exponential, trigonometric
 from opweave.frontend.complex.pairs import Parts, from_parts, is_complex, parts_in, real_in
 from opweave.frontend.dispatcher import dispatch
 from opweave.frontend.tensor import Tensor
-from opweave.opset import promotion
 from opweave.opset.operator import Operator
-from opweave.opset.shape_rules import broadcast_shapes, common_device, promotable
+from opweave.opset.rules.shape_rules import broadcast_shapes, common_device, promotable
+from opweave.opset.types import promotion
 from opweave.runtime.settings import active
 
 # Their rules take a real operand as it is, as that of a power does its exponent.

@@ -10,10 +10,10 @@ from opweave.frontend import recorder
 from opweave.frontend.complex.pairs import from_parts, parts, parts_in, real_in
 from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.tensor import Tensor
-from opweave.opset.dtypes import DType
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
-from opweave.opset.shape_rules import normal_axes, normal_axis
+from opweave.opset.rules.shape_rules import normal_axes, normal_axis
+from opweave.opset.types.dtypes import DType
 
 Axes = Sequence[int] | None
 

@@ -10,8 +10,8 @@ from opweave.frontend.complex import moves, pointwise, reductions
 from opweave.frontend.complex.externals import run_external
 from opweave.frontend.dispatcher import check_dtype, run_kernel
 from opweave.frontend.tensor import Tensor
-from opweave.opset.dtypes import DType
 from opweave.opset.operator import Operator
+from opweave.opset.types.dtypes import DType
 
 
 def fallback(op: Operator, arguments: Sequence[Any]) -> Any:

@@ -10,7 +10,7 @@ from opweave.frontend.composites.pooling import numbered, peaks
 from opweave.frontend.composites.positions import counting, taken
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.strides import Ints
+from opweave.opset.types.strides import Ints
 
 
 def _bounds(x: Tensor, extent: int, size: int, trailing: int) -> tuple[Tensor, Tensor]:

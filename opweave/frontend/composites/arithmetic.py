@@ -7,9 +7,9 @@ from typing import Any
 
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import promotion
-from opweave.opset.dtypes import DType
-from opweave.opset.promotion import Promotable
+from opweave.opset.types import promotion
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.promotion import Promotable
 from opweave.runtime.settings import active
 
 fma = partial(call, "opweave.fma")

@@ -9,7 +9,7 @@ from typing import Any
 from opweave.frontend.composites.operands import rounded_like, widened
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.shape_rules import broadcast_shapes
+from opweave.opset.rules.shape_rules import broadcast_shapes
 
 # Each block adds to the graph that is compiled, so they are large.
 _SCORES_IN_A_BLOCK, _FEWEST_QUERIES = 1 << 22, 128

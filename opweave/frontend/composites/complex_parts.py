@@ -7,7 +7,7 @@ import math
 from opweave.frontend.complex import arithmetic, moves, pairs
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
+from opweave.opset.types import dtypes
 
 
 def real(x: Tensor) -> Tensor:

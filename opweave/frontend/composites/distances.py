@@ -8,7 +8,7 @@ from opweave.frontend.composites.operands import rounded_like, widened
 from opweave.frontend.composites.positions import taken
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
+from opweave.opset.types import dtypes
 
 
 def p_norm(x: Tensor, p: float, axis: int | tuple[int, ...], keepdims: bool = False) -> Tensor:

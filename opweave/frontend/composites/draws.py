@@ -7,10 +7,10 @@ from typing import Any
 from opweave.frontend.composites.operands import rounded_like, widened
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes, strides
-from opweave.opset.dtypes import DType
-from opweave.opset.shape_rules import check_choice
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import check_choice
+from opweave.opset.types import dtypes, strides
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.strides import Ints
 
 _LOW_WORD = (1 << 32) - 1
 

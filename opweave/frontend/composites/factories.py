@@ -9,10 +9,10 @@ from typing import Any
 from opweave.frontend import creation
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import strides
-from opweave.opset.dtypes import DType
-from opweave.opset.shape_rules import check_layout, strides_in_format, strides_like
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import check_layout, strides_in_format, strides_like
+from opweave.opset.types import strides
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.strides import Ints
 from opweave.runtime.settings import active
 
 

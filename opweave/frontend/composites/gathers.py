@@ -8,10 +8,10 @@ from opweave.backends.meta import META
 from opweave.frontend.array_indexing import true_positions
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes, strides
-from opweave.opset.primitives import identity_of
-from opweave.opset.shape_rules import broadcast_shapes, check_choice, normal_axis
-from opweave.opset.strides import Ints
+from opweave.opset.instruction_set import identity_of
+from opweave.opset.rules.shape_rules import broadcast_shapes, check_choice, normal_axis
+from opweave.opset.types import dtypes, strides
+from opweave.opset.types.strides import Ints
 
 _FOLDS = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}
 

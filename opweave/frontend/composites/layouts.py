@@ -8,8 +8,8 @@ from itertools import accumulate
 from opweave.frontend import manipulation
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.shape_rules import normal_axis
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import normal_axis
+from opweave.opset.types.strides import Ints
 
 squeeze_axis = partial(call, "aten.squeeze.dims")
 reshape, detach = manipulation.reshape, partial(call, "aten.alias")

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from opweave.frontend.composites.operands import check_shape, rounded_like, widened
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.strides import Ints
+from opweave.opset.types.strides import Ints
 
 Maybe: TypeAlias = Tensor | None
 Normalised: TypeAlias = tuple[Tensor, Tensor, Tensor]

@@ -7,8 +7,8 @@ from typing import Any
 from opweave.frontend.arguments import as_tensor
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.strides import Ints
+from opweave.opset.types import dtypes
+from opweave.opset.types.strides import Ints
 
 
 def as_floats(value: Any) -> Any:

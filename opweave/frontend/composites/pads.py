@@ -8,7 +8,7 @@ from opweave.frontend import padding
 from opweave.frontend.composites.operands import check_spatial
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.strides import Ints
+from opweave.opset.types.strides import Ints
 
 
 def continued(mode: str, rank: int, x: Tensor, widths: Ints) -> Tensor:

@@ -11,8 +11,8 @@ from opweave.frontend.composites.positions import counting, taken
 from opweave.frontend.composites.windows import Axis, along, axes_of, covered, covering, folded, summed_over_shifts
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.strides import Ints
+from opweave.opset.types import dtypes
+from opweave.opset.types.strides import Ints
 
 
 def _axes(rank: int, x: Tensor, size: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil_mode: bool) -> list[Axis]:

@@ -6,7 +6,7 @@ import math
 
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import strides
+from opweave.opset.types import strides
 
 
 def counting(length: int, x: Tensor, trailing: int = 0) -> Tensor:

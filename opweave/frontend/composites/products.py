@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
+from opweave.opset.types import dtypes
 
 
 def _product(a: Tensor, b: Tensor, rank: int) -> Tensor:

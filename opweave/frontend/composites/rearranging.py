@@ -9,8 +9,8 @@ from typing import Any
 from opweave.frontend import creation, manipulation
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.shape_rules import normal_axes
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import normal_axes
+from opweave.opset.types.strides import Ints
 
 
 def flip(x: Tensor, dims: Ints) -> Tensor:

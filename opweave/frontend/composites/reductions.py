@@ -6,8 +6,8 @@ from functools import partial
 
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.dtypes import DType
-from opweave.opset.strides import Ints
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.strides import Ints
 
 
 def _over_all(name: str, x: Tensor, dtype: DType | None) -> Tensor:

@@ -12,8 +12,8 @@ from opweave.frontend.composites.operands import check_spatial, rounded_like, wi
 from opweave.frontend.composites.positions import counting, taken
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.strides import Ints
+from opweave.opset.types import dtypes
+from opweave.opset.types.strides import Ints
 
 _BILINEAR, _NEAREST, _BICUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.shape_rules import normal_axis
+from opweave.opset.rules.shape_rules import normal_axis
 
 
 def _with_values(x: Tensor, positions: Tensor, dim: int) -> tuple[Tensor, Tensor]:

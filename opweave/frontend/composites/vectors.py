@@ -8,8 +8,8 @@ from typing import Any
 from opweave.frontend.dispatcher import call
 from opweave.frontend.manipulation import stack, unstack
 from opweave.frontend.tensor import Tensor
-from opweave.opset.dtypes import DType
-from opweave.opset.shape_rules import normal_axes, normal_axis
+from opweave.opset.rules.shape_rules import normal_axes, normal_axis
+from opweave.opset.types.dtypes import DType
 
 
 def vector_norm(x: Tensor, order: Any, dim: tuple[int, ...] | None, keepdim: bool, dtype: DType | None) -> Tensor:

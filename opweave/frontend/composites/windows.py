@@ -8,8 +8,8 @@ from typing import NamedTuple
 from opweave.frontend.composites.operands import per_axis
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.dtypes import DType
-from opweave.opset.strides import Ints
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.strides import Ints
 
 
 class Axis(NamedTuple):

@@ -15,8 +15,8 @@ from opweave.frontend.conversion import snapshot
 from opweave.frontend.creation import zeros
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.dtypes import DType
-from opweave.opset.types import tensor_type
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.tensors import tensor_type
 from opweave.runtime import memory
 from opweave.runtime.nodes import leaf
 

@@ -12,7 +12,7 @@ from numpy.lib import format as header
 from opweave.frontend.arguments import as_tensor
 from opweave.frontend.files.elements import read_elements, write_elements
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
+from opweave.opset.types import dtypes
 
 # Version 3 differs from 2 only in the encoding of field names, and no dtype of ours has fields.
 _HEADER_READERS = {1: header.read_array_header_1_0, 2: header.read_array_header_2_0, 3: header.read_array_header_2_0}

@@ -12,8 +12,8 @@ from opweave.frontend import storage
 from opweave.frontend.arguments import as_tensor
 from opweave.frontend.files.elements import read_elements, require_bytes, write_elements
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
 
 _LENGTH_BYTES = 8
 _MOST_HEADER_BYTES = 100_000_000

@@ -12,7 +12,7 @@ from opweave.frontend.linalg.operands import computed, inexact, matrices, rounde
 from opweave.frontend.manipulation import expand_dims, moveaxis
 from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
-from opweave.opset.shape_rules import normal_axes
+from opweave.opset.rules.shape_rules import normal_axes
 
 
 @repeatable

@@ -8,8 +8,8 @@ from opweave.frontend.arguments import as_tensor
 from opweave.frontend.complex_parts import conj
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
 from opweave.runtime.settings import active
 
 

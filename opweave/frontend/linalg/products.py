@@ -12,7 +12,7 @@ from opweave.frontend.linalg.solvers import inv
 from opweave.frontend.manipulation import broadcast_to, expand_dims
 from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
+from opweave.opset.types import dtypes
 
 
 def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:

@@ -11,10 +11,10 @@ from opweave.frontend.nested.buckets import Bucket, for_each_sequence, for_each_
 from opweave.frontend.nested.tensors import NESTED, layout_of, nested, table, values_of
 from opweave.frontend.recorder import result_types
 from opweave.frontend.tensor import Tensor
+from opweave.opset.instruction_set import identity_of
 from opweave.opset.operator import Operator
-from opweave.opset.primitives import identity_of
-from opweave.opset.shape_rules import normal_axis
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import normal_axis
+from opweave.opset.types.strides import Ints
 
 # The fold whose identity can pad an operator's operand.
 _FOLDS = {

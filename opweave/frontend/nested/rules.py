@@ -8,7 +8,7 @@ from opweave.frontend.kinds import named
 from opweave.frontend.nested.tensors import NESTED, common_layout, layout_of, nested, packed, values_of
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
-from opweave.opset.shape_rules import normal_axis
+from opweave.opset.rules.shape_rules import normal_axis
 
 
 def by_parts(op: Operator, *arguments: Any) -> Any:

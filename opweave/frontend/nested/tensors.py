@@ -17,7 +17,7 @@ from opweave.frontend.conversion import asarray
 from opweave.frontend.kinds import Kind
 from opweave.frontend.tensor import Tensor, Wrapped, linked
 from opweave.opset.operator import Operator
-from opweave.opset.types import tensor_type
+from opweave.opset.types.tensors import tensor_type
 
 
 class Lengths(tuple[int, ...]):

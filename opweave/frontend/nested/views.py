@@ -9,8 +9,8 @@ from opweave.frontend.nested.tensors import NESTED, Layout, Lengths, layout_of, 
 from opweave.frontend.recorder import result_types
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
-from opweave.opset.shape_rules import normal_axes, normal_axis
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import normal_axes, normal_axis
+from opweave.opset.types.strides import Ints
 
 
 def _result_shape(op: Operator, *arguments: Any) -> Ints:

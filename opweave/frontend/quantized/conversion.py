@@ -11,10 +11,10 @@ from opweave.frontend.conversion import asarray
 from opweave.frontend.quantized.tensors import Parts, floats, grouped_axis, packed, parts_of, ungrouped, wrapped
 from opweave.frontend.searching import where
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType, as_dtype
-from opweave.opset.shape_rules import normal_axes, normal_axis
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import normal_axes, normal_axis
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType, as_dtype
+from opweave.opset.types.strides import Ints
 
 
 def _fitted(x: Tensor, axes: Ints, bits: int, symmetric: bool) -> tuple[Tensor, Tensor | None]:

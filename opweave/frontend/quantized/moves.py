@@ -8,9 +8,9 @@ from opweave.frontend.composites.operands import as_labels, checked_below
 from opweave.frontend.dispatcher import call
 from opweave.frontend.quantized.tensors import floats, grouped_axis, nibbles, parts_of, refusal, ungrouped, wrapped
 from opweave.frontend.tensor import Tensor
-from opweave.opset.dtypes import DType
-from opweave.opset.shape_rules import normal_axes
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import normal_axes
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.strides import Ints
 
 
 def same(x: Tensor, *rest: Any) -> Tensor:

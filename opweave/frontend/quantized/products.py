@@ -7,8 +7,8 @@ from opweave.frontend.quantized.conversion import dequantize
 from opweave.frontend.quantized.tensors import centred, grouped_axis, is_quantized, parts_of, wrapped
 from opweave.frontend.repeats import repeatable
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
 
 # The most products of two differences of int8 that an int32 is sure to hold.
 _MOST_INTEGER_STEPS = dtypes.int32.highest // 255**2

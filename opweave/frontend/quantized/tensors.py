@@ -16,10 +16,10 @@ import numpy as np
 from opweave.frontend.composites.positions import counting
 from opweave.frontend.keys import Key
 from opweave.frontend.tensor import Tensor, Wrapped, is_wrapped, linked
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
 from opweave.opset.operator import Operator
-from opweave.opset.types import tensor_type
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.tensors import tensor_type
 
 
 class Parts(NamedTuple):

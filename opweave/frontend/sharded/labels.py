@@ -17,8 +17,8 @@ from opweave.frontend.sharded.moves import part_under, redistributed
 from opweave.frontend.sharded.tensors import SHARDED, Layout, common_mesh, layout_on, sharded
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
-from opweave.opset.strides import Ints
-from opweave.opset.types import TensorType
+from opweave.opset.types.strides import Ints
+from opweave.opset.types.tensors import TensorType
 
 Labels = Sequence[Hashable]
 

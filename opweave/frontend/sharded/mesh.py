@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend.arguments import as_integers
-from opweave.opset.external import ranks
-from opweave.opset.strides import Ints
+from opweave.opset.rules.external import ranks
+from opweave.opset.types.strides import Ints
 
 
 class Mesh:

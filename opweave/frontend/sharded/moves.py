@@ -15,7 +15,7 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.sharded.mesh import PARTIAL, REPLICATE, Mesh, Placement, Split
 from opweave.frontend.sharded.tensors import Layout, layout_on, part_of, sharded
 from opweave.frontend.tensor import Tensor
-from opweave.opset.strides import Ints
+from opweave.opset.types.strides import Ints
 
 
 def redistributed(x: Tensor, target: Layout) -> Tensor:

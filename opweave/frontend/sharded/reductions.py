@@ -15,7 +15,7 @@ from opweave.frontend.sharded.moves import gathered
 from opweave.frontend.sharded.tensors import SHARDED, layout_of, sharded
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
-from opweave.opset.strides import Ints
+from opweave.opset.types.strides import Ints
 
 
 def _result_labels(op: Operator, arguments: Sequence[Any]) -> Labels:

@@ -14,8 +14,8 @@ from opweave.frontend.sharded.tensors import SHARDED, common_mesh, layout_of, la
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.writes import conformed, refuse_overlap
 from opweave.opset.operator import Operator
-from opweave.opset.shape_rules import broadcast_shapes, normal_axes, normal_axis
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import broadcast_shapes, normal_axes, normal_axis
+from opweave.opset.types.strides import Ints
 
 
 def pointwise(op: Operator, *arguments: Any, is_linear: bool = False) -> Tensor:

@@ -11,8 +11,8 @@ from opweave.frontend import conversion
 from opweave.frontend.kinds import Kind
 from opweave.frontend.sharded.mesh import PARTIAL, REPLICATE, Mesh, Placement, Shard, Split
 from opweave.frontend.tensor import Tensor, Wrapped, linked
-from opweave.opset.strides import Ints
-from opweave.opset.types import TensorType, tensor_type
+from opweave.opset.types.strides import Ints
+from opweave.opset.types.tensors import TensorType, tensor_type
 
 
 class Layout(NamedTuple):

@@ -12,8 +12,8 @@ from opweave.frontend.sharded.mesh import Placement, Split
 from opweave.frontend.sharded.tensors import SHARDED, Layout, layout_of, part_of, sharded
 from opweave.frontend.tensor import Tensor
 from opweave.opset.operator import Operator
-from opweave.opset.shape_rules import normal_axes, normal_axis
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import normal_axes, normal_axis
+from opweave.opset.types.strides import Ints
 
 
 def permute(op: Operator, x: Tensor, dims: Ints) -> Tensor:

@@ -14,7 +14,7 @@ from opweave.frontend.sparse.indexes import picked, scattered, spread, tally, wi
 from opweave.frontend.sparse.matrices import densified, matrix, pattern_of, values_of
 from opweave.frontend.sparse.pattern import coalesced, pattern_at
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
+from opweave.opset.types import dtypes
 
 
 def _as_shape(given: Any) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from opweave.frontend.composites.positions import counting, taken
 from opweave.frontend.creation import full, zeros
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
+from opweave.opset.types import dtypes
 from opweave.runtime.settings import Scope, active
 
 

@@ -20,7 +20,7 @@ from opweave.frontend.searching import where
 from opweave.frontend.selecting import nonzero
 from opweave.frontend.sparse.indexes import inverse, narrow, picked, spread, starts_of, tally, wide
 from opweave.frontend.tensor import Tensor
-from opweave.opset.strides import Ints
+from opweave.opset.types.strides import Ints
 
 LANES, WIDEST = 16, 64
 # A bucket is a kernel to compile and launch. It must save this many padded entries, and this share of all entries.

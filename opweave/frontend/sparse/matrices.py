@@ -13,7 +13,7 @@ from opweave.frontend.sparse.indexes import scattered
 from opweave.frontend.sparse.pattern import Entries, Pattern
 from opweave.frontend.tensor import Tensor, Wrapped, is_wrapped, linked
 from opweave.opset.operator import Operator
-from opweave.opset.types import tensor_type
+from opweave.opset.types.tensors import tensor_type
 
 
 def refusal(what: str) -> TypeError:

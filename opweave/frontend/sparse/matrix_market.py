@@ -14,8 +14,8 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.files import blaming, replacing
 from opweave.frontend.sparse.formats import coo, to_coo
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.shape_rules import check_choice
+from opweave.opset.rules.shape_rules import check_choice
+from opweave.opset.types import dtypes
 
 _BANNER = "%%MatrixMarket matrix coordinate"
 _FIELDS: dict[str, list[Any]] = {

@@ -11,9 +11,9 @@ from opweave.frontend.sparse.indexes import picked, wide
 from opweave.frontend.sparse.matrices import densified, is_sparse, matrix, pattern_of, refusal, values_of
 from opweave.frontend.sparse.pattern import merged
 from opweave.frontend.tensor import Tensor
-from opweave.opset.dtypes import DType
-from opweave.opset.shape_rules import broadcast_shapes, normal_axes
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import broadcast_shapes, normal_axes
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.strides import Ints
 
 
 def _on_values(name: str, x: Tensor, *rest: Any) -> Tensor:

@@ -13,10 +13,10 @@ from opweave.frontend.sparse.indexes import picked
 from opweave.frontend.sparse.matrices import is_sparse, matrix, pattern_of, refusal, values_of
 from opweave.frontend.sparse.pattern import Pattern
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
-from opweave.opset.shape_rules import normal_axes
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import normal_axes
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.strides import Ints
 
 
 def product(pattern: Pattern, values: Tensor, x: Tensor) -> Tensor:

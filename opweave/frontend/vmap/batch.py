@@ -14,7 +14,7 @@ from opweave.frontend.keys import Key
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.vmap.tensors import inner, is_mapped
 from opweave.opset.operator import Operator
-from opweave.opset.types import TensorType
+from opweave.opset.types.tensors import TensorType
 
 
 class Batch(NamedTuple):

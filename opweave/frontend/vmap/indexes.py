@@ -11,8 +11,8 @@ from opweave.frontend.tensor import Tensor
 from opweave.frontend.vmap.batch import Batch
 from opweave.frontend.vmap.tensors import moved, permuted
 from opweave.frontend.writes import conformed
-from opweave.opset.shape_rules import broadcast_shapes
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import broadcast_shapes
+from opweave.opset.types.strides import Ints
 
 Indices = tuple[Tensor | None, ...]
 

@@ -8,8 +8,8 @@ from opweave.frontend.composites.operands import as_labels, checked_below
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.vmap.batch import Batch
-from opweave.opset.shape_rules import normal_axes
-from opweave.opset.strides import Ints
+from opweave.opset.rules.shape_rules import normal_axes
+from opweave.opset.types.strides import Ints
 
 
 def pooling(batch: Batch, x: Tensor, *options: Any) -> tuple[Tensor, ...]:

@@ -10,9 +10,9 @@ from opweave.frontend.tensor import Tensor
 from opweave.frontend.vmap.batch import Batch
 from opweave.frontend.vmap.tensors import batch_first, inverse, permuted
 from opweave.frontend.writes import conformed
-from opweave.opset.shape_rules import normal_axis, strides_like
-from opweave.opset.strides import Ints
-from opweave.opset.types import Inferred
+from opweave.opset.rules.shape_rules import normal_axis, strides_like
+from opweave.opset.types.strides import Ints
+from opweave.opset.types.tensors import Inferred
 from opweave.runtime.settings import active
 
 

@@ -9,9 +9,9 @@ from opweave.frontend.tensor import Tensor
 from opweave.frontend.vmap.batch import Batch
 from opweave.frontend.vmap.rules import leading
 from opweave.frontend.vmap.tensors import moved
-from opweave.opset.external.lapack import holds_vectors
-from opweave.opset.shape_rules import normal_axes
-from opweave.opset.strides import Ints
+from opweave.opset.rules.external.lapack import holds_vectors
+from opweave.opset.rules.shape_rules import normal_axes
+from opweave.opset.types.strides import Ints
 
 
 def matmul(batch: Batch, a: Tensor, b: Tensor) -> Tensor:

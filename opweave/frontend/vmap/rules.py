@@ -8,10 +8,10 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.traced_number import TracedNumber
 from opweave.frontend.vmap.batch import Batch
-from opweave.opset import dtypes, promotion
-from opweave.opset.promotion import Promotable
-from opweave.opset.shape_rules import broadcast_shapes, normal_axes, normal_axis
-from opweave.opset.types import SCALAR_TYPES
+from opweave.opset.rules.shape_rules import broadcast_shapes, normal_axes, normal_axis
+from opweave.opset.types import dtypes, promotion
+from opweave.opset.types.promotion import Promotable
+from opweave.opset.types.tensors import SCALAR_TYPES
 from opweave.runtime.settings import active
 
 

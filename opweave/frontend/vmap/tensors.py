@@ -12,8 +12,8 @@ from weakref import WeakValueDictionary
 from opweave.frontend.dispatcher import call
 from opweave.frontend.keys import Family, Key, Step
 from opweave.frontend.tensor import Tensor, Wrapped, is_wrapped, linked
-from opweave.opset import strides
-from opweave.opset.strides import Ints
+from opweave.opset.types import strides
+from opweave.opset.types.strides import Ints
 
 
 class Parts(list[Tensor]):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from opweave.ir.core import type_of
 from opweave.ir.loops import Access
-from opweave.opset.expr import Size, coefficient, estimate
+from opweave.opset.types.expr import Size, coefficient, estimate
 from opweave.passes.cpu.costs import op_cost
 from opweave.passes.cpu.tiles import (
     Registers,

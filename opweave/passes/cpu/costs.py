@@ -3,7 +3,7 @@
 from opweave.ir.core import Op, ops_of, type_of
 from opweave.ir.loops import Access, RarelyOp
 from opweave.ir.prims import PRIMS, ConstantOp, ElementwiseOp, LookupOp
-from opweave.opset.expr import Size
+from opweave.opset.types.expr import Size
 
 CACHE_LINE = 64
 # With vectors of this many bits, moving only some lanes costs nothing more.

@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import functions, ops_of, type_of
 from opweave.ir.loops import KernelOp, LaunchOp, LoadOp, ParallelOp, StoreOp, kernels
-from opweave.opset.expr import product, symbol
+from opweave.opset.types.expr import product, symbol
 
 
 @dataclass(frozen=True)

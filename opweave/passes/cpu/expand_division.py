@@ -22,7 +22,7 @@ from opweave.ir.loops import kernels
 from opweave.ir.prims import ConstantOp, ElementwiseOp
 from opweave.opset import prims
 from opweave.opset.builder import Value
-from opweave.opset.math import division
+from opweave.opset.rules.math import division
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from xdsl.passes import ModulePass
 from opweave.ir.builder import LoopBuilder
 from opweave.ir.core import element, erase, type_of, walk
 from opweave.ir.loops import LANE, LoadOp, ShuffleOp, StoreOp, kernels
-from opweave.opset.expr import coefficient, symbol, terms_of
+from opweave.opset.types.expr import coefficient, symbol, terms_of
 from opweave.passes.nest import UNROLL_LIMIT
 
 

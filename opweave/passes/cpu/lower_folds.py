@@ -22,8 +22,8 @@ from opweave.ir.loops import FoldOp, ForOp, kernels
 from opweave.ir.prims import PRIMS
 from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
-from opweave.opset.expr import Size, evaluate, minimum, symbol, upper_bound
-from opweave.opset.primitives import identity_of
+from opweave.opset.instruction_set import identity_of
+from opweave.opset.types.expr import Size, evaluate, minimum, symbol, upper_bound
 from opweave.passes.cpu.costs import op_cost
 
 _MOST_UNROLLED_COST = 64

@@ -25,12 +25,13 @@ from xdsl.passes import ModulePass
 from opweave.ir.builder import IRBuilder
 from opweave.ir.core import functions, ops_of, remove_dead_ops, replace, type_of
 from opweave.ir.prims import ReduceOp, ViewOp
-from opweave.opset import dtypes, indexing, prims
+from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
-from opweave.opset.expr import Shape, ceil_div, estimate, product, substitute, symbols_of
-from opweave.opset.indexing import Index
-from opweave.opset.primitives import BYTE_DOTS
-from opweave.opset.shape_rules import check_choice
+from opweave.opset.instruction_set import BYTE_DOTS
+from opweave.opset.rules.shape_rules import check_choice
+from opweave.opset.types import dtypes, indexing
+from opweave.opset.types.expr import Shape, ceil_div, estimate, product, substitute, symbols_of
+from opweave.opset.types.indexing import Index
 
 # Packing a factor pays only if each of its elements is then used this often.
 _LEAST_USES = _LEAST_STEPS = 16

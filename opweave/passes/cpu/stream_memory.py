@@ -18,7 +18,7 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import type_of, walk
 from opweave.ir.loops import LANE, Access, Loop, StoreOp, kernels
-from opweave.opset.expr import (
+from opweave.opset.types.expr import (
     Size,
     coefficient,
     estimate,

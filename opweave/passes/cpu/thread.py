@@ -18,7 +18,7 @@ from xdsl.passes import ModulePass
 from opweave.ir.builder import LoopBuilder
 from opweave.ir.core import ops_of, type_of
 from opweave.ir.loops import PART, PARTS, LetOp, Loop, ParallelOp, StoreOp, kernels
-from opweave.opset.expr import Size, ceil_div, floor_div, minimum, substitute, symbol, total
+from opweave.opset.types.expr import Size, ceil_div, floor_div, minimum, substitute, symbol, total
 from opweave.passes.cpu.costs import check_vector_bits, op_cost
 
 _AMPLE_STEPS = 64

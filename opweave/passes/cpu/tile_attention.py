@@ -25,10 +25,11 @@ from xdsl.passes import ModulePass
 from opweave.ir.core import YieldOp, type_of
 from opweave.ir.loops import PART, PARTS, FoldOp, ForOp, KernelOp, LoadOp, ParallelOp, RarelyOp, kernels
 from opweave.ir.prims import ElementwiseOp
-from opweave.opset import dtypes, prims
+from opweave.opset import prims
 from opweave.opset.builder import Value
-from opweave.opset.expr import Size, ceil_div, floor_div, minimum, symbol, symbols_of
-from opweave.opset.math.exponential import softmax_weight
+from opweave.opset.rules.math.exponential import softmax_weight
+from opweave.opset.types import dtypes
+from opweave.opset.types.expr import Size, ceil_div, floor_div, minimum, symbol, symbols_of
 from opweave.passes.cpu.costs import check_vector_bits
 from opweave.passes.cpu.tiles import Registers, Tiles, multiply_add, round_up
 from opweave.passes.cpu.widen import widen

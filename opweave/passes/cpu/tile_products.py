@@ -27,8 +27,18 @@ from opweave.ir.core import YieldOp, functions, ops_of, type_of
 from opweave.ir.loops import FILLED, KEPT, PART, PARTS, FoldOp, KernelOp, LaunchOp, LoadOp, PrefetchOp, kernels
 from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
-from opweave.opset.expr import Size, ceil_div, estimate, floor_div, minimum, product, substitute, symbol, symbols_of
-from opweave.opset.primitives import identity_of
+from opweave.opset.instruction_set import identity_of
+from opweave.opset.types.expr import (
+    Size,
+    ceil_div,
+    estimate,
+    floor_div,
+    minimum,
+    product,
+    substitute,
+    symbol,
+    symbols_of,
+)
 from opweave.passes.cpu.blocking import STRIP, Blocking, choose_blocking
 from opweave.passes.cpu.costs import CACHE_LINE, check_vector_bits
 from opweave.passes.cpu.tiles import (

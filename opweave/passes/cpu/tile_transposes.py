@@ -32,7 +32,7 @@ from opweave.ir.loops import (
     StoreOp,
     kernels,
 )
-from opweave.opset.expr import Size, ceil_div, coefficient, estimate, minimum, substitute, symbol, symbols_of
+from opweave.opset.types.expr import Size, ceil_div, coefficient, estimate, minimum, substitute, symbol, symbols_of
 from opweave.passes.cpu.costs import SHUFFLED_STRIDE, check_vector_bits
 
 _MOST_STAGED = 4

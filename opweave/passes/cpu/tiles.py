@@ -16,8 +16,8 @@ from opweave.ir.core import YieldOp, type_of
 from opweave.ir.loops import LANE, ForOp, KernelOp, LoadOp, Loop, ParallelOp, PrefetchOp, StoreOp
 from opweave.opset import prims
 from opweave.opset.builder import Value
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Size, coefficient, estimate, minimum, product, substitute, symbol
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Size, coefficient, estimate, minimum, product, substitute, symbol
 from opweave.passes.cpu.costs import MASK_REGISTERS_FROM
 from opweave.passes.cpu.tile_transposes import transposed
 from opweave.passes.cpu.widen import Splats, split_off, widen

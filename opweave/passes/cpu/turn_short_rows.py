@@ -24,7 +24,7 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import type_of, walk
 from opweave.ir.loops import LANE, Access, FoldOp, KernelOp, LoadOp, Loop, ParallelOp, ScratchOp, StoreOp, kernels
-from opweave.opset.expr import Size, ceil_div, coefficient, estimate, minimum, substitute, symbol, symbols_of
+from opweave.opset.types.expr import Size, ceil_div, coefficient, estimate, minimum, substitute, symbol, symbols_of
 from opweave.passes.cpu.costs import check_vector_bits
 from opweave.passes.cpu.tile_transposes import transposed
 from opweave.passes.cpu.widen import widen

@@ -34,7 +34,7 @@ from opweave.ir.loops import (
     kernels,
 )
 from opweave.ir.prims import ConstantOp, ElementwiseOp
-from opweave.opset.expr import Expr, Size, coefficient, estimate, symbols_of, upper_bound
+from opweave.opset.types.expr import Expr, Size, coefficient, estimate, symbols_of, upper_bound
 from opweave.passes.cpu.costs import MASK_REGISTERS_FROM, access_cost, check_vector_bits, is_scalar_when_rare, op_cost
 from opweave.passes.cpu.widen import Splats, widen
 from opweave.passes.products import variables_behind

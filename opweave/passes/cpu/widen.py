@@ -9,10 +9,11 @@ from xdsl.ir import Block, SSAValue
 from opweave.ir.builder import LoopBuilder, after_definition
 from opweave.ir.core import Op, YieldOp, element, ops_of, replace, type_of
 from opweave.ir.loops import LANE, Access, FoldOp, IndexOp, Loop, RarelyOp, ShuffleOp, SplatOp, StoreOp
-from opweave.opset import dtypes, prims
+from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
-from opweave.opset.expr import Size, floor_div, substitute, symbol, symbols_of, upper_bound
-from opweave.opset.primitives import identity_of
+from opweave.opset.instruction_set import identity_of
+from opweave.opset.types import dtypes
+from opweave.opset.types.expr import Size, floor_div, substitute, symbol, symbols_of, upper_bound
 
 Splats: TypeAlias = dict[tuple[SSAValue, int], SSAValue]
 

@@ -10,7 +10,7 @@ from xdsl.ir import Block
 from opweave.ir.core import Op, YieldOp, ops_of, walk
 from opweave.ir.gpu import GridOp
 from opweave.ir.loops import Access, FoldOp, ForOp, KernelOp, LetOp, Loop, ParallelOp, ScratchOp
-from opweave.opset.expr import Size, ceil_div, exact_div, floor_div, product, symbol, symbols_of
+from opweave.opset.types.expr import Size, ceil_div, exact_div, floor_div, product, symbol, symbols_of
 
 
 @dataclass(frozen=True)

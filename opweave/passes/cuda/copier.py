@@ -13,7 +13,7 @@ from opweave.ir import gpu
 from opweave.ir.builder import LoopBuilder
 from opweave.ir.core import Op, YieldOp, element, erase, ops_of, sizes_in, substituted, type_of, walk
 from opweave.ir.loops import LANE, Access, KernelOp, LetOp, LoadOp, Loop, ScratchOp, SplatOp, StoreOp
-from opweave.opset.expr import Size, minimum, substitute, symbol, symbols_of, total
+from opweave.opset.types.expr import Size, minimum, substitute, symbol, symbols_of, total
 from opweave.passes.cuda.chains import Chain
 
 

@@ -14,9 +14,9 @@ from opweave.ir.core import YieldOp, replace, walk
 from opweave.ir.loops import ForOp, kernels
 from opweave.ir.prims import PRIMS
 from opweave.opset.builder import Value
-from opweave.opset.math.division import division_step, remainder
-from opweave.opset.math.floats import bits_of, format_of
 from opweave.opset.prims import maximum, where
+from opweave.opset.rules.math.division import division_step, remainder
+from opweave.opset.rules.math.floats import bits_of, format_of
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from opweave.ir.core import type_of
 from opweave.ir.loops import Access, LoadOp, Loop, StoreOp
-from opweave.opset.expr import Size, coefficient, exact_div, substitute, symbol, symbols_of
+from opweave.opset.types.expr import Size, coefficient, exact_div, substitute, symbol, symbols_of
 from opweave.passes.cpu.costs import op_cost
 from opweave.passes.cuda.chains import Chain, uses_scratch
 from opweave.passes.traffic import elements

@@ -23,9 +23,10 @@ from opweave.ir.builder import LoopBuilder
 from opweave.ir.core import Op, YieldOp, element, replace, tensor, walk
 from opweave.ir.gpu import WARP
 from opweave.ir.loops import ForOp, IndexOp, LoadOp, kernels
-from opweave.opset import dtypes, prims
+from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
-from opweave.opset.expr import Size, ceil_div, floor_div, symbol
+from opweave.opset.types import dtypes
+from opweave.opset.types.expr import Size, ceil_div, floor_div, symbol
 
 _THREAD = symbol(gpu.THREAD)
 

@@ -22,7 +22,7 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.gpu import THREAD
 from opweave.ir.loops import kernels
-from opweave.opset.expr import minimum, symbol
+from opweave.opset.types.expr import minimum, symbol
 from opweave.passes.cuda import layouts
 from opweave.passes.cuda.chains import Chain, count_from_zero, is_mapped, spine
 from opweave.passes.cuda.copier import Copier

@@ -18,8 +18,8 @@ from opweave.ir.loops import LANE
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset import prims
 from opweave.opset.builder import Value
-from opweave.opset.dtypes import DType, float32, int32
-from opweave.opset.expr import Size, symbol
+from opweave.opset.types.dtypes import DType, float32, int32
+from opweave.opset.types.expr import Size, symbol
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
 from opweave.passes.cuda.staging import Source, Stager, Tile, split
 

@@ -18,7 +18,7 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import Op, erase, ops_of, remove_dead_ops, replace, walk
 from opweave.ir.loops import FoldOp, LoadOp, Loop, ScratchOp, StoreOp, kernels
-from opweave.opset.expr import symbol
+from opweave.opset.types.expr import symbol
 
 
 @dataclass(frozen=True)

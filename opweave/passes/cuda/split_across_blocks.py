@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opweave.ir.prims import ReduceOp
-from opweave.opset.expr import Size, estimate, product
+from opweave.opset.types.expr import Size, estimate, product
 from opweave.passes.cuda.layouts import FULL_CARD, power_of_two_above
 from opweave.passes.cuda.stage_products import ENOUGH_TILES, SMALL_SIDE, is_worth_tiles
 from opweave.passes.find_products import factors_of, private_axes

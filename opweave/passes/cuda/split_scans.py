@@ -18,9 +18,10 @@ from xdsl.passes import ModulePass
 from opweave.ir.builder import IRBuilder
 from opweave.ir.core import functions, ops_of, replace
 from opweave.ir.prims import ScanOp
-from opweave.opset import indexing, prims
+from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
-from opweave.opset.expr import Size, ceil_div, exact_div, floor_div, minimum, product
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import Size, ceil_div, exact_div, floor_div, minimum, product
 from opweave.passes.cuda.teams import must_keep_order
 
 _ENOUGH_ROWS = 64

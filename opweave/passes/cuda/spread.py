@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from opweave.ir import gpu
 from opweave.ir.loops import LANE
-from opweave.opset.expr import Size, ceil_div, exact_div, floor_div, minimum, symbol
+from opweave.opset.types.expr import Size, ceil_div, exact_div, floor_div, minimum, symbol
 from opweave.passes.cuda.chains import Chain
 from opweave.passes.cuda.copier import Copier
 from opweave.passes.cuda.layouts import SMALLEST_SYMBOLIC_TEAM, Layout

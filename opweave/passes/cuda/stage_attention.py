@@ -30,9 +30,9 @@ from opweave.ir.loops import KernelOp, RarelyOp, kernels
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Size, ceil_div, estimate
-from opweave.opset.math import EXPANSIONS
+from opweave.opset.rules.math import EXPANSIONS
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Size, ceil_div, estimate
 from opweave.passes.cuda.alignment import versions
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above

@@ -28,9 +28,9 @@ from opweave.ir import gpu
 from opweave.ir.core import type_of, walk
 from opweave.ir.loops import KernelOp, Loop, kernels
 from opweave.opset.builder import Value, elementwise
-from opweave.opset.dtypes import float32
-from opweave.opset.expr import Size, ceil_div, estimate, minimum, symbols_of
-from opweave.opset.primitives import identity_of
+from opweave.opset.instruction_set import identity_of
+from opweave.opset.types.dtypes import float32
+from opweave.opset.types.expr import Size, ceil_div, estimate, minimum, symbols_of
 from opweave.passes.cuda.alignment import versions
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above

@@ -21,7 +21,7 @@ from xdsl.passes import ModulePass
 from opweave.ir import gpu
 from opweave.ir.core import Op, element, tensor
 from opweave.ir.loops import LANE, Access, KernelOp, LoadOp, Loop, StoreOp, kernels
-from opweave.opset.expr import Size, ceil_div, coefficient, estimate, exact_div, floor_div, product, symbol
+from opweave.opset.types.expr import Size, ceil_div, coefficient, estimate, exact_div, floor_div, product, symbol
 from opweave.passes.cuda.chains import Chain, count_from_zero, is_mapped, spine, unflattened
 from opweave.passes.cuda.copier import Copier
 from opweave.passes.cuda.layouts import most_lanes

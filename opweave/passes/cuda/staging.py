@@ -15,10 +15,11 @@ from xdsl.ir import Block, SSAValue
 from opweave.ir import gpu, gpu_tiles
 from opweave.ir.core import Op, YieldOp, element, tensor, type_of
 from opweave.ir.loops import LANE, Access, ForOp, IndexOp, KernelOp, LoadOp, ShuffleOp, SplatOp, StoreOp
-from opweave.opset import dtypes, prims
+from opweave.opset import prims
 from opweave.opset.builder import Value
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import (
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import (
     Opaque,
     Size,
     coefficient,

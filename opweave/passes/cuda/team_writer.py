@@ -10,7 +10,17 @@ from opweave.ir import gpu
 from opweave.ir.core import Op, YieldOp, ops_of
 from opweave.ir.loops import FoldOp, ForOp, Loop, ParallelOp
 from opweave.ir.prims import PRIMS, ElementwiseOp
-from opweave.opset.expr import Size, ceil_div, estimate, exact_div, floor_div, minimum, symbol, symbols_of, upper_bound
+from opweave.opset.types.expr import (
+    Size,
+    ceil_div,
+    estimate,
+    exact_div,
+    floor_div,
+    minimum,
+    symbol,
+    symbols_of,
+    upper_bound,
+)
 from opweave.passes.cuda import layouts
 from opweave.passes.cuda.chains import Chain, loops_in, uses_scratch
 from opweave.passes.cuda.copier import Copier

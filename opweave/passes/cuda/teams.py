@@ -9,9 +9,9 @@ from opweave.ir import gpu
 from opweave.ir.core import Op
 from opweave.ir.loops import FoldOp, ForOp, Loop
 from opweave.ir.prims import ElementwiseOp
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import Size, coefficient, estimate, floor_div, minimum, symbols_of, total, upper_bound
-from opweave.opset.primitives import REDUCTIONS
+from opweave.opset.instruction_set import REDUCTIONS
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Size, coefficient, estimate, floor_div, minimum, symbols_of, total, upper_bound
 from opweave.passes.cuda import layouts
 from opweave.passes.cuda.chains import Chain, loops_in, uses_scratch
 from opweave.passes.cuda.layouts import FULL_CARD, SMALLEST_SYMBOLIC_TEAM, THREADS, power_of_two_above

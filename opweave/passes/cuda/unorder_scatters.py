@@ -19,7 +19,7 @@ from opweave.ir.core import erase, remove_dead_ops, type_of, walk
 from opweave.ir.gpu import AtomicOp
 from opweave.ir.loops import ForOp, KernelOp, LoadOp, ParallelOp, StoreOp, kernels
 from opweave.ir.prims import PRIMS, ElementwiseOp
-from opweave.opset.primitives import REDUCTIONS
+from opweave.opset.instruction_set import REDUCTIONS
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from xdsl.ir import SSAValue
 from opweave.ir.core import Op, ops_of, substituted, tensor, type_of
 from opweave.ir.graph import input_type
 from opweave.ir.prims import ConstantOp, ViewOp, WrapOp
-from opweave.opset.expr import evaluate
 from opweave.opset.graph import Source
+from opweave.opset.types.expr import evaluate
 from opweave.passes.traffic import elements
 from opweave.tools.explain.compilation import Compilation, Kernel, label_of, source_of
 from opweave.tools.explain.limits import limit_for

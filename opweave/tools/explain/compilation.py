@@ -12,8 +12,8 @@ from opweave.backends import memory_of
 from opweave.ir.core import Op, functions, ops_of
 from opweave.ir.loops import KernelOp, LaunchOp, kernels
 from opweave.ir.prims import FusedKernelOp, ReduceOp
-from opweave.opset.expr import product
 from opweave.opset.graph import Graph, Source
+from opweave.opset.types.expr import product
 from opweave.passes.expand_math import ExpandMath
 from opweave.passes.fuse import Fuse
 from opweave.passes.pipeline import Scheduled, decomposing_passes

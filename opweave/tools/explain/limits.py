@@ -14,10 +14,10 @@ from opweave.backends import backend_for
 from opweave.backends.interface import KernelBackend, Options
 from opweave.opset import prims
 from opweave.opset.builder import Builder, Value
-from opweave.opset.dtypes import float32
-from opweave.opset.expr import symbol
 from opweave.opset.graph import Graph, Input
-from opweave.opset.types import tensor_type
+from opweave.opset.types.dtypes import float32
+from opweave.opset.types.expr import symbol
+from opweave.opset.types.tensors import tensor_type
 from opweave.runtime import evaluation
 from opweave.runtime.memory import copied_from, wait_for
 from opweave.runtime.plans import KernelPlan, Planned

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from opweave.opset.expr import TYPICAL_SIZE
 from opweave.opset.graph import Graph, Input, Ref, Step
+from opweave.opset.types.expr import TYPICAL_SIZE
 from opweave.runtime.plans import Planned
 from opweave.tools.explain.timing import Timed
 

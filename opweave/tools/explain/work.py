@@ -11,7 +11,7 @@ from xdsl.ir import Block, SSAValue
 from opweave.ir.core import Op, ops_of, type_of, walk
 from opweave.ir.loops import Access, FoldOp, KernelOp, LetOp, Loop
 from opweave.ir.prims import ElementwiseOp
-from opweave.opset.expr import evaluate, product, substitute, symbols_of
+from opweave.opset.types.expr import evaluate, product, substitute, symbols_of
 from opweave.passes.products import attention_in, extent_of
 
 _FLOPS = {"fma": 2, "where": 0, "convert": 0, "bitcast": 0}

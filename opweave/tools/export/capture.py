@@ -17,9 +17,9 @@ from opweave.frontend.conversion import ReadWhileTracing, snapshot
 from opweave.frontend.recorder import integer_range
 from opweave.frontend.tensor import Tensor, holding, is_wrapped
 from opweave.frontend.traced_number import TracedNumber
-from opweave.opset import dtypes
 from opweave.opset.graph import Graph, Input, Ref, Step
-from opweave.opset.types import ScalarType, TensorType
+from opweave.opset.types import dtypes
+from opweave.opset.types.tensors import ScalarType, TensorType
 from opweave.runtime.nodes import OFFSET, Node, is_later_result, is_pending, walk
 from opweave.runtime.settings import active
 from opweave.tools.export.signature import Parameter, nesting_of

@@ -17,7 +17,7 @@ from xdsl.ir import Dialect
 
 from opweave.ir.core import Op, Property, element, require
 from opweave.ir.text import MalformedIR
-from opweave.opset import dtypes
+from opweave.opset.types import dtypes
 
 VERSION = 1
 VERSION_LINE = "// opweave export, format version "

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from opweave.ir.syntax import type_text
-from opweave.opset.dtypes import DType
+from opweave.opset.types.dtypes import DType
 from opweave.tools.export.capture import Captured
 
 # Of C and of C++, since the header serves both, and what the header's includes and GCC define.

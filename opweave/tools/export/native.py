@@ -17,8 +17,8 @@ from opweave.ir.core import YieldOp, functions, ops_of
 from opweave.ir.graph import build_module
 from opweave.ir.loops import LaunchOp, kernels
 from opweave.ir.prims import EmptyOp
-from opweave.opset import dtypes
-from opweave.opset.expr import evaluate
+from opweave.opset.types import dtypes
+from opweave.opset.types.expr import evaluate
 from opweave.passes.running import run_passes
 from opweave.runtime.memory import ALIGNMENT
 from opweave.runtime.placement import Copy, Placement, Storage

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from opweave.frontend.tensor import Tensor
 from opweave.ir.syntax import literal_text, type_text
-from opweave.opset.dtypes import DType
+from opweave.opset.types.dtypes import DType
 
 # A dict takes two levels of the lists that the IR's text can nest.
 _MOST_NESTING = 7

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from opweave.frontend.keys import PLAIN
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
 from opweave.opset.operator import Operator
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
 from opweave.runtime.settings import context
 from opweave.tools.operator_checks.checks import CHECKS, Check, each_dtype
 from opweave.tools.operator_checks.samples import specs_of, usual_dtype

@@ -14,9 +14,9 @@ from opweave.frontend.dispatcher import dispatch
 from opweave.frontend.ops import ops
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
 from opweave.opset import forms
-from opweave.opset.dtypes import BY_NAME, DType
 from opweave.opset.operator import Operator
 from opweave.opset.schema import Schema
+from opweave.opset.types.dtypes import BY_NAME, DType
 from opweave.runtime.settings import context
 from opweave.tools.operator_checks import running
 from opweave.tools.operator_checks.answers import answer_if_any, require_repeated, require_right, require_same

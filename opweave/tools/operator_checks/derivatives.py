@@ -12,9 +12,9 @@ from opweave.frontend.autograd import gradcheck as differences
 from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import dispatch
 from opweave.frontend.tensor import Tensor
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
 from opweave.opset.operator import Operator
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
 from opweave.tools.operator_checks.running import calling, computed, flattened
 from opweave.tools.operator_checks.samples import Sample, sample_from, specs_of
 from opweave.tools.operator_checks.verdicts import Failed, NotApplicable, is_inexact

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType, as_dtype
 from opweave.opset.entries import OpsetError
 from opweave.opset.operator import Operator
-from opweave.opset.promotion import ACCEPTED_KINDS
 from opweave.opset.schema import Argument
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType, as_dtype
+from opweave.opset.types.promotion import ACCEPTED_KINDS
 from opweave.tools.operator_checks.verdicts import is_inexact, type_text
 
 Spec = Mapping[str, Any]

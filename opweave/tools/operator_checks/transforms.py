@@ -13,9 +13,9 @@ from opweave.frontend.conversion import asarray
 from opweave.frontend.dispatcher import dispatch
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.vmap.transform import vmap as mapping
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType, as_dtype
 from opweave.opset.operator import Operator
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType, as_dtype
 from opweave.tools.operator_checks.answers import require_repeated
 from opweave.tools.operator_checks.running import Results, called, calling, flattened, read
 from opweave.tools.operator_checks.samples import Sample, samples_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opweave.opset.dtypes import as_dtype
+from opweave.opset.types.dtypes import as_dtype
 
 # Of an element's own size plus the result's scale. A half is computed in float32, so it only rounds once.
 _EPSILONS, _HALF_EPSILONS = 64, 1

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from opweave.backends.llvm.builder import I1, I32, I64, Function, Value, constant
 from opweave.backends.llvm.sizes import Sizes
 from opweave.ir.loops import LANE
-from opweave.opset.expr import Opaque, Size, from_terms, substitute, terms_of
+from opweave.opset.types.expr import Opaque, Size, from_terms, substitute, terms_of
 
 Bounds = tuple[float, float]
 # Half of the range, so that the sum of two such numbers fits too.

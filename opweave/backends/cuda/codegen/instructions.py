@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from opweave.backends.llvm import arithmetic
 from opweave.backends.llvm.builder import I32, VOID, Function, Type, Value, constant
-from opweave.opset.dtypes import DType, bfloat16, float32
+from opweave.opset.types.dtypes import DType, bfloat16, float32
 
 GLOBAL, SHARED = Type("ptr addrspace(1)"), Type("ptr addrspace(3)")
 _I16, _FLOAT = Type("i16"), Type("float")

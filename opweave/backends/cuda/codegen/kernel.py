@@ -20,10 +20,10 @@ from opweave.backends.llvm.memory import stored_type
 from opweave.ir import gpu, loops, prims
 from opweave.ir.core import Op, ValueType, YieldOp, ops_of, type_of, walk
 from opweave.ir.stages import InvalidIR
-from opweave.opset import dtypes
-from opweave.opset.dtypes import DType
-from opweave.opset.expr import evaluate, product
-from opweave.opset.primitives import identity_of
+from opweave.opset.instruction_set import identity_of
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import evaluate, product
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
 
 Lanes = Sequence[Value]

@@ -13,7 +13,7 @@ from opweave.backends.llvm.memory import stored_type
 from opweave.ir import gpu
 from opweave.ir.core import type_of
 from opweave.ir.loops import LANE, Access
-from opweave.opset.expr import Size, exact_div, product, symbol, terms_of
+from opweave.opset.types.expr import Size, exact_div, product, symbol, terms_of
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
 
 

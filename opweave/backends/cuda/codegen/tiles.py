@@ -12,8 +12,8 @@ from opweave.backends.llvm.memory import stored_type
 from opweave.ir import gpu_tiles
 from opweave.ir.core import type_of, walk
 from opweave.ir.loops import KernelOp
-from opweave.opset.dtypes import bfloat16, float16, float32
-from opweave.opset.expr import Size, product
+from opweave.opset.types.dtypes import bfloat16, float16, float32
+from opweave.opset.types.expr import Size, product
 
 if TYPE_CHECKING:
     from xdsl.ir import SSAValue

@@ -5,7 +5,7 @@ from __future__ import annotations
 from opweave.frontend.autograd.formulas import where
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.strides import Ints
+from opweave.opset.types.strides import Ints
 
 
 def from_real(grad: Tensor, shape: Ints, dim: Ints, normalization: int) -> Tensor:

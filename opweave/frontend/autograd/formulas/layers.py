@@ -8,7 +8,7 @@ from typing import Any
 from opweave.frontend.composites.operands import widened
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor, is_wrapped
-from opweave.opset.strides import Ints
+from opweave.opset.types.strides import Ints
 
 
 def _statistics(x: Tensor, axes: Ints, eps: float, saved: Sequence[Tensor]) -> Sequence[Tensor]:

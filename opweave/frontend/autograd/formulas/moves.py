@@ -8,8 +8,8 @@ from itertools import accumulate
 from opweave.frontend.autograd.variables import zeros
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.strides import Ints
-from opweave.opset.types import TensorType
+from opweave.opset.types.strides import Ints
+from opweave.opset.types.tensors import TensorType
 
 
 def permute(grad: Tensor, dims: Ints) -> Tensor:

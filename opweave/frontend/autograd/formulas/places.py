@@ -9,9 +9,9 @@ from opweave.frontend.autograd.formulas import where
 from opweave.frontend.autograd.variables import Step, zeros
 from opweave.frontend.dispatcher import call, dispatch
 from opweave.frontend.tensor import Tensor
-from opweave.opset import strides
 from opweave.opset.registry import OPERATORS
-from opweave.opset.strides import Ints
+from opweave.opset.types import strides
+from opweave.opset.types.strides import Ints
 
 
 def gathered(x: Tensor, positions: Tensor) -> Tensor:

@@ -7,9 +7,9 @@ from typing import Any
 
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.shape_rules import broadcast_shapes
-from opweave.opset.strides import Ints
-from opweave.opset.types import TensorType
+from opweave.opset.rules.shape_rules import broadcast_shapes
+from opweave.opset.types.strides import Ints
+from opweave.opset.types.tensors import TensorType
 
 
 def conj(x: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from opweave.frontend.autograd.variables import zeros
 from opweave.frontend.composites.operands import widened
 from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
-from opweave.opset.strides import Ints
+from opweave.opset.types.strides import Ints
 
 
 def _axes(shape: Ints, dim: Any) -> Ints:

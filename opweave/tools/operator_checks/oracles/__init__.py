@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from opweave.opset.dtypes import as_dtype
 from opweave.opset.entries import OpsetError
 from opweave.opset.operator import Operator
 from opweave.opset.schema import Argument
+from opweave.opset.types.dtypes import as_dtype
 from opweave.tools.operator_checks.running import Results, flattened
 from opweave.tools.operator_checks.samples import Sample
 from opweave.tools.operator_checks.verdicts import NotApplicable, Skipped

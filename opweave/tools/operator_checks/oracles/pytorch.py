@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opweave.opset import dtypes
 from opweave.opset.schema import Argument
+from opweave.opset.types import dtypes
 from opweave.tools.operator_checks.running import Results, flattened
 from opweave.tools.operator_checks.samples import Sample
 

@@ -1,0 +1,1 @@
+"""Dtypes, shapes, strides and symbolic sizes."""
