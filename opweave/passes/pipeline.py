@@ -30,20 +30,20 @@ from opweave.passes.cuda.stage_attention import StageAttention
 from opweave.passes.cuda.stage_products import StageProducts
 from opweave.passes.cuda.stage_transposes import StageTransposes
 from opweave.passes.cuda.unorder_scatters import UnorderScatters
-from opweave.passes.decompose import Decompose
-from opweave.passes.expand_math import ExpandMath
-from opweave.passes.fast_math import FastMath
-from opweave.passes.find_products import FindProducts
-from opweave.passes.functionalize import Functionalize
-from opweave.passes.fuse import Fuse
-from opweave.passes.hoist_results import HoistResults
-from opweave.passes.inline_composites import InlineComposites
-from opweave.passes.inline_concats import InlineConcats
-from opweave.passes.lower import Lower
-from opweave.passes.merge_loops import MergeLoops
-from opweave.passes.reuse_buffers import ReuseBuffers
-from opweave.passes.simplify import Simplify
-from opweave.passes.split_reductions import SplitReductions
+from opweave.passes.fusion.find_products import FindProducts
+from opweave.passes.fusion.fuse import Fuse
+from opweave.passes.fusion.hoist_results import HoistResults
+from opweave.passes.fusion.inline_concats import InlineConcats
+from opweave.passes.fusion.split_reductions import SplitReductions
+from opweave.passes.graph.decompose import Decompose
+from opweave.passes.graph.functionalize import Functionalize
+from opweave.passes.graph.inline_composites import InlineComposites
+from opweave.passes.graph.simplify import Simplify
+from opweave.passes.loops.expand_math import ExpandMath
+from opweave.passes.loops.fast_math import FastMath
+from opweave.passes.loops.lower import Lower
+from opweave.passes.loops.merge_loops import MergeLoops
+from opweave.passes.loops.reuse_buffers import ReuseBuffers
 
 
 class Scheduled(NamedTuple):

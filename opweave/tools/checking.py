@@ -14,7 +14,7 @@ from opweave.ir.loops import FoldOp, Loop
 from opweave.ir.text import print_module
 from opweave.opset.errors import PluginError
 from opweave.opset.types.tensors import tensor_type
-from opweave.passes.fast_math import FastMath
+from opweave.passes.loops.fast_math import FastMath
 from opweave.passes.pipeline import Scheduled
 from opweave.passes.running import run_passes
 from opweave.runtime.memory import as_array

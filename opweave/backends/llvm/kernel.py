@@ -23,7 +23,7 @@ from opweave.opset.instruction_set import BYTE_DOTS
 from opweave.opset.types import dtypes
 from opweave.opset.types.expr import coefficient, product, substitute, symbol
 from opweave.passes.cpu.costs import CACHE_LINE, is_scalar_when_rare
-from opweave.passes.products import outside_operands
+from opweave.passes.fusion.products import outside_operands
 
 
 def write_kernel(module: Module, kernel: loops.KernelOp, name: str) -> None:

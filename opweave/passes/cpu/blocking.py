@@ -18,8 +18,8 @@ from opweave.passes.cpu.tiles import (
     runs_along,
     stride_along,
 )
-from opweave.passes.products import Factor, ProductKernel, behind, extent_of, positions_behind
-from opweave.passes.rebuilding import evenly_spaced
+from opweave.passes.fusion.products import Factor, ProductKernel, behind, extent_of, positions_behind
+from opweave.passes.loops.rebuilding import evenly_spaced
 
 # Rows between two runs of what follows the product. Every tile's height divides it, and so do a vector's lanes.
 STRIP = 48

@@ -33,8 +33,15 @@ from opweave.opset.types.expr import Size, ceil_div, floor_div, minimum, symbol,
 from opweave.passes.cpu.costs import check_vector_bits
 from opweave.passes.cpu.tiles import Registers, Tiles, multiply_add, round_up
 from opweave.passes.cpu.widen import widen
-from opweave.passes.products import AttentionKernel, attention_in, behind, extent_of, positions_behind, remove_nest
-from opweave.passes.rebuilding import At, Span, whole
+from opweave.passes.fusion.products import (
+    AttentionKernel,
+    attention_in,
+    behind,
+    extent_of,
+    positions_behind,
+    remove_nest,
+)
+from opweave.passes.loops.rebuilding import At, Span, whole
 
 _KEYS = 96
 _MOST_FEATURES = 240

@@ -53,8 +53,8 @@ from opweave.passes.cpu.tiles import (
     streamed_load,
 )
 from opweave.passes.cpu.widen import widen
-from opweave.passes.products import ProductKernel, extent_of, product_in, remove_nest
-from opweave.passes.rebuilding import At, Span, maximum, whole
+from opweave.passes.fusion.products import ProductKernel, extent_of, product_in, remove_nest
+from opweave.passes.loops.rebuilding import At, Span, maximum, whole
 
 # How many strips keep their sums while the blocks of steps go by, and how much those may take.
 _KEPT_STRIPS, _KEPT_BYTES = 16, 2 << 20

@@ -21,8 +21,8 @@ from opweave.opset.types.expr import Size, coefficient, estimate, minimum, produ
 from opweave.passes.cpu.costs import MASK_REGISTERS_FROM
 from opweave.passes.cpu.tile_transposes import transposed
 from opweave.passes.cpu.widen import Splats, split_off, widen
-from opweave.passes.products import Dims, extent_of, positions_behind, widest_load
-from opweave.passes.rebuilding import At, Rebuilder, Span, evenly_spaced, whole
+from opweave.passes.fusion.products import Dims, extent_of, positions_behind, widest_load
+from opweave.passes.loops.rebuilding import At, Rebuilder, Span, evenly_spaced, whole
 
 _MOST_LANES = 16
 # Rows that lie this close together along the inner dimension share their cache lines well enough.

@@ -37,7 +37,7 @@ from opweave.ir.prims import ConstantOp, ElementwiseOp
 from opweave.opset.types.expr import Expr, Size, coefficient, estimate, symbols_of, upper_bound
 from opweave.passes.cpu.costs import MASK_REGISTERS_FROM, access_cost, check_vector_bits, is_scalar_when_rare, op_cost
 from opweave.passes.cpu.widen import Splats, widen
-from opweave.passes.products import variables_behind
+from opweave.passes.fusion.products import variables_behind
 
 _LOOP_OVERHEAD = 4
 _HORIZONTAL_FOLD = 16

@@ -14,7 +14,7 @@ from opweave.ir.loops import Access, LoadOp, Loop, StoreOp
 from opweave.opset.types.expr import Size, coefficient, exact_div, substitute, symbol, symbols_of
 from opweave.passes.cpu.costs import op_cost
 from opweave.passes.cuda.chains import Chain, uses_scratch
-from opweave.passes.traffic import elements
+from opweave.passes.fusion.traffic import elements
 
 THREADS = 256
 WIDEST_ACCESS = 16

@@ -6,10 +6,10 @@ from opweave.ir.prims import ReduceOp
 from opweave.opset.types.expr import Size, estimate, product
 from opweave.passes.cuda.layouts import FULL_CARD, power_of_two_above
 from opweave.passes.cuda.stage_products import ENOUGH_TILES, SMALL_SIDE, is_worth_tiles
-from opweave.passes.find_products import factors_of, private_axes
-from opweave.passes.nest import folded_count
-from opweave.passes.split_reductions import SplitReductions
-from opweave.passes.traffic import Traffic
+from opweave.passes.fusion.find_products import factors_of, private_axes
+from opweave.passes.fusion.nest import folded_count
+from opweave.passes.fusion.split_reductions import SplitReductions
+from opweave.passes.fusion.traffic import Traffic
 
 _ENOUGH_ROWS = 256
 # A row of unknown length is more likely short, and a softmax over it better left as one kernel.

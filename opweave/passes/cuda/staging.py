@@ -34,8 +34,8 @@ from opweave.opset.types.expr import (
 from opweave.passes.cuda.chains import unflattened
 from opweave.passes.cuda.copier import Copier
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
-from opweave.passes.products import Dim, Dims, behind, extent_of, widest_load
-from opweave.passes.rebuilding import evenly_spaced
+from opweave.passes.fusion.products import Dim, Dims, behind, extent_of, widest_load
+from opweave.passes.loops.rebuilding import evenly_spaced
 
 Pair: TypeAlias = tuple[Size, Size]
 

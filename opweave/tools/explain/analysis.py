@@ -12,7 +12,7 @@ from opweave.ir.graph import input_type
 from opweave.ir.prims import ConstantOp, ViewOp, WrapOp
 from opweave.opset.graph import Source
 from opweave.opset.types.expr import evaluate
-from opweave.passes.traffic import elements
+from opweave.passes.fusion.traffic import elements
 from opweave.tools.explain.compilation import Compilation, Kernel, label_of, source_of
 from opweave.tools.explain.limits import limit_for
 from opweave.tools.explain.misses import cache_story

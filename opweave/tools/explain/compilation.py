@@ -14,8 +14,8 @@ from opweave.ir.loops import KernelOp, LaunchOp, kernels
 from opweave.ir.prims import FusedKernelOp, ReduceOp
 from opweave.opset.graph import Graph, Source
 from opweave.opset.types.expr import product
-from opweave.passes.expand_math import ExpandMath
-from opweave.passes.fuse import Fuse
+from opweave.passes.fusion.fuse import Fuse
+from opweave.passes.loops.expand_math import ExpandMath
 from opweave.passes.pipeline import Scheduled, decomposing_passes
 from opweave.passes.running import run_passes
 from opweave.tools.dump import Captured, passes_to

@@ -12,7 +12,7 @@ from opweave.ir.core import Op, ops_of, type_of, walk
 from opweave.ir.loops import Access, FoldOp, KernelOp, LetOp, Loop
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset.types.expr import evaluate, product, substitute, symbols_of
-from opweave.passes.products import attention_in, extent_of
+from opweave.passes.fusion.products import attention_in, extent_of
 
 _FLOPS = {"fma": 2, "where": 0, "convert": 0, "bitcast": 0}
 _FLOPS_OF_A_WEIGHT = 24

@@ -43,8 +43,8 @@ from opweave.ir.stages import InvalidIR
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import estimate, is_linear, nesting, product, symbols_of
 from opweave.opset.types.indexing import Index
-from opweave.passes.find_products import between, term_ops
-from opweave.passes.nest import (
+from opweave.passes.fusion.find_products import between, term_ops
+from opweave.passes.fusion.nest import (
     UNROLL_LIMIT,
     Nest,
     folded_count,
@@ -54,8 +54,8 @@ from opweave.passes.nest import (
     reduction_levels,
     squeezed,
 )
-from opweave.passes.recompute import STORE_AND_RELOAD, Recomputation, own_cost
-from opweave.passes.traffic import Traffic, elements
+from opweave.passes.fusion.recompute import STORE_AND_RELOAD, Recomputation, own_cost
+from opweave.passes.fusion.traffic import Traffic, elements
 
 # Work that is not worth a kernel of its own to avoid, nor worth sharing between threads.
 _NEGLIGIBLE_WORK = 1 << 16

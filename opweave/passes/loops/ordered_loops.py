@@ -15,7 +15,7 @@ from opweave.opset.instruction_set import identity_of, reduction_for
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.expr import coefficient, minimum, substitute, symbol
-from opweave.passes.loop_writer import STORE, Writer
+from opweave.passes.loops.loop_writer import STORE, Writer
 
 
 class _OrderedWriter(Writer):

@@ -17,8 +17,8 @@ from opweave.opset.builder import Value
 from opweave.opset.types import dtypes, indexing
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.expr import Size, ceil_div, exact_div, floor_div, minimum, symbol, symbols_of, terms_of
-from opweave.passes.loop_writer import steps_as_one
-from opweave.passes.products import Dims, behind, extent_of, outside_operands
+from opweave.passes.fusion.products import Dims, behind, extent_of, outside_operands
+from opweave.passes.loops.loop_writer import steps_as_one
 
 # The values of the old loops' variables.
 At: TypeAlias = dict[str, Size]

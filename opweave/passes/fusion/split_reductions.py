@@ -24,9 +24,9 @@ from opweave.opset import prims
 from opweave.opset.builder import Value
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import TYPICAL_SIZE, Size, ceil_div, coefficient, estimate, exact_div, product
-from opweave.passes.find_products import factors_of, private_axes
-from opweave.passes.nest import UNROLL_LIMIT, folded_count, squeezed
-from opweave.passes.traffic import Traffic
+from opweave.passes.fusion.find_products import factors_of, private_axes
+from opweave.passes.fusion.nest import UNROLL_LIMIT, folded_count, squeezed
+from opweave.passes.fusion.traffic import Traffic
 
 _ENOUGH_RESULTS = 8
 _LEAST_BAND = 32

@@ -19,7 +19,7 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import FuncOp, functions, ops_of, type_of
 from opweave.ir.prims import FusedKernelOp
-from opweave.passes.traffic import elements
+from opweave.passes.fusion.traffic import elements
 
 _LARGE = 1 << 14
 

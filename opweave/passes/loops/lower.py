@@ -26,8 +26,8 @@ from opweave.ir.loops import KernelOp, LaunchOp, kernels
 from opweave.ir.prims import FusedKernelOp, UpdateOp
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import Size, substitute, symbol
-from opweave.passes.loop_writer import write_loops, writer_for
-from opweave.passes.ordered_loops import ORDERED_WRITERS
+from opweave.passes.loops.loop_writer import write_loops, writer_for
+from opweave.passes.loops.ordered_loops import ORDERED_WRITERS
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from opweave.ir.core import ops_of, replace, sizes_in, walk
 from opweave.ir.loops import FoldOp, Loop, ParallelOp, kernels
 from opweave.opset.types.expr import symbols_of
-from opweave.passes.loop_writer import steps_as_one
+from opweave.passes.loops.loop_writer import steps_as_one
 
 
 @dataclass(frozen=True)

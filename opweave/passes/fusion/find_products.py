@@ -23,9 +23,9 @@ from opweave.ir.core import Op, functions, ops_of, type_of
 from opweave.ir.prims import ConstantOp, ElementwiseOp, ReduceOp, ViewOp
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import coefficient, estimate, product, symbols_of
-from opweave.passes.nest import UNROLL_LIMIT, folded_count, is_looped
-from opweave.passes.products import behind
-from opweave.passes.traffic import Traffic, elements
+from opweave.passes.fusion.nest import UNROLL_LIMIT, folded_count, is_looped
+from opweave.passes.fusion.products import behind
+from opweave.passes.fusion.traffic import Traffic, elements
 
 # A vector and a matrix are worth tiling only to read long rows in order, or several at once from main memory.
 _LONG_ROW, _MANY_ROWS, _HUGE_BYTES = 256, 32, 16 << 20

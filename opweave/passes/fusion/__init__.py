@@ -1,0 +1,1 @@
+"""The passes that group primitives into kernels, and the analyses behind them."""

@@ -1,0 +1,1 @@
+"""The passes from recorded operators to primitives."""
