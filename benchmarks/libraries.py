@@ -71,7 +71,7 @@ def _opweave(wrap):
     import opweave.backends.cpu
     import opweave.backends.host_program
     import opweave.backends.llvm.kernel
-    import opweave.runtime.compiler
+    import opweave.runtime.plan.compiler
 
     # The same operands come again and again, and their packing is to count in every call.
     ow.context(packed_bytes=0).set_default()

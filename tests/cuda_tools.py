@@ -14,7 +14,7 @@ import pytest
 
 from opweave.backends.cuda import codegen
 from opweave.backends.cuda.sim import driver as sim
-from opweave.runtime.device_heap import DeviceHeap
+from opweave.runtime.memory.device_heap import DeviceHeap
 
 ARCHITECTURES = (80, 90)
 IS_SIMULATED = os.environ["OPWEAVE_CUDA"] == "sim"

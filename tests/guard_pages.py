@@ -13,8 +13,10 @@ from unittest import mock
 from opweave.backends.llvm import kernel
 from opweave.ir.loops import ScratchOp
 from opweave.opset.types.expr import evaluate, product
-from opweave.runtime import disk_cache, memory, plans
-from opweave.runtime.placement import Placed, Placement
+from opweave.runtime.cache import disk_cache
+from opweave.runtime.memory import buffers as memory
+from opweave.runtime.plan import plans
+from opweave.runtime.plan.placement import Placed, Placement
 
 SIDES = ("start", "end")
 _PAGE = mmap.PAGESIZE

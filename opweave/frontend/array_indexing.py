@@ -14,7 +14,7 @@ from opweave.frontend.tensor import Tensor, alias_of
 from opweave.frontend.writes import conformed, refuse_overlap, write
 from opweave.opset.rules.shape_rules import broadcast_shapes
 from opweave.opset.types import dtypes
-from opweave.runtime import evaluation
+from opweave.runtime.graph import evaluation
 
 
 def as_index_array(entry: Any) -> Any:

@@ -17,9 +17,10 @@ from opweave.frontend.traced_number import TracedNumber
 from opweave.opset.types import strides
 from opweave.opset.types.dtypes import ALL, DType, as_dtype, complex64, complex128, float64
 from opweave.opset.types.tensors import MAX_RANK, tensor_type
-from opweave.runtime import evaluation, memory
-from opweave.runtime.nodes import Node, leaf
-from opweave.runtime.retention import LARGE_BYTES, SMALL_FRACTION
+from opweave.runtime.graph import evaluation
+from opweave.runtime.graph.nodes import Node, leaf
+from opweave.runtime.graph.retention import LARGE_BYTES, SMALL_FRACTION
+from opweave.runtime.memory.buffers import ForeignBuffer, as_array, cloned, copied_from, heap_of, reach
 from opweave.runtime.settings import active
 
 _WORDS: dict[DType, Any] = {dtype: np.ctypeslib.as_ctypes_type(dtype.numpy) for dtype in ALL if not dtype.is_half}
@@ -66,7 +67,7 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: 
             tensor = arrays.copied_from(array, wanted or natural, device)
     else:
         layout = tensor_type(wanted or natural, array.shape, device)
-        tensor = storage.new_base(leaf(layout, memory.copied_from(array, layout)))
+        tensor = storage.new_base(leaf(layout, copied_from(array, layout)))
     for key in reversed(active.get().keys):
         tensor = key.created(tensor)
     return tensor
@@ -160,7 +161,7 @@ def sharing(carrier: Carrier, device: str) -> Tensor:
         from opweave.frontend.complex import arrays
 
         return arrays.sharing(carrier, device)
-    array, dtype, heap = carrier.array, carrier.dtype, memory.heap_of(device)
+    array, dtype, heap = carrier.array, carrier.dtype, heap_of(device)
     if not can_share(array):
         raise ValueError("asarray: an unaligned or byte-swapped array needs a copy, and copy=False forbids it")
     steps = tuple(step // dtype.itemsize for step in array.strides)
@@ -171,7 +172,7 @@ def sharing(carrier: Carrier, device: str) -> Tensor:
     # Storage starts where kernels expect it to, which may be a few elements before the first one of the array.
     lowest -= (start + lowest * dtype.itemsize) % alignment // dtype.itemsize
     layout = tensor_type(dtype, array.shape if is_row_major else (highest - lowest + 1,), device)
-    buffer = memory.ForeignBuffer(carrier, start + lowest * dtype.itemsize, array.flags.writeable, heap)
+    buffer = ForeignBuffer(carrier, start + lowest * dtype.itemsize, array.flags.writeable, heap)
     base = linked(Shared(leaf(layout, buffer), layout))
     if is_row_major:
         return base
@@ -199,7 +200,7 @@ def snapshot(tensor: Tensor) -> np.ndarray:
         return tensor._link.key.snapshot(tensor)  # type: ignore[union-attr]
     base, _, layout, offset = alias_of(tensor)
     node = _stored_version(base)
-    array = memory.as_array(node.buffer, layout, offset)
+    array = as_array(node.buffer, layout, offset)
     # While an array sees the buffer, a write must copy all of it. For a small part that would be a poor trade.
     is_small_part = node.type.nbytes >= LARGE_BYTES and layout.size * SMALL_FRACTION**2 <= node.type.size
     if (base._node is None or is_small_part) and node.buffer.heap is None:
@@ -217,7 +218,7 @@ def as_number(tensor: Tensor) -> Any:
     return snapshot(tensor).item()
 
 
-def shared_buffer(tensor: Tensor) -> memory.ForeignBuffer:
+def shared_buffer(tensor: Tensor) -> ForeignBuffer:
     """The memory of the tensor's storage, which from now on is shared."""
     base = alias_of(tensor).base
     with evaluation.lock:
@@ -226,10 +227,10 @@ def shared_buffer(tensor: Tensor) -> memory.ForeignBuffer:
         is_alone = storage.is_only_holder(base)
         node = storage.real_version(base)
         if base._node is not None:
-            buffer = node.buffer if is_alone else memory.cloned(node.buffer, node.type)
-            node = leaf(node.type, memory.ForeignBuffer(buffer, buffer.address, is_writable=True, heap=buffer.heap))
+            buffer = node.buffer if is_alone else cloned(node.buffer, node.type)
+            node = leaf(node.type, ForeignBuffer(buffer, buffer.address, is_writable=True, heap=buffer.heap))
             base._link, base._node = Shared(node, node.type), None
-    assert isinstance(node.buffer, memory.ForeignBuffer)
+    assert isinstance(node.buffer, ForeignBuffer)
     return node.buffer
 
 
@@ -238,7 +239,7 @@ def may_share_memory(a: Tensor, b: Tensor) -> bool:
 
     def addresses(tensor: Tensor) -> list[int]:
         _, _, layout, offset = alias_of(tensor)
-        return [shared_buffer(tensor).address + end for end in memory.reach(layout, offset)]
+        return [shared_buffer(tensor).address + end for end in reach(layout, offset)]
 
     starts, stops = zip(addresses(a), addresses(b))
     return memory_of(a.device) is memory_of(b.device) and max(starts) < min(stops)

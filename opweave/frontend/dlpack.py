@@ -9,7 +9,7 @@ from opweave.backends.meta import META
 from opweave.frontend import capsules, conversion
 from opweave.frontend.capsules import HOST, Carrier
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
-from opweave.runtime import memory
+from opweave.runtime.memory.buffers import DeviceBuffer, window
 
 # DLPack's device types. The host can address the first two, the second of which is pinned memory.
 _KINDS = {1: "cpu", 3: "cpu", 2: "cuda", 13: "cuda"}
@@ -93,11 +93,11 @@ def _lent(tensor: Tensor, stream: int | None) -> Carrier:
     buffer = conversion.shared_buffer(tensor)
     if buffer.heap is not None:
         wait = buffer.heap.memory.lend(stream)
-        if isinstance(buffer.owner, memory.DeviceBuffer):
+        if isinstance(buffer.owner, DeviceBuffer):
             buffer.heap.note_loan(buffer.address, wait)
     elif stream not in (None, -1):
         raise ValueError(f"__dlpack__: a tensor on {tensor.device} has no streams, so stream must be None")
-    return Carrier(memory.window(buffer, layout, offset, buffer.is_writable), layout.dtype)
+    return Carrier(window(buffer, layout, offset, buffer.is_writable), layout.dtype)
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:

@@ -17,9 +17,9 @@ from opweave.frontend.tensor import Tensor, is_wrapped
 from opweave.frontend.writes import into
 from opweave.opset.operator import Operator
 from opweave.opset.types import dtypes
-from opweave.runtime.backlog import report
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.nodes import Call, Node, next_serial, pending
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.graph.backlog import report
+from opweave.runtime.graph.nodes import Call, Node, next_serial, pending
 from opweave.runtime.settings import active
 
 _MOST_REMEMBERED = 4096

@@ -14,7 +14,7 @@ from opweave.frontend.keys import is_keyed
 from opweave.frontend.repeats import Repeater, frozen, repeatable_view
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.writes import conformed, write
-from opweave.runtime.backlog import user_frame
+from opweave.runtime.graph.backlog import user_frame
 from opweave.runtime.settings import active
 
 _BASIC = (int, slice, type(None), type(...))

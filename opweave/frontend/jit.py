@@ -14,7 +14,7 @@ from opweave.frontend.memos import new_memo
 from opweave.frontend.shortcut import Shortcut, shortcut_for
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
 from opweave.frontend.trace import Inputs, MeetsTracked, Trace
-from opweave.runtime.bounded import BoundedCache
+from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.settings import active
 
 Function = TypeVar("Function", bound=Callable[..., Any])

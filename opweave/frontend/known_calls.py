@@ -10,8 +10,8 @@ from opweave.frontend.memos import new_memo
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of
 from opweave.opset.operator import Operator
 from opweave.opset.types.dtypes import DType
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.nodes import Call, pending
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.graph.nodes import Call, pending
 
 _PLAIN = frozenset((int, bool, str, type(None), DType, range))
 _INTEGERS = frozenset((int,))

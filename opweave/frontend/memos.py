@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
-from opweave.runtime.bounded import BoundedCache
+from opweave.runtime.cache.bounded import BoundedCache
 
 _memos: weakref.WeakValueDictionary[int, BoundedCache[Any, Any]] = weakref.WeakValueDictionary()
 

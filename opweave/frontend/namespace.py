@@ -25,7 +25,7 @@ from opweave.frontend import (
 )
 from opweave.frontend.inspection import NamespaceInfo
 from opweave.opset.types import dtypes
-from opweave.runtime import memory
+from opweave.runtime.memory.buffers import collect
 from opweave.runtime.stats import counters
 
 _COMPOSED = (complex_parts, contractions, differences, padding, repeating, searching, sets, sorting)
@@ -33,7 +33,7 @@ _COMPOSED = (complex_parts, contractions, differences, padding, repeating, searc
 
 def stats() -> dict[str, int]:
     """Counters of what the runtime has done in this process, such as `kernels_launched` and `graphs_compiled`."""
-    memory.collect()
+    collect()
     return dataclasses.asdict(counters)
 
 

@@ -18,10 +18,10 @@ from opweave.opset.rules.shape_rules import promotable
 from opweave.opset.types import dtypes, strides
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.tensors import SCALAR_TYPES, Inferred, TensorType, tensor_type
-from opweave.runtime import backlog
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.nodes import OFFSET, Call, Node, is_pending, pending
-from opweave.runtime.retention import LARGE_BYTES
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.graph import backlog
+from opweave.runtime.graph.nodes import OFFSET, Call, Node, is_pending, pending
+from opweave.runtime.graph.retention import LARGE_BYTES
 from opweave.runtime.settings import Execution, Settings, active
 
 MOST_VIEW_STEPS = 12

@@ -15,8 +15,8 @@ from opweave.frontend.recorder import MOST_VIEW_STEPS, report
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped, linked
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.tensors import TensorType
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.nodes import Call, Node, is_pending, is_region, next_serial
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.graph.nodes import Call, Node, is_pending, is_region, next_serial
 from opweave.runtime.settings import active
 
 _MOST_REMEMBERED = 4096

@@ -7,8 +7,8 @@ from typing import Any
 
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.trace import Trace
-from opweave.runtime.evaluation import lock
-from opweave.runtime.nodes import Node
+from opweave.runtime.graph.evaluation import lock
+from opweave.runtime.graph.nodes import Node
 
 Shortcut = Callable[[list[Node]], Any]
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from opweave.frontend import trees
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped
-from opweave.runtime import backlog, evaluation, memory, retention
-from opweave.runtime.nodes import UNREFERENCED, Node, next_serial, owns_its_buffer, pending, reference_counts
-from opweave.runtime.retention import SMALL_FRACTION
+from opweave.runtime.graph import backlog, evaluation, retention
+from opweave.runtime.graph.nodes import UNREFERENCED, Node, next_serial, owns_its_buffer, pending, reference_counts
+from opweave.runtime.graph.retention import SMALL_FRACTION
+from opweave.runtime.memory.buffers import heaps, wait_for
 from opweave.runtime.settings import active
 
 
@@ -117,9 +118,9 @@ def evaluate(*tensors: Any) -> None:
         return
     is_one = len(tensors) == 1 and type(tensors[0]) is Tensor and tensors[0]._node is not None
     evaluation.evaluate((tensors[0]._node,) if is_one else _versions(tensors))
-    if memory.heaps:
+    if heaps:
         for device in {node.type.device for node in _versions(tensors)}:
-            memory.wait_for(device)
+            wait_for(device)
 
 
 def start(*tensors: Tensor) -> None:

@@ -10,7 +10,7 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Alias, Tensor, alias_of, holding
 from opweave.opset.rules.shape_rules import strides_in_format
 from opweave.opset.types.strides import Ints
-from opweave.runtime import evaluation
+from opweave.runtime.graph import evaluation
 from opweave.runtime.settings import active
 
 

@@ -14,7 +14,7 @@ from opweave.frontend.tensor_methods import TensorMethods
 from opweave.opset.errors import with_article
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.tensors import TensorType
-from opweave.runtime.nodes import Call, Node
+from opweave.runtime.graph.nodes import Call, Node
 
 if TYPE_CHECKING:
     from opweave.frontend.keys import Key

@@ -13,11 +13,11 @@ from opweave.frontend.conversion import may_share_memory, shared_buffer
 from opweave.frontend.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped, linked
 from opweave.frontend.traced_number import NumberTape
 from opweave.frontend.writes import overwrite_shared
-from opweave.runtime import evaluation
-from opweave.runtime.memory import ForeignBuffer, cloned, heaps, wait_for
-from opweave.runtime.nodes import Node, Unavailable, is_pending, leaf, walk
-from opweave.runtime.recording import Recording, Stage
-from opweave.runtime.retention import LARGE_BYTES, pending_slices
+from opweave.runtime.graph import evaluation
+from opweave.runtime.graph.nodes import Node, Unavailable, is_pending, leaf, walk
+from opweave.runtime.graph.retention import LARGE_BYTES, pending_slices
+from opweave.runtime.graph.stages import Recording, Stage
+from opweave.runtime.memory.buffers import ForeignBuffer, cloned, heaps, wait_for
 from opweave.runtime.settings import Scope, active
 from opweave.runtime.signals import uninterrupted
 

@@ -16,9 +16,10 @@ from opweave.frontend.recorder import record, report
 from opweave.frontend.tensor import Tensor, alias_of
 from opweave.opset.types import strides
 from opweave.opset.types.dtypes import DType
-from opweave.runtime import evaluation, memory
-from opweave.runtime.device_heap import DeviceHeap
-from opweave.runtime.nodes import Node, leaf
+from opweave.runtime.graph import evaluation
+from opweave.runtime.graph.nodes import Node, leaf
+from opweave.runtime.memory.buffers import DeviceBuffer, window
+from opweave.runtime.memory.device_heap import DeviceHeap
 from opweave.runtime.settings import active
 
 
@@ -75,7 +76,7 @@ def overwrite_shared(target: Tensor, value: Tensor) -> None:
     if not buffer.is_writable:
         raise ValueError("cannot write to a tensor that shares the memory of a read-only array")
     if buffer.heap is None:
-        np.copyto(memory.window(buffer, layout, offset, writable=True), snapshot(value))
+        np.copyto(window(buffer, layout, offset, writable=True), snapshot(value))
     else:
         with evaluation.lock:
             _overwrite_on_device(target, value, buffer.heap, buffer.address)
@@ -90,7 +91,7 @@ def _overwrite_on_device(target: Tensor, value: Tensor, heap: DeviceHeap, addres
         heap.memory.copy(address + offset * layout.dtype.itemsize, source.buffer.address, layout.nbytes)
     else:
         # Nothing else holds this version, so a plan may write it in place.
-        current = leaf(base._type, memory.DeviceBuffer(heap, base.nbytes, address))
+        current = leaf(base._type, DeviceBuffer(heap, base.nbytes, address))
         region = storage.through(current, steps)
         region.is_region = True
         written = record("opweave.write", current, region, source)

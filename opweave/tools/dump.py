@@ -23,7 +23,7 @@ from opweave.opset.errors import unknown
 from opweave.passes.cuda.chains import is_mapped
 from opweave.passes.pipeline import STAGE_HOOKS, Scheduled
 from opweave.passes.running import run_passes
-from opweave.runtime.plans import Planned
+from opweave.runtime.plan.plans import Planned
 from opweave.runtime.settings import Override, environment_errors
 from opweave.tools.observing import Run, on_first_run, pipeline_of
 

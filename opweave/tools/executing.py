@@ -23,9 +23,9 @@ from opweave.opset.types.expr import evaluate
 from opweave.opset.types.tensors import TensorType, tensor_type
 from opweave.passes.pipeline import Scheduled
 from opweave.passes.running import run_passes
-from opweave.runtime.memory import Buffer, ForeignBuffer, as_array, copied_from
-from opweave.runtime.plans import KernelPlan
-from opweave.runtime.programs import Loaded
+from opweave.runtime.memory.buffers import Buffer, ForeignBuffer, as_array, copied_from
+from opweave.runtime.plan.plans import KernelPlan
+from opweave.runtime.plan.programs import Loaded
 from opweave.runtime.settings import active
 from opweave.tools.checking import check_passes
 from opweave.tools.comparing import Mismatch, Oracle, is_interpretable, types_text

@@ -11,9 +11,9 @@ from opweave.backends import backend_for
 from opweave.ir.core import functions
 from opweave.ir.graph import build_module
 from opweave.passes.pipeline import Scheduled
-from opweave.runtime import compiler
-from opweave.runtime.memory import Buffer
-from opweave.runtime.plans import Observer, Plan, Planned
+from opweave.runtime.memory.buffers import Buffer
+from opweave.runtime.plan import compiler
+from opweave.runtime.plan.plans import Observer, Plan, Planned
 from opweave.runtime.settings import Override
 from opweave.tools.pipelines import device_for
 

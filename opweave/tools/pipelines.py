@@ -16,7 +16,7 @@ from opweave.backends.cuda.codegen.target import capability_named
 from opweave.ir.stages import STAGES, stage_of
 from opweave.opset.errors import unknown
 from opweave.passes.pipeline import STAGE_HOOKS, Scheduled, built_in_passes
-from opweave.runtime import compiler
+from opweave.runtime.plan import compiler
 from opweave.runtime.settings import active
 
 

@@ -26,7 +26,7 @@ from opweave.frontend.tensor import Tensor, alias_of
 from opweave.opset.errors import PluginError, unknown
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
-from opweave.runtime.nodes import is_pending, walk
+from opweave.runtime.graph.nodes import is_pending, walk
 from opweave.runtime.settings import Scope, active
 from opweave.runtime.stats import counters
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from opweave.runtime.memory import ForeignBuffer, FrozenBuffer
+from opweave.runtime.memory.buffers import ForeignBuffer, FrozenBuffer
 
 
 class FrozenParameters:

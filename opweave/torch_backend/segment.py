@@ -13,11 +13,11 @@ from opweave.frontend.conversion import ReadWhileTracing
 from opweave.frontend.memos import new_memo
 from opweave.frontend.tensor import Tensor, holding
 from opweave.frontend.trace import Inputs, Trace
-from opweave.runtime import evaluation
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.memory import Buffer, ForeignBuffer
-from opweave.runtime.nodes import Unavailable, leaf
-from opweave.runtime.recording import run_stages
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.graph import evaluation
+from opweave.runtime.graph.nodes import Unavailable, leaf
+from opweave.runtime.graph.stages import run_stages
+from opweave.runtime.memory.buffers import Buffer, ForeignBuffer
 from opweave.runtime.settings import Override, active, context
 from opweave.torch_backend import operators, tensors
 

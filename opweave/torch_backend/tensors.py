@@ -12,7 +12,7 @@ from opweave.frontend.tensor import Tensor
 from opweave.opset.types import dtypes, strides
 from opweave.opset.types.strides import Ints
 from opweave.opset.types.tensors import TensorType, tensor_type
-from opweave.runtime.memory import Buffer, window
+from opweave.runtime.memory.buffers import Buffer, window
 
 DTYPES = {getattr(torch, name): dtype for name, dtype in dtypes.BY_NAME.items() if not dtype.is_complex}
 

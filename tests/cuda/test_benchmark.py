@@ -12,8 +12,8 @@ from cuda_tools import assemble, simulated_only
 import opweave as ow
 from opweave.frontend.tensor import holding
 from opweave.opset.types.tensors import tensor_type
-from opweave.runtime import memory
-from opweave.runtime.nodes import leaf
+from opweave.runtime.graph.nodes import leaf
+from opweave.runtime.memory import buffers as memory
 from opweave.tools.observing import observed_by
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"

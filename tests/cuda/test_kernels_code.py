@@ -16,7 +16,7 @@ from opweave.backends.interface import Options
 from opweave.backends.llvm.builder import I32, Type, constant
 from opweave.cli import main
 from opweave.passes.running import run_passes
-from opweave.runtime import families
+from opweave.runtime.plan import families
 from opweave.tools.observing import on_first_run
 
 WORKLOADS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/workloads.py"))

@@ -13,7 +13,7 @@ from opweave.ir.loops import kernels
 from opweave.ir.text import print_module
 from opweave.passes.running import run_passes
 from opweave.plugins import find
-from opweave.runtime import families
+from opweave.runtime.plan import families
 from opweave.tools.observing import on_first_run, pipeline_of
 
 

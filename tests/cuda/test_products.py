@@ -8,7 +8,7 @@ import pytest
 
 import opweave as ow
 from opweave.backends.cuda.device import launcher
-from opweave.runtime import families
+from opweave.runtime.plan import families
 
 BF16 = ml_dtypes.bfloat16
 

@@ -24,7 +24,7 @@ from opweave.frontend.dispatcher import call
 from opweave.opset.entries import operator_from
 from opweave.opset.registry import OPERATORS
 from opweave.opset.types.tensors import Inferred
-from opweave.runtime import memory
+from opweave.runtime.memory import buffers as memory
 
 A = np.arange(12, dtype=np.float32).reshape(3, 4)
 TESTS = Path(__file__).parents[1]

@@ -5,7 +5,7 @@ import pytest
 from frontend.checks import assert_same, counted
 
 import opweave as ow
-from opweave.runtime import progress
+from opweave.runtime.plan import progress
 
 RNG = np.random.default_rng(0)
 
@@ -55,7 +55,7 @@ def test_blas_takes_the_float_products():
 def test_a_long_compile_shows_progress_only_on_a_terminal(is_terminal, monkeypatch, capsys):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
-    monkeypatch.setattr("opweave.runtime.disk_cache.read", lambda key: None)
+    monkeypatch.setattr("opweave.runtime.cache.disk_cache.read", lambda key: None)
     x = ow.ones((7, 3, 2)).cumsum(1) if is_terminal else ow.ones((7, 3, 2)).cumsum(0)
     with ow.context(fuse="always"):
         ow.evaluate(x.sin().cos().sum(2) // 3)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import opweave as ow
-from opweave.runtime.memory import release_cache
+from opweave.runtime.memory.buffers import release_cache
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@
 import pytest
 from passes.test_products import TARGETS, check, softmax
 
-from opweave.runtime import families
+from opweave.runtime.plan import families
 
 
 @pytest.fixture(autouse=True)

@@ -47,7 +47,7 @@ class Campaign:
         self.log, self.device, self.scales, self.shrinks = log, device, scales or MIXTURES[device], shrinks
         self.deadline = time.monotonic() + seconds
         # Each child starts with the compiler imported, and with no history of sizes.
-        importlib.import_module("opweave.runtime.compiler")
+        importlib.import_module("opweave.runtime.plan.compiler")
 
     def case(self, seed):
         """Its program, its settings, and which side of its buffers is guarded."""

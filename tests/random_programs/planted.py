@@ -12,7 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from unittest import mock
 
-from opweave.runtime import disk_cache
+from opweave.runtime.cache import disk_cache
 from random_programs.campaign import Campaign
 
 # For each: its module, the function or class that it is in, the right text, the wrong text, and the scale to search.

@@ -7,8 +7,9 @@ import pytest
 from frontend.checks import assert_same, counted
 
 import opweave as ow
-from opweave.runtime import backlog, memory
-from opweave.runtime.nodes import Node
+from opweave.runtime.graph import backlog
+from opweave.runtime.graph.nodes import Node
+from opweave.runtime.memory import buffers as memory
 
 
 def one_variable(x, y, i):

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from opweave.runtime import disk_cache
+from opweave.runtime.cache import disk_cache
 
 PAYLOAD = bytes(60_000)
 

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import opweave as ow
-from opweave.runtime import evaluation, memory
-from opweave.runtime.plans import KernelPlan
+from opweave.runtime.graph import evaluation
+from opweave.runtime.memory import buffers as memory
+from opweave.runtime.plan.plans import KernelPlan
 
 
 def step(x):

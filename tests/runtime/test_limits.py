@@ -13,7 +13,9 @@ import opweave as ow
 from opweave.backends.cpu import device
 from opweave.backends.cpu.target import target_named
 from opweave.frontend import recorder
-from opweave.runtime import evaluation, families, programs, recording
+from opweave.runtime.graph import evaluation
+from opweave.runtime.graph import stages as recording
+from opweave.runtime.plan import families, programs
 
 
 @pytest.mark.parametrize("axis", [0, -1])

@@ -3,8 +3,8 @@ import pytest
 from frontend.checks import counted
 
 import opweave as ow
-from opweave.runtime import memory
-from opweave.runtime.bounded import BoundedCache
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.memory import buffers as memory
 
 
 def test_a_steady_loop_takes_no_fresh_memory():

@@ -6,7 +6,8 @@ from frontend.checks import counted
 
 import opweave as ow
 from opweave.backends.cpu.target import runs_here
-from opweave.runtime import evaluation, families
+from opweave.runtime.graph import evaluation
+from opweave.runtime.plan import families
 
 ROWS, INNER, COLUMNS = 100, 256, 512
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import opweave as ow
-from opweave.runtime.placement import Storage, _pack
+from opweave.runtime.plan.placement import Storage, _pack
 
 
 @pytest.mark.parametrize("seed", range(20))

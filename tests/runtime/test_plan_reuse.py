@@ -40,7 +40,8 @@ SIZES = {
 
 @pytest.fixture(autouse=True)
 def no_history(monkeypatch, tmp_path):
-    from opweave.runtime import evaluation, families, programs
+    from opweave.runtime.graph import evaluation
+    from opweave.runtime.plan import families, programs
 
     for cache in (evaluation._known, families._families, programs._kernels):
         cache.clear()

@@ -64,7 +64,7 @@ def test_an_unwritable_cache_warns_once_and_works(tmp_path):
 def test_eight_processes_write_one_cache_while_it_is_deleted_and_one_is_killed(tmp_path):
     script = """
 import shutil, signal, warnings
-from opweave.runtime import disk_cache
+from opweave.runtime.cache import disk_cache
 warnings.simplefilter('ignore')
 disk_cache.compiler_digest()
 children = []

@@ -5,7 +5,7 @@ import pytest
 from frontend.checks import counted
 
 import opweave as ow
-from opweave.runtime import memory
+from opweave.runtime.memory import buffers as memory
 
 SIZE = 20_000_000
 

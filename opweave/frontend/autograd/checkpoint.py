@@ -13,8 +13,8 @@ from opweave.frontend.autograd.reverse import Record, Reverse, behind
 from opweave.frontend.autograd.transforms import leaves_of
 from opweave.frontend.autograd.variables import history_of, layers, value_of
 from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
-from opweave.runtime import evaluation
-from opweave.runtime.nodes import Node, Unavailable, is_pending, is_region, leaf, next_serial, pending
+from opweave.runtime.graph import evaluation
+from opweave.runtime.graph.nodes import Node, Unavailable, is_pending, is_region, leaf, next_serial, pending
 from opweave.runtime.settings import active
 
 _DROPPED = Unavailable("a checkpoint dropped this value")

@@ -16,7 +16,7 @@ from opweave.frontend.keys import Key
 from opweave.frontend.repeats import Repeater
 from opweave.frontend.tensor import Alias, Tensor, is_wrapped, linked
 from opweave.opset.operator import Operator
-from opweave.runtime.nodes import OFFSET
+from opweave.runtime.graph.nodes import OFFSET
 from opweave.runtime.settings import active
 
 _repeat = Repeater()

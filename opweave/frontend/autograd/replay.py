@@ -15,8 +15,8 @@ from opweave.frontend.autograd.reverse import behind
 from opweave.frontend.autograd.variables import Variable, bare, history_of, is_tracked, layers, variable_of
 from opweave.frontend.jit import jit, signature_of
 from opweave.frontend.tensor import Tensor
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.nodes import next_serial
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.graph.nodes import next_serial
 from opweave.runtime.settings import active
 
 _MOST_SIGNATURES = 256

@@ -13,7 +13,7 @@ from opweave.frontend.autograd.rules import Rule, Source
 from opweave.frontend.autograd.variables import owned, tracked
 from opweave.frontend.keys import only
 from opweave.frontend.tensor import Tensor
-from opweave.runtime.nodes import next_serial
+from opweave.runtime.graph.nodes import next_serial
 from opweave.runtime.settings import active
 
 # Levels up to this priority record nothing. So `no_grad` does not stop a `grad` that is called inside it.

@@ -10,7 +10,7 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.keys import Key
 from opweave.frontend.tensor import Alias, Tensor, Wrapped, alias_of, is_wrapped, linked
 from opweave.opset.operator import Operator
-from opweave.runtime.nodes import next_serial
+from opweave.runtime.graph.nodes import next_serial
 
 
 class Step(NamedTuple):

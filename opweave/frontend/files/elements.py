@@ -17,8 +17,8 @@ from opweave.frontend.dispatcher import call
 from opweave.frontend.tensor import Tensor
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.tensors import tensor_type
-from opweave.runtime import memory
-from opweave.runtime.nodes import leaf
+from opweave.runtime.graph.nodes import leaf
+from opweave.runtime.memory.buffers import Buffer, capacity_for, copied_from, window
 
 
 def require_bytes(file: BufferedReader, count: int) -> None:
@@ -39,8 +39,8 @@ def read_elements(
     if device == META:
         file.seek(layout.nbytes, os.SEEK_CUR)
         return zeros(shape, dtype=dtype, device=device)
-    buffer = memory.Buffer(memory.capacity_for(layout.nbytes))
-    array = memory.window(buffer, layout, writable=True)
+    buffer = Buffer(capacity_for(layout.nbytes))
+    array = window(buffer, layout, writable=True)
     raw = array.reshape(-1).view(np.uint8)
     if file.readinto(raw.data) != raw.size:
         raise ValueError("the file was cut short while it was read")
@@ -49,7 +49,7 @@ def read_elements(
     if dtype.is_bool:
         # Kernels take a bool to be 0 or 1.
         np.minimum(raw, 1, out=raw)
-    return storage.new_base(leaf(layout, memory.copied_from(array, layout) if memory_of(device) else buffer))
+    return storage.new_base(leaf(layout, copied_from(array, layout) if memory_of(device) else buffer))
 
 
 def write_elements(file: BinaryIO, x: Tensor) -> None:

@@ -11,7 +11,7 @@ from opweave.frontend.selecting import nonzero
 from opweave.frontend.sparse.indexes import inverse, narrow, picked, scattered, tally, untraced, wide
 from opweave.frontend.sparse.layout import Layout, lay_out
 from opweave.frontend.tensor import Tensor
-from opweave.runtime.nodes import Node
+from opweave.runtime.graph.nodes import Node
 from opweave.runtime.settings import active
 
 

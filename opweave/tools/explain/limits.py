@@ -18,10 +18,10 @@ from opweave.opset.graph import Graph, Input
 from opweave.opset.types.dtypes import float32
 from opweave.opset.types.expr import symbol
 from opweave.opset.types.tensors import tensor_type
-from opweave.runtime import evaluation
-from opweave.runtime.memory import copied_from, wait_for
-from opweave.runtime.plans import KernelPlan, Planned
-from opweave.runtime.programs import load_program
+from opweave.runtime.graph import evaluation
+from opweave.runtime.memory.buffers import copied_from, wait_for
+from opweave.runtime.plan.plans import KernelPlan, Planned
+from opweave.runtime.plan.programs import load_program
 from opweave.runtime.settings import Execution
 from opweave.tools.explain.report import Limit
 from opweave.tools.explain.work import Work

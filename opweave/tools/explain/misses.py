@@ -9,7 +9,7 @@ from typing import Any
 
 from opweave.opset.graph import Graph, Input, Ref, Step
 from opweave.opset.types.expr import TYPICAL_SIZE
-from opweave.runtime.plans import Planned
+from opweave.runtime.plan.plans import Planned
 from opweave.tools.explain.timing import Timed
 
 _MOST_COMPARED = 64

@@ -8,7 +8,7 @@ import os
 from pathlib import Path
 from typing import Any, Self
 
-from opweave.runtime import evaluation
+from opweave.runtime.graph import evaluation
 from opweave.tools.explain.analysis import analyse
 from opweave.tools.explain.chrome_trace import chrome_trace
 from opweave.tools.explain.compilation import Compilation, compile_again

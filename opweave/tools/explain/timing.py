@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from opweave.backends import backend_for
 from opweave.backends.interface import KernelBackend
 from opweave.opset.graph import Source
-from opweave.runtime.memory import Buffer, wait_for
-from opweave.runtime.plans import KernelPlan, Plan, Planned
-from opweave.runtime.programs import cached_code
+from opweave.runtime.memory.buffers import Buffer, wait_for
+from opweave.runtime.plan.plans import KernelPlan, Plan, Planned
+from opweave.runtime.plan.programs import cached_code
 from opweave.tools.dump import Captured
 from opweave.tools.explain.triggers import current_trigger
 from opweave.tools.observing import Run

@@ -8,7 +8,8 @@ from types import FrameType
 from opweave.frontend import dispatcher, recorder, trace, writes
 from opweave.frontend.nested import buckets
 from opweave.opset.graph import Source
-from opweave.runtime import backlog, recording
+from opweave.runtime.graph import backlog
+from opweave.runtime.graph import stages as recording
 from opweave.tools import subjects
 
 _READ = "a value was read or evaluated"

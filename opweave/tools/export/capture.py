@@ -20,7 +20,7 @@ from opweave.frontend.traced_number import TracedNumber
 from opweave.opset.graph import Graph, Input, Ref, Step
 from opweave.opset.types import dtypes
 from opweave.opset.types.tensors import ScalarType, TensorType
-from opweave.runtime.nodes import OFFSET, Node, is_later_result, is_pending, walk
+from opweave.runtime.graph.nodes import OFFSET, Node, is_later_result, is_pending, walk
 from opweave.runtime.settings import active
 from opweave.tools.export.signature import Parameter, nesting_of
 from opweave.tools.export.tracing import Formula, FormulaTape, Tracer, stand_in

@@ -20,8 +20,8 @@ from opweave.ir.prims import EmptyOp
 from opweave.opset.types import dtypes
 from opweave.opset.types.expr import evaluate
 from opweave.passes.running import run_passes
-from opweave.runtime.memory import ALIGNMENT
-from opweave.runtime.placement import Copy, Placement, Storage
+from opweave.runtime.memory.buffers import ALIGNMENT
+from opweave.runtime.plan.placement import Copy, Placement, Storage
 from opweave.runtime.settings import active
 from opweave.tools.export.capture import Captured, Feed
 from opweave.tools.export.header import c_parameters

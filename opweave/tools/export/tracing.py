@@ -12,7 +12,7 @@ from opweave.frontend import storage
 from opweave.frontend.tensor import Tensor
 from opweave.frontend.traced_number import NumberTape, TracedNumber
 from opweave.opset.types.tensors import TensorType, tensor_type
-from opweave.runtime.nodes import Node, Unavailable, leaf
+from opweave.runtime.graph.nodes import Node, Unavailable, leaf
 from opweave.runtime.settings import Scope, active
 from opweave.tools.export.dialect import ARITHMETIC
 from opweave.tools.export.signature import Parameter

@@ -48,7 +48,7 @@ def most_bytes() -> int:
 @cache
 def compiler_digest() -> bytes:
     """Changes with any edit of the package, so that no entry outlives the code that made it."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     digest = hashlib.sha256()
     for folder, subfolders, names in os.walk(package):
         subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")

@@ -9,7 +9,7 @@ import numpy as np
 
 from opweave.opset.graph import Graph, Step
 from opweave.opset.types.tensors import TensorType, tensor_type
-from opweave.runtime.memory import Buffer, as_array, copied_from
+from opweave.runtime.memory.buffers import Buffer, as_array, copied_from
 from opweave.runtime.stats import counters
 
 

@@ -20,8 +20,8 @@ from opweave.opset.types import indexing, strides
 from opweave.opset.types.dtypes import DType, int64
 from opweave.opset.types.expr import Size, coefficient, estimate, evaluate, product, substitute, total
 from opweave.opset.types.strides import Ints
-from opweave.runtime.generic_kernels import OPERAND_NAMES, Generic
-from opweave.runtime.programs import Loaded, load_program
+from opweave.runtime.plan.generic_kernels import OPERAND_NAMES, Generic
+from opweave.runtime.plan.programs import Loaded, load_program
 from opweave.runtime.settings import Execution
 
 _SMALL_FRACTION = 8

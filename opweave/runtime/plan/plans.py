@@ -17,16 +17,16 @@ from opweave.opset.rules.shape_rules import broadcast_shapes
 from opweave.opset.types.dtypes import int64
 from opweave.opset.types.expr import Size, evaluate, product, substitute, terms_of
 from opweave.opset.types.tensors import tensor_type
-from opweave.runtime import families
-from opweave.runtime.external import ExternalPlan
-from opweave.runtime.foreign_rules import transcript
-from opweave.runtime.memory import Buffer, allocator, as_array, capacity_for, copied_from
-from opweave.runtime.packing import Packer, Packings
-from opweave.runtime.placement import Copy, Placed, Placement, Storage
-from opweave.runtime.programs import Loaded, cached_code, load_program
+from opweave.runtime.memory.buffers import Buffer, allocator, as_array, capacity_for, copied_from
+from opweave.runtime.memory.packing import Packer, Packings
+from opweave.runtime.plan import families
+from opweave.runtime.plan.external import ExternalPlan
+from opweave.runtime.plan.foreign_rules import transcript
+from opweave.runtime.plan.placement import Copy, Placed, Placement, Storage
+from opweave.runtime.plan.programs import Loaded, cached_code, load_program
+from opweave.runtime.plan.unfused import unfused_program
 from opweave.runtime.settings import Execution, check_environment
 from opweave.runtime.stats import counters
-from opweave.runtime.unfused import unfused_program
 
 # A graph is fused if its steps touch this many elements in all, and one of them touches that many.
 FUSED_FROM_TOTAL = 1 << 16
@@ -282,7 +282,7 @@ class _MetaPlan:
 
 class _InterpretedPlan:
     def __init__(self, graph: Graph, device: str, backend: Interpreter, execution: Execution) -> None:
-        from opweave.runtime import compiler
+        from opweave.runtime.plan import compiler
 
         def layout(dtype: Any, shape: Any) -> Any:
             return tensor_type(dtype, shape, device)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from opweave.backends.interface import KernelBackend
 from opweave.backends.program import Program
-from opweave.runtime import disk_cache
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.progress import Progress
+from opweave.runtime.cache import disk_cache
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.plan.progress import Progress
 from opweave.runtime.settings import Execution
 from opweave.runtime.stats import counters
 
@@ -55,7 +55,7 @@ def load_program(description: str, backend: KernelBackend, execution: Execution,
         if None not in kernels.values():
             return Loaded(program, kernels, is_from_disk=True)
 
-    from opweave.runtime import compiler
+    from opweave.runtime.plan import compiler
 
     with Progress() as progress:
         module = compiler.lower(build(compiler), backend, execution, progress.show)

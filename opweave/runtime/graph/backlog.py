@@ -7,12 +7,13 @@ import sys
 import weakref
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.evaluation import evaluate, lock
-from opweave.runtime.nodes import UNREFERENCED, Node, is_pending, is_region, reference_counts, walk
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.graph.evaluation import evaluate, lock
+from opweave.runtime.graph.nodes import UNREFERENCED, Node, is_pending, is_region, reference_counts, walk
 from opweave.runtime.stats import counters
 
 MOST_OPS = 512
@@ -24,7 +25,7 @@ _DEPTH_BETWEEN_COUNTS = 64
 _OVERDUE = 1 << 30
 _LONGEST_WAIT = 128
 WATCHED_FROM_BYTES = 1 << 14
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = str(Path(__file__).parents[2]) + os.sep
 
 # A loop that is always cut at the same line gives the same graph each time, and so stops compiling.
 _cut_sites: BoundedCache[tuple[Any, int], bool] = BoundedCache(1024)

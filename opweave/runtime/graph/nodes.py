@@ -11,7 +11,7 @@ from typing import Any
 from opweave.opset.graph import Source
 from opweave.opset.operator import Operator
 from opweave.opset.types.tensors import TensorType
-from opweave.runtime.memory import Buffer, ForeignBuffer
+from opweave.runtime.memory.buffers import Buffer, ForeignBuffer
 from opweave.runtime.settings import Execution
 
 # In a call's arguments, an integer whose value is among the node's numbers.

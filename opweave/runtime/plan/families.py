@@ -13,8 +13,8 @@ from typing import Any
 
 from opweave.opset.graph import Graph
 from opweave.opset.types.expr import Size, symbol
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.programs import Loaded
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.plan.programs import Loaded
 from opweave.runtime.settings import Execution
 
 # An entry is a constant, or the name of a symbol.

@@ -14,7 +14,7 @@ import numpy as np
 from opweave.backends import memory_of
 from opweave.opset.types import strides
 from opweave.opset.types.tensors import TensorType
-from opweave.runtime.device_heap import DeviceHeap
+from opweave.runtime.memory.device_heap import DeviceHeap
 from opweave.runtime.stats import counters
 
 ALIGNMENT = 64

@@ -10,8 +10,8 @@ import weakref
 from typing import NamedTuple
 
 from opweave.opset.types.tensors import TensorType
-from opweave.runtime.nodes import UNREFERENCED, Node, is_pending, is_region
-from opweave.runtime.recording import Recording
+from opweave.runtime.graph.nodes import UNREFERENCED, Node, is_pending, is_region
+from opweave.runtime.graph.stages import Recording
 
 # Below this, storing or copying a value costs less than deciding not to.
 LARGE_BYTES = 1 << 16

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from opweave.opset.graph import Graph, Input, Ref, Step
 from opweave.opset.types.expr import symbol
 from opweave.opset.types.tensors import ScalarType, TensorType
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.memory import Buffer, as_array
-from opweave.runtime.nodes import OFFSET, Call, Node, Unavailable, is_later_result
-from opweave.runtime.plans import Plan, make_plan
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.graph.nodes import OFFSET, Call, Node, Unavailable, is_later_result
+from opweave.runtime.memory.buffers import Buffer, as_array
+from opweave.runtime.plan.plans import Plan, make_plan
 from opweave.runtime.settings import Execution
 
 # Compiling takes about a millisecond for each.

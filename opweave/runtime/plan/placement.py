@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from opweave.backends.program import Launch, Program
-from opweave.runtime.memory import ALIGNMENT
+from opweave.runtime.memory.buffers import ALIGNMENT
 
 _GAPS_TRIED = 32
 

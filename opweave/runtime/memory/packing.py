@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from opweave.runtime.memory import Buffer, ForeignBuffer, capacity_for
+from opweave.runtime.memory.buffers import Buffer, ForeignBuffer, capacity_for
 from opweave.runtime.stats import counters
 
 # A training step uses weights once in each layout, and fresh memory costs more than a few packings.

@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from opweave.runtime import retention
-from opweave.runtime.bounded import BoundedCache
-from opweave.runtime.memory import Buffer
-from opweave.runtime.nodes import Node, Unavailable, owns_its_buffer, reference_counts, settle, walk
-from opweave.runtime.recording import Recording, Stage, run_stages
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.graph import retention
+from opweave.runtime.graph.nodes import Node, Unavailable, owns_its_buffer, reference_counts, settle, walk
+from opweave.runtime.graph.stages import Recording, Stage, run_stages
+from opweave.runtime.memory.buffers import Buffer
 from opweave.runtime.signals import new_lock, uninterrupted
 
 # One evaluation at a time: each can use every core, and each settles nodes that another might be reading.

@@ -1,0 +1,1 @@
+"""The bounded cache in memory, and the cache on disk."""

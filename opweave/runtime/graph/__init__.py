@@ -1,0 +1,1 @@
+"""Pending work: its nodes, when it runs, and what a run stores."""

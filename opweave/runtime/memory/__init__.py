@@ -1,0 +1,1 @@
+"""Buffers on the host and on devices."""
