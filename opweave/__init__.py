@@ -4,13 +4,14 @@ import os as _os
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from opweave.frontend.conversion import asarray
-from opweave.frontend.dlpack import from_dlpack
-from opweave.frontend.jit import jit
+from opweave import released as _released
+from opweave.frontend.api.ops import ops
+from opweave.frontend.capture.jit import jit
+from opweave.frontend.core.conversion import asarray
+from opweave.frontend.core.storage import evaluate
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.interop.dlpack import from_dlpack
 from opweave.frontend.namespace import array_api_names, stats
-from opweave.frontend.ops import ops
-from opweave.frontend.storage import evaluate
-from opweave.frontend.tensor import Tensor
 from opweave.runtime.settings import context
 
 if TYPE_CHECKING:
@@ -28,16 +29,19 @@ _LAZY_MODULES = (
 )
 # Each with its module in the front end.
 _LAZY_NAMES = {
-    "Library": "library",
-    "autocast": "autocast.block",
-    "checkpoint": "autograd.checkpoint",
-    "custom_vjp": "autograd.custom",
-    "vmap": "vmap.transform",
-    **dict.fromkeys(("enable_grad", "is_grad_enabled", "no_grad"), "autograd.leaves"),
-    **dict.fromkeys(("grad", "jvp", "value_and_grad", "vjp"), "autograd.transforms"),
-    **dict.fromkeys(("hessian", "jacfwd", "jacrev"), "autograd.jacobians"),
+    "Library": "api.library",
+    "autocast": "transforms.autocast.block",
+    "checkpoint": "transforms.autograd.checkpoint",
+    "custom_vjp": "transforms.autograd.custom",
+    "vmap": "transforms.vmap.transform",
+    **dict.fromkeys(("enable_grad", "is_grad_enabled", "no_grad"), "transforms.autograd.leaves"),
+    **dict.fromkeys(("grad", "jvp", "value_and_grad", "vjp"), "transforms.autograd.transforms"),
+    **dict.fromkeys(("hessian", "jacfwd", "jacrev"), "transforms.autograd.jacobians"),
 }
 
+_released.install()
+# Pickles name it by this path.
+asarray.__module__ = __name__
 _names = array_api_names()
 globals().update(_names)
 __all__ = ["Tensor", "asarray", "context", "evaluate", "export", "from_dlpack", "jit", "load", "ops", "stats"]
@@ -53,7 +57,7 @@ def export(function: "Callable[..., Any]", /, *args: Any, **kwargs: Any) -> "Exp
 
 def save(path: str | _os.PathLike[str], value: Any, /, *, metadata: "Mapping[str, str] | None" = None) -> None:
     """Write a tensor to a `.npy` file, or a dict of them to a `.safetensors` file. It appears whole or not at all."""
-    from opweave.frontend import files
+    from opweave.frontend.interop import files
 
     files.save(path, value, metadata)
 
@@ -63,7 +67,7 @@ def load(path: str | _os.PathLike[str], *, device: str | None = None) -> Any:
 
     The content tells which it is. All of it is checked, and no code from the file is run.
     """
-    from opweave.frontend import files
+    from opweave.frontend.interop import files
 
     if (tensors := files.load(path, device)) is not None:
         return tensors

@@ -8,10 +8,10 @@ from contextvars import ContextVar
 from typing import Any, Self
 
 from opweave.backends import devices
-from opweave.frontend import dispatcher, keys
-from opweave.frontend.keys import fallthrough
-from opweave.frontend.library import as_fallback
-from opweave.frontend.ops import Overload
+from opweave.frontend.api.library import as_fallback
+from opweave.frontend.api.ops import Overload
+from opweave.frontend.core import dispatcher, keys
+from opweave.frontend.core.keys import fallthrough
 from opweave.opset.rules.flops import flops_rule
 from opweave.runtime.settings import active
 

@@ -2,8 +2,8 @@
 
 from numpy.linalg import LinAlgError
 
-from opweave.frontend.contractions import tensordot, vecdot
-from opweave.frontend.linalg.factorisations import (
+from opweave.frontend.api.contractions import tensordot, vecdot
+from opweave.frontend.api.linalg.factorisations import (
     cholesky,
     det,
     eig,
@@ -15,10 +15,10 @@ from opweave.frontend.linalg.factorisations import (
     svd,
     svdvals,
 )
-from opweave.frontend.linalg.norms import matrix_norm, norm, vector_norm
-from opweave.frontend.linalg.products import cross, diagonal, matmul, matrix_power, outer, trace
-from opweave.frontend.linalg.solvers import inv, lstsq, matrix_rank, pinv, solve, solve_triangular
-from opweave.frontend.manipulation import matrix_transpose
+from opweave.frontend.api.linalg.norms import matrix_norm, norm, vector_norm
+from opweave.frontend.api.linalg.products import cross, diagonal, matmul, matrix_power, outer, trace
+from opweave.frontend.api.linalg.solvers import inv, lstsq, matrix_rank, pinv, solve, solve_triangular
+from opweave.frontend.api.manipulation import matrix_transpose
 
 __all__ = [
     "LinAlgError",

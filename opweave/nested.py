@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from opweave.frontend.arguments import as_integer, as_tensor, names_errors
-from opweave.frontend.dispatcher import call
-from opweave.frontend.nested import buckets
-from opweave.frontend.nested.tensors import NESTED, Layout, Lengths, layout_of, moved, nested, table, values_of
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.arguments import as_integer, as_tensor, names_errors
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.kinds.nested import buckets
+from opweave.frontend.kinds.nested.tensors import NESTED, Layout, Lengths, layout_of, moved, nested, table, values_of
 
 __all__ = ["from_list", "from_padded", "from_values", "is_nested", "lengths", "offsets", "to_padded", "values"]
 

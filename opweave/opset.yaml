@@ -27,15 +27,15 @@
 # fault          for a check, the rule that words the IndexError to raise when its rank-0 result is not zero
 # flops          the rule that counts its arithmetic, or none; pointwise, reduction and composite supply one
 # derivative     none (refuses), or for each tensor an expression for its gradient, or 0. It may use the arguments,
-#                `result`, its gradient `grad` (or `grads`, of several) and frontend/autograd/formulas/. Only what it
+#                `result`, its gradient `grad` (or `grads`, of several) and frontend/transforms/autograd/formulas/. Only what it
 #                reads is saved. Under a key such as `a, b` it gives a tuple, and `wanted` says which are needed.
 #                A pointwise one multiplies `grad` by the partial derivative. Forward mode follows from either kind.
 #                A composite inherits from its parts, as it also does for the calls of which `unless` is true
-# batching       its rule for `vmap`: `module.function` in frontend/vmap/, or a family: pointwise, reduction (both from
+# batching       its rule for `vmap`: `module.function` in frontend/transforms/vmap/, or a family: pointwise, reduction (both from
 #                the tag), along (works along `dim`), leading (takes leading axes as a batch), none (refuses).
 #                A composite inherits from its parts
-# nesting        its rule for nested tensors, as `module.function` in frontend/nested/, or none
-# sharding       the same for sharded tensors, in frontend/sharded/. The tags pointwise and reduction supply both.
+# nesting        its rule for nested tensors, as `module.function` in frontend/kinds/nested/, or none
+# sharding       the same for sharded tensors, in frontend/kinds/sharded/. The tags pointwise and reduction supply both.
 #                A composite inherits its sharding from its parts, and if it dissolves its nesting too
 # autocast       the dtype of its operands under `autocast`: half (from the tag contraction), float32, widest, or none
 # promotion      common (default); float: integers become the default float; compare: gives bool;
@@ -58,7 +58,7 @@
 - schema: aten::add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.add
-  dispatch: {sparse: sparse.pointwise.add}
+  dispatch: {sparse: kinds.sparse.pointwise.add}
   derivative: {self: grad, other: grad if alpha == 1 else grad * alpha}
   sharding: rules.linear
   function: add
@@ -70,7 +70,7 @@
 - schema: aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.sub
-  dispatch: {sparse: sparse.pointwise.sub}
+  dispatch: {sparse: kinds.sparse.pointwise.sub}
   derivative: {self: grad, other: grad * -alpha}
   sharding: rules.linear
   accepts: numbers
@@ -83,7 +83,7 @@
 - schema: aten::mul.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.mul
-  dispatch: {sparse: sparse.pointwise.mul}
+  dispatch: {sparse: kinds.sparse.pointwise.mul}
   derivative: {self: grad * other, other: grad * self}
   function: multiply
   method: mul
@@ -93,7 +93,7 @@
 - schema: aten::div.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: div
-  dispatch: {sparse: sparse.pointwise.div}
+  dispatch: {sparse: kinds.sparse.pointwise.div}
   derivative: {self: grad / other, other: -grad * (self / other / other)}
   promotion: float
   function: divide
@@ -144,7 +144,7 @@
 - schema: aten::pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.power
-  dispatch: {sparse: sparse.pointwise.power}
+  dispatch: {sparse: kinds.sparse.pointwise.power}
   derivative:
     self: pointwise.power_base(grad, self, exponent)
     exponent: pointwise.power_exponent(grad, self, exponent, result)
@@ -159,7 +159,7 @@
 - schema: aten::neg(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: neg
-  dispatch: {sparse: sparse.pointwise.neg}
+  dispatch: {sparse: kinds.sparse.pointwise.neg}
   derivative: {self: -grad}
   sharding: rules.linear
   accepts: numbers
@@ -170,7 +170,7 @@
 - schema: aten::abs(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.absolute
-  dispatch: {sparse: sparse.pointwise.absolute}
+  dispatch: {sparse: kinds.sparse.pointwise.absolute}
   derivative: {self: grad * self.sign()}
   function: abs
   method: abs
@@ -180,7 +180,7 @@
 - schema: aten::sign(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.sign
-  dispatch: {sparse: sparse.pointwise.sign}
+  dispatch: {sparse: kinds.sparse.pointwise.sign}
   derivative:
     self: pointwise.sign(grad, self, result)
   accepts: numbers
@@ -191,7 +191,7 @@
 - schema: aten::square(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.square
-  dispatch: {sparse: sparse.pointwise.square}
+  dispatch: {sparse: kinds.sparse.pointwise.square}
   derivative: {self: grad * (self * 2)}
   accepts: numbers
   function: square
@@ -209,7 +209,7 @@
 - schema: aten::sqrt(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: sqrt
-  dispatch: {sparse: sparse.pointwise.sqrt}
+  dispatch: {sparse: kinds.sparse.pointwise.sqrt}
   derivative: {self: grad / (result * 2)}
   promotion: float
   function: sqrt
@@ -267,7 +267,7 @@
 - schema: aten::floor(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.floor
-  dispatch: {sparse: sparse.pointwise.floor}
+  dispatch: {sparse: kinds.sparse.pointwise.floor}
   derivative: {self: 0}
   function: floor
   method: floor
@@ -275,7 +275,7 @@
 - schema: aten::ceil(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.ceil
-  dispatch: {sparse: sparse.pointwise.ceil}
+  dispatch: {sparse: kinds.sparse.pointwise.ceil}
   derivative: {self: 0}
   function: ceil
   method: ceil
@@ -283,7 +283,7 @@
 - schema: aten::trunc(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.trunc
-  dispatch: {sparse: sparse.pointwise.trunc}
+  dispatch: {sparse: kinds.sparse.pointwise.trunc}
   derivative: {self: 0}
   function: trunc
   method: trunc
@@ -291,7 +291,7 @@
 - schema: aten::round(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.round_even
-  dispatch: {sparse: sparse.pointwise.round_even}
+  dispatch: {sparse: kinds.sparse.pointwise.round_even}
   derivative: {self: 0}
   function: round
   method: round
@@ -310,7 +310,7 @@
 - schema: aten::expm1(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: expm1
-  dispatch: {sparse: sparse.pointwise.expm1}
+  dispatch: {sparse: kinds.sparse.pointwise.expm1}
   derivative: {self: grad * (result + 1)}
   autocast: float32
   promotion: float
@@ -347,7 +347,7 @@
 - schema: aten::log1p(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: log1p
-  dispatch: {sparse: sparse.pointwise.log1p}
+  dispatch: {sparse: kinds.sparse.pointwise.log1p}
   derivative: {self: grad / (self + 1)}
   autocast: float32
   promotion: float
@@ -357,7 +357,7 @@
 - schema: aten::sin(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: sin
-  dispatch: {sparse: sparse.pointwise.sin}
+  dispatch: {sparse: kinds.sparse.pointwise.sin}
   derivative: {self: grad * self.cos()}
   promotion: float
   function: sin
@@ -374,7 +374,7 @@
 - schema: aten::tan(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: tan
-  dispatch: {sparse: sparse.pointwise.tan}
+  dispatch: {sparse: kinds.sparse.pointwise.tan}
   derivative: {self: grad * (1 + result * result)}
   autocast: float32
   promotion: float
@@ -384,7 +384,7 @@
 - schema: aten::asin(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: asin
-  dispatch: {sparse: sparse.pointwise.asin}
+  dispatch: {sparse: kinds.sparse.pointwise.asin}
   derivative: {self: grad * (1 - self * self).rsqrt()}
   autocast: float32
   promotion: float
@@ -403,7 +403,7 @@
 - schema: aten::atan(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: atan
-  dispatch: {sparse: sparse.pointwise.atan}
+  dispatch: {sparse: kinds.sparse.pointwise.atan}
   derivative: {self: grad / (1 + self * self)}
   promotion: float
   function: atan
@@ -412,7 +412,7 @@
 - schema: aten::sinh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: sinh
-  dispatch: {sparse: sparse.pointwise.sinh}
+  dispatch: {sparse: kinds.sparse.pointwise.sinh}
   derivative: {self: grad * self.cosh()}
   autocast: float32
   promotion: float
@@ -431,7 +431,7 @@
 - schema: aten::tanh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: tanh
-  dispatch: {sparse: sparse.pointwise.tanh}
+  dispatch: {sparse: kinds.sparse.pointwise.tanh}
   derivative: {self: grad * (1 - result * result)}
   promotion: float
   function: tanh
@@ -440,7 +440,7 @@
 - schema: aten::asinh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: asinh
-  dispatch: {sparse: sparse.pointwise.asinh}
+  dispatch: {sparse: kinds.sparse.pointwise.asinh}
   derivative: {self: grad * (self * self + 1).rsqrt()}
   promotion: float
   function: asinh
@@ -457,7 +457,7 @@
 - schema: aten::atanh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: atanh
-  dispatch: {sparse: sparse.pointwise.atanh}
+  dispatch: {sparse: kinds.sparse.pointwise.atanh}
   derivative: {self: grad / (1 - self * self)}
   promotion: float
   function: atanh
@@ -466,7 +466,7 @@
 - schema: aten::erf(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: erf
-  dispatch: {sparse: sparse.pointwise.erf}
+  dispatch: {sparse: kinds.sparse.pointwise.erf}
   derivative: {self: grad * (-self * self).exp() * (2 / math.sqrt(math.pi))}
   promotion: float
   function: erf
@@ -510,7 +510,7 @@
 - schema: aten::relu(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.relu
-  dispatch: {sparse: sparse.pointwise.relu}
+  dispatch: {sparse: kinds.sparse.pointwise.relu}
   derivative:
     self: where(result <= 0, 0, grad)
   accepts: numbers
@@ -580,7 +580,7 @@
 - schema: aten::isnan(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.isnan
-  dispatch: {sparse: sparse.pointwise.isnan}
+  dispatch: {sparse: kinds.sparse.pointwise.isnan}
   promotion: compare
   function: isnan
   method: isnan
@@ -589,7 +589,7 @@
 - schema: aten::isinf(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.isinf
-  dispatch: {sparse: sparse.pointwise.isinf}
+  dispatch: {sparse: kinds.sparse.pointwise.isinf}
   promotion: compare
   function: isinf
   method: isinf
@@ -703,7 +703,7 @@
   tags: [reduction]
   shape: shape_rules.accumulate
   decomposition: decompositions.total
-  dispatch: {sparse: sparse.products.total}
+  dispatch: {sparse: kinds.sparse.products.total}
   derivative:
     self: reductions.spread(grad, self.shape, dim)
   sharding: reductions.total
@@ -926,7 +926,7 @@
   tags: [moves]
   shape: shape_rules.clone
   decomposition: decompositions.copy
-  dispatch: {quantized: quantized.moves.same, sparse: sparse.pointwise.clone}
+  dispatch: {quantized: kinds.quantized.moves.same, sparse: kinds.sparse.pointwise.clone}
   derivative: {self: grad}
   batching: layouts.copy
   nesting: rules.on_values
@@ -941,7 +941,7 @@
   tags: [moves]
   shape: shape_rules.to_copy
   decomposition: decompositions.copy
-  dispatch: {quantized: quantized.moves.to_copy, sparse: sparse.pointwise.to_copy}
+  dispatch: {quantized: kinds.quantized.moves.to_copy, sparse: kinds.sparse.pointwise.to_copy}
   derivative: {self: grad}
   batching: layouts.copy
   nesting: rules.on_values
@@ -972,7 +972,7 @@
   tags: [view]
   shape: views.alias_shape
   index: views.alias_index
-  dispatch: {quantized: quantized.moves.same, sparse: sparse.pointwise.alias}
+  dispatch: {quantized: kinds.quantized.moves.same, sparse: kinds.sparse.pointwise.alias}
   derivative: {self: grad}
   batching: layouts.of_stack
   nesting: rules.on_values
@@ -1015,7 +1015,7 @@
   tags: [view]
   shape: views.permute_shape
   index: views.permute_index
-  dispatch: {quantized: quantized.moves.permute, sparse: sparse.pointwise.permute}
+  dispatch: {quantized: kinds.quantized.moves.permute, sparse: kinds.sparse.pointwise.permute}
   derivative:
     self: moves.permute(grad, dims)
   batching: layouts.permute
@@ -1117,7 +1117,7 @@
 
 # What dispatch keys see of any write.
 - schema: aten::copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)
-  dispatch: {plain: writes.copy_}
+  dispatch: {plain: core.writes.copy_}
   derivative: {self: 0, src: grad}
   batching: layouts.copy_
   nesting: rules.copy_
@@ -1169,7 +1169,7 @@
   tags: [contraction]
   shape: contractions.matmul_shape
   decomposition: contractions.matmul
-  dispatch: {quantized: quantized.products.matmul, sparse: sparse.products.matmul}
+  dispatch: {quantized: kinds.quantized.products.matmul, sparse: kinds.sparse.products.matmul}
   flops: flops.matmul
   derivative:
     self: products.left(grad, type_of(self), other)
@@ -1223,7 +1223,7 @@
 # Indexing by arrays, as dispatch keys see it
 
 - schema: aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor
-  dispatch: {plain: indexing.index}
+  dispatch: {plain: api.indexing.index}
   derivative:
     self: call("aten.index_put", zeros(type_of(self)), indices, grad, True)
   batching: indexes.index
@@ -1234,7 +1234,7 @@
     - {self: [3, 4], indices: [{values: [3], dtype: int64}], raises: IndexError}
 
 - schema: aten::index_put_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False) -> Tensor(a!)
-  dispatch: {plain: indexing.index_put_}
+  dispatch: {plain: api.indexing.index_put_}
   derivative:
     self: grad if accumulate else moves.index_cleared(grad, indices)
     values: call("aten.index.Tensor", grad, indices)
@@ -1968,7 +1968,7 @@
 
 - schema: aten::as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)
   tags: [reads_layout]
-  dispatch: {plain: strided.as_strided}
+  dispatch: {plain: core.strided.as_strided}
   derivative:
     self: places.as_strided(grad, self, size, stride, storage_offset)
   batching: layouts.as_strided
@@ -1981,7 +1981,7 @@
 
 - schema: aten::resize_(Tensor(a!) self, SymInt[] size, *, MemoryFormat? memory_format=None) -> Tensor(a!)
   tags: [reads_layout, uninitialized]
-  dispatch: {plain: strided.resize_}
+  dispatch: {plain: core.strided.resize_}
   derivative: none
   batching: none
   samples:
@@ -1992,7 +1992,7 @@
 
 - schema: aten::detach(Tensor(a) self) -> Tensor(a)
   composite: layouts.detach
-  dispatch: {quantized: quantized.moves.same, sparse: sparse.pointwise.detach}
+  dispatch: {quantized: kinds.quantized.moves.same, sparse: kinds.sparse.pointwise.detach}
   derivative: none
   batching: layouts.of_stack
   nesting: rules.on_values
@@ -2312,7 +2312,7 @@
 
 - schema: aten::sym_storage_offset(Tensor self) -> SymInt
   tags: [reads_layout]
-  dispatch: {plain: strided.storage_offset}
+  dispatch: {plain: core.strided.storage_offset}
   derivative: none
   batching: layouts.of_stack
   samples:
@@ -2842,7 +2842,7 @@
 
 - schema: aten::embedding(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False) -> Tensor
   composite: embeddings.embedding
-  dispatch: {quantized: quantized.moves.embedding}
+  dispatch: {quantized: kinds.quantized.moves.embedding}
   derivative:
     weight: call("aten.embedding_dense_backward", grad, indices, weight.shape[0], padding_idx, scale_grad_by_freq)
   batching: layers.embedding
@@ -2945,7 +2945,7 @@
 # What dispatch keys see of any draw. The distribution is "uniform", "normal", or "bits" for any int64.
 - schema: opweave::draw(SymInt[] size, str distribution, *, Generator? generator=None, ScalarType? dtype=None, Device? device=None) -> Tensor
   tags: [random]
-  dispatch: {plain: bit_generator.draw}
+  dispatch: {plain: api.bit_generator.draw}
   batching: rules.draw
   samples:
     - {size: [3, 4], distribution: uniform}
@@ -3103,7 +3103,7 @@
 - schema: aten::argsort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> Tensor
   shape: external.sorting.argsort_shape
   external: external.sorting.argsort
-  dispatch: {cuda: merge_sort.argsort}
+  dispatch: {cuda: api.merge_sort.argsort}
   derivative: none
   batching: along
   sharding: rules.along
@@ -3117,7 +3117,7 @@
 - schema: opweave::sorted(Tensor self, int dim, bool descending) -> Tensor
   shape: external.sorting.sorted_shape
   external: external.sorting.in_order
-  dispatch: {cuda: merge_sort.in_order}
+  dispatch: {cuda: api.merge_sort.in_order}
   derivative:
     self: call("aten.scatter.src", zeros(type_of(self)), dim, call("aten.argsort", self, dim, descending), grad)
   batching: along
@@ -3130,7 +3130,7 @@
 - schema: opweave::argtopk(Tensor self, int k, int dim, bool largest) -> Tensor
   shape: external.sorting.argtopk_shape
   external: external.sorting.argtopk
-  dispatch: {cuda: merge_sort.argtopk}
+  dispatch: {cuda: api.merge_sort.argtopk}
   derivative: none
   batching: along
   sharding: rules.along
@@ -3501,7 +3501,7 @@
 
 - schema: aten::view_as_complex(Tensor(a) self) -> Tensor(a)
   tags: [reads_layout]
-  dispatch: {plain: complex.moves.view_as_complex}
+  dispatch: {plain: kinds.complex.moves.view_as_complex}
   derivative:
     self: call("aten.stack", [grad.real, grad.imag], -1)
   batching: layouts.view_as_complex

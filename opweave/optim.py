@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from opweave.frontend import storage
-from opweave.frontend.autograd.leaves import AMBIENT, grad_of, is_leaf, losses_behind, no_grad, set_grad
-from opweave.frontend.autograd.variables import bare, is_tracked, value_of
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
-from opweave.frontend.traced_number import TracedNumber
+from opweave.frontend.core import storage
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.traced_number import TracedNumber
+from opweave.frontend.transforms.autograd.leaves import AMBIENT, grad_of, is_leaf, losses_behind, no_grad, set_grad
+from opweave.frontend.transforms.autograd.variables import bare, is_tracked, value_of
 from opweave.runtime.settings import active
 
 __all__ = ["SGD", "AdamW", "Optimizer"]

@@ -1,6 +1,6 @@
 """Sparse matrices. They are tensors, so `@`, `+`, `*`, `.T`, `ow.sum` and the functions that keep zeros take them."""
 
-from opweave.frontend.sparse.formats import (
+from opweave.frontend.kinds.sparse.formats import (
     coo,
     csr,
     from_dense,
@@ -12,9 +12,9 @@ from opweave.frontend.sparse.formats import (
     values,
     with_values,
 )
-from opweave.frontend.sparse.matrices import is_sparse
-from opweave.frontend.sparse.matrix_market import read_matrix_market, write_matrix_market
-from opweave.frontend.sparse.products import sampled_matmul
+from opweave.frontend.kinds.sparse.matrices import is_sparse
+from opweave.frontend.kinds.sparse.matrix_market import read_matrix_market, write_matrix_market
+from opweave.frontend.kinds.sparse.products import sampled_matmul
 
 __all__ = [
     "coo",

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 from opweave.backends.cuda import codegen
-from opweave.backends.cuda.sim import driver as sim
 from opweave.runtime.memory.device_heap import DeviceHeap
+from opweave.testing.ptx import driver as sim
 
 ARCHITECTURES = (80, 90)
 IS_SIMULATED = os.environ["OPWEAVE_CUDA"] == "sim"

@@ -6,7 +6,7 @@ That checks what no signature shows: how the bindings turn our arguments into C'
 import ctypes
 import subprocess
 
-from opweave.backends.cuda.sim import driver
+from opweave.testing.ptx import driver
 
 _SOURCE = """
 #include <string.h>

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from opweave.backends.cuda.sim import Memory, launch, parse_module
+from opweave.testing.ptx import Memory, launch, parse_module
 
 
 def run(kernel, *arguments, grid=1, block=1, shared=0):

@@ -152,7 +152,7 @@ def stub(path: str, imports: list[str], body: str, names: Iterable[str]) -> str:
 def methods_stub(path: str) -> str:
     found = dict(members())
     body = "\n".join(f"    {line}" for name in sorted(found) for line in found[name].splitlines())
-    return stub(path, ["from opweave.frontend.tensor import Tensor"], f"class TensorMethods:\n{body}", found)
+    return stub(path, ["from opweave.frontend.core.tensor import Tensor"], f"class TensorMethods:\n{body}", found)
 
 
 def own_functions() -> Iterator[str]:
@@ -170,10 +170,11 @@ def package_stub(path: str) -> str:
     own = list(own_functions())
     imports, body = [it for it in own if it.startswith("from")], [it for it in own if it.startswith("def")]
     imports += [f"from opweave import {name} as {name}" for name in ow._LAZY_MODULES]
-    imports += ["from opweave.frontend.ops import ops as ops", "from opweave.opset.types.dtypes import DType"]
+    imports += ["from opweave.frontend.api.ops import ops as ops", "from opweave.opset.types.dtypes import DType"]
     for name in sorted({*ow.__all__, *ow._LAZY_NAMES, "__version__", "__array_api_version__"} - {"ops"}):
         value = getattr(ow, name)
-        module = getattr(value, "__module__", None)
+        # To pickles, `asarray` gives the package as its module.
+        module = value.__globals__["__name__"] if name == "asarray" else getattr(value, "__module__", None)
         if isinstance(value, DType) or not callable(value):
             body.append(f"{name}: {'None' if value is None else type(value).__name__}")
         elif module != "opweave" and value.__name__ != name:
@@ -221,7 +222,7 @@ def reference(path: str) -> str:
 
 FILES = {
     "opweave/__init__.pyi": package_stub,
-    "opweave/frontend/tensor_methods.pyi": methods_stub,
+    "opweave/frontend/core/tensor_methods.pyi": methods_stub,
     "docs/operators.md": reference,
 }
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor, is_wrapped
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor, is_wrapped
 
 
 def _leaves() -> Any:
-    return import_module("opweave.frontend.autograd.leaves")
+    return import_module("opweave.frontend.transforms.autograd.leaves")
 
 
 class GradientMethods:

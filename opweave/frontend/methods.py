@@ -12,26 +12,17 @@ import numpy as np
 
 from opweave.backends import check_device
 from opweave.backends.meta import META
-from opweave.frontend import (
-    complex_parts,
-    conversion,
-    data_types,
-    dlpack,
-    fast_paths,
-    functions,
-    indexing,
-    manipulation,
-    sorting,
-    writes,
-)
-from opweave.frontend.arguments import as_integer, as_integers, is_operand, public
-from opweave.frontend.conversion import snapshot
-from opweave.frontend.dispatcher import call, dispatch
+from opweave.frontend.api import complex_parts, data_types, functions, indexing, manipulation, sorting
+from opweave.frontend.core import conversion, fast_paths, writes
+from opweave.frontend.core.arguments import as_integer, as_integers, is_operand, public
+from opweave.frontend.core.conversion import snapshot
+from opweave.frontend.core.dispatcher import call, dispatch
+from opweave.frontend.core.keys import has_values
+from opweave.frontend.core.repeats import repeatable_view
+from opweave.frontend.core.tensor import Tensor, is_wrapped
 from opweave.frontend.gradient_methods import GradientMethods
-from opweave.frontend.keys import has_values
-from opweave.frontend.numpy_protocols import array_function, array_ufunc
-from opweave.frontend.repeats import repeatable_view
-from opweave.frontend.tensor import Tensor, is_wrapped
+from opweave.frontend.interop import dlpack
+from opweave.frontend.interop.numpy_protocols import array_function, array_ufunc
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.opset.rules.shape_rules import normal_axis
@@ -192,7 +183,7 @@ class _Methods(GradientMethods):
         if is_other_kind and (moved := self._link.key.moved(self, device)) is not None:
             return moved
         if self.requires_grad and check_device(device) != self.device:
-            from opweave.frontend.autograd.devices import Moved
+            from opweave.frontend.transforms.autograd.devices import Moved
 
             return Moved.apply(self, device)
         if device == META != self.device:

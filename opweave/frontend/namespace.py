@@ -7,7 +7,8 @@ import inspect
 import math
 from typing import Any
 
-from opweave.frontend import (
+from opweave.frontend import methods
+from opweave.frontend.api import (
     complex_parts,
     contractions,
     creation,
@@ -15,20 +16,19 @@ from opweave.frontend import (
     differences,
     functions,
     manipulation,
-    methods,
     padding,
-    repeating,
     searching,
     selecting,
     sets,
     sorting,
+    tiling,
 )
-from opweave.frontend.inspection import NamespaceInfo
+from opweave.frontend.api.inspection import NamespaceInfo
 from opweave.opset.types import dtypes
 from opweave.runtime.memory.buffers import collect
 from opweave.runtime.stats import counters
 
-_COMPOSED = (complex_parts, contractions, differences, padding, repeating, searching, sets, sorting)
+_COMPOSED = (complex_parts, contractions, differences, padding, tiling, searching, sets, sorting)
 
 
 def stats() -> dict[str, int]:

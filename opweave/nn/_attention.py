@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from opweave.frontend.arguments import names_errors
-from opweave.frontend.dispatcher import call
-from opweave.frontend.repeats import repeatable
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.arguments import names_errors
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.repeats import repeatable
+from opweave.frontend.core.tensor import Tensor
 
 
 @repeatable

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from opweave.frontend.arguments import as_integer, as_tensor, names_errors
-from opweave.frontend.autocast import policies
-from opweave.frontend.autocast.key import with_policy
+from opweave.frontend.api.creation import arange
 from opweave.frontend.composites.operands import as_labels, checked_below
-from opweave.frontend.creation import arange
-from opweave.frontend.dispatcher import call
-from opweave.frontend.repeats import repeatable
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.arguments import as_integer, as_tensor, names_errors
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.repeats import repeatable
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.transforms.autocast import policies
+from opweave.frontend.transforms.autocast.key import with_policy
 from opweave.opset.types import dtypes
 
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from opweave.frontend.arguments import as_integer, as_tensor, names_errors
-from opweave.frontend.autocast import policies
-from opweave.frontend.autocast.key import with_policy
+from opweave.frontend.api.manipulation import expand_dims, reshape, squeeze
+from opweave.frontend.api.selecting import take
 from opweave.frontend.composites.operands import as_floats, as_labels, check_shape, checked_below, rounded_like, widened
 from opweave.frontend.composites.positions import counting
-from opweave.frontend.dispatcher import call
-from opweave.frontend.manipulation import expand_dims, reshape, squeeze
-from opweave.frontend.selecting import take
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.arguments import as_integer, as_tensor, names_errors
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.transforms.autocast import policies
+from opweave.frontend.transforms.autocast.key import with_policy
 
 
 def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:

@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opweave.frontend.arguments import as_integers, as_tensor, names_errors
-from opweave.frontend.autocast import policies
-from opweave.frontend.autocast.key import with_policy
+from opweave.frontend.api.data_types import finfo
+from opweave.frontend.api.manipulation import broadcast_arrays
 from opweave.frontend.composites.norms import last_axes
 from opweave.frontend.composites.operands import as_floats, rounded_like, widened
-from opweave.frontend.data_types import finfo
-from opweave.frontend.dispatcher import call
-from opweave.frontend.manipulation import broadcast_arrays
-from opweave.frontend.repeats import repeatable
-from opweave.frontend.tensor import Tensor
-from opweave.frontend.writes import into
+from opweave.frontend.core.arguments import as_integers, as_tensor, names_errors
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.repeats import repeatable
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.writes import into
+from opweave.frontend.transforms.autocast import policies
+from opweave.frontend.transforms.autocast.key import with_policy
 from opweave.opset.types.dtypes import promote
 
 

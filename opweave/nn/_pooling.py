@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from opweave.frontend.arguments import as_tensor, names_errors
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.arguments import as_tensor, names_errors
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 
 
 def named_for_rank(function: Callable[..., Any], rank: int) -> Callable[..., Any]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opweave.frontend.arguments import as_integers, as_number, as_tensor, names_errors
 from opweave.frontend.composites.pads import continued
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.arguments import as_integers, as_number, as_tensor, names_errors
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import check_choice
 
 # For each mode, its operator by the number of axes that it resizes.

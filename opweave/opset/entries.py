@@ -43,10 +43,10 @@ RULE_PACKAGES = {
     "flops": "opweave.opset.rules",
     "composite": "opweave.frontend.composites",
     "dispatch": "opweave.frontend",
-    "batching": "opweave.frontend.vmap",
-    "nesting": "opweave.frontend.nested",
-    "sharding": "opweave.frontend.sharded",
-    "autocast": "opweave.frontend.autocast.policies",
+    "batching": "opweave.frontend.transforms.vmap",
+    "nesting": "opweave.frontend.kinds.nested",
+    "sharding": "opweave.frontend.kinds.sharded",
+    "autocast": "opweave.frontend.transforms.autocast.policies",
 }
 # Batching rules and autocast policies that any entry can name by one word.
 _BATCHING_FAMILIES = ("pointwise", "reduction", "along", "leading", "none")

@@ -49,7 +49,7 @@ class Operator:
     nesting: Callable[..., Any] | None = None
     sharding: Callable[..., Any] | None = None
     autocast: Callable[..., DType | None] | None = None
-    derivative: Any = None  # as written; frontend/autograd/rules.py reads it
+    derivative: Any = None  # as written; frontend/transforms/autograd/rules.py reads it
     origin: str | None = None  # the file and line where a library defined it
 
     @property

@@ -1,7 +1,11 @@
 """Random numbers, with NumPy's names. The functions draw from the generator that ATen's operators use too."""
 
-from opweave.frontend.bit_generator import DEFAULT as _DEFAULT
+from opweave.frontend.api.bit_generator import DEFAULT as _DEFAULT
+from opweave.frontend.api.bit_generator import BitGenerator
 from opweave.random._generator import Generator, default_rng
+
+# Pickles name them by this path.
+BitGenerator.__module__ = Generator.__module__ = __name__
 
 default_generator = Generator(_DEFAULT)
 
@@ -19,6 +23,7 @@ standard_normal = default_generator.standard_normal
 uniform = default_generator.uniform
 
 __all__ = [
+    "BitGenerator",
     "Generator",
     "bernoulli",
     "categorical",

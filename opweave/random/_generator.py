@@ -5,18 +5,18 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opweave.frontend.arguments import as_integer, as_integers, as_operand, as_tensor, public
-from opweave.frontend.bit_generator import BitGenerator
+from opweave.frontend.api.bit_generator import BitGenerator
+from opweave.frontend.api.creation import zeros
+from opweave.frontend.api.manipulation import broadcast_shapes
+from opweave.frontend.api.searching import searchsorted
+from opweave.frontend.api.selecting import take
 from opweave.frontend.composites.draws import check_probability
 from opweave.frontend.composites.operands import as_floats, checked_unless, widened
 from opweave.frontend.composites.positions import counting
-from opweave.frontend.conversion import asarray
-from opweave.frontend.creation import zeros
-from opweave.frontend.dispatcher import call
-from opweave.frontend.manipulation import broadcast_shapes
-from opweave.frontend.searching import searchsorted
-from opweave.frontend.selecting import take
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.arguments import as_integer, as_integers, as_operand, as_tensor, public
+from opweave.frontend.core.conversion import asarray
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axis
 from opweave.opset.types import dtypes
 from opweave.opset.types.strides import Ints

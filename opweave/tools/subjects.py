@@ -20,9 +20,9 @@ from typing import Any
 
 import numpy as np
 
-from opweave.frontend import storage, trees
-from opweave.frontend.conversion import asarray
-from opweave.frontend.tensor import Tensor, alias_of
+from opweave.frontend.core import storage, trees
+from opweave.frontend.core.conversion import asarray
+from opweave.frontend.core.tensor import Tensor, alias_of
 from opweave.opset.errors import PluginError, unknown
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType

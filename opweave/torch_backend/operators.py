@@ -13,7 +13,7 @@ from torch._ops import OpOverload
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from opweave.frontend.dispatcher import call
+from opweave.frontend.core.dispatcher import call
 from opweave.opset.registry import OPERATORS
 from opweave.torch_backend.tensors import DTYPES, fills_its_storage, in_memory_order, memory_order
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Node, map_arg
 
-from opweave.frontend.arguments import ARGUMENT_ERRORS
-from opweave.frontend.conversion import ReadWhileTracing
-from opweave.frontend.memos import new_memo
-from opweave.frontend.tensor import Tensor, holding
-from opweave.frontend.trace import Inputs, Trace
+from opweave.frontend.capture.trace import Inputs, Trace
+from opweave.frontend.core.arguments import ARGUMENT_ERRORS
+from opweave.frontend.core.conversion import ReadWhileTracing
+from opweave.frontend.core.memos import new_memo
+from opweave.frontend.core.tensor import Tensor, holding
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.graph import evaluation
 from opweave.runtime.graph.nodes import Unavailable, leaf

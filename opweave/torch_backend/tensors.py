@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes, strides
 from opweave.opset.types.strides import Ints
 from opweave.opset.types.tensors import TensorType, tensor_type

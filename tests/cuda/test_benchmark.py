@@ -10,7 +10,7 @@ import pytest
 from cuda_tools import assemble, simulated_only
 
 import opweave as ow
-from opweave.frontend.tensor import holding
+from opweave.frontend.core.tensor import holding
 from opweave.opset.types.tensors import tensor_type
 from opweave.runtime.graph.nodes import leaf
 from opweave.runtime.memory import buffers as memory

@@ -19,12 +19,12 @@ import opweave as ow
 from opweave.backends import devices, memory_of
 from opweave.backends.cuda.device import driver
 from opweave.backends.cuda.device.kernels import Kernel
-from opweave.backends.cuda.sim import driver as sim
-from opweave.frontend.dispatcher import call
+from opweave.frontend.core.dispatcher import call
 from opweave.opset.entries import operator_from
 from opweave.opset.registry import OPERATORS
 from opweave.opset.types.tensors import Inferred
 from opweave.runtime.memory import buffers as memory
+from opweave.testing.ptx import driver as sim
 
 A = np.arange(12, dtype=np.float32).reshape(3, 4)
 TESTS = Path(__file__).parents[1]
@@ -210,7 +210,7 @@ def test_what_is_missing_is_named(setup, message):
     bindings()
     source = f"""
         import os, sys, opweave as ow
-        from opweave.backends.cuda.sim import driver as sim
+        from opweave.testing.ptx import driver as sim
         {setup}
         try:
             ow.asarray([1.0], device="cuda")

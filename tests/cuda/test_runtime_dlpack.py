@@ -11,7 +11,7 @@ from frontend.checks import assert_same, counted
 import opweave as ow
 from opweave.backends import memory_of
 from opweave.backends.cuda.device.driver import call
-from opweave.frontend import capsules
+from opweave.frontend.interop import capsules
 from opweave.opset.types.dtypes import as_dtype
 
 A = np.arange(24, dtype=np.float32).reshape(4, 6)

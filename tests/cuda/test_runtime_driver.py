@@ -10,7 +10,7 @@ import pytest
 from cuda_tools import bindings
 
 import opweave.backends.cuda
-from opweave.backends.cuda.sim import driver as cu
+from opweave.testing.ptx import driver as cu
 
 FUNCTIONS = sorted(name for name in vars(cu) if re.match("cu[A-Z]", name))
 RELAXED = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED

@@ -8,8 +8,8 @@ import pytest
 from frontend.checks import assert_same, counted, stored
 
 import opweave as ow
-from opweave.frontend.dispatcher import redispatch
-from opweave.frontend.keys import Key, only
+from opweave.frontend.core.dispatcher import redispatch
+from opweave.frontend.core.keys import Key, only
 from opweave.tools.observing import on_first_run
 
 # Small integers, so that sums and products are exact in any order.

@@ -5,9 +5,9 @@ import pytest
 from frontend.checks import assert_same, counted
 
 import opweave as ow
-from opweave.frontend.dispatcher import call, redispatch
-from opweave.frontend.keys import Key, only
-from opweave.frontend.tensor import Wrapped, is_wrapped, linked
+from opweave.frontend.core.dispatcher import call, redispatch
+from opweave.frontend.core.keys import Key, only
+from opweave.frontend.core.tensor import Wrapped, is_wrapped, linked
 from opweave.ir.text import parse_module, print_module
 from opweave.opset.entries import operator_from
 from opweave.opset.registry import OPERATORS

@@ -19,7 +19,7 @@ from operators import op_db  # noqa: E402
 from operators.op_db import tree_leaves, tree_map  # noqa: E402
 
 import opweave as ow  # noqa: E402
-from opweave.frontend.dispatcher import call  # noqa: E402
+from opweave.frontend.core.dispatcher import call  # noqa: E402
 from opweave.opset.registry import OPERATORS  # noqa: E402
 from opweave.opset.types.dtypes import BY_NAME  # noqa: E402
 from opweave.tools.operator_checks.answers import has_fixed_values, in_dtypes_of  # noqa: E402

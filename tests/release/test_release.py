@@ -1,6 +1,7 @@
 """What a release offered still works, and what it stored still opens."""
 
 import hashlib
+import io
 import json
 import pickle
 import runpy
@@ -116,3 +117,14 @@ def test_other_pickles_load():
         assert type(old) is type(new)
         for a, b in zip(old, new):
             np.testing.assert_allclose(a, b, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["adamw", "sgd", "tensors", "leaf", "dtypes", "generator"])
+def test_new_pickles_name_only_public_modules(name):
+    class Watching(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert module in ("opweave", "opweave.optim", "opweave.random") or not module.startswith("opweave")
+            return super().find_class(module, name)
+
+    value = stored.objects()[name]
+    assert type(Watching(io.BytesIO(pickle.dumps(value))).load()) is type(value)

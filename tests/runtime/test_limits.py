@@ -12,9 +12,8 @@ from frontend.checks import assert_same, counted
 import opweave as ow
 from opweave.backends.cpu import device
 from opweave.backends.cpu.target import target_named
-from opweave.frontend import recorder
-from opweave.runtime.graph import evaluation
-from opweave.runtime.graph import stages as recording
+from opweave.frontend.core import recorder
+from opweave.runtime.graph import evaluation, stages
 from opweave.runtime.plan import families, programs
 
 
@@ -51,7 +50,7 @@ def test_too_many_operands_are_refused():
 
 
 def test_too_large_a_graph_is_refused(monkeypatch):
-    monkeypatch.setattr(recording, "MOST_VALUES", 100)
+    monkeypatch.setattr(stages, "MOST_VALUES", 100)
     with pytest.raises(ValueError, match="at most 100 values"):
         ow.jit(lambda x: sum([x] * 101))(ow.ones(2))
 

@@ -8,8 +8,8 @@ from typing import Any
 from opweave.frontend.composites.operands import check_shape, check_spatial, per_axis, rounded_like, widened
 from opweave.frontend.composites.pooling import numbered, peaks
 from opweave.frontend.composites.positions import counting, taken
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types.strides import Ints
 
 

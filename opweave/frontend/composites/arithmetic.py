@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import promotion
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.promotion import Promotable

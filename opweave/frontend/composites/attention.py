@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from opweave.frontend.composites.operands import rounded_like, widened
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import broadcast_shapes
 
 # Each block adds to the graph that is compiled, so they are large.

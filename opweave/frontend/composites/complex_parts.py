@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from opweave.frontend.complex import arithmetic, moves, pairs
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.kinds.complex import arithmetic, moves, pairs
 from opweave.opset.types import dtypes
 
 

@@ -8,8 +8,8 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 
 Ints = Sequence[int]
 

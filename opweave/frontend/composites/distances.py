@@ -6,8 +6,8 @@ import math
 
 from opweave.frontend.composites.operands import rounded_like, widened
 from opweave.frontend.composites.positions import taken
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes
 
 

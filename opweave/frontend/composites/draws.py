@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from opweave.frontend.composites.operands import rounded_like, widened
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import check_choice
 from opweave.opset.types import dtypes, strides
 from opweave.opset.types.dtypes import DType

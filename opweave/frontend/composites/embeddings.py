@@ -11,8 +11,8 @@ from opweave.frontend.composites.operands import (
     widened,
 )
 from opweave.frontend.composites.positions import counting, taken
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 
 _SUM, _MEAN, _MAX = range(3)
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from opweave.frontend import creation
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.api import creation
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import check_layout, strides_in_format, strides_like
 from opweave.opset.types import strides
 from opweave.opset.types.dtypes import DType

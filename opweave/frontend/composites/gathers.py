@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from opweave.backends.meta import META
-from opweave.frontend.array_indexing import true_positions
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.api.array_indexing import true_positions
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.instruction_set import identity_of
 from opweave.opset.rules.shape_rules import broadcast_shapes, check_choice, normal_axis
 from opweave.opset.types import dtypes, strides

@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import partial
 from itertools import accumulate
 
-from opweave.frontend import manipulation
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.api import manipulation
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axis
 from opweave.opset.types.strides import Ints
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import CHANNELS_LAST_RANKS, normal_axis, strides_in_format
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import partial
 
-from opweave.frontend import padding
+from opweave.frontend.api import padding
 from opweave.frontend.composites.operands import check_spatial
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types.strides import Ints
 
 

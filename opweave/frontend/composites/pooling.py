@@ -9,8 +9,8 @@ from typing import Any
 from opweave.frontend.composites.operands import check_shape, check_spatial, rounded_like, widened
 from opweave.frontend.composites.positions import counting, taken
 from opweave.frontend.composites.windows import Axis, along, axes_of, covered, covering, folded, summed_over_shifts
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes
 from opweave.opset.types.strides import Ints
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import strides
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes
 
 

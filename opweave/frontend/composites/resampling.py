@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from opweave.frontend.composites.operands import check_spatial, rounded_like, widened
 from opweave.frontend.composites.positions import counting, taken
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes
 from opweave.opset.types.strides import Ints
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
-from opweave.frontend.dispatcher import call
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 
 mul, div, fmod, remainder, eq, ne, lt, le, gt, ge, bitwise_and, bitwise_or, bitwise_xor = (
     partial(call, f"aten.{name}.Tensor")

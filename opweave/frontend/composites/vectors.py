@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opweave.frontend.dispatcher import call
-from opweave.frontend.manipulation import stack, unstack
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.api.manipulation import stack, unstack
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axes, normal_axis
 from opweave.opset.types.dtypes import DType
 

@@ -24,6 +24,7 @@ class DType:
 
     def __init__(self, name: str, ir_name: str) -> None:
         self.name = name
+        self.__module__ = "opweave"  # where a pickle finds it by that name
         self.ir_name = ir_name
         family = name.rstrip("0123456789")
         self.letter = {"bool": "b", "int": "i", "uint": "u", "complex": "c"}.get(family, "f")  # NumPy's `dtype.kind`
@@ -89,8 +90,8 @@ class DType:
     def __str__(self) -> str:
         return self.name
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return as_dtype, (self.name,)
+    def __reduce__(self) -> str:
+        return self.name
 
     def cast(self, number: float) -> Any:
         """The Python number that an element of this dtype holds for `number`. Integers wrap."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from types import FrameType
 
-from opweave.frontend import dispatcher, recorder, trace, writes
-from opweave.frontend.nested import buckets
+from opweave.frontend.capture import trace
+from opweave.frontend.core import dispatcher, recorder, writes
+from opweave.frontend.kinds.nested import buckets
 from opweave.opset.graph import Source
-from opweave.runtime.graph import backlog
-from opweave.runtime.graph import stages as recording
+from opweave.runtime.graph import backlog, stages
 from opweave.tools import subjects
 
 _READ = "a value was read or evaluated"
@@ -41,6 +41,6 @@ def current_trigger() -> tuple[str, Source | None]:
 
 
 def _has_stages_left(frame: FrameType) -> bool:
-    if frame.f_code is not recording.run_stages.__code__:
+    if frame.f_code is not stages.run_stages.__code__:
         return False
     return frame.f_locals["plan"] is not frame.f_locals["stages"][-1].plan

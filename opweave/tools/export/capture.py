@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opweave.frontend import storage, trees
-from opweave.frontend.autograd.variables import bare
-from opweave.frontend.complex.externals import ON_PAIRS
-from opweave.frontend.conversion import ReadWhileTracing, snapshot
-from opweave.frontend.recorder import integer_range
-from opweave.frontend.tensor import Tensor, holding, is_wrapped
-from opweave.frontend.traced_number import TracedNumber
+from opweave.frontend.core import storage, trees
+from opweave.frontend.core.conversion import ReadWhileTracing, snapshot
+from opweave.frontend.core.recorder import integer_range
+from opweave.frontend.core.tensor import Tensor, holding, is_wrapped
+from opweave.frontend.core.traced_number import TracedNumber
+from opweave.frontend.kinds.complex.externals import ON_PAIRS
+from opweave.frontend.transforms.autograd.variables import bare
 from opweave.opset.graph import Graph, Input, Ref, Step
 from opweave.opset.types import dtypes
 from opweave.opset.types.tensors import ScalarType, TensorType

@@ -11,12 +11,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from opweave.frontend import storage
-from opweave.frontend.arguments import ARGUMENT_ERRORS
-from opweave.frontend.conversion import asarray, may_share_memory
-from opweave.frontend.tensor import Tensor, alias_of
-from opweave.frontend.traced_number import TracedNumber
-from opweave.frontend.writes import write
+from opweave.frontend.core import storage
+from opweave.frontend.core.arguments import ARGUMENT_ERRORS
+from opweave.frontend.core.conversion import asarray, may_share_memory
+from opweave.frontend.core.tensor import Tensor, alias_of
+from opweave.frontend.core.traced_number import TracedNumber
+from opweave.frontend.core.writes import write
 from opweave.ir.core import FuncOp, Op, functions, ops_of, type_of
 from opweave.ir.graph import GraphOp
 from opweave.ir.stages import InvalidIR

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
-from opweave.frontend import storage
-from opweave.frontend.dispatcher import call, dispatch
-from opweave.frontend.tensor import Tensor
-from opweave.frontend.writes import write
+from opweave.frontend.core import storage
+from opweave.frontend.core.dispatcher import call, dispatch
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.writes import write
 from opweave.ir.core import type_of
 from opweave.ir.graph import GraphOp
 from opweave.opset.operator import Operator

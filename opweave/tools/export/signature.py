@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.tensor import Tensor
 from opweave.ir.syntax import literal_text, type_text
 from opweave.opset.types.dtypes import DType
 

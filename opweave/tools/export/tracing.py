@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from opweave.frontend import storage
-from opweave.frontend.tensor import Tensor
-from opweave.frontend.traced_number import NumberTape, TracedNumber
+from opweave.frontend.core import storage
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.traced_number import NumberTape, TracedNumber
 from opweave.opset.types.tensors import TensorType, tensor_type
 from opweave.runtime.graph.nodes import Node, Unavailable, leaf
 from opweave.runtime.settings import Scope, active

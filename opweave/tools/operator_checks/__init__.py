@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opweave.frontend.keys import PLAIN
+from opweave.frontend.core.keys import PLAIN
 from opweave.opset.operator import Operator
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType

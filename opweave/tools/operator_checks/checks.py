@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from opweave.backends.meta import META
-from opweave.frontend.conversion import asarray
-from opweave.frontend.dispatcher import dispatch
-from opweave.frontend.ops import ops
-from opweave.frontend.tensor import Tensor, alias_of, is_wrapped
+from opweave.frontend.api.ops import ops
+from opweave.frontend.core.conversion import asarray
+from opweave.frontend.core.dispatcher import dispatch
+from opweave.frontend.core.tensor import Tensor, alias_of, is_wrapped
 from opweave.opset import forms
 from opweave.opset.operator import Operator
 from opweave.opset.schema import Schema

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from opweave.frontend.autograd import gradcheck as differences
-from opweave.frontend.conversion import asarray
-from opweave.frontend.dispatcher import dispatch
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.core.conversion import asarray
+from opweave.frontend.core.dispatcher import dispatch
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.transforms.autograd import gradcheck as differences
 from opweave.opset.operator import Operator
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from opweave.frontend.bit_generator import DEFAULT
-from opweave.frontend.conversion import asarray
-from opweave.frontend.dispatcher import dispatch
-from opweave.frontend.storage import evaluate
-from opweave.frontend.tensor import Tensor
+from opweave.frontend.api.bit_generator import DEFAULT
+from opweave.frontend.core.conversion import asarray
+from opweave.frontend.core.dispatcher import dispatch
+from opweave.frontend.core.storage import evaluate
+from opweave.frontend.core.tensor import Tensor
 from opweave.tools.operator_checks.samples import Sample
 
 Results = list[Any]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from ptx_harness import edge_values, run, same_bits
 
-from opweave.backends.cuda.sim import parse_module
+from opweave.testing.ptx import parse_module
 
 COUNT = 1024
 INTEGERS = {f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)}

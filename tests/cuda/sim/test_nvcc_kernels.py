@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from ptx_harness import run
 
-from opweave.backends.cuda.sim import SimulationError, parse_module
+from opweave.testing.ptx import SimulationError, parse_module
 
 SAMPLES = Path(__file__).parent / "nvcc"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ptx_harness import kernel_of, run
 
-from opweave.backends.cuda.sim import Memory, SimulationError, launch, parse_module
+from opweave.testing.ptx import Memory, SimulationError, launch, parse_module
 
 DECLARATIONS = """.shared .align 16 .b8 tile[256];
     .extern .shared .align 16 .b8 dynamic[]; .const .b32 table[2] = {1, 2};"""

@@ -34,7 +34,7 @@ class Unavailable(CudaError):
 def _bindings() -> Any:
     choice = os.environ.get("OPWEAVE_CUDA", "").strip() or "driver"
     if choice == "sim":
-        return import_module("opweave.backends.cuda.sim.driver")
+        return import_module("opweave.testing.ptx.driver")
     if choice != "driver":
         raise ValueError(f"OPWEAVE_CUDA: expected driver or sim, not {choice!r}")
     try:

@@ -1,0 +1,82 @@
+"""Where random numbers come from: a seed, and a counter of the elements that have been drawn."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from opweave.frontend.core import recorder, storage
+from opweave.frontend.core.arguments import as_integer
+from opweave.frontend.core.tensor import Tensor
+from opweave.opset.registry import OPERATORS
+from opweave.opset.types.dtypes import DType, int64, uint64
+from opweave.opset.types.strides import Ints
+from opweave.runtime.settings import active
+
+_lock = threading.Lock()
+
+
+def _as_word(name: str, value: Any) -> int:
+    if not 0 <= (word := as_integer(value)) <= uint64.highest:
+        raise ValueError(f"the {name} must be from 0 to 2**64 - 1, not {word}")
+    return word
+
+
+class BitGenerator:
+    def __init__(self) -> None:
+        self._restart(None, 0)
+
+    def seed(self, seed: int | None = None) -> None:
+        self._change(partial(self._restart, None if seed is None else _as_word("seed", seed), 0))
+
+    @property
+    def state(self) -> tuple[int, int]:
+        """The seed and the counter. Assign them to go back to that point."""
+        if active.get().tracer:
+            raise RuntimeError("a generator's state cannot be read inside a function that is being recorded")
+        with _lock:
+            return self._seed, self._counter
+
+    @state.setter
+    def state(self, state: tuple[int, int]) -> None:
+        seed, counter = state
+        self._change(partial(self._restart, _as_word("seed", seed), _as_word("counter", counter)))
+
+    def _change(self, change: Callable[[], None]) -> None:
+        if tracer := active.get().tracer:
+            tracer.on_each_call(change)
+        else:
+            change()
+
+    def _restart(self, seed: int | None, counter: int) -> None:
+        seed = int.from_bytes(os.urandom(8), "little") if seed is None else seed
+        with _lock:
+            self._seed, self._counter = seed, counter
+
+    def reserve(self, count: int) -> tuple[int, int]:
+        """The seed and the first of `count` counters that no other draw gets, as kernels take them."""
+        with _lock:
+            seed, first = self._seed, self._counter
+            self._counter = (first + count) & uint64.highest
+        return int64.cast(seed), int64.cast(first)
+
+
+DEFAULT = BitGenerator()
+
+
+def draw(size: Ints, distribution: str, generator: Any, dtype: DType | None, device: str | None) -> Tensor:
+    """Below every dispatch key, since `jit` must know the very node that takes the counter."""
+    state = DEFAULT if generator is None else getattr(generator, "bit_generator", None)
+    if not isinstance(state, BitGenerator):
+        raise TypeError(f"expected an ow.random.Generator, not {type(generator).__name__}")
+    result = recorder.record_call(OPERATORS["opweave.threefry"], [size, 0, 0, distribution, dtype, device])
+    # Only now, so that a call that raises draws nothing.
+    node, reserve = storage.read(result), partial(state.reserve, result.size)
+    if tracer := active.get().tracer:
+        tracer.on_each_call(reserve, node)
+    else:
+        node.numbers = reserve()
+    return result

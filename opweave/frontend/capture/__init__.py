@@ -1,0 +1,1 @@
+"""Records a function once, to run it without its Python."""

@@ -1,0 +1,160 @@
+"""Dispatch keys: the layers that a call passes through before it is recorded.
+
+A key takes part in a call if it is switched on in the thread, or if an argument is a tensor of its kind. A complex
+number or dtype among the arguments brings the complex key too.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.opset.entries import Deferred
+from opweave.opset.errors import with_article
+from opweave.opset.operator import Operator
+from opweave.opset.types.dtypes import DType
+from opweave.runtime.settings import Scope, active
+
+# The name in `Operator.kernels` of a kernel that works on storage itself, below every key.
+PLAIN = "plain"
+# The priority of `requires_grad`. Transforms such as `grad` and `vmap` lie above it, and modes below.
+FIRST_LEVEL = 1000
+
+Fallback = Callable[[Operator, Sequence[Any]], Any]
+# A call that makes a view, without its first argument.
+Step = tuple[Operator, Sequence[Any]]
+# A tensor that owns its storage, and its live views, each with the steps that lead to it.
+Family = tuple[Tensor, list[tuple[Tensor, tuple[Step, ...]]]]
+
+
+def fallthrough(*arguments: Any) -> Any:
+    """As a kernel or a fallback: the call goes on to the next key, as if this one were off."""
+    raise TypeError("fallthrough is to be registered, not called")
+
+
+class Key:
+    """Its kernel for an operator is `op.kernels[name]`, and `fallback` serves the operators that have none."""
+
+    # Whether what it does while switched on shows in the recorded calls alone, so that `jit` may skip it on a replay.
+    is_replayable = False
+
+    def __init__(self, name: str, priority: float, fallback: Fallback | None = None) -> None:
+        self.name = name
+        self.priority = priority
+        self.fallback = fallback
+
+    def __repr__(self) -> str:
+        return f"Key({self.name!r}, priority={self.priority})"
+
+    def kernel_for(self, op: Operator) -> Callable[..., Any] | None:
+        return op.kernels.get(self.name)
+
+    def refusal(self, op: Operator) -> Exception:
+        return NotImplementedError(f"{op} has no kernel for the dispatch key {self.name!r}, which has no fallback")
+
+    def created(self, tensor: Tensor) -> Tensor:
+        """What stands for a tensor that is made from data, by no operator, while this key is switched on."""
+        return tensor
+
+    def family(self, tensor: Tensor) -> Family | None:
+        """Those that share the storage of a tensor that this key wraps, if it keeps track of them."""
+        return None
+
+    def has_values(self, tensor: Tensor) -> bool:
+        """Whether a tensor that this key wraps has one set of values to show."""
+        return all(map(has_values, tensor._link.parts))  # type: ignore[union-attr]
+
+    def snapshot(self, tensor: Tensor) -> np.ndarray:
+        """The values of a tensor that this key wraps."""
+        raise TypeError(f"{with_article(self.name)} tensor cannot be read as a NumPy array")
+
+    def shortcut(self, op: Operator, function: Callable[..., Tensor], operands: Sequence[Any], swap: bool) -> Any:
+        """The result of a call without the dispatcher, or None. `function` is the fast path for plain operands.
+
+        With `swap`, it takes them in the opposite order to `op`.
+        """
+
+    def summary(self, tensor: Tensor) -> str | None:
+        """What `repr` shows of a tensor that this key wraps, if not its values."""
+        return None
+
+    def moved(self, tensor: Tensor, device: str) -> Tensor | None:
+        """A tensor that this key wraps, on another device. None if it can go there as an array of its values."""
+        return None
+
+    def settled(self, gradient: Tensor) -> Tensor:
+        """A gradient that this key wraps, in the form in which a user gets it."""
+        return gradient
+
+    def adopt(self, view: Tensor) -> None:
+        """Wrap, in place, a view that was made before this key wrapped its base."""
+        raise NotImplementedError
+
+
+class _ComplexKey(Key):
+    def snapshot(self, tensor: Tensor) -> np.ndarray:
+        from opweave.frontend.kinds.complex import arrays
+
+        return arrays.snapshot(tensor)
+
+
+# Low, so that other keys see complex operators and not the real ones that they turn into.
+COMPLEX = _ComplexKey("complex", -100, Deferred("opweave.frontend.kinds.complex", "routing.fallback"))
+
+
+_levels = itertools.count(FIRST_LEVEL + 1)
+
+
+def next_level() -> int:
+    """The priority of a transform that starts now, which is above those of the transforms that it runs inside."""
+    return next(_levels)
+
+
+def has_values(tensor: Any) -> bool:
+    return not is_wrapped(tensor) or tensor._link.key.has_values(tensor)
+
+
+def by_priority(keys: Iterable[Key]) -> tuple[Key, ...]:
+    """The highest first. Among equals the order stays."""
+    return tuple(sorted(dict.fromkeys(keys), key=lambda key: -key.priority))
+
+
+def keys_of(arguments: Iterable[Any]) -> tuple[Key, ...]:
+    """The keys of a call with these bound arguments, in the order in which they get it."""
+    switched_on, carried = active.get().keys, _carried(arguments)
+    return by_priority((*switched_on, *carried)) if carried else switched_on
+
+
+def is_keyed(*operands: Any) -> bool:
+    """Whether a key must see what is done with these operands, so that it has to go through the dispatcher."""
+    return bool(active.get().keys) or any(map(is_wrapped, operands))
+
+
+def _carried(arguments: Iterable[Any]) -> tuple[Key, ...]:
+    keys: tuple[Key, ...] = ()
+    for value in arguments:
+        kind = type(value)
+        if kind is Tensor:
+            if value._node is None and is_wrapped(value):
+                keys += (value._link.key,)
+        elif kind is tuple and value and type(value[0]) is not int:
+            keys += _carried(value)
+        elif kind is complex or (kind is DType and value.is_complex):
+            keys += (COMPLEX,)
+    return keys
+
+
+@contextmanager
+def only(keys: tuple[Key, ...]) -> Iterator[None]:
+    """Switch these keys on in this thread, and all others off."""
+    outer = active.get()
+    token = active.set(Scope(outer.settings, outer.tracer, keys))
+    try:
+        yield
+    finally:
+        active.reset(token)

@@ -1,0 +1,163 @@
+"""Slice assignment and the in-place operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend.core import storage
+from opweave.frontend.core.arguments import as_operand
+from opweave.frontend.core.conversion import asarray, shared_buffer, snapshot
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.keys import is_keyed
+from opweave.frontend.core.recorder import record, report
+from opweave.frontend.core.tensor import Tensor, alias_of
+from opweave.opset.types import strides
+from opweave.opset.types.dtypes import DType
+from opweave.runtime.graph import evaluation
+from opweave.runtime.graph.nodes import Node, leaf
+from opweave.runtime.memory.buffers import DeviceBuffer, window
+from opweave.runtime.memory.device_heap import DeviceHeap
+from opweave.runtime.settings import active
+
+
+def write(target: Tensor, value: Any, region: Node | None = None) -> None:
+    """Give the elements of `target` the value, broadcast and cast. `region` is `target` as it was just read."""
+    is_whole = type(value) is Tensor and value._node and target._node and value._node.type is target._node.type
+    if is_whole and active.get().key:
+        with evaluation.lock:
+            target._node = value._node
+        return
+    if is_keyed(target, value):
+        source = value if isinstance(value, Tensor) else conformed(value, target.dtype, target.shape, target.device)
+        call("aten.copy_", target, source)
+        return
+    if isinstance(value, Tensor) and alias_of(value)[1:] == alias_of(target)[1:] and _share_base(value, target):
+        return  # as when Python stores the result of `x[i] += 1` back
+    refuse_overlap(target)
+    base, steps, layout, _ = alias_of(target)
+    value = conformed(value, layout.dtype, layout.shape, layout.device)
+    if storage.is_shared(target):
+        overwrite_shared(target, value)
+        return
+    # Threads may write different parts of one tensor, and each write must build on the one before.
+    with evaluation.lock:
+        if steps:
+            current = storage.version(base)
+            node = record("opweave.write", current, region or storage.read_region(target), storage.read(value))
+            del current, region
+        elif value.is_contiguous() and alias_of(value).base is value and not storage.is_shared(value):
+            node = storage.read(value)
+        else:
+            node = storage.read(call("aten.clone", value, memory_format="contiguous_format"))
+        storage.assign(base, node)
+        # Under the lock too, since another thread could now evaluate the node.
+        if storage.is_shared(value):
+            storage.evaluate(base)
+        elif steps:
+            del value
+            report(node)
+
+
+def copy_(target: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
+    write(target, source)
+    return target
+
+
+def _share_base(a: Tensor, b: Tensor) -> bool:
+    return alias_of(a).base is alias_of(b).base
+
+
+def overwrite_shared(target: Tensor, value: Tensor) -> None:
+    _, _, layout, offset = alias_of(target)
+    buffer = shared_buffer(target)
+    if not buffer.is_writable:
+        raise ValueError("cannot write to a tensor that shares the memory of a read-only array")
+    if buffer.heap is None:
+        np.copyto(window(buffer, layout, offset, writable=True), snapshot(value))
+    else:
+        with evaluation.lock:
+            _overwrite_on_device(target, value, buffer.heap, buffer.address)
+
+
+def _overwrite_on_device(target: Tensor, value: Tensor, heap: DeviceHeap, address: int) -> None:
+    base, steps, layout, offset = alias_of(target)
+    # Row-major, and in memory that the write cannot reach.
+    source = storage.read(value if value._node else call("aten.clone", value, memory_format="contiguous_format"))
+    evaluation.evaluate([source])
+    if layout.is_contiguous:
+        heap.memory.copy(address + offset * layout.dtype.itemsize, source.buffer.address, layout.nbytes)
+    else:
+        # Nothing else holds this version, so a plan may write it in place.
+        current = leaf(base._type, DeviceBuffer(heap, base.nbytes, address))
+        region = storage.through(current, steps)
+        region.is_region = True
+        written = record("opweave.write", current, region, source)
+        del current, region
+        evaluation.evaluate([written])
+        if written.buffer.address != address:
+            heap.memory.copy(address, written.buffer.address, base.nbytes)
+    heap.memory.synchronize()
+
+
+def refuse_overlap(target: Tensor) -> None:
+    shape, steps = target.shape, target.stride()
+    if not target.is_contiguous() and strides.may_overlap(shape, steps):
+        raise ValueError(f"cannot write to a view whose elements overlap (shape {shape}, strides {steps})")
+
+
+def conformed(value: Any, dtype: DType, shape: tuple[int, ...], device: str) -> Tensor:
+    if isinstance(value, list | tuple | np.ndarray):
+        value = asarray(value, dtype=dtype, device=device)
+    value = as_operand(value)
+    if not isinstance(value, Tensor):
+        return call("aten.full", shape, value, dtype=dtype, device=device)
+    if value.device != device:
+        raise ValueError(f"cannot assign a tensor on {value.device} to one on {device}; use to_device")
+    if value.dtype is not dtype:
+        value = call("aten._to_copy", value, dtype=dtype)
+    if value.shape == shape:
+        return value
+    extra = max(value.ndim - len(shape), 0)
+    if any(extent not in (1, wanted) for extent, wanted in zip(value.shape[::-1], shape[::-1] + (1,) * extra)):
+        raise ValueError(f"cannot assign a value of shape {value.shape} to elements of shape {shape}")
+    return call("aten.expand", call("aten.squeeze.dims", value, range(extra)) if extra else value, shape)
+
+
+def into(out: Any, result: Tensor, name: str) -> Tensor:
+    """Store the result of the function `name` in its argument `out`."""
+    if not isinstance(out, Tensor):
+        raise TypeError(f"{name}: out must be a tensor, not {type(out).__name__}")
+    if result.shape != out.shape:
+        raise ValueError(f"{name}: the result has the shape {result.shape}, and out has {out.shape}")
+    if result.dtype.category > out.dtype.category:
+        raise TypeError(f"{name}: the result is {result.dtype}, which cannot be stored in out as {out.dtype}")
+    write(out, result)
+    return out
+
+
+def in_place(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The form of `function` that stores its result in its first argument."""
+
+    def apply(self: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+        if "out" in kwargs:
+            raise TypeError(f"{name}: an in-place form takes no out")
+        with evaluation.lock:
+            # Read and written through one node, a view is known to be the same elements, and needs no temporary.
+            is_view = self._node is None and not is_keyed(self, *args) and alias_of(self).steps
+            region = storage.read_region(self) if is_view and not storage.is_shared(self) else None
+            result = function(self if region is None else storage.new_base(region), *args, **kwargs)
+            if result is NotImplemented:
+                return result
+            if result.shape != self.shape:
+                raise ValueError(f"{name}: the result of shape {result.shape} does not fit in place in {self.shape}")
+            if result.dtype.category > self.dtype.category:
+                raise TypeError(
+                    f"{name}: the result is {result.dtype}, which cannot be stored in place as {self.dtype}"
+                )
+            write(self, result, region)
+        return self
+
+    return apply

@@ -1,0 +1,59 @@
+"""The kernels that leave the integers as they are, and the look-up of rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from opweave.frontend.composites.operands import as_labels, checked_below
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.kinds.quantized.tensors import (
+    floats,
+    grouped_axis,
+    nibbles,
+    parts_of,
+    refusal,
+    ungrouped,
+    wrapped,
+)
+from opweave.opset.rules.shape_rules import normal_axes
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.strides import Ints
+
+
+def same(x: Tensor, *rest: Any) -> Tensor:
+    """Nothing can write to a quantized tensor, so a view serves as a copy."""
+    return wrapped(parts_of(x), x.dtype, grouped_axis(x))
+
+
+def to_copy(x: Tensor, dtype: DType | None, layout: str | None, device: str | None, *rest: Any) -> Tensor:
+    if layout or not (dtype or x.dtype).is_float:
+        raise refusal("a quantized tensor stands for dense floats")
+    return wrapped(parts_of(x), dtype or x.dtype, grouped_axis(x)).to_device(device or x.device)
+
+
+def permute(x: Tensor, dims: Ints) -> Tensor:
+    if (axis := grouped_axis(x)) is None:
+        return wrapped(parts_of(x).map(lambda part: part.permute(dims)), x.dtype)
+    if len(normal_axes(dims, 2)) != 2:
+        raise ValueError(f"{dims} is no order of two axes")
+    return wrapped(parts_of(x), x.dtype, dims[axis] % 2)
+
+
+def embedding(weight: Tensor, indices: Tensor, *rest: Any) -> Tensor:
+    if weight.ndim != 2:
+        raise ValueError(f"the weight must be a matrix, and its shape is {weight.shape}")
+    parts, axis, dtype = parts_of(weight), grouped_axis(weight), weight.dtype.working
+    labels = checked_below(as_labels(indices), weight.shape[0]).flatten()
+
+    def rows(table: Tensor, at: Tensor = labels) -> Tensor:
+        return call("aten.index.Tensor", table, [at])
+
+    if axis is None:
+        found = floats(parts.map(lambda part: rows(part) if len(part) == len(weight) else part), dtype)
+    elif axis == 1:
+        found = ungrouped(parts.map(lambda part: rows(part.mT).mT), dtype).mT
+    else:
+        parts = parts.map(lambda part: rows(part, labels // (len(weight) // max(len(part), 1) or 1)))
+        found = floats(parts._replace(integers=nibbles(parts.integers, labels[:, None] & 1)), dtype)
+    return found.astype(weight.dtype, copy=False).reshape(*indices.shape, weight.shape[1])

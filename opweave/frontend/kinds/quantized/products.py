@@ -1,0 +1,88 @@
+"""Matrix products. Each factor is unpacked by plain operators, which the compiler runs inside the product's kernel."""
+
+from __future__ import annotations
+
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.repeats import repeatable
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.kinds.quantized.conversion import dequantize
+from opweave.frontend.kinds.quantized.tensors import centred, grouped_axis, is_quantized, parts_of, wrapped
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
+
+# The most products of two differences of int8 that an int32 is sure to hold.
+_MOST_INTEGER_STEPS = dtypes.int32.highest // 255**2
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    x, weight = (b, a) if is_quantized(a) else (a, b)
+    if x.requires_grad and weight.ndim == 2:
+        from opweave.frontend.kinds.quantized.gradients import Product
+
+        return Product.apply(x, weight, weight is a)
+    return untracked_matmul(a, b)
+
+
+def untracked_matmul(a: Tensor, b: Tensor) -> Tensor:
+    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-2:][0]:
+        raise ValueError(f"the shapes {a.shape} and {b.shape} have no common inner size")
+    dtype = dtypes.promote(a.dtype, b.dtype)
+    if not is_quantized(a) and b.ndim == 2 and _scales_after(b, 0):
+        return _with_int8_weights(a, dtype.name, *parts_of(b))
+    if a.ndim == 1 or b.ndim == 1:
+        return _of_vectors(a, b)
+    if any(axes := [grouped_axis(x) for x in (a, b) if is_quantized(x)]) and 0 not in axes:
+        # Vectors run along a factor's last axis, and must not run across the halves of bytes.
+        return untracked_matmul(b.mT, a.mT).mT.contiguous()
+    if _scales_after(a, -1) and _scales_after(b, -2) and a.shape[-1] <= _MOST_INTEGER_STEPS:
+        return _scaled(_integer_product(a, b), [parts_of(a).scale, parts_of(b).scale], dtype)
+    (left, first), (right, second) = _factor(a, -1, dtype.working), _factor(b, -2, dtype.working)
+    return _scaled(call("aten.matmul", left, right), first + second, dtype)
+
+
+def _scales_after(x: Tensor, inner: int) -> bool:
+    """Whether it is int8 with one scale along the sum, which can then be applied once to the result."""
+    return is_quantized(x) and grouped_axis(x) is None and parts_of(x).scale.shape[inner] == 1
+
+
+def _scaled(sums: Tensor, scales: list[Tensor], dtype: DType) -> Tensor:
+    sums = sums.astype(dtype.working, copy=False)
+    for scale in scales:
+        sums = sums * scale
+    return sums.astype(dtype, copy=False)
+
+
+def _factor(x: Tensor, inner: int, dtype: DType) -> tuple[Tensor, list[Tensor]]:
+    """What goes into the sum, and the scale that is left for after it."""
+    if _scales_after(x, inner):
+        integers, scale, zero_point = parts_of(x)
+        return centred(integers, zero_point, dtype), [scale]
+    x = x.astype(dtype, copy=False)
+    return dequantize(x) if is_quantized(x) else x, []
+
+
+@repeatable
+def _with_int8_weights(x: Tensor, name: str, integers: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
+    """The usual case, with arguments that let a model's later steps skip this Python."""
+    dtype = dtypes.as_dtype(name)
+    return _scaled(call("aten.matmul", x, centred(integers, zero_point, dtype.working)), [scale[0]], dtype)
+
+
+def _of_vectors(a: Tensor, b: Tensor) -> Tensor:
+    def as_row(x: Tensor) -> Tensor:
+        return wrapped(parts_of(x).map(lambda part: part[None]), x.dtype) if is_quantized(x) else x[None]
+
+    result = untracked_matmul(as_row(a) if a.ndim == 1 else a, as_row(b).mT if b.ndim == 1 else b)
+    return result[..., 0 if a.ndim == 1 else slice(None), 0 if b.ndim == 1 else slice(None)]
+
+
+def _integer_product(a: Tensor, b: Tensor) -> Tensor:
+    """The zero points are taken out of the sum, so that it is one of plain int8."""
+    (left, _, left_zero), (right, _, right_zero) = parts_of(a), parts_of(b)
+    left, right = left.astype(dtypes.int32), right.astype(dtypes.int32)
+    sums = call("aten.matmul", left, right)
+    if right_zero is not None:
+        sums = sums - right_zero * centred(left, left_zero, dtypes.int32).sum(-1, keepdims=True, dtype=dtypes.int32)
+    if left_zero is not None:
+        sums = sums - left_zero * right.sum(-2, keepdims=True, dtype=dtypes.int32)
+    return sums

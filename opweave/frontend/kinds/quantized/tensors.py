@@ -1,0 +1,104 @@
+"""How a quantized tensor is held. Its dtype is that of the floats that it stands for.
+
+With int8, the scale and the zero point broadcast against the integers. An int4 matrix is stored with its grouped axis
+first, and each byte holds one column of two neighbouring rows. So a vector of bytes unpacks by one shift for all its
+lanes, and its scales are a plain vector too.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opweave.frontend.composites.positions import counting
+from opweave.frontend.core.keys import Key
+from opweave.frontend.core.tensor import Tensor, Wrapped, is_wrapped, linked
+from opweave.opset.operator import Operator
+from opweave.opset.types import dtypes
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.tensors import tensor_type
+
+
+class Parts(NamedTuple):
+    integers: Tensor
+    scale: Tensor
+    zero_point: Tensor | None = None
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Parts:
+        return Parts(*(function(part) for part in self if part is not None))
+
+
+def refusal(what: str) -> TypeError:
+    return TypeError(f"{what}; convert with ow.quantized.dequantize first")
+
+
+class _QuantizedKey(Key):
+    def refusal(self, op: Operator) -> Exception:
+        return refusal(f"{op}: not defined for quantized tensors")
+
+    def snapshot(self, tensor: Tensor) -> np.ndarray:
+        raise refusal("a quantized tensor cannot be read as a NumPy array")
+
+    def summary(self, tensor: Tensor) -> str:
+        return f"quantized, int{8 if grouped_axis(tensor) is None else 4}"
+
+    def moved(self, tensor: Tensor, device: str) -> Tensor:
+        return wrapped(parts_of(tensor).map(lambda part: part.to_device(device)), tensor.dtype, grouped_axis(tensor))
+
+
+# Above every transform, which then meets only the parts.
+QUANTIZED = _QuantizedKey("quantized", sys.maxsize - 1)
+
+
+def is_quantized(x: Any) -> bool:
+    """Whether `x` is a quantized tensor."""
+    return is_wrapped(x) and x._link.key is QUANTIZED
+
+
+def wrapped(parts: Parts, dtype: DType, grouped: int | None = None) -> Tensor:
+    shape = parts.integers.shape
+    if grouped is not None:
+        shape = (shape[1], 2 * shape[0]) if grouped else (2 * shape[0], shape[1])
+    present = tuple(part for part in parts if part is not None)
+    return linked(Wrapped(QUANTIZED, tensor_type(dtype, shape, parts.integers.device), present, grouped))
+
+
+def parts_of(x: Any) -> Parts:
+    if not is_quantized(x):
+        raise TypeError(f"expected a quantized tensor, not {x._type if type(x) is Tensor else type(x).__name__}")
+    return Parts(*x._link.parts)
+
+
+def grouped_axis(x: Any) -> int | None:
+    """None for int8."""
+    return x._link.details
+
+
+def packed(integers: Tensor) -> Tensor:
+    """An int8 matrix of numbers from -8 to 7, in half as many rows."""
+    return (integers[0::2] & 15) | (integers[1::2] << 4)
+
+
+def nibbles(pairs: Tensor, half: Tensor) -> Tensor:
+    """Half 0 or 1 of each byte. It is shifted as int32, because x86 cannot shift bytes."""
+    return (pairs.astype(dtypes.int32) << (28 - 4 * half).astype(dtypes.int32)) >> 28
+
+
+def centred(integers: Tensor, zero_point: Tensor | None, dtype: DType) -> Tensor:
+    return integers.astype(dtype) if zero_point is None else integers.astype(dtype) - zero_point.astype(dtype)
+
+
+def floats(parts: Parts, dtype: DType) -> Tensor:
+    return centred(parts.integers, parts.zero_point, dtype) * parts.scale.astype(dtype, copy=False)
+
+
+def ungrouped(parts: Parts, dtype: DType) -> Tensor:
+    """The floats of an int4 matrix, as it is stored."""
+    (pairs, columns), groups = parts.integers.shape, parts.scale.shape[0]
+    pairs_by_group = parts.integers.reshape(groups, pairs // max(groups, 1), 1, columns)
+    integers = nibbles(pairs_by_group, counting(2, parts.integers, 1))
+    per_group = parts.map(lambda part: part[:, None, None])
+    return floats(per_group._replace(integers=integers), dtype).reshape(2 * pairs, columns)

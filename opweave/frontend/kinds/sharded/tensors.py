@@ -1,0 +1,96 @@
+"""A sharded tensor has the type of the whole, and wraps this rank's part. A plain tensor counts as replicated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opweave.frontend.core import conversion
+from opweave.frontend.core.tensor import Tensor, Wrapped, linked
+from opweave.frontend.kinds.base import Kind
+from opweave.frontend.kinds.sharded.mesh import PARTIAL, REPLICATE, Mesh, Placement, Shard, Split
+from opweave.opset.types.strides import Ints
+from opweave.opset.types.tensors import TensorType, tensor_type
+
+
+class Layout(NamedTuple):
+    mesh: Mesh
+    placements: tuple[Placement, ...]  # one for each axis of the mesh; no two split the same axis of the tensor
+
+    @classmethod
+    def replicated(cls, mesh: Mesh) -> Layout:
+        return cls(mesh, (REPLICATE,) * len(mesh.shape))
+
+    @property
+    def splits(self) -> dict[int, Split]:
+        """By the axis of the mesh."""
+        return {axis: it for axis, it in enumerate(self.placements) if type(it) is Split}
+
+    def summed(self) -> Layout:
+        return self._replace(placements=tuple(REPLICATE if it == PARTIAL else it for it in self.placements))
+
+    def local_shape(self, shape: Ints) -> Ints:
+        own = {split.dim: split.sizes[self.mesh.coordinate[axis]] for axis, split in self.splits.items()}
+        return tuple(own.get(dim, extent) for dim, extent in enumerate(shape))
+
+    def whole_shape(self, shape: Ints) -> Ints:
+        whole = {split.dim: sum(split.sizes) for split in self.splits.values()}
+        return tuple(whole.get(dim, extent) for dim, extent in enumerate(shape))
+
+
+class _ShardedKey(Kind):
+    def has_values(self, tensor: Tensor) -> bool:
+        return all(it == REPLICATE for it in layout_of(tensor).placements) and super().has_values(tensor)
+
+    def summary(self, tensor: Tensor) -> str | None:
+        mesh, placements = layout_of(tensor)
+        shown = (Shard(it.dim) if isinstance(it, Split) else it for it in placements)
+        return None if self.has_values(tensor) else f"sharded on {mesh} as {', '.join(map(repr, shown))}"
+
+    def moved(self, tensor: Tensor, device: str) -> Tensor:
+        return sharded(part_of(tensor).to_device(device), layout_of(tensor))
+
+    def snapshot(self, tensor: Tensor) -> np.ndarray:
+        # It would be a collective, and one rank alone often prints.
+        if layout_of(tensor) != Layout.replicated(layout_of(tensor).mesh):
+            raise self.lacking("to be read as an array, unless it is replicated")
+        return conversion.snapshot(part_of(tensor))
+
+    def settled(self, gradient: Tensor) -> Tensor:
+        """Summed once, however often an optimiser reads it."""
+        from opweave.frontend.kinds.sharded.moves import redistributed
+
+        return redistributed(gradient, layout_of(gradient).summed())
+
+
+# Below autograd, so that a backward pass is sharded by the same rules as any other call.
+SHARDED = _ShardedKey("sharded", -50, "sharding", "ow.sharded.redistribute or ow.sharded.full")
+
+
+def sharded(part: Tensor, layout: Layout, whole: TensorType | None = None) -> Tensor:
+    """With the type `whole`, its strides are those of one process, so that all ranks agree on what is a view."""
+    if part.dtype.is_complex:
+        raise SHARDED.lacking("of complex numbers")
+    whole = whole or tensor_type(part.dtype, layout.whole_shape(part.shape), part.device)
+    return linked(Wrapped(SHARDED, whole, (part,), layout))
+
+
+def part_of(x: Any) -> Tensor:
+    return x._link.parts[0] if SHARDED.owns(x) else x
+
+
+def layout_of(x: Any) -> Layout:
+    return x._link.details
+
+
+def layout_on(mesh: Mesh, x: Tensor) -> Layout:
+    return layout_of(x) if SHARDED.owns(x) else Layout.replicated(mesh)
+
+
+def common_mesh(tensors: Iterable[Tensor]) -> Mesh:
+    mesh, *others = dict.fromkeys(layout_of(x).mesh for x in tensors if SHARDED.owns(x))
+    if others:
+        raise ValueError(f"the tensors are on different meshes, {mesh} and {others[0]}")
+    return mesh

@@ -1,0 +1,1 @@
+"""Gradients, `vmap` and `autocast`: dispatch keys that change what a call means."""

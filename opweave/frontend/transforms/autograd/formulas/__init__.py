@@ -1,0 +1,28 @@
+"""What the formulas in opset.yaml can name. Those that are too long for a line are functions in these modules."""
+
+from __future__ import annotations
+
+import math
+import re
+from importlib import import_module
+from typing import Any
+
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.transforms.autograd.variables import zeros
+
+_MODULES = re.compile(r"\b(attention|fourier|layers|linalg|moves|places|pointwise|products|reductions)\.")
+
+
+def where(condition: Tensor, chosen: Any, otherwise: Any) -> Tensor:
+    return call("aten.where.self", condition, chosen, otherwise)
+
+
+def type_of(x: Any) -> Any:
+    """A tensor that a formula names only in this way, or by its shape or dtype, is not saved."""
+    return tuple(map(type_of, x)) if type(x) is tuple else x._type if type(x) is Tensor else x
+
+
+def names_for(formula: str) -> dict[str, Any]:
+    modules = {name: import_module(f"{__name__}.{name}") for name in _MODULES.findall(formula)}
+    return {"call": call, "math": math, "type_of": type_of, "where": where, "zeros": zeros, **modules}

@@ -1,0 +1,138 @@
+"""Gradients of solvers and factorisations. Those of vectors assume a loss that does not depend on their phases."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.transforms.autograd.formulas import where
+from opweave.frontend.transforms.autograd.formulas.products import conj
+from opweave.frontend.transforms.autograd.variables import zeros
+
+
+def adjoint(x: Tensor) -> Tensor:
+    return conj(x).mT
+
+
+def _is_diagonal(like: Tensor) -> Tensor:
+    counted = call("opweave.iota", like.shape[-1:], device=like.device)
+    return counted[:, None] == counted
+
+
+def _diagonal_matrix(values: Tensor) -> Tensor:
+    return where(_is_diagonal(values), values[..., None], 0)
+
+
+def _off_diagonal_ratio(x: Tensor, gaps: Tensor) -> Tensor:
+    return where(_is_diagonal(x), 0, x / where(_is_diagonal(x), 1, gaps))
+
+
+def _gaps(values: Tensor) -> Tensor:
+    return values[..., None, :] - values[..., None]
+
+
+def _triangular_solve(a: Tensor, b: Tensor, upper: bool, left: bool = True, unit: bool = False) -> Tensor:
+    return call("aten.linalg_solve_triangular", a, b, upper=upper, left=left, unitriangular=unit)
+
+
+def det(grad: Tensor, a: Tensor, result: Tensor) -> Tensor:
+    try:
+        return (grad * conj(result))[..., None, None] * adjoint(call("aten.linalg_inv", a))
+    except np.linalg.LinAlgError:
+        # The cofactors of a singular matrix, from the products of all its singular values but one.
+        u, s, vh = call("aten.linalg_svd", a)
+        others = where(_is_diagonal(s), 1, s[..., None, :]).prod(-1)
+        return (grad * conj(call("aten.linalg_det", u @ vh)))[..., None, None] * ((u * others[..., None, :]) @ vh)
+
+
+def slogdet(grads: Sequence[Any], a: Tensor, sign: Tensor) -> Tensor:
+    of_sign, factor = grads[0], zeros(sign) if grads[1] is None else grads[1]
+    if of_sign is not None and a.dtype.is_complex:
+        factor = factor + 1j * (of_sign * sign.conj()).imag
+    return factor[..., None, None] * adjoint(call("aten.linalg_inv", a))
+
+
+def _of_system(of_b: Tensor, solution: Tensor, left: bool) -> Tensor:
+    return -(of_b @ adjoint(solution) if left else adjoint(solution) @ of_b)
+
+
+def solve(grad: Tensor, a: Tensor, b: Any, left: bool, result: Tensor) -> tuple[Tensor, Tensor]:
+    is_vector = b.ndim == 1 or b.shape == a.shape[:-1]
+    grad, result = (grad[..., None], result[..., None]) if is_vector else (grad, result)
+    # With the whole batch, so that `grad` cannot be taken for a batch of vectors.
+    of_b = call("aten.linalg_solve", adjoint(a).expand((*grad.shape[:-2], *a.shape[-2:])), grad, left=left)
+    return _of_system(of_b, result, left), of_b[..., 0] if is_vector else of_b
+
+
+def solve_triangular(grad: Tensor, a: Tensor, upper: bool, left: bool, unit: bool, result: Tensor) -> tuple[Any, Any]:
+    of_b = _triangular_solve(adjoint(a), grad, not upper, left, unit)
+    of_a = _of_system(of_b, result, left)
+    return call("aten.triu", of_a, int(unit)) if upper else call("aten.tril", of_a, -int(unit)), of_b
+
+
+def _mirrored(x: Tensor) -> Tensor:
+    """The Hermitian matrix with the lower triangle of `x`."""
+    below = call("aten.tril", x, -1)
+    return below + adjoint(below) + where(_is_diagonal(x), x.real, 0)
+
+
+def cholesky(grad: Tensor, upper: bool, result: Tensor) -> Tensor:
+    grad, lower = (adjoint(grad), adjoint(result)) if upper else (grad, result)
+    middle = _mirrored(adjoint(lower) @ grad) * 0.5
+    return _triangular_solve(lower, _triangular_solve(adjoint(lower), middle, True), False, left=False)
+
+
+def eigh(grads: Sequence[Any], values: Tensor, vectors: Tensor) -> Tensor:
+    inner = _diagonal_matrix(zeros(values) if grads[0] is None else grads[0])
+    if grads[1] is not None:
+        turned = adjoint(vectors) @ grads[1]
+        inner = inner + _off_diagonal_ratio((turned - adjoint(turned)) * 0.5, _gaps(values))
+    return vectors @ inner @ adjoint(vectors)
+
+
+def eig(grads: Sequence[Any], values: Tensor, vectors: Tensor) -> Tensor:
+    inner = _diagonal_matrix(zeros(values) if grads[0] is None else grads[0])
+    if grads[1] is not None:
+        turned = adjoint(vectors) @ grads[1]
+        # The vectors keep their length.
+        stretch = call("aten.diagonal", turned, 0, -2, -1).real[..., None, :]
+        inner = inner + _off_diagonal_ratio(turned - adjoint(vectors) @ (vectors * stretch), _gaps(values).conj())
+    return call("aten.linalg_solve", adjoint(vectors), inner @ adjoint(vectors))
+
+
+def qr(grads: Sequence[Any], a: Tensor, mode: str, q: Tensor, r: Tensor) -> Tensor:
+    rows, columns = a.shape[-2:]
+    if mode == "r" or (mode == "complete" and rows > columns):
+        raise NotImplementedError(f"aten.linalg_qr: the mode {mode!r} has no derivative at {a.shape}; use 'reduced'")
+    of_q, of_r = (zeros(x) if grad is None else grad for grad, x in zip(grads, (q, r)))
+    if rows < columns:
+        # The first columns decide `q`, and the rest are `q @ r` with that `q`.
+        rest = of_r[..., rows:]
+        first = qr((of_q + a[..., rows:] @ adjoint(rest), of_r[..., :rows]), q, mode, q, r[..., :rows])
+        return call("aten.cat", [first, q @ rest], -1)
+    inner = _mirrored(r @ adjoint(of_r) - adjoint(of_q) @ q)
+    return _triangular_solve(adjoint(r), of_q + q @ inner, False, left=False)
+
+
+def svd(grads: Sequence[Any], u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
+    rank, (of_u, of_s, of_vh) = s.shape[-1], grads
+    u, vh = u[..., :rank], vh[..., :rank, :]
+    inner = _diagonal_matrix(zeros(s) if of_s is None else of_s)
+    if of_u is None and of_vh is None:
+        return u @ inner @ vh
+    of_u, of_vh = zeros(u) if of_u is None else of_u[..., :rank], zeros(vh) if of_vh is None else of_vh[..., :rank, :]
+    left, right = adjoint(u) @ of_u, vh @ adjoint(of_vh)
+    left, right, columns, rows = left - adjoint(left), right - adjoint(right), s[..., None, :], s[..., None]
+    inner = inner + _off_diagonal_ratio(left * columns + rows * right, _gaps(s * s))
+    if u.dtype.is_complex:
+        inner = inner + where(_is_diagonal(s), left / (2 * columns), 0)
+    result = u @ inner @ vh
+    if u.shape[-2] > rank:
+        result = result + (of_u - u @ (adjoint(u) @ of_u)) / columns @ vh
+    if vh.shape[-1] > rank:
+        result = result + u @ ((of_vh - of_vh @ adjoint(vh) @ vh) / rows)
+    return result

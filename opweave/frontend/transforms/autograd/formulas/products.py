@@ -1,0 +1,60 @@
+"""Gradients of matrix products and other contractions, which are linear in each operand."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.tensor import Tensor
+from opweave.opset.rules.shape_rules import broadcast_shapes
+from opweave.opset.types.strides import Ints
+from opweave.opset.types.tensors import TensorType
+
+
+def conj(x: Tensor) -> Tensor:
+    return x.conj() if x.dtype.is_complex else x
+
+
+def _rows(x: Tensor) -> Tensor:
+    return x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def _laid_out(a: Tensor, b: Tensor, wanted: TensorType) -> Tensor:
+    """`a @ b`, by columns if `wanted` is stored so. The gradient of a transposed weight then needs no copy."""
+    if wanted.ndim > 1 and wanted.strides[-2] == 1 != wanted.strides[-1]:
+        return (b.mT @ a.mT).mT
+    return a @ b
+
+
+def left(grad: Tensor, a: TensorType, b: Tensor) -> Tensor:
+    b = conj(b)
+    if b.ndim == 1:
+        return grad[..., None] * b
+    if a.ndim == 1:
+        return (b @ grad[..., None])[..., 0]
+    return _laid_out(grad, b.mT, a)
+
+
+def right(grad: Tensor, a: Tensor, b: TensorType) -> Tensor:
+    a = conj(a)
+    if a.ndim == 1:
+        return grad * a if b.ndim == 1 else a[:, None] * grad[..., None, :]
+    if b.ndim == 1:
+        return grad.reshape(grad.size) @ _rows(a)
+    if b.ndim == 2:
+        # One long product, and not one for each of a batch that are then added up.
+        a, grad = _rows(a), _rows(grad)
+    return _laid_out(a.mT, grad, b)
+
+
+def scaled(grad: Tensor, factor: Any) -> Tensor | None:
+    return grad if factor == 1 else None if factor == 0 else grad * factor.conjugate()
+
+
+def contract(grad: Tensor, own: Ints, other: Tensor, dim: Ints) -> Tensor:
+    shape = broadcast_shapes(own, other.shape)
+    axes, padded = {axis % len(shape) for axis in dim}, (1,) * (len(shape) - len(own)) + own
+    grad = grad.reshape([1 if axis in axes else extent for axis, extent in enumerate(shape)])
+    repeated = [axis for axis, extent in enumerate(shape) if padded[axis] != extent]
+    return call("opweave.contract", grad.expand(shape), conj(other), repeated).reshape(own)

@@ -1,0 +1,13 @@
+"""The decoders, grouped as in the PTX ISA. Importing this package registers them."""
+
+from opweave.testing.ptx.instructions import (  # noqa: F401
+    atomics,
+    bits,
+    comparisons,
+    conversions,
+    floats,
+    integers,
+    matrices,
+    movement,
+    synchronisation,
+)
