@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(config, items):
 
 def _is_for_cuda(item):
     if _CUDA_TESTS in item.path.parents:
-        return item.path.parent == _CUDA_TESTS  # and not the simulator's own
+        return True
     return "each_path" in item.fixturenames and not item.get_closest_marker("host_only")
 
 

@@ -107,8 +107,8 @@ TARGETS = {
     "yaml": (lambda: [LIBRARY], read_library, OpsetError),
     "mlir": (lambda: _files("passes/filecheck/*.mlir"), read_ir, MalformedIR),
     "ow": (lambda: _files("release/*/stored/*.ow"), read_graph, MalformedIR),
-    "npy": (lambda: _files("frontend/samples/*.npy"), read_tensors, ValueError),
-    "safetensors": (lambda: _files("frontend/samples/*.safetensors"), read_tensors, ValueError),
+    "npy": (lambda: _files("frontend/interop/samples/*.npy"), read_tensors, ValueError),
+    "safetensors": (lambda: _files("frontend/interop/samples/*.safetensors"), read_tensors, ValueError),
 }
 
 

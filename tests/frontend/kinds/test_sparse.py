@@ -10,7 +10,7 @@ from frontend.checks import counted
 import opweave as ow
 
 scipy_io, scipy_sparse = pytest.importorskip("scipy.io"), pytest.importorskip("scipy.sparse")
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "graphs.py"))
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "graphs.py"))
 
 
 def random(shape=(7, 9), count=25, seed=0):

@@ -11,7 +11,7 @@ from frontend.checks import counted
 import opweave as ow
 from opweave.runtime.stats import counters
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[4] / "examples"
 rng = np.random.default_rng(0)
 X, LABELS, WEIGHT = rng.standard_normal((16, 8)), rng.integers(0, 4, 16), rng.standard_normal((4, 8))
 

@@ -1,4 +1,4 @@
-"""What each rank runs in tests/test_sharded.py. Every check compares with NumPy, or with plain tensors."""
+"""What each rank runs in test_sharded.py. Every check compares with NumPy, or with plain tensors."""
 
 import itertools
 import runpy
@@ -12,7 +12,7 @@ import opweave as ow
 from opweave import nn, sharded
 from opweave.sharded import Mesh, Partial, Replicate, Shard, distribute, full, redistribute
 
-EXAMPLE = runpy.run_path(Path(__file__).parents[1] / "examples/sharded_mlp.py")
+EXAMPLE = runpy.run_path(Path(__file__).parents[3] / "examples/sharded_mlp.py")
 rng = np.random.default_rng(0)
 # On four ranks, the last holds nothing of the first axis of A, and on two they hold 3 and 2 rows.
 A, B = rng.standard_normal((5, 6), np.float32), rng.standard_normal((6, 3), np.float32)

@@ -9,7 +9,7 @@ import pytest
 import opweave as ow
 from opweave import nested, nn
 
-EXAMPLE = runpy.run_path(Path(__file__).parents[2] / "examples/nested_transformer.py")
+EXAMPLE = runpy.run_path(Path(__file__).parents[3] / "examples/nested_transformer.py")
 LENGTHS = (3, 40, 1, 17, 3)
 
 

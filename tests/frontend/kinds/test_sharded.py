@@ -1,4 +1,4 @@
-"""Runs tests/sharded_job.py on several ranks of this machine."""
+"""Runs sharded_job.py on several ranks of this machine."""
 
 import importlib.util
 import os
