@@ -49,7 +49,7 @@ def _linker(generation: int) -> llvm.LLJIT:
     return llvm.create_lljit_compiler(suppress_errors=True)
 
 
-def _link(code: bytes, exports: Sequence[str]) -> Any:
+def link(code: bytes, exports: Sequence[str]) -> Any:
     """The library, which keeps its linker alive."""
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name in exports:
@@ -59,7 +59,7 @@ def _link(code: bytes, exports: Sequence[str]) -> Any:
 
 
 def load(code: bytes) -> Kernel:
-    library = _link(code, [ENTRY])
+    library = link(code, [ENTRY])
     return Kernel(library[ENTRY], library)
 
 
@@ -84,14 +84,14 @@ def _words(count: int) -> Any:
     return (ctypes.c_int64 * count).from_address(address + -address % 64)
 
 
-def _keep_forever(owner: object) -> None:
+def keep_forever(owner: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
 
 
 def _new_stack() -> int:
     """The top of a stack that is never freed. Only the pages that are used take memory, and the lowest one faults."""
     memory = mmap.mmap(-1, _STACK_BYTES, mmap.MAP_PRIVATE)
-    _keep_forever(memory)
+    keep_forever(memory)
     bottom = ctypes.addressof(ctypes.c_char.from_buffer(memory))
     _libc.mprotect(ctypes.c_void_p(bottom), ctypes.c_size_t(mmap.PAGESIZE), 0)
     return bottom + _STACK_BYTES - mmap.PAGESIZE
@@ -99,9 +99,9 @@ def _new_stack() -> int:
 
 class Pool:
     def __init__(self, code: bytes) -> None:
-        library = _link(code, scheduler.EXPORTS)
+        library = link(code, scheduler.EXPORTS)
         # Workers are still inside this code while the interpreter shuts down.
-        _keep_forever(library)
+        keep_forever(library)
         self.copy = Kernel(library["copy"], library)
         self._work = ctypes.c_void_p(library["work"])
         self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p)(library["run"])
