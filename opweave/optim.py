@@ -9,8 +9,9 @@ from opweave.frontend.core import storage
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
+from opweave.frontend.core.wrappers import bare, inner
 from opweave.frontend.transforms.autograd.leaves import AMBIENT, grad_of, is_leaf, losses_behind, no_grad, set_grad
-from opweave.frontend.transforms.autograd.variables import bare, is_tracked, value_of
+from opweave.frontend.transforms.autograd.variables import is_tracked
 from opweave.runtime.settings import active
 
 __all__ = ["SGD", "AdamW", "Optimizer"]
@@ -83,7 +84,7 @@ class Optimizer:
             return []
         if parameter not in self.state:
             raise ValueError(f"{type(self).__name__}: add parameters with add_param_group")
-        x, state = value_of(parameter) if is_tracked(parameter, AMBIENT) else parameter, self.state[parameter]
+        x, state = inner(parameter) if is_tracked(parameter, AMBIENT) else parameter, self.state[parameter]
         if tracer := active.get().tracer:
             tracer.on_each_call(lambda: state.update(step=state["step"] + 1))
         else:

@@ -9,11 +9,11 @@ from opweave.frontend.core import storage
 from opweave.frontend.core.arguments import as_integer, as_integers, as_tensor, names_errors
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import bare
 from opweave.frontend.kinds.sharded.mesh import Mesh, Partial, Replicate, Shard, Split
 from opweave.frontend.kinds.sharded.moves import part_under, redistributed
 from opweave.frontend.kinds.sharded.tensors import SHARDED, Layout, layout_of, sharded
 from opweave.frontend.transforms.autograd.custom import Function
-from opweave.frontend.transforms.autograd.variables import bare
 from opweave.opset.rules.external import collectives
 from opweave.opset.rules.shape_rules import normal_axis
 from opweave.opset.types.strides import Ints

@@ -12,6 +12,7 @@ from opweave.frontend.core.arguments import as_integer, as_number, as_tensor, pu
 from opweave.frontend.core.conversion import asarray
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.wrappers import bare, key_of
 from opweave.opset.registry import OPERATORS
 from opweave.opset.types import dtypes, strides
 from opweave.runtime.settings import active
@@ -51,12 +52,9 @@ def full_like(x: Tensor, /, fill_value: Any, *, dtype: Any = None, device: str |
     """Like `full`, with the shape, dtype and device of `x`, and its axes in the same order in memory."""
     x = as_tensor(x)
     dtype, device = x.dtype if dtype is None else dtype, device or x.device
-    if is_wrapped(x):
-        from opweave.frontend.transforms.autograd.variables import bare
-
-        # A kind of tensor that stores less than its shape makes its own.
-        if is_wrapped(x := bare(x)) and x._link.key.kernel_for(OPERATORS["aten.full_like"]):
-            return call("aten.full_like", x, fill_value, dtype=dtype, device=device)
+    # A kind of tensor that stores less than its shape makes its own.
+    if is_wrapped(x := bare(x)) and key_of(x).kernel_for(OPERATORS["aten.full_like"]):
+        return call("aten.full_like", x, fill_value, dtype=dtype, device=device)
     if x.is_contiguous():
         return full(x.shape, fill_value, dtype=dtype, device=device)
     order = strides.memory_order(strides.like_operands(x.shape, [x.stride()]))

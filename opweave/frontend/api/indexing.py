@@ -10,7 +10,7 @@ import numpy as np
 from opweave.frontend.api.array_indexing import Selection, as_index_array, is_mask, true_positions
 from opweave.frontend.core.conversion import asarray
 from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.keys import is_keyed
+from opweave.frontend.core.keys import is_keyed, prepare_write
 from opweave.frontend.core.repeats import Repeater, frozen, repeatable_view
 from opweave.frontend.core.tensor import Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.core.writes import conformed, write
@@ -98,9 +98,7 @@ def set_item(x: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
     entries = _entries(key)
     keyed = is_keyed(x, value, *entries)
     if is_wrapped(x) and is_wrapped(value):
-        from opweave.frontend.transforms.autograd import mutation
-
-        mutation.prepare(x, value)
+        prepare_write(x, value)
     if not (keyed or accumulate) and all(type(entry) in _BASIC for entry in entries):
         write(get_item(x, key), value)
         return

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.wrappers import details_of, key_of, layers_of, parts_of
 from opweave.opset.entries import Deferred
 from opweave.opset.errors import with_article
 from opweave.opset.operator import Operator
@@ -42,6 +43,8 @@ class Key:
 
     # Whether what it does while switched on shows in the recorded calls alone, so that `jit` may skip it on a replay.
     is_replayable = False
+    # Whether a tensor that it wraps is just its one part, with a history for gradients.
+    tracks_gradients = False
 
     def __init__(self, name: str, priority: float, fallback: Fallback | None = None) -> None:
         self.name = name
@@ -50,6 +53,10 @@ class Key:
 
     def __repr__(self) -> str:
         return f"Key({self.name!r}, priority={self.priority})"
+
+    def owns(self, x: Any) -> bool:
+        """Whether the outermost wrapper of `x` is this key's."""
+        return is_wrapped(x) and key_of(x) is self
 
     def kernel_for(self, op: Operator) -> Callable[..., Any] | None:
         return op.kernels.get(self.name)
@@ -67,7 +74,7 @@ class Key:
 
     def has_values(self, tensor: Tensor) -> bool:
         """Whether a tensor that this key wraps has one set of values to show."""
-        return all(map(has_values, tensor._link.parts))  # type: ignore[union-attr]
+        return all(map(has_values, parts_of(tensor)))
 
     def snapshot(self, tensor: Tensor) -> np.ndarray:
         """The values of a tensor that this key wraps."""
@@ -90,6 +97,13 @@ class Key:
     def settled(self, gradient: Tensor) -> Tensor:
         """A gradient that this key wraps, in the form in which a user gets it."""
         return gradient
+
+    def frozen_details(self, tensor: Tensor) -> Any:
+        """The details of a tensor that this key wraps, in a form that later writes to it leave alone."""
+        return details_of(tensor)
+
+    def before_write(self, target: Tensor, value: Tensor) -> None:
+        """Called before a view is taken of `target`, to write into it a value that this key wraps."""
 
     def adopt(self, view: Tensor) -> None:
         """Wrap, in place, a view that was made before this key wrapped its base."""
@@ -116,7 +130,13 @@ def next_level() -> int:
 
 
 def has_values(tensor: Any) -> bool:
-    return not is_wrapped(tensor) or tensor._link.key.has_values(tensor)
+    return not is_wrapped(tensor) or key_of(tensor).has_values(tensor)
+
+
+def prepare_write(target: Tensor, value: Tensor) -> None:
+    """Before `target[index] = value`. A view of a wrapped tensor does not know what it is a view of."""
+    for layer in reversed(list(layers_of(value))):
+        key_of(layer).before_write(target, layer)
 
 
 def by_priority(keys: Iterable[Key]) -> tuple[Key, ...]:

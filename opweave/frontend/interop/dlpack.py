@@ -8,6 +8,7 @@ from opweave.backends import check_device, device_name, kind_and_number, memory_
 from opweave.backends.meta import META
 from opweave.frontend.core import conversion
 from opweave.frontend.core.tensor import Tensor, alias_of, is_wrapped
+from opweave.frontend.core.wrappers import bare
 from opweave.frontend.interop import capsules
 from opweave.frontend.interop.capsules import HOST, Carrier
 from opweave.runtime.memory.buffers import DeviceBuffer, window
@@ -42,8 +43,6 @@ def to_capsule(
     copy: bool | None = None,
 ) -> Any:
     if is_wrapped(tensor):
-        from opweave.frontend.transforms.autograd.variables import bare
-
         if tensor.requires_grad:
             raise BufferError("__dlpack__: this tensor requires a gradient; use tensor.detach()")
         tensor = bare(tensor)

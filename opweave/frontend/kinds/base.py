@@ -8,7 +8,7 @@ from typing import Any
 
 from opweave.frontend.core.dispatcher import redispatch
 from opweave.frontend.core.keys import Key
-from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.operator import Operator
 from opweave.opset.rules.shape_rules import normal_axes
 from opweave.opset.types.strides import Ints
@@ -30,9 +30,6 @@ class Kind(Key):
 
     def lacking(self, case: str = "") -> TypeError:
         return TypeError(f"not defined for a {self.name} tensor{case and ' '}{case}; use {self._conversion} first")
-
-    def owns(self, x: Any) -> bool:
-        return is_wrapped(x) and x._link.key is self
 
     def below(self, op: Operator, arguments: Sequence[Any], /, **changes: Any) -> Any:
         """The call on the keys below, with some of its bound arguments replaced by name."""

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from opweave.frontend.core import storage
 from opweave.frontend.core.dispatcher import call, dispatch
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import is_plain_base
 from opweave.frontend.core.writes import write
 from opweave.ir.core import type_of
 from opweave.ir.graph import GraphOp
@@ -19,7 +20,7 @@ from opweave.runtime.settings import active, context
 
 def detached(tensor: Tensor) -> Tensor:
     """A row-major tensor with the same values, which shares no writes with the original."""
-    if tensor._node is not None:
+    if is_plain_base(tensor):
         return storage.new_base(storage.read(tensor))
     return call("aten.clone", tensor, memory_format="contiguous_format")
 

@@ -12,7 +12,8 @@ from opweave.backends.meta import META
 from opweave.frontend.api.ops import ops
 from opweave.frontend.core.conversion import asarray
 from opweave.frontend.core.dispatcher import dispatch
-from opweave.frontend.core.tensor import Tensor, alias_of, is_wrapped
+from opweave.frontend.core.tensor import Tensor, alias_of
+from opweave.frontend.core.wrappers import innermost
 from opweave.opset import forms
 from opweave.opset.operator import Operator
 from opweave.opset.schema import Schema
@@ -129,8 +130,8 @@ def aliasing(op: Operator, dtype: DType) -> None:
                     raise Failed(f"{sample}: a result shares the storage of {declared.name}")
 
 
-def _storage_of(x: Any) -> Tensor:
-    return _storage_of(x._link.parts[0]) if is_wrapped(x) else alias_of(x).base
+def _storage_of(x: Tensor) -> Tensor:
+    return alias_of(innermost(x)).base
 
 
 def _overload(schema: Schema | None) -> Callable[..., Any]:

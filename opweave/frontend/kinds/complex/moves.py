@@ -8,6 +8,7 @@ from typing import Any
 from opweave.frontend.core import recorder, strided
 from opweave.frontend.core.dispatcher import call, dispatch
 from opweave.frontend.core.tensor import Tensor, alias_of
+from opweave.frontend.core.wrappers import rewrap
 from opweave.frontend.core.writes import conformed, refuse_overlap
 from opweave.frontend.kinds.complex.negated import negated
 from opweave.frontend.kinds.complex.pairs import (
@@ -189,7 +190,7 @@ def resize_(z: Tensor, size: Sequence[int], memory_format: str | None) -> Tensor
         raise TypeError(f"{memory_format} is not defined for {z.dtype}")
     if size != z.shape or memory_format:
         pairs = call("aten.resize_", call("aten.alias", stored_pairs(z)), (*size, 2), memory_format=memory_format)
-        z._link = viewing(pairs, is_conjugate(z))._link
+        rewrap(z, type=viewing(pairs)._type, parts=(pairs,))
     return z
 
 

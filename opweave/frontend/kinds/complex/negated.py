@@ -10,7 +10,8 @@ import numpy as np
 from opweave.frontend.core import conversion, trees
 from opweave.frontend.core.dispatcher import decompose, redispatch
 from opweave.frontend.core.keys import COMPLEX, Key
-from opweave.frontend.core.tensor import Tensor, Wrapped, is_wrapped, linked
+from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.wrappers import inner, key_of, wrap
 from opweave.opset.operator import Operator
 
 # For each operator that writes, the position of its new values.
@@ -18,15 +19,15 @@ _WRITTEN_VALUES = {"aten.copy_": 1, "aten.index_put_": 2}
 
 
 def negated(x: Tensor) -> Tensor:
-    return linked(Wrapped(NEGATED, x._type, (x,)))
+    return wrap(NEGATED, x._type, (x,))
 
 
 def is_negated(x: Any) -> bool:
-    return is_wrapped(x) and x._link.key is NEGATED
+    return is_wrapped(x) and key_of(x) is NEGATED
 
 
 def _stored(x: Any) -> Tensor | None:
-    return x._link.parts[0] if is_negated(x) else None
+    return inner(x) if is_negated(x) else None
 
 
 def _resolved(x: Any) -> Any:
@@ -51,7 +52,7 @@ def _fallback(op: Operator, arguments: Sequence[Any]) -> Any:
 
 class _NegatedKey(Key):
     def snapshot(self, tensor: Tensor) -> np.ndarray:
-        array = np.asarray(-conversion.snapshot(tensor._link.parts[0]))  # type: ignore[union-attr]
+        array = np.asarray(-conversion.snapshot(inner(tensor)))
         array.flags.writeable = False
         return array
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from opweave.frontend.core import storage
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.keys import COMPLEX
-from opweave.frontend.core.tensor import Tensor, Wrapped, linked
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import details_of, inner, is_plain_base, wrap
 from opweave.opset.registry import OPERATORS
 from opweave.opset.rules.shape_rules import broadcast_shapes
 from opweave.opset.types.dtypes import DType
@@ -29,11 +30,11 @@ def is_complex(x: Any) -> bool:
 
 def stored_pairs(z: Tensor) -> Tensor:
     """The view that writes go through. For a conjugate its imaginary parts have the other sign."""
-    return z._link.parts[0]  # type: ignore[union-attr]
+    return inner(z)
 
 
 def is_conjugate(z: Tensor) -> bool:
-    return z.dtype.is_complex and z._link.details  # type: ignore[union-attr]
+    return z.dtype.is_complex and details_of(z)
 
 
 def is_interleaved(pairs: Tensor) -> bool:
@@ -46,7 +47,7 @@ def viewing(pairs: Tensor, conjugate: bool = False) -> Tensor:
     """The complex tensor on these interleaved pairs."""
     steps = tuple(step // 2 for step in pairs.stride()[:-1])
     layout = tensor_type(pairs.dtype.complex, pairs.shape[:-1], pairs.device, steps if pairs.size else None)
-    return linked(Wrapped(COMPLEX, layout, (pairs,), conjugate))
+    return wrap(COMPLEX, layout, (pairs,), conjugate)
 
 
 def from_pairs(pairs: Tensor) -> Tensor:
@@ -69,7 +70,7 @@ def parts(z: Tensor) -> Parts:
 
 def _paired(pairs: Tensor) -> tuple[Tensor, ...]:
     """The operands of a pairing that has not run. A chain of operators that reads these interleaves only its end."""
-    if pairs._node is None:
+    if not is_plain_base(pairs):
         return ()
     node = storage.version(pairs)
     # In this order, because another thread may be storing the node, which clears its call before its operands.

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend.core.conversion import asarray
-from opweave.frontend.core.tensor import Tensor, Wrapped, linked
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import details_of, inner, wrap
 from opweave.frontend.kinds.base import Kind
 from opweave.opset.operator import Operator
 from opweave.opset.types.tensors import tensor_type
@@ -85,15 +86,15 @@ def nested(values: Tensor, layout: Layout) -> Tensor:
         raise NESTED.lacking("of complex numbers")
     (lengths, axis), rest = layout, values.shape[1:]
     shape = (len(lengths), *rest[: axis - 1], lengths.longest, *rest[axis - 1 :])
-    return linked(Wrapped(NESTED, tensor_type(values.dtype, shape, values.device), (values,), layout))
+    return wrap(NESTED, tensor_type(values.dtype, shape, values.device), (values,), layout)
 
 
 def values_of(x: Any) -> Tensor:
-    return x._link.parts[0]
+    return inner(x)
 
 
 def layout_of(x: Any) -> Layout:
-    return x._link.details
+    return details_of(x)
 
 
 def common_layout(tensors: Iterable[Any]) -> Layout:

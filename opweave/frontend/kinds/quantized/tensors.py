@@ -14,8 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend.composites.positions import counting
+from opweave.frontend.core import wrappers
 from opweave.frontend.core.keys import Key
-from opweave.frontend.core.tensor import Tensor, Wrapped, is_wrapped, linked
+from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.wrappers import details_of, key_of, wrap
 from opweave.opset.operator import Operator
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
@@ -55,7 +57,7 @@ QUANTIZED = _QuantizedKey("quantized", sys.maxsize - 1)
 
 def is_quantized(x: Any) -> bool:
     """Whether `x` is a quantized tensor."""
-    return is_wrapped(x) and x._link.key is QUANTIZED
+    return is_wrapped(x) and key_of(x) is QUANTIZED
 
 
 def wrapped(parts: Parts, dtype: DType, grouped: int | None = None) -> Tensor:
@@ -63,18 +65,18 @@ def wrapped(parts: Parts, dtype: DType, grouped: int | None = None) -> Tensor:
     if grouped is not None:
         shape = (shape[1], 2 * shape[0]) if grouped else (2 * shape[0], shape[1])
     present = tuple(part for part in parts if part is not None)
-    return linked(Wrapped(QUANTIZED, tensor_type(dtype, shape, parts.integers.device), present, grouped))
+    return wrap(QUANTIZED, tensor_type(dtype, shape, parts.integers.device), present, grouped)
 
 
 def parts_of(x: Any) -> Parts:
     if not is_quantized(x):
         raise TypeError(f"expected a quantized tensor, not {x._type if type(x) is Tensor else type(x).__name__}")
-    return Parts(*x._link.parts)
+    return Parts(*wrappers.parts_of(x))
 
 
 def grouped_axis(x: Any) -> int | None:
     """None for int8."""
-    return x._link.details
+    return details_of(x)
 
 
 def packed(integers: Tensor) -> Tensor:

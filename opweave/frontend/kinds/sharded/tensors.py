@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend.core import conversion
-from opweave.frontend.core.tensor import Tensor, Wrapped, linked
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import details_of, inner, wrap
 from opweave.frontend.kinds.base import Kind
 from opweave.frontend.kinds.sharded.mesh import PARTIAL, REPLICATE, Mesh, Placement, Shard, Split
 from opweave.opset.types.strides import Ints
@@ -74,15 +75,15 @@ def sharded(part: Tensor, layout: Layout, whole: TensorType | None = None) -> Te
     if part.dtype.is_complex:
         raise SHARDED.lacking("of complex numbers")
     whole = whole or tensor_type(part.dtype, layout.whole_shape(part.shape), part.device)
-    return linked(Wrapped(SHARDED, whole, (part,), layout))
+    return wrap(SHARDED, whole, (part,), layout)
 
 
 def part_of(x: Any) -> Tensor:
-    return x._link.parts[0] if SHARDED.owns(x) else x
+    return inner(x) if SHARDED.owns(x) else x
 
 
 def layout_of(x: Any) -> Layout:
-    return x._link.details
+    return details_of(x)
 
 
 def layout_on(mesh: Mesh, x: Tensor) -> Layout:

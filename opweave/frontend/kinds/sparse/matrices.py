@@ -9,7 +9,8 @@ import numpy as np
 
 from opweave.frontend.api.creation import zeros
 from opweave.frontend.core.keys import Key
-from opweave.frontend.core.tensor import Tensor, Wrapped, is_wrapped, linked
+from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.wrappers import details_of, inner, key_of, wrap
 from opweave.frontend.kinds.sparse.indexes import scattered
 from opweave.frontend.kinds.sparse.pattern import Entries, Pattern
 from opweave.opset.operator import Operator
@@ -42,21 +43,21 @@ SPARSE = _SparseKey("sparse", sys.maxsize)
 
 def is_sparse(x: Any) -> bool:
     """Whether `x` is a sparse matrix."""
-    return is_wrapped(x) and x._link.key is SPARSE
+    return is_wrapped(x) and key_of(x) is SPARSE
 
 
 def matrix(pattern: Pattern, values: Tensor) -> Tensor:
-    return linked(Wrapped(SPARSE, tensor_type(values.dtype, pattern.shape, values.device), (values,), pattern))
+    return wrap(SPARSE, tensor_type(values.dtype, pattern.shape, values.device), (values,), pattern)
 
 
 def pattern_of(x: Any) -> Pattern:
     if not is_sparse(x):
         raise TypeError(f"expected a sparse matrix, not {x._type if type(x) is Tensor else type(x).__name__}")
-    return x._link.details
+    return details_of(x)
 
 
 def values_of(x: Any) -> Tensor:
-    return x._link.parts[0]
+    return inner(x)
 
 
 def densified(x: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from opweave.frontend.composites.positions import counting
 from opweave.frontend.core import storage
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import is_plain_base
 from opweave.frontend.kinds.sparse.indexes import inverse, narrow, picked, scattered, tally, untraced, wide
 from opweave.frontend.kinds.sparse.layout import Layout, lay_out
 from opweave.runtime.graph.nodes import Node
@@ -67,10 +68,10 @@ class Pattern(NamedTuple):
 
     def weights(self, values: Tensor) -> list[Tensor]:
         """The values in the layout's slots. A node never changes, so those of a constant matrix are moved once."""
-        slots, node, scope = self.layout().entries, values._node, active.get()
-        if node is None or scope.tracer or scope.keys:
+        slots, scope = self.layout().entries, active.get()
+        if not is_plain_base(values) or scope.tracer or scope.keys:
             return [picked(values, each) for each in slots]
-        known = self.entries.weights.get(self.axis)
+        node, known = storage.version(values), self.entries.weights.get(self.axis)
         if known is None or known[0] is not node:
             known = self.entries.weights[self.axis] = node, [picked(values, each) for each in slots]
             storage.evaluate(known[1])

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from opweave.frontend.core import storage
-from opweave.frontend.core.tensor import Tensor, alias_of, is_wrapped
+from opweave.frontend.core.storage import real_version
+from opweave.frontend.core.tensor import Tensor, alias_of
+from opweave.frontend.core.wrappers import innermost, is_plain_base, key_of, replace_version
 from opweave.frontend.transforms.autograd.reverse import Record, Reverse, behind
 from opweave.frontend.transforms.autograd.transforms import leaves_of
-from opweave.frontend.transforms.autograd.variables import history_of, layers, value_of
+from opweave.frontend.transforms.autograd.variables import history_of, layers
 from opweave.runtime.graph import evaluation
 from opweave.runtime.graph.nodes import Node, Unavailable, is_pending, is_region, leaf, next_serial, pending
 from opweave.runtime.settings import active
@@ -25,7 +27,7 @@ def checkpoint(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     start = next_serial()
     result = function(*args, **kwargs)
     if not active.get().tracer:
-        tensors = (layer for x in leaves_of(result) for layer in layers(x) if isinstance(layer._link.key, Reverse))
+        tensors = (layer for x in leaves_of(result) for layer in layers(x) if isinstance(key_of(layer), Reverse))
         records = behind((edge[0] for x in tensors if (edge := history_of(x))), start)
         # Those of a checkpoint inside this one have dropped theirs.
         records = [record for record in records if record.saved and not record.restore]
@@ -39,10 +41,8 @@ def checkpoint(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 def _bases(record: Record) -> Iterator[Tensor]:
     """Each was made for this record alone."""
     for x in leaves_of(record.saved):
-        while is_wrapped(x):
-            x = value_of(x)
         if type(x) is Tensor:
-            yield alias_of(x).base
+            yield alias_of(innermost(x)).base
 
 
 class _Recipe:
@@ -52,8 +52,8 @@ class _Recipe:
         def is_own(node: Node) -> bool:
             return is_pending(node) and node.serial > start
 
-        bases = [base for base in bases if is_own(base._node)]
-        nodes = list(dict.fromkeys(base._node for base in bases))
+        bases = [base for base in bases if is_plain_base(base) and is_own(real_version(base))]
+        nodes = list(dict.fromkeys(map(real_version, bases)))
         seen = set(nodes)
         for node in nodes:
             nodes += (fresh := [arg for arg in dict.fromkeys(node.args) if is_own(arg) and arg not in seen])
@@ -61,9 +61,9 @@ class _Recipe:
         nodes.sort(key=lambda node: node.serial)
         places = {node: at for at, node in enumerate(nodes)}
         self._steps = [(it.call, [places.get(arg, arg) for arg in it.args], it.numbers, is_region(it)) for it in nodes]
-        self._dropped = [(base, places[base._node]) for base in bases]
+        self._dropped = [(base, places[real_version(base)]) for base in bases]
         for base in bases:
-            base._node = leaf(base._type, _DROPPED)
+            replace_version(base, leaf(base._type, _DROPPED))
 
     def restore(self, gradients: Sequence[Any]) -> None:
         if not self._dropped:
@@ -75,5 +75,5 @@ class _Recipe:
             nodes.append(pending(call, tuple(nodes[arg] if type(arg) is int else arg for arg in args), numbers))  # type: ignore[misc]
             nodes[-1].is_region = region
         for base, at in self._dropped:
-            base._node = nodes[at]
+            replace_version(base, nodes[at])
         self._steps, self._dropped = [], []

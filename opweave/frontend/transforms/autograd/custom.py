@@ -10,12 +10,13 @@ from typing import Any
 from opweave.frontend.core import trees
 from opweave.frontend.core.keys import Key, only
 from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.wrappers import frozen, inner, key_of
 from opweave.frontend.transforms.autograd.leaves import no_grad
 from opweave.frontend.transforms.autograd.level import Level
 from opweave.frontend.transforms.autograd.rules import Rule, Source, fitted, kept
 from opweave.frontend.transforms.autograd.transforms import leaves_of, like, vjp
-from opweave.frontend.transforms.autograd.variables import frozen, layers, zeros
-from opweave.frontend.transforms.vmap.tensors import belongs, inner, mapped
+from opweave.frontend.transforms.autograd.variables import layers, zeros
+from opweave.frontend.transforms.vmap.tensors import mapped
 from opweave.frontend.transforms.vmap.transform import vmap
 from opweave.opset.rules.shape_rules import broadcast_shapes
 from opweave.opset.types.tensors import TensorType
@@ -117,10 +118,10 @@ def _is_transform(key: Key) -> bool:
 
 def _applied(call: _Call, args: Sequence[Any]) -> Any:
     """The function runs once, below every level, and then each level tracks its results."""
-    keys = [x._link.key for x in leaves_of(args) if is_wrapped(x) and _is_transform(x._link.key)]
+    keys = [key_of(x) for x in leaves_of(args) if is_wrapped(x) and _is_transform(key_of(x))]
     if not (tracked := [x for x in leaves_of(args) if any(True for _ in layers(x))]):
         return call.run(args)
-    if others := [x._link.key.name for x in tracked if x._link.key not in keys]:
+    if others := [key_of(x).name for x in tracked if key_of(x) not in keys]:
         raise TypeError(f"{call.name}: a {others[0]} argument cannot require a gradient; pass its values instead")
     level = max(keys, key=lambda key: key.priority)
     if not isinstance(level, Level):
@@ -134,7 +135,7 @@ def _mapped(function: type[Function], level: Any, args: Sequence[Any]) -> Any:
     """Under a `vmap` that lies above a level, the whole batch is one Function, whose backward pass is mapped too."""
     leaves, size = leaves_of(args), level.size
     axes = [0 if level.is_mapped(x) else None for x in leaves]
-    stacks = [inner(x) if belongs(x, level) else x for x in leaves]
+    stacks = [inner(x) if level.owns(x) else x for x in leaves]
     varied = [at for at, x in enumerate(stacks) if _requires_grad(x)]
     structure, others = like(args, [0] * len(leaves)), [None if type(x) is Tensor else x for x in leaves]
 

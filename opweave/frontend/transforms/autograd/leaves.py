@@ -12,6 +12,7 @@ from opweave.frontend.core.arguments import as_tensor
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.keys import FIRST_LEVEL, next_level
 from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.wrappers import frozen, inner, key_of, wrap_in_place
 from opweave.frontend.transforms.autograd.level import Level
 from opweave.frontend.transforms.autograd.reverse import (
     Edge,
@@ -24,14 +25,12 @@ from opweave.frontend.transforms.autograd.reverse import (
     propagate,
 )
 from opweave.frontend.transforms.autograd.variables import (
-    frozen,
+    Variable,
     history_of,
     is_tracked,
     layers,
     owned,
-    value_of,
     variable_of,
-    wrap_in_place,
     zeros,
 )
 
@@ -109,15 +108,15 @@ def is_grad_enabled() -> bool:
 
 def _ambient(x: Any) -> Tensor | None:
     while is_wrapped(x):
-        if x._link.key is AMBIENT:
+        if key_of(x) is AMBIENT:
             AMBIENT.announce(x)
             return x
-        x = value_of(x)
+        x = inner(x)
     return None
 
 
 def requires_grad(x: Tensor) -> bool:
-    return any(layer._link.key.is_open and history_of(layer) is not None for layer in layers(x))
+    return any(key_of(layer).is_open and history_of(layer) is not None for layer in layers(x))
 
 
 def is_leaf(x: Tensor) -> bool:
@@ -134,16 +133,16 @@ def requires_grad_(x: Tensor, requires_grad: bool = True) -> Tensor:
         return x
     if not x.dtype.is_inexact:
         raise TypeError(f"requires_grad_: only floats and complex numbers have gradients, not {x.dtype}")
-    if is_wrapped(x) and (key := x._link.key).priority > FIRST_LEVEL:  # type: ignore[union-attr]
+    if is_wrapped(x) and (key := key_of(x)).priority > FIRST_LEVEL:
         if key.summary(x):
             raise TypeError(f"requires_grad_: a {key.name} tensor is no leaf; make it from values that are")
         if not isinstance(key, Level) or key.is_open:
             raise RuntimeError("requires_grad_: not allowed on a tensor that grad, jvp or vmap is transforming")
-        requires_grad_(value_of(x), requires_grad)
+        requires_grad_(inner(x), requires_grad)
         return x
     AMBIENT.announce(x, is_changed=True)
     if not is_tracked(x):
-        wrap_in_place(AMBIENT, x)
+        wrap_in_place(AMBIENT, x, Variable(None))
     variable = variable_of(x)
     variable.root, variable.keeper = None, variable.keeper or Keeper(x)
     variable.history = (variable.history or (variable.keeper, 0)) if requires_grad else None
@@ -177,7 +176,7 @@ def _edge(x: Any, name: str) -> Edge:
     if type(x) is not Tensor:
         raise TypeError(f"{name}: expected a tensor, not {type(x).__name__}")
     layer = _ambient(x)
-    if any(it is not layer and it._link.key.is_open for it in layers(x)) or (
+    if any(it is not layer and key_of(it).is_open for it in layers(x)) or (
         layer is not None and layer.shape != x.shape
     ):
         raise RuntimeError(f"{name}: not allowed inside grad, jvp or vmap; use ow.grad or ow.vjp there")
@@ -202,10 +201,10 @@ class Handle:
 def register_hook(x: Tensor, hook: Callable[[Tensor], Any]) -> Handle:
     if not callable(hook):
         raise TypeError(f"register_hook: expected a function, not {type(hook).__name__}")
-    layer = next((it for it in layers(x) if isinstance(it._link.key, Reverse) and history_of(it)), None)
+    layer = next((it for it in layers(x) if isinstance(key_of(it), Reverse) and history_of(it)), None)
     if layer is None:
         raise RuntimeError("register_hook: the tensor does not require a gradient")
-    layer._link.key.announce(layer, is_changed=True)
+    key_of(layer).announce(layer, is_changed=True)
     return Handle(history_of(layer), hook)
 
 

@@ -11,18 +11,20 @@ from opweave.frontend.core import conversion
 from opweave.frontend.core.dispatcher import decompose, redispatch
 from opweave.frontend.core.keys import Key
 from opweave.frontend.core.repeats import Repeater
-from opweave.frontend.core.tensor import Alias, Tensor, is_wrapped, linked
+from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.wrappers import inner, key_of, parts_of, wrap_view_in_place
 from opweave.frontend.transforms.autograd import mutation
 from opweave.frontend.transforms.autograd.rules import Rule, Source, rule_of
-from opweave.frontend.transforms.autograd.variables import Step, history_of, is_tracked, tracked, value_of, variable_of
+from opweave.frontend.transforms.autograd.variables import Step, Variable, history_of, is_tracked, tracked, variable_of
 from opweave.opset.operator import Operator
-from opweave.runtime.graph.nodes import OFFSET
 from opweave.runtime.settings import active
 
 _repeat = Repeater()
 
 
 class Level(Key):
+    tracks_gradients = True
+
     def __init__(self, priority: int) -> None:
         super().__init__("autograd", priority, self.track)
         self.tracer = active.get().tracer
@@ -84,13 +86,13 @@ class Level(Key):
             if tracer:
                 self.announce(x)
             if is_on and (history := history_of(x)) is not None:
-                sources.append(Source(position, item, history, x._link.type))
-            return x._link.parts[0]
+                sources.append(Source(position, item, history, x._type))
+            return parts_of(x)[0]
 
         for position, x in enumerate(arguments):
             kind = type(x)
             if kind is Tensor:
-                if x._node is None and is_wrapped(x) and x._link.key is self:
+                if is_wrapped(x) and key_of(x) is self:
                     values[position] = value(x, position, None)
             elif kind is tuple and x and type(x[0]) is not int:
                 values[position] = tuple(
@@ -123,23 +125,26 @@ class Level(Key):
             x = self.track(op, [x, *rest], always=True)
         return x
 
-    def adopt(self, view: Any) -> None:
-        base, steps, layout, offset = view._link
-        view._link = tracked(self, linked(Alias(value_of(base), steps, layout, offset)), None)._link
-
-        def called(arguments: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
-            offsets = iter(numbers)
-            return [next(offsets) if argument is OFFSET else argument for argument in arguments[1:]]
-
-        _hang(view, base, tuple(Step(it.call.op, called(it.call.arguments, it.numbers)) for it in steps))
+    def adopt(self, view: Tensor) -> None:
+        base, steps = wrap_view_in_place(self, view, Variable(None))
+        _hang(view, base, tuple(Step(*it) for it in steps))
         variable_of(view).basis = None
 
+    def frozen_details(self, tensor: Tensor) -> Variable:
+        return Variable(history_of(tensor))
+
+    def before_write(self, target: Tensor, value: Tensor) -> None:
+        while is_wrapped(target) and key_of(target).priority > self.priority:
+            target = inner(target)
+        if self.is_on() and history_of(value) is not None and target.dtype.is_inexact:
+            mutation.make_trackable(self, target)
+
     def summary(self, tensor: Tensor) -> str | None:
-        value: Any = value_of(tensor)
-        return value._link.key.summary(value) if is_wrapped(value) else None
+        value = inner(tensor)
+        return key_of(value).summary(value) if is_wrapped(value) else None
 
     def snapshot(self, tensor: Tensor) -> np.ndarray:
-        return conversion.snapshot(value_of(tensor))
+        return conversion.snapshot(inner(tensor))
 
 
 def _hang(view: Tensor, parent: Tensor, steps: tuple[Step, ...]) -> None:

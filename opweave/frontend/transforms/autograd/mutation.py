@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from opweave.frontend.core.dispatcher import call, redispatch
 from opweave.frontend.core.tensor import Tensor, alias_of, is_wrapped
+from opweave.frontend.core.wrappers import inner, innermost, key_of, wrap_in_place
 from opweave.frontend.transforms.autograd.formulas import places
 from opweave.frontend.transforms.autograd.rules import OperatorRule, Source
 from opweave.frontend.transforms.autograd.variables import (
     Step,
-    history_of,
+    Variable,
     is_tracked,
     layers,
     tracked,
-    value_of,
     variable_of,
-    wrap_in_place,
 )
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def write(
         redispatch(level, op, values)
         return target
     make_trackable(level, target)
-    values[0], variable = value_of(target), variable_of(target)
+    values[0], variable = inner(target), variable_of(target)
     root = target if variable.root is None else variable.root
     level.check_writable(root)
     level.announce(root, is_changed=True)
@@ -66,32 +65,22 @@ def write(
     return target
 
 
-def prepare(target: Tensor, value: Tensor) -> None:
-    """Before `target[index] = value`. A view of a wrapped tensor does not know what it is a view of."""
-    for layer in reversed(list(layers(value))):
-        level, inner = layer._link.key, target
-        while is_wrapped(inner) and inner._link.key.priority > level.priority:  # type: ignore[union-attr]
-            inner = value_of(inner)
-        if level.is_on() and history_of(layer) is not None and inner.dtype.is_inexact:
-            make_trackable(level, inner)
-
-
 def make_trackable(level: Level, target: Tensor) -> None:
     """Wrap the target of a write in place. For a view that is done to its base, so that other views see it."""
     if is_tracked(target, level):
         return
-    if is_wrapped(target) and (family := target._link.key.family(target)):  # type: ignore[union-attr]
+    if is_wrapped(target) and (family := key_of(target).family(target)):
         _make_family_trackable(level, *family)
         if is_tracked(target, level):
             return
     if is_wrapped(target) and _is_a_part(target):
         raise RuntimeError(
-            f"cannot track a write through a view of an untracked {target._link.key.name} tensor; "  # type: ignore[union-attr]
+            f"cannot track a write through a view of an untracked {key_of(target).name} tensor; "
             "assign with `whole[index] = value`"
         )
     whole = target if is_wrapped(target) else alias_of(target).base
     level.announce(whole, is_changed=True)
-    wrap_in_place(level, whole)
+    wrap_in_place(level, whole, Variable(None))
     if whole is not target:
         level.adopt(target)
 
@@ -100,7 +89,7 @@ def _make_family_trackable(level: Level, base: Tensor, views: Sequence[tuple[Ten
     for x, steps in [(base, ()), *views]:
         if not is_tracked(x, level) and all(op.name != "aten.detach" for op, _ in steps):
             level.announce(x, is_changed=True)
-            wrap_in_place(level, x)
+            wrap_in_place(level, x, Variable(None))
             if steps:
                 variable = variable_of(x)
                 variable.root, variable.steps, variable.basis = base, tuple(Step(*it) for it in steps), None
@@ -109,8 +98,7 @@ def _make_family_trackable(level: Level, base: Tensor, views: Sequence[tuple[Ten
 def _is_a_part(x: Tensor) -> bool:
     if any(variable_of(layer).root is not None for layer in layers(x)):
         return True
-    while is_wrapped(x):
-        x = value_of(x)
+    x = innermost(x)
     return x.size < alias_of(x).base.size
 
 

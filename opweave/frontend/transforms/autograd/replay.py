@@ -12,9 +12,10 @@ from typing import Any
 from opweave.frontend.capture.jit import jit, signature_of
 from opweave.frontend.core import trees
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import bare
 from opweave.frontend.transforms.autograd.leaves import AMBIENT, Keeper
 from opweave.frontend.transforms.autograd.reverse import behind
-from opweave.frontend.transforms.autograd.variables import Variable, bare, history_of, is_tracked, layers, variable_of
+from opweave.frontend.transforms.autograd.variables import Variable, history_of, is_tracked, layers, variable_of
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.graph.nodes import next_serial
 from opweave.runtime.settings import active

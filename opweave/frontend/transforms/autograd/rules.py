@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.repeats import Repeater
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import frozen
 from opweave.frontend.transforms.autograd import formulas
-from opweave.frontend.transforms.autograd.variables import frozen
 from opweave.opset.operator import Operator
 from opweave.opset.types.tensors import TensorType
 

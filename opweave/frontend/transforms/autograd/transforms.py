@@ -13,18 +13,11 @@ from opweave.frontend.core.conversion import asarray
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.keys import next_level
 from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.wrappers import frozen, inner, key_of
 from opweave.frontend.transforms.autograd.forward import Forward
 from opweave.frontend.transforms.autograd.level import Level
 from opweave.frontend.transforms.autograd.reverse import Reverse, propagate
-from opweave.frontend.transforms.autograd.variables import (
-    frozen,
-    history_of,
-    is_tracked,
-    owned,
-    tracked,
-    value_of,
-    zeros,
-)
+from opweave.frontend.transforms.autograd.variables import history_of, is_tracked, owned, tracked, zeros
 
 Function = Callable[..., Any]
 Positions = int | Sequence[int]
@@ -53,7 +46,7 @@ def differentiable(tree: Any, name: str) -> list[Tensor]:
     if wrong := next((x.dtype for x in tensors if not x.dtype.is_inexact), None):
         raise TypeError(f"{name}: only floats and complex numbers have derivatives, not {wrong}")
     # A kind of tensor that lies above every transform shows them only its parts.
-    keys = [x._link.key for x in tensors if is_wrapped(x)]  # type: ignore[union-attr]
+    keys = [key_of(x) for x in tensors if is_wrapped(x)]
     if kind := next((key.name for key in keys if key.priority > next_level()), None):
         raise TypeError(f"{name}: a {kind} tensor has no derivative of its own; pass the values that it is made from")
     return tensors
@@ -85,7 +78,7 @@ def _run(level: Level, function: Function, arguments: Any, has_aux: bool, name: 
     """The function's result without this level, the history of each of its leaves, and what it gave beside it."""
 
     def bare(x: Any) -> Any:
-        return value_of(x) if is_tracked(x, level) else x
+        return inner(x) if is_tracked(x, level) else x
 
     try:
         result, aux = function(*arguments), None

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from opweave.frontend.core import storage
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.keys import Key
-from opweave.frontend.core.tensor import Alias, Tensor, Wrapped, alias_of, is_wrapped, linked
+from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.wrappers import details_of, frozen, inner, key_of, wrap
 from opweave.opset.operator import Operator
 from opweave.runtime.graph.nodes import next_serial
 
@@ -38,71 +38,37 @@ class Variable:
         self.serial = next_serial()
 
 
+variable_of: Callable[[Any], Variable] = details_of
+
+
 def tracked(level: Key, value: Tensor, history: Any) -> Tensor:
-    tensor = Tensor()
-    tensor._node = None
-    tensor._link = Wrapped(level, (value._node or value._link).type, (value,), Variable(history))
-    return tensor
+    return wrap(level, value._type, (value,), Variable(history))
 
 
 def is_tracked(x: Any, level: Key | None = None) -> bool:
     """Whether the outermost wrapper of `x` is this level's, or any level's."""
-    return is_wrapped(x) and (x._link.key is level if level else type(x._link.details) is Variable)
-
-
-def value_of(x: Any) -> Tensor:
-    return x._link.parts[0]
-
-
-def variable_of(x: Any) -> Variable:
-    return x._link.details
-
-
-def bare(x: Any) -> Any:
-    while is_tracked(x):
-        x = value_of(x)
-    return x
+    return is_wrapped(x) and (key_of(x) is level if level else key_of(x).tracks_gradients)
 
 
 def layers(x: Any) -> Iterator[Any]:
     """The tracked tensors among `x` and what it wraps, outermost first."""
     while is_wrapped(x):
-        if is_tracked(x):
+        if key_of(x).tracks_gradients:
             yield x
-        x = value_of(x)
+        x = inner(x)
 
 
 def history_of(x: Any) -> Any:
-    level, _, _, variable = x._link
+    variable = variable_of(x)
     if (root := variable.root) is not None and variable.basis is not variable_of(root).history:
-        variable.history, variable.basis = variable_of(level.viewed(root, variable.steps)).history, history_of(root)
+        view = key_of(x).viewed(root, variable.steps)
+        variable.history, variable.basis = variable_of(view).history, history_of(root)
     return variable.history
-
-
-def wrap_in_place(level: Key, x: Tensor) -> None:
-    """Make `x` a constant of this level. Its storage moves to a new tensor, which is its value."""
-    value = storage.new_base(x._node) if x._node else linked(x._link)
-    x._link, x._node = Wrapped(level, value._type, (value,), Variable(None)), None
-
-
-def frozen(x: Any) -> Tensor:
-    """`x` as it is now, whatever is written to it later. Values never change, so this copies nothing."""
-    if x._node is not None:
-        return storage.new_base(storage.version(x))
-    if is_wrapped(x):
-        key, layout, parts, details = x._link
-        details = Variable(history_of(x)) if type(details) is Variable else details
-        return linked(Wrapped(key, layout, tuple(map(frozen, parts)), details))
-    if storage.is_shared(x):
-        return call("aten.clone", x)
-    base, steps, layout, offset = alias_of(x)
-    base = storage.new_base(storage.version(base))
-    return linked(Alias(base, steps, layout, offset)) if steps else base
 
 
 def owned(x: Tensor) -> Tensor:
     """`x` for a user to keep: row-major, and sharing its storage with nothing."""
-    x = x._link.key.settled(x) if is_wrapped(x) else x  # type: ignore[union-attr]
+    x = key_of(x).settled(x) if is_wrapped(x) else x
     return frozen(x) if x.is_contiguous() else call("aten.clone", x, memory_format="contiguous_format")
 
 

@@ -12,7 +12,8 @@ from opweave.frontend.core import recorder
 from opweave.frontend.core.dispatcher import call, dispatch
 from opweave.frontend.core.keys import Key
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.transforms.vmap.tensors import inner, is_mapped
+from opweave.frontend.core.wrappers import inner
+from opweave.frontend.transforms.vmap.tensors import is_mapped
 from opweave.opset.operator import Operator
 from opweave.opset.types.tensors import TensorType
 

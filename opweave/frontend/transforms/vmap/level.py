@@ -11,9 +11,10 @@ from opweave.frontend.core.conversion import snapshot
 from opweave.frontend.core.dispatcher import call, decompose, dispatch, run_kernel
 from opweave.frontend.core.keys import Family, Key, has_values, next_level, only
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import inner, rewrap
 from opweave.frontend.transforms.vmap import tensors
 from opweave.frontend.transforms.vmap.batch import Batch
-from opweave.frontend.transforms.vmap.tensors import belongs, inner, parts_of
+from opweave.frontend.transforms.vmap.tensors import shared_parts
 from opweave.opset.operator import Operator
 from opweave.runtime.settings import active
 
@@ -103,7 +104,7 @@ class Level(Key):
 
     def _unwrapped(self, arguments: Sequence[Any]) -> Any:
         """With each local's single value in its place."""
-        return _each(lambda x: inner(x) if belongs(x, self) and not self.is_mapped(x) else x, arguments)
+        return _each(lambda x: inner(x) if self.owns(x) and not self.is_mapped(x) else x, arguments)
 
     def _once(self, op: Operator, arguments: Sequence[Any]) -> Any:
         results = dispatch(op, (), dict(zip(op.argument_names, self._unwrapped(arguments))))
@@ -111,14 +112,14 @@ class Level(Key):
 
         def wrapped(result: Tensor) -> Tensor:
             for target in targets:
-                if belongs(target, self) and inner(target) is result:
-                    target._link = target._link._replace(type=result._type)
+                if self.owns(target) and inner(target) is result:
+                    rewrap(target, type=result._type)
                     return target
             if not self.is_open or any(target is result for target in targets):
                 return result
             if not _gives_view(op):
                 return self.created(result)
-            return self._view(op, arguments, self.created(result)) if belongs(arguments[0], self) else result
+            return self._view(op, arguments, self.created(result)) if self.owns(arguments[0]) else result
 
         return _each(wrapped, results)
 
@@ -128,7 +129,7 @@ class Level(Key):
         targets = _written(op, arguments)
 
         def wrapped(result: Tensor) -> Tensor:
-            if belongs(result, self):
+            if self.owns(result):
                 return result
             if target := [it for it in targets if inner(it) is result]:
                 return target[0]
@@ -151,17 +152,17 @@ class Level(Key):
     def _give_each_its_own(self, target: Tensor) -> None:
         if self.is_mapped(target):
             return
-        if not belongs(target, self):
+        if not self.owns(target):
             raise RuntimeError(
                 "vmap: cannot write a mapped value into a tensor from outside the function, which all examples share; "
                 "write into a clone of it, or pass it as a mapped argument"
             )
         base, views = self.family(target)
-        parts_of(base)[0] = tensors.dense_copy(
+        shared_parts(base)[0] = tensors.dense_copy(
             call("aten.expand", inner(base), (self.size, *base.shape)), base.stride()
         )
         for view, steps in views:
             x = base
             for op, rest in steps:
                 x = self._handle(op, (x, *rest))
-            parts_of(view)[0] = inner(x)
+            shared_parts(view)[0] = inner(x)

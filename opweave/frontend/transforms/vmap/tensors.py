@@ -11,7 +11,8 @@ from weakref import WeakValueDictionary
 
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.keys import Family, Key, Step
-from opweave.frontend.core.tensor import Tensor, Wrapped, is_wrapped, linked
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import inner, key_of, parts_of, rewrap, wrap
 from opweave.opset.types import strides
 from opweave.opset.types.strides import Ints
 
@@ -24,56 +25,48 @@ class Parts(list[Tensor]):
     views: WeakValueDictionary[int, Tensor] | None = None
 
 
-def belongs(x: Any, key: Key) -> bool:
-    return is_wrapped(x) and x._link.key is key
-
-
-def inner(x: Any) -> Tensor:
-    return x._link.parts[0]
-
-
 def is_mapped(x: Any, key: Key) -> bool:
-    return belongs(x, key) and inner(x).ndim > x.ndim
+    return key.owns(x) and inner(x).ndim > x.ndim
 
 
 def mapped(key: Key, stack: Tensor) -> Tensor:
-    return linked(Wrapped(key, stack._type.viewed(stack.shape[1:], stack.stride()[1:]), (stack,)))
+    return wrap(key, stack._type.viewed(stack.shape[1:], stack.stride()[1:]), (stack,))
 
 
 def local(key: Key, value: Tensor) -> Tensor:
-    return linked(Wrapped(key, value._type, (value,)))
+    return wrap(key, value._type, (value,))
 
 
 def _own_layer(x: Tensor, key: Key) -> Tensor:
     """A transform above may have wrapped `x` in place since it was noted."""
-    while not belongs(x, key):
+    while not key.owns(x):
         x = inner(x)
     return x
 
 
-def parts_of(x: Any) -> Parts:
-    if type(x._link.parts) is not Parts:
-        x._link = x._link._replace(parts=Parts(x._link.parts))
-    return x._link.parts
+def shared_parts(x: Any) -> Parts:
+    if type(parts_of(x)) is not Parts:
+        rewrap(x, parts=Parts(parts_of(x)))
+    return parts_of(x)
 
 
 def _base_of(x: Any) -> Tensor:
-    base = parts_of(x).base
-    return x if base is None else _own_layer(base, x._link.key)
+    base = shared_parts(x).base
+    return x if base is None else _own_layer(base, key_of(x))
 
 
 def note_view(view: Tensor, source: Tensor, step: Step) -> None:
-    own, base = parts_of(view), _base_of(source)
-    own.base, own.steps = base, (*parts_of(source).steps, step)
-    owner = parts_of(base)
+    own, base = shared_parts(view), _base_of(source)
+    own.base, own.steps = base, (*shared_parts(source).steps, step)
+    owner = shared_parts(base)
     owner.views = owner.views or WeakValueDictionary()
     owner.views[id(view)] = view
 
 
 def family(x: Any) -> Family:
     base = _base_of(x)
-    views = [_own_layer(view, x._link.key) for view in (parts_of(base).views or {}).values()]
-    return base, [(view, parts_of(view).steps) for view in views]
+    views = [_own_layer(view, key_of(x)) for view in (shared_parts(base).views or {}).values()]
+    return base, [(view, shared_parts(view).steps) for view in views]
 
 
 def moved(x: Tensor, source: int, target: int) -> Tensor:

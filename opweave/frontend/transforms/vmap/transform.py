@@ -16,8 +16,9 @@ from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.keys import by_priority, only
 from opweave.frontend.core.tensor import Tensor, is_wrapped
 from opweave.frontend.core.traced_number import TracedNumber
+from opweave.frontend.core.wrappers import inner, key_of
 from opweave.frontend.transforms.vmap.level import Level
-from opweave.frontend.transforms.vmap.tensors import belongs, inner, mapped, moved
+from opweave.frontend.transforms.vmap.tensors import mapped, moved
 from opweave.runtime.settings import active
 
 _RANDOMNESS = ("different", "same", "error")
@@ -98,8 +99,7 @@ def _outline(tree: Any) -> str:
 def _batch_axis_first(x: Any, axis: int) -> Tensor:
     if not isinstance(x, Tensor | np.ndarray):
         raise TypeError(f"vmap: only a tensor or an array can be mapped, not {x!r}; give it None in in_axes")
-    given: Any = x
-    if is_wrapped(given) and (key := given._link.key).summary(given):
+    if is_wrapped(x) and (key := key_of(x)).summary(x):
         raise TypeError(f"vmap: cannot map over a {key.name} tensor; make it plain, or give it None in in_axes")
     if not -x.ndim <= axis < x.ndim:
         raise ValueError(f"vmap: an argument of shape {x.shape} has no axis {axis} to map over")
@@ -119,7 +119,7 @@ def _result(level: Level, x: Any, axis: int | None) -> Any:
     is_mapped = level.is_mapped(x)
     if axis is None and is_mapped:
         raise ValueError("vmap: out_axes has None for a result that differs from example to example")
-    x = inner(x) if belongs(x, level) else x
+    x = inner(x) if level.owns(x) else x
     if axis is None or x is None:
         return x
     if not isinstance(x, Tensor | np.ndarray | np.generic | int | float | complex | TracedNumber):
