@@ -10,8 +10,10 @@ import numpy as np
 from opweave.frontend.core.arguments import as_integer, as_tensor, names_errors
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import inner
 from opweave.frontend.kinds.nested import buckets
-from opweave.frontend.kinds.nested.tensors import NESTED, Layout, Lengths, layout_of, moved, nested, table, values_of
+from opweave.frontend.kinds.nested.tensors import NESTED, Layout, Lengths, layout_of, nested, table
+from opweave.frontend.transforms.vmap.tensors import moved
 
 __all__ = ["from_list", "from_padded", "from_values", "is_nested", "lengths", "offsets", "to_padded", "values"]
 
@@ -62,7 +64,7 @@ def from_padded(padded: Any, lengths: Any, /) -> Tensor:
 @names_errors
 def to_padded(x: Tensor, /, fill: float = 0, *, length: int | None = None) -> Tensor:
     """A plain tensor, with `fill` after each sequence up to `length`, which by default is the longest's."""
-    counts, axis = layout_of(_nested(x))
+    counts, axis = layout_of(NESTED.checked(x))
     width = counts.longest if length is None else as_integer(length)
     if width < counts.longest:
         raise ValueError(f"the length {width} is less than the longest sequence's, {counts.longest}")
@@ -72,24 +74,18 @@ def to_padded(x: Tensor, /, fill: float = 0, *, length: int | None = None) -> Te
 @names_errors
 def values(x: Tensor, /) -> Tensor:
     """A view of the tokens of all sequences, along its first axis."""
-    return values_of(_nested(x))
+    return inner(NESTED.checked(x))
 
 
 @names_errors
 def lengths(x: Tensor, /) -> tuple[int, ...]:
-    return tuple(layout_of(_nested(x)).lengths)
+    return tuple(layout_of(NESTED.checked(x)).lengths)
 
 
 @names_errors
 def offsets(x: Tensor, /) -> Tensor:
     """Where each sequence starts among the values, and then where the last ends."""
-    return table(layout_of(_nested(x)).lengths.offsets, x)
-
-
-def _nested(x: Any) -> Tensor:
-    if not is_nested(x):
-        raise TypeError(f"expected a nested tensor, not {'a plain one' if type(x) is Tensor else type(x).__name__}")
-    return x
+    return table(layout_of(NESTED.checked(x)).lengths.offsets, x)
 
 
 def _plain(x: Any) -> Tensor:

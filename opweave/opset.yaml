@@ -21,7 +21,8 @@
 # decomposition  the rule that builds it from primitives, or for a view
 # index          the rule that maps its indexes to its source's, or else
 # external       the function that computes it on NumPy arrays, or else
-# composite      the function in frontend/composites/ that makes it of other calls; it then needs no shape rule
+# composite      the function in frontend/composites/ that makes it of other calls; it then needs no shape rule.
+#                A path that starts with `kinds.` is in frontend/kinds/
 # dissolves      true for a composite that modes, transforms, dumps and exports never see
 # dispatch       kernels by dispatch key or kind of device, in frontend/; `plain` runs below every key
 # fault          for a check, the rule that words the IndexError to raise when its rank-0 result is not zero
@@ -34,9 +35,14 @@
 # batching       its rule for `vmap`: `module.function` in frontend/transforms/vmap/, or a family: pointwise, reduction (both from
 #                the tag), along (works along `dim`), leading (takes leading axes as a batch), none (refuses).
 #                A composite inherits from its parts
-# nesting        its rule for nested tensors, as `module.function` in frontend/kinds/nested/, or none
-# sharding       the same for sharded tensors, in frontend/kinds/sharded/. The tags pointwise and reduction supply both.
-#                A composite inherits its sharding from its parts, and if it dissolves its nesting too
+# complex, negated, nesting, quantized, sharding, sparse
+#                its rule for that kind of tensor, as `module.function` in the kind's folder of frontend/kinds/, or none.
+#                A rule takes the operator and then its arguments. Without one, a composite is taken apart (for nested
+#                tensors only if it dissolves), and any other operator is refused, but for these:
+#                complex: views and external kernels need none, nor does the promotion logical. The rule of a pointwise
+#                operator takes just the arguments, promoted, each as its real and imaginary `Parts`
+#                negated: the imaginary part of a conjugate view, in kinds/complex/. Only a write needs one
+#                nesting, sharding: the tags pointwise and reduction supply both
 # autocast       the dtype of its operands under `autocast`: half (from the tag contraction), float32, widest, or none
 # promotion      common (default); float: integers become the default float; compare: gives bool;
 #                logical: works on bool
@@ -58,9 +64,10 @@
 - schema: aten::add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.add
-  dispatch: {sparse: kinds.sparse.pointwise.add}
   derivative: {self: grad, other: grad if alpha == 1 else grad * alpha}
+  complex: arithmetic.add
   sharding: rules.linear
+  sparse: pointwise.additive
   function: add
   method: add
   operator: add
@@ -70,9 +77,10 @@
 - schema: aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.sub
-  dispatch: {sparse: kinds.sparse.pointwise.sub}
   derivative: {self: grad, other: grad * -alpha}
+  complex: arithmetic.sub
   sharding: rules.linear
+  sparse: pointwise.additive
   accepts: numbers
   function: subtract
   method: sub
@@ -83,8 +91,9 @@
 - schema: aten::mul.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.mul
-  dispatch: {sparse: kinds.sparse.pointwise.mul}
   derivative: {self: grad * other, other: grad * self}
+  complex: arithmetic.mul
+  sparse: pointwise.mul
   function: multiply
   method: mul
   operator: mul
@@ -93,8 +102,9 @@
 - schema: aten::div.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: div
-  dispatch: {sparse: kinds.sparse.pointwise.div}
   derivative: {self: grad / other, other: -grad * (self / other / other)}
+  complex: arithmetic.div
+  sparse: pointwise.div
   promotion: float
   function: divide
   method: div
@@ -108,6 +118,7 @@
   derivative:
     self: None if rounding_mode else grad / other
     other: None if rounding_mode else -grad * (self / other / other)
+  complex: arithmetic.divide_rounding
   accepts: numbers
   out: out_mode
   samples: [{rounding_mode: null}, {rounding_mode: floor}, {rounding_mode: trunc}]
@@ -144,11 +155,12 @@
 - schema: aten::pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.power
-  dispatch: {sparse: kinds.sparse.pointwise.power}
   derivative:
     self: pointwise.power_base(grad, self, exponent)
     exponent: pointwise.power_exponent(grad, self, exponent, result)
   autocast: float32
+  complex: exponential.power
+  sparse: pointwise.power
   accepts: numbers
   specialize: {exponent: [0, 1, 2, 3, 4, 5, 6, 7, 8, 12, -1, -2, -3, -4, -6, -12, 0.5, -0.5, 1.5, -1.5]}
   function: pow
@@ -159,9 +171,10 @@
 - schema: aten::neg(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: neg
-  dispatch: {sparse: kinds.sparse.pointwise.neg}
   derivative: {self: -grad}
+  complex: arithmetic.neg
   sharding: rules.linear
+  sparse: pointwise.on_values
   accepts: numbers
   function: negative
   method: neg
@@ -170,8 +183,9 @@
 - schema: aten::abs(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.absolute
-  dispatch: {sparse: kinds.sparse.pointwise.absolute}
   derivative: {self: grad * self.sign()}
+  complex: arithmetic.absolute
+  sparse: pointwise.on_values
   function: abs
   method: abs
   operator: abs
@@ -180,9 +194,10 @@
 - schema: aten::sign(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.sign
-  dispatch: {sparse: kinds.sparse.pointwise.sign}
   derivative:
     self: pointwise.sign(grad, self, result)
+  complex: arithmetic.sign
+  sparse: pointwise.on_values
   accepts: numbers
   function: sign
   method: sign
@@ -191,8 +206,9 @@
 - schema: aten::square(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.square
-  dispatch: {sparse: kinds.sparse.pointwise.square}
   derivative: {self: grad * (self * 2)}
+  complex: arithmetic.square
+  sparse: pointwise.on_values
   accepts: numbers
   function: square
   method: square
@@ -202,6 +218,7 @@
   decomposition: pointwise.reciprocal
   derivative: {self: -grad * (result * result)}
   autocast: float32
+  complex: arithmetic.reciprocal
   promotion: float
   function: reciprocal
   method: reciprocal
@@ -209,8 +226,9 @@
 - schema: aten::sqrt(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: sqrt
-  dispatch: {sparse: kinds.sparse.pointwise.sqrt}
   derivative: {self: grad / (result * 2)}
+  complex: exponential.sqrt
+  sparse: pointwise.on_values
   promotion: float
   function: sqrt
   method: sqrt
@@ -220,6 +238,7 @@
   decomposition: pointwise.rsqrt
   derivative: {self: grad * -0.5 * (result * result * result)}
   autocast: float32
+  complex: exponential.rsqrt
   promotion: float
   function: rsqrt
   method: rsqrt
@@ -267,32 +286,33 @@
 - schema: aten::floor(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.floor
-  dispatch: {sparse: kinds.sparse.pointwise.floor}
   derivative: {self: 0}
+  sparse: pointwise.on_values
   function: floor
   method: floor
 
 - schema: aten::ceil(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.ceil
-  dispatch: {sparse: kinds.sparse.pointwise.ceil}
   derivative: {self: 0}
+  sparse: pointwise.on_values
   function: ceil
   method: ceil
 
 - schema: aten::trunc(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.trunc
-  dispatch: {sparse: kinds.sparse.pointwise.trunc}
   derivative: {self: 0}
+  sparse: pointwise.on_values
   function: trunc
   method: trunc
 
 - schema: aten::round(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.round_even
-  dispatch: {sparse: kinds.sparse.pointwise.round_even}
   derivative: {self: 0}
+  complex: arithmetic.round_even
+  sparse: pointwise.on_values
   function: round
   method: round
 
@@ -303,6 +323,7 @@
   primitive: exp
   derivative: {self: grad * result}
   autocast: float32
+  complex: exponential.exp
   promotion: float
   function: exp
   method: exp
@@ -310,9 +331,10 @@
 - schema: aten::expm1(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: expm1
-  dispatch: {sparse: kinds.sparse.pointwise.expm1}
   derivative: {self: grad * (result + 1)}
   autocast: float32
+  complex: exponential.expm1
+  sparse: pointwise.on_values
   promotion: float
   function: expm1
   method: expm1
@@ -322,6 +344,7 @@
   primitive: log
   derivative: {self: grad / self}
   autocast: float32
+  complex: exponential.log
   promotion: float
   function: log
   method: log
@@ -331,6 +354,7 @@
   primitive: log2
   derivative: {self: grad / (self * math.log(2))}
   autocast: float32
+  complex: exponential.log2
   promotion: float
   function: log2
   method: log2
@@ -340,6 +364,7 @@
   primitive: log10
   derivative: {self: grad / (self * math.log(10))}
   autocast: float32
+  complex: exponential.log10
   promotion: float
   function: log10
   method: log10
@@ -347,9 +372,10 @@
 - schema: aten::log1p(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: log1p
-  dispatch: {sparse: kinds.sparse.pointwise.log1p}
   derivative: {self: grad / (self + 1)}
   autocast: float32
+  complex: exponential.log1p
+  sparse: pointwise.on_values
   promotion: float
   function: log1p
   method: log1p
@@ -357,8 +383,9 @@
 - schema: aten::sin(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: sin
-  dispatch: {sparse: kinds.sparse.pointwise.sin}
   derivative: {self: grad * self.cos()}
+  complex: trigonometric.sin
+  sparse: pointwise.on_values
   promotion: float
   function: sin
   method: sin
@@ -367,6 +394,7 @@
   tags: [pointwise]
   primitive: cos
   derivative: {self: -grad * self.sin()}
+  complex: trigonometric.cos
   promotion: float
   function: cos
   method: cos
@@ -374,9 +402,10 @@
 - schema: aten::tan(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: tan
-  dispatch: {sparse: kinds.sparse.pointwise.tan}
   derivative: {self: grad * (1 + result * result)}
   autocast: float32
+  complex: trigonometric.tan
+  sparse: pointwise.on_values
   promotion: float
   function: tan
   method: tan
@@ -384,9 +413,10 @@
 - schema: aten::asin(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: asin
-  dispatch: {sparse: kinds.sparse.pointwise.asin}
   derivative: {self: grad * (1 - self * self).rsqrt()}
   autocast: float32
+  complex: trigonometric.asin
+  sparse: pointwise.on_values
   promotion: float
   function: asin
   method: asin
@@ -396,6 +426,7 @@
   primitive: acos
   derivative: {self: -grad * (1 - self * self).rsqrt()}
   autocast: float32
+  complex: trigonometric.acos
   promotion: float
   function: acos
   method: acos
@@ -403,8 +434,9 @@
 - schema: aten::atan(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: atan
-  dispatch: {sparse: kinds.sparse.pointwise.atan}
   derivative: {self: grad / (1 + self * self)}
+  complex: trigonometric.atan
+  sparse: pointwise.on_values
   promotion: float
   function: atan
   method: atan
@@ -412,9 +444,10 @@
 - schema: aten::sinh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: sinh
-  dispatch: {sparse: kinds.sparse.pointwise.sinh}
   derivative: {self: grad * self.cosh()}
   autocast: float32
+  complex: trigonometric.sinh
+  sparse: pointwise.on_values
   promotion: float
   function: sinh
   method: sinh
@@ -424,6 +457,7 @@
   primitive: cosh
   derivative: {self: grad * self.sinh()}
   autocast: float32
+  complex: trigonometric.cosh
   promotion: float
   function: cosh
   method: cosh
@@ -431,8 +465,9 @@
 - schema: aten::tanh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: tanh
-  dispatch: {sparse: kinds.sparse.pointwise.tanh}
   derivative: {self: grad * (1 - result * result)}
+  complex: trigonometric.tanh
+  sparse: pointwise.on_values
   promotion: float
   function: tanh
   method: tanh
@@ -440,8 +475,9 @@
 - schema: aten::asinh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: asinh
-  dispatch: {sparse: kinds.sparse.pointwise.asinh}
   derivative: {self: grad * (self * self + 1).rsqrt()}
+  complex: trigonometric.asinh
+  sparse: pointwise.on_values
   promotion: float
   function: asinh
   method: asinh
@@ -450,6 +486,7 @@
   tags: [pointwise]
   primitive: acosh
   derivative: {self: grad * (self + 1).rsqrt() * (self - 1).rsqrt()}
+  complex: trigonometric.acosh
   promotion: float
   function: acosh
   method: acosh
@@ -457,8 +494,9 @@
 - schema: aten::atanh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: atanh
-  dispatch: {sparse: kinds.sparse.pointwise.atanh}
   derivative: {self: grad / (1 - self * self)}
+  complex: trigonometric.atanh
+  sparse: pointwise.on_values
   promotion: float
   function: atanh
   method: atanh
@@ -466,8 +504,8 @@
 - schema: aten::erf(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: erf
-  dispatch: {sparse: kinds.sparse.pointwise.erf}
   derivative: {self: grad * (-self * self).exp() * (2 / math.sqrt(math.pi))}
+  sparse: pointwise.on_values
   promotion: float
   function: erf
   method: erf
@@ -504,15 +542,16 @@
   tags: [pointwise]
   decomposition: pointwise.sigmoid
   derivative: {self: grad * (result * (1 - result))}
+  complex: exponential.sigmoid
   promotion: float
   method: sigmoid
 
 - schema: aten::relu(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.relu
-  dispatch: {sparse: kinds.sparse.pointwise.relu}
   derivative:
     self: where(result <= 0, 0, grad)
+  sparse: pointwise.on_values
   accepts: numbers
   method: relu
 
@@ -532,6 +571,7 @@
 - schema: aten::eq.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: eq
+  complex: arithmetic.equal
   promotion: compare
   function: equal
   method: eq
@@ -540,6 +580,7 @@
 - schema: aten::ne.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: ne
+  complex: arithmetic.not_equal
   promotion: compare
   function: not_equal
   method: ne
@@ -580,7 +621,8 @@
 - schema: aten::isnan(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.isnan
-  dispatch: {sparse: kinds.sparse.pointwise.isnan}
+  complex: arithmetic.isnan
+  sparse: pointwise.on_values
   promotion: compare
   function: isnan
   method: isnan
@@ -589,7 +631,8 @@
 - schema: aten::isinf(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.isinf
-  dispatch: {sparse: kinds.sparse.pointwise.isinf}
+  complex: arithmetic.isinf
+  sparse: pointwise.on_values
   promotion: compare
   function: isinf
   method: isinf
@@ -598,6 +641,7 @@
 - schema: aten::isfinite(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.isfinite
+  complex: arithmetic.isfinite
   promotion: compare
   function: isfinite
   method: isfinite
@@ -694,6 +738,7 @@
   derivative:
     self: where(condition, grad, 0)
     other: where(condition, 0, grad)
+  complex: arithmetic.choose
   function: where
   in_place: none
 
@@ -703,11 +748,13 @@
   tags: [reduction]
   shape: shape_rules.accumulate
   decomposition: decompositions.total
-  dispatch: {sparse: kinds.sparse.products.total}
   derivative:
     self: reductions.spread(grad, self.shape, dim)
-  sharding: reductions.total
   autocast: float32
+  complex: reductions.linear
+  nesting: reductions.total
+  sharding: reductions.total
+  sparse: products.total
   function: sum
   method: sum
   out: IntList_out
@@ -718,8 +765,10 @@
   decomposition: decompositions.prod
   derivative:
     self: reductions.product(grad, self, dim)
-  sharding: reductions.twice
   autocast: float32
+  complex: reductions.prod
+  nesting: reductions.product
+  sharding: reductions.twice
   function: prod
   method: prod
   oracle: internal.prod
@@ -730,6 +779,7 @@
   decomposition: decompositions.mean
   derivative:
     self: reductions.spread(grad / reductions.count(self.shape, dim), self.shape, dim)
+  complex: reductions.linear
   nesting: reductions.mean
   sharding: reductions.total
   function: mean
@@ -742,6 +792,7 @@
   decomposition: decompositions.var
   derivative:
     self: reductions.variance(grad, self, dim, correction)
+  complex: reductions.var
   nesting: reductions.variance
   sharding: reductions.variance
   function: var
@@ -753,6 +804,7 @@
   decomposition: decompositions.std
   derivative:
     self: reductions.variance(where(result == 0, 0, grad / (result * 2)), self, dim, correction)
+  complex: reductions.std
   nesting: reductions.variance
   sharding: reductions.variance
   function: std
@@ -764,6 +816,7 @@
   decomposition: decompositions.amax
   derivative:
     self: reductions.extreme(grad, self, dim, result)
+  nesting: reductions.maximum
   sharding: reductions.twice
   function: max
   method: [max, amax]
@@ -774,6 +827,7 @@
   decomposition: decompositions.amin
   derivative:
     self: reductions.extreme(grad, self, dim, result)
+  nesting: reductions.minimum
   sharding: reductions.twice
   function: min
   method: [min, amin]
@@ -783,6 +837,7 @@
   shape: shape_rules.arg_extreme
   decomposition: extremes.argmax
   derivative: none
+  nesting: reductions.maximum
   function: argmax
   method: argmax
 
@@ -791,6 +846,7 @@
   shape: shape_rules.arg_extreme
   decomposition: extremes.argmin
   derivative: none
+  nesting: reductions.minimum
   function: argmin
   method: argmin
 
@@ -799,6 +855,8 @@
   shape: shape_rules.truth
   decomposition: decompositions.any_of
   derivative: none
+  complex: pointwise.on_truth_values
+  nesting: reductions.total
   sharding: reductions.twice
   function: any
   method: any
@@ -808,6 +866,8 @@
   shape: shape_rules.truth
   decomposition: decompositions.all_of
   derivative: none
+  complex: pointwise.on_truth_values
+  nesting: reductions.product
   sharding: reductions.twice
   function: all
   method: all
@@ -820,8 +880,9 @@
   decomposition: softmax.logsumexp
   derivative:
     self: reductions.logsumexp(grad, self, dim, result)
-  sharding: reductions.twice
   autocast: float32
+  nesting: reductions.logsumexp
+  sharding: reductions.twice
   function: logsumexp
   method: logsumexp
 
@@ -832,9 +893,9 @@
   derivative:
     self: reductions.softmax(grad, result, dim)
   batching: along
-  nesting: reductions.along
-  sharding: rules.along
   autocast: float32
+  nesting: reductions.softmax
+  sharding: rules.along
   samples:
     - {self: [3, 19], dim: -1, half_to_float: false}
     - {self: [4, 3, 5], dim: 1, half_to_float: false}
@@ -846,9 +907,9 @@
   derivative:
     self: reductions.log_softmax(grad, result, dim)
   batching: along
-  nesting: reductions.along
-  sharding: rules.along
   autocast: float32
+  nesting: reductions.softmax
+  sharding: rules.along
   samples:
     - {self: [3, 19], dim: -1, half_to_float: false}
     - {self: [4, 3, 5], dim: 1, half_to_float: false}
@@ -882,6 +943,7 @@
   derivative:
     self: moves.repeat(grad, self.shape, repeats)
   batching: layouts.repeat
+  complex: reductions.linear
   samples:
     - {self: [3, 4], repeats: [2, 1, 3]}
   errors:
@@ -907,6 +969,7 @@
   tags: [moves]
   shape: shape_rules.full
   decomposition: decompositions.full
+  complex: moves.full
   out: none
   samples:
     - {size: [3, 4], fill_value: 1.5}
@@ -926,11 +989,13 @@
   tags: [moves]
   shape: shape_rules.clone
   decomposition: decompositions.copy
-  dispatch: {quantized: kinds.quantized.moves.same, sparse: kinds.sparse.pointwise.clone}
   derivative: {self: grad}
   batching: layouts.copy
+  complex: moves.clone
   nesting: rules.on_values
+  quantized: moves.same
   sharding: rules.linear
+  sparse: pointwise.clone
   samples:
     - {self: [3, 4]}
     - {self: [3, 4], memory_format: contiguous_format}
@@ -941,11 +1006,13 @@
   tags: [moves]
   shape: shape_rules.to_copy
   decomposition: decompositions.copy
-  dispatch: {quantized: kinds.quantized.moves.to_copy, sparse: kinds.sparse.pointwise.to_copy}
   derivative: {self: grad}
   batching: layouts.copy
+  complex: moves.to_copy
   nesting: rules.on_values
+  quantized: moves.to_copy
   sharding: rules.pointwise
+  sparse: pointwise.to_copy
   out: none
   samples:
     - {self: [3, 4], dtype: float64}
@@ -958,6 +1025,7 @@
   derivative:
     tensors: moves.cat(grad, type_of(tensors), dim)
   batching: layouts.cat
+  complex: moves.cat
   nesting: rules.cat
   sharding: rules.along
   samples:
@@ -972,11 +1040,13 @@
   tags: [view]
   shape: views.alias_shape
   index: views.alias_index
-  dispatch: {quantized: kinds.quantized.moves.same, sparse: kinds.sparse.pointwise.alias}
   derivative: {self: grad}
   batching: layouts.of_stack
+  complex: moves.view_of_pairs
   nesting: rules.on_values
+  quantized: moves.same
   sharding: rules.linear
+  sparse: pointwise.on_values
   samples:
     - {self: [3, 4]}
 
@@ -987,6 +1057,7 @@
   derivative:
     self: call("aten.slice_scatter", zeros(type_of(self)), grad, dim, start, end, step)
   batching: layouts.axes
+  complex: moves.view_of_pairs
   nesting: views.sliced
   sharding: views.along
   offsets: [start, end]
@@ -1003,6 +1074,7 @@
   derivative:
     self: call("aten.select_scatter", zeros(type_of(self)), grad, dim, index)
   batching: layouts.axes
+  complex: moves.view_of_pairs
   nesting: views.select
   sharding: views.along
   offsets: [index]
@@ -1015,12 +1087,14 @@
   tags: [view]
   shape: views.permute_shape
   index: views.permute_index
-  dispatch: {quantized: kinds.quantized.moves.permute, sparse: kinds.sparse.pointwise.permute}
   derivative:
     self: moves.permute(grad, dims)
   batching: layouts.permute
+  complex: moves.view_of_pairs
   nesting: views.permute
+  quantized: moves.permute
   sharding: views.permute
+  sparse: pointwise.permute
   samples:
     - {self: [2, 3, 4], dims: [2, 0, -2]}
   errors:
@@ -1033,6 +1107,7 @@
   index: views.expand_index
   derivative: {self: grad}
   batching: layouts.expand
+  complex: moves.view_of_pairs
   nesting: views.expand
   sharding: views.expand
   samples:
@@ -1046,6 +1121,7 @@
   index: views.reshape_index
   derivative: {self: grad.reshape(self.shape)}
   batching: layouts.view
+  complex: moves.view_of_pairs
   nesting: views.view
   sharding: views.reshape
   samples:
@@ -1059,6 +1135,7 @@
   index: views.reshape_index
   derivative: {self: grad.reshape(self.shape)}
   batching: layouts.axes
+  complex: moves.view_of_pairs
   nesting: views.unsqueeze
   sharding: views.reshape
   samples:
@@ -1072,6 +1149,7 @@
   index: views.reshape_index
   derivative: {self: grad.reshape(self.shape)}
   batching: layouts.axes
+  complex: moves.view_of_pairs
   nesting: views.squeeze
   sharding: views.reshape
   samples:
@@ -1086,6 +1164,7 @@
   derivative:
     self: call("opweave.reverse", grad, dim)
   batching: layouts.axes
+  complex: moves.view_of_pairs
   sharding: views.along
   samples:
     - {self: [3, 4], dim: 1}
@@ -1120,6 +1199,8 @@
   dispatch: {plain: core.writes.copy_}
   derivative: {self: 0, src: grad}
   batching: layouts.copy_
+  complex: moves.copy_
+  negated: negated.write
   nesting: rules.copy_
   sharding: rules.copy_
   samples:
@@ -1136,9 +1217,10 @@
   derivative:
     self: reductions.running_sum(grad, dim)
   batching: along
-  nesting: reductions.along
-  sharding: rules.along
   autocast: float32
+  complex: reductions.linear
+  nesting: reductions.running_total
+  sharding: rules.along
   method: cumsum
   in_place: default
   samples:
@@ -1154,9 +1236,10 @@
   derivative:
     self: reductions.running_product(grad, self, dim)
   batching: along
-  nesting: reductions.along
-  sharding: rules.along
   autocast: float32
+  complex: reductions.cumprod
+  nesting: reductions.running_product
+  sharding: rules.along
   method: cumprod
   in_place: default
   samples:
@@ -1169,14 +1252,16 @@
   tags: [contraction]
   shape: contractions.matmul_shape
   decomposition: contractions.matmul
-  dispatch: {quantized: kinds.quantized.products.matmul, sparse: kinds.sparse.products.matmul}
   flops: flops.matmul
   derivative:
     self: products.left(grad, type_of(self), other)
     other: products.right(grad, self, type_of(other))
   batching: products.matmul
+  complex: reductions.bilinear
   nesting: rules.matmul
+  quantized: products.matmul
   sharding: rules.matmul
+  sparse: products.matmul
   function: matmul
   method: matmul
   operator: matmul
@@ -1227,6 +1312,7 @@
   derivative:
     self: call("aten.index_put", zeros(type_of(self)), indices, grad, True)
   batching: indexes.index
+  complex: moves.index
   samples:
     - {self: [4, 5], indices: [{shape: [3], below: 4}]}
     - {self: [4, 5, 2], indices: [null, {shape: [2, 3], below: 5}, {shape: [3], below: 2}]}
@@ -1239,6 +1325,8 @@
     self: grad if accumulate else moves.index_cleared(grad, indices)
     values: call("aten.index.Tensor", grad, indices)
   batching: indexes.index_put_
+  complex: moves.index_put_
+  negated: negated.write
   samples:
     - {self: [4, 5], indices: [{values: [2, 0], dtype: int64}], values: [2, 5]}
     - {self: [4, 5], indices: [null, {shape: [7], below: 5}], values: [4, 7], accumulate: true}
@@ -1254,6 +1342,7 @@
   derivative:
     self: call("opweave.scatter", zeros(type_of(self)), offsets, grad, stride, start, True)
   batching: indexes.gather
+  complex: moves.gather
   offsets: [start]
   samples:
     - {self: [6, 5], offsets: {shape: [2, 3], below: 10}, stride: [10, 1], start: 2}
@@ -1268,6 +1357,7 @@
       places.scatter(grad, values, accumulate, offsets, stride, start) if fold == "add" or not accumulate else
       places.scatter_fold(grad, self, values, result, fold, offsets, stride, start)
   batching: indexes.scatter
+  complex: moves.scatter
   offsets: [start]
   samples:
     - {self: [6, 5], offsets: {values: [4, 0, 9], dtype: int64}, values: [3], stride: [1], start: 2}
@@ -1972,6 +2062,7 @@
   derivative:
     self: places.as_strided(grad, self, size, stride, storage_offset)
   batching: layouts.as_strided
+  complex: moves.as_strided
   samples:
     - {self: [12], size: [2, 3], stride: [1, 2]}
     - {self: [12], size: [3, 3], stride: [1, 1], storage_offset: 2}
@@ -1984,6 +2075,7 @@
   dispatch: {plain: core.strided.resize_}
   derivative: none
   batching: none
+  complex: moves.resize_
   samples:
     - {self: [3, 4], size: [2, 5]}
     - {self: [3, 4], size: [3, 4]}
@@ -1992,10 +2084,11 @@
 
 - schema: aten::detach(Tensor(a) self) -> Tensor(a)
   composite: layouts.detach
-  dispatch: {quantized: kinds.quantized.moves.same, sparse: kinds.sparse.pointwise.detach}
   derivative: none
   batching: layouts.of_stack
   nesting: rules.on_values
+  quantized: moves.same
+  sparse: pointwise.on_values
   samples:
     - {self: [3, 4]}
 
@@ -2315,6 +2408,7 @@
   dispatch: {plain: core.strided.storage_offset}
   derivative: none
   batching: layouts.of_stack
+  complex: moves.storage_offset
   samples:
     - {self: [3, 4]}
 
@@ -2353,6 +2447,7 @@
     self: products.contract(grad, self.shape, other, dim)
     other: products.contract(grad, other.shape, self, dim)
   batching: products.contract
+  complex: reductions.bilinear
   sharding: rules.contract
   samples:
     - {self: [3, 1, 5, 2], other: [6, 5, 2], dim: [-1, 2]}
@@ -2793,6 +2888,7 @@
   derivative:
     self: call("aten.constant_pad_nd", grad, [-width for width in pad])
   batching: leading
+  complex: moves.constant_pad
   sharding: rules.pad
   samples:
     - {self: [3, 4], pad: [1, 2]}
@@ -2842,11 +2938,11 @@
 
 - schema: aten::embedding(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False) -> Tensor
   composite: embeddings.embedding
-  dispatch: {quantized: kinds.quantized.moves.embedding}
   derivative:
     weight: call("aten.embedding_dense_backward", grad, indices, weight.shape[0], padding_idx, scale_grad_by_freq)
   batching: layers.embedding
   nesting: rules.embedding
+  quantized: moves.embedding
   sharding: rules.embedding
   samples:
     - {weight: [5, 3], indices: {shape: [2, 4], below: 5}}
@@ -3424,7 +3520,7 @@
   oracle: internal.pair
 
 - schema: aten::complex(Tensor real, Tensor imag) -> Tensor
-  composite: complex_parts.from_parts
+  composite: kinds.complex.composites.from_parts
   derivative: {real: grad.real, imag: grad.imag}
   batching: pointwise
   accepts: floats
@@ -3432,13 +3528,13 @@
     - {real: [3, 4], imag: [4]}
 
 - schema: aten::polar(Tensor abs, Tensor angle) -> Tensor
-  composite: complex_parts.polar
+  composite: kinds.complex.composites.polar
   accepts: floats
   samples:
     - {abs: {shape: [3, 4], low: 0}, angle: [4]}
 
 - schema: aten::angle(Tensor self) -> Tensor
-  composite: complex_parts.angle
+  composite: kinds.complex.composites.angle
   derivative:
     self: pointwise.angle(grad, self)
   batching: pointwise
@@ -3447,7 +3543,7 @@
     - {self: {shape: [3, 4], dtype: complex64}}
 
 - schema: aten::sgn(Tensor self) -> Tensor
-  composite: complex_parts.sgn
+  composite: kinds.complex.composites.sgn
   nesting: rules.by_parts
   in_place: default
   samples:
@@ -3455,7 +3551,7 @@
     - {self: {shape: [3, 4], dtype: complex64}}
 
 - schema: aten::real(Tensor(a) self) -> Tensor(a)
-  composite: complex_parts.real
+  composite: kinds.complex.composites.real
   derivative: {self: grad}
   batching: layouts.of_stack
   nesting: rules.by_parts
@@ -3463,7 +3559,7 @@
     - {self: {shape: [3, 4], dtype: complex64}}
 
 - schema: aten::imag(Tensor(a) self) -> Tensor(a)
-  composite: complex_parts.imag
+  composite: kinds.complex.composites.imag
   derivative: {self: grad * 1j}
   batching: layouts.of_stack
   samples:
@@ -3472,7 +3568,7 @@
     - {self: [3], raises: TypeError}
 
 - schema: aten::conj(Tensor(a) self) -> Tensor(a)
-  composite: complex_parts.conj
+  composite: kinds.complex.composites.conj
   derivative: {self: grad.conj()}
   batching: layouts.of_stack
   nesting: rules.by_parts
@@ -3480,19 +3576,19 @@
     - {self: {shape: [3, 4], dtype: complex64}}
 
 - schema: aten::conj_physical(Tensor self) -> Tensor
-  composite: complex_parts.conj_physical
+  composite: kinds.complex.composites.conj_physical
   in_place: default
   samples:
     - {self: {shape: [3, 4], dtype: complex64}}
 
 - schema: aten::resolve_conj(Tensor(a) self) -> Tensor(a)
-  composite: complex_parts.resolve_conj
+  composite: kinds.complex.composites.resolve_conj
   batching: layouts.of_stack
   samples:
     - {self: {shape: [3, 4], dtype: complex64}}
 
 - schema: aten::view_as_real(Tensor(a) self) -> Tensor(a)
-  composite: complex_parts.view_as_real
+  composite: kinds.complex.composites.view_as_real
   derivative:
     self: call("aten.complex", grad[..., 0], grad[..., 1])
   batching: layouts.of_stack
@@ -3501,7 +3597,7 @@
 
 - schema: aten::view_as_complex(Tensor(a) self) -> Tensor(a)
   tags: [reads_layout]
-  dispatch: {plain: kinds.complex.moves.view_as_complex}
+  dispatch: {plain: kinds.complex.composites.view_as_complex}
   derivative:
     self: call("aten.stack", [grad.real, grad.imag], -1)
   batching: layouts.view_as_complex

@@ -10,9 +10,8 @@ from opweave.frontend.core.arguments import as_integer, as_integers, as_tensor, 
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import bare
-from opweave.frontend.kinds.sharded.mesh import Mesh, Partial, Replicate, Shard, Split
-from opweave.frontend.kinds.sharded.moves import part_under, redistributed
-from opweave.frontend.kinds.sharded.tensors import SHARDED, Layout, layout_of, sharded
+from opweave.frontend.kinds.sharded.mesh import Layout, Mesh, Partial, Replicate, Shard, Split
+from opweave.frontend.kinds.sharded.tensors import SHARDED, layout_of, part_under, redistributed, sharded
 from opweave.frontend.transforms.autograd.custom import Function
 from opweave.opset.rules.external import collectives
 from opweave.opset.rules.shape_rules import normal_axis
@@ -106,9 +105,7 @@ def bytes_sent() -> dict[str, int]:
 
 
 def _layout_of(x: Any) -> Layout:
-    if not is_sharded(x):
-        raise TypeError(f"expected a sharded tensor, not {'a plain one' if type(x) is Tensor else type(x).__name__}")
-    return layout_of(bare(x))
+    return layout_of(SHARDED.checked(bare(x)))
 
 
 def _plain(x: Any) -> Tensor:

@@ -17,8 +17,8 @@ from opweave.opset.errors import unknown
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 
-# The kinds of tensor, each with the field that names its rule if the entry's `dispatch` does not.
-_KINDS = {"sparse": None, "quantized": None, "nested": "nesting", "sharded": "sharding"}
+# The kinds of tensor that users make. To them, complex is a dtype.
+_KINDS = ("sparse", "quantized", "nested", "sharded")
 
 
 def ops(
@@ -66,7 +66,7 @@ def _described(op: Operator) -> dict[str, Any]:
             rules["primitive"] = rule.args[0]
         elif rule:
             rules[kind] = f"{rule.__module__.removeprefix('opweave.opset.')}.{rule.__name__}"
-    kinds = [kind for kind, field in _KINDS.items() if kind in op.kernels or (field and getattr(op, field))]
+    kinds = [kind for kind in _KINDS if kind in op.kernels or kind in op.kinds]
     functions = [f"ow.{name}" for name in op.function]
     names = {"name": op.name, "schema": str(op.schema), "tags": sorted(op.tags), "functions": functions}
     # A back end implements the primitives, and so every operator.

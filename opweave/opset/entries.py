@@ -24,7 +24,11 @@ FindRule = Callable[[str, str], Rule]
 _TAGS = {"pointwise", "reduction", "view", "write", "overwrites", "contraction", "moves", "random", "data_dependent"}
 _TAGS |= {"uninitialized", "reads_layout", "unmarked_writes", "collective", "hermitian", "gives_statistics"}
 _PROMOTIONS = {"common", "float", "compare", "logical"}
-_FIELDS = {field.name for field in dataclasses.fields(Operator)} - {"kernels", "origin"} | {"primitive", "dispatch"}
+_FIELDS = {field.name for field in dataclasses.fields(Operator)} - {"kernels", "kinds", "origin"}
+_FIELDS |= {"primitive", "dispatch", "nesting", "sharding"}
+# Each field that names the rule for a kind of tensor, and that kind. A library's entry may have only the first two.
+_KINDS = {"nesting": "nested", "sharding": "sharded"}
+_KINDS |= {name: name for name in ("complex", "negated", "quantized", "sparse")}
 _FIELD_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
     "a string": (str, ("schema", "out", "in_place")),
     "a list": (list | tuple, ("offsets", "samples", "errors")),
@@ -44,8 +48,8 @@ RULE_PACKAGES = {
     "composite": "opweave.frontend.composites",
     "dispatch": "opweave.frontend",
     "batching": "opweave.frontend.transforms.vmap",
-    "nesting": "opweave.frontend.kinds.nested",
-    "sharding": "opweave.frontend.kinds.sharded",
+    **{field: f"opweave.frontend.kinds.{kind}" for field, kind in _KINDS.items()},
+    "negated": "opweave.frontend.kinds.complex",
     "autocast": "opweave.frontend.transforms.autocast.policies",
 }
 # Batching rules and autocast policies that any entry can name by one word.
@@ -77,7 +81,7 @@ class Deferred:
 
 
 def built_in_rule(field: str, path: str) -> Rule:
-    rule = Deferred(RULE_PACKAGES[field], path)
+    rule = Deferred("opweave.frontend" if path.startswith("kinds.") else RULE_PACKAGES[field], path)
     return rule.function if rule.package == "opweave.opset.rules" else rule
 
 
@@ -98,7 +102,7 @@ def _operator(fields: dict[str, Any], find_rule: FindRule, origin: str | None) -
     def rule(field: str, given: Any) -> Rule | None:
         return given if callable(given) else None if given == "none" else find_rule(field, str(given))
 
-    _check_known("field", fields, _FIELDS)
+    _check_known("field", fields, _FIELDS if origin else _FIELDS | set(_KINDS))
     _check_types(fields)
     schema = fields["schema"] = parse_schema(fields.get("schema", ""))
     given = fields.get("tags", ())
@@ -115,6 +119,7 @@ def _operator(fields: dict[str, Any], find_rule: FindRule, origin: str | None) -
     _supply_transform_rules(fields, tags, names)
     _supply_kind_rules(fields, tags, names)
     fields |= {field: rule(field, fields[field]) for field in RULE_PACKAGES if field in fields}
+    fields["kinds"] = {kind: found for field, kind in _KINDS.items() if (found := fields.pop(field, None))}
     if "primitive" in fields:
         if "decomposition" in fields:
             raise ValueError("it has both a primitive and a decomposition")
@@ -171,7 +176,12 @@ def _check_derivative(fields: dict[str, Any], origin: str | None, rule: Callable
 
 
 def _supply_kind_rules(fields: dict[str, Any], tags: frozenset[str], names: set[str]) -> None:
-    """The rules for nested and sharded tensors that follow from tags."""
+    """The rules for kinds of tensor that follow from tags."""
+    if "pointwise" in tags and fields.get("promotion") == "logical":
+        fields.setdefault("complex", built_in_rule("complex", "pointwise.on_truth_values"))
+    elif "pointwise" in tags and "complex" in fields:
+        on_parts = built_in_rule("complex", fields["complex"])
+        fields["complex"] = partial(built_in_rule("complex", "pointwise.apply"), on_parts)
     for kind in ("nesting", "sharding") if "composite" not in fields else ():
         if "pointwise" in tags:
             fields.setdefault(kind, built_in_rule(kind, "rules.pointwise"))

@@ -46,8 +46,7 @@ class Operator:
     oracle: str | Callable[..., Any] | None = None
     flops: Callable[..., int] | None = None
     batching: Callable[..., Any] | None = None
-    nesting: Callable[..., Any] | None = None
-    sharding: Callable[..., Any] | None = None
+    kinds: dict[str, Callable[..., Any]] = field(default_factory=dict)  # its rule for each kind of tensor, by name
     autocast: Callable[..., DType | None] | None = None
     derivative: Any = None  # as written; frontend/transforms/autograd/rules.py reads it
     origin: str | None = None  # the file and line where a library defined it

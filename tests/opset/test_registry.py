@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import yaml
 
@@ -55,6 +57,8 @@ def test_every_entry_is_reachable_in_each_form_that_it_declares():
 
 def test_every_rule_that_an_entry_names_exists():
     rules = [rule for op in OPERATORS.values() for rule in (*vars(op).values(), *op.kernels.values())]
+    for_kinds = [rule for op in OPERATORS.values() for rule in op.kinds.values()]
+    rules += [it for rule in for_kinds for it in ((rule.func, *rule.args) if isinstance(rule, partial) else (rule,))]
     assert {callable(rule.function) for rule in rules if isinstance(rule, Deferred)} == {True}
 
 

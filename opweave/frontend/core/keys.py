@@ -9,16 +9,18 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from opweave.frontend.core.tensor import Tensor, is_wrapped
-from opweave.frontend.core.wrappers import details_of, key_of, layers_of, parts_of
+from opweave.frontend.core.wrappers import details_of, key_of, layers_of, parts_of, wrap
 from opweave.opset.entries import Deferred
 from opweave.opset.errors import with_article
 from opweave.opset.operator import Operator
 from opweave.opset.types.dtypes import DType
+from opweave.opset.types.tensors import tensor_type
 from opweave.runtime.settings import Scope, active
 
 # The name in `Operator.kernels` of a kernel that works on storage itself, below every key.
@@ -98,6 +100,10 @@ class Key:
         """A gradient that this key wraps, in the form in which a user gets it."""
         return gradient
 
+    def flips_signs(self, tensor: Tensor) -> bool:
+        """Whether memory holds the values of a tensor that this key wraps with other signs, as for a conjugate."""
+        return False
+
     def frozen_details(self, tensor: Tensor) -> Any:
         """The details of a tensor that this key wraps, in a form that later writes to it leave alone."""
         return details_of(tensor)
@@ -110,7 +116,49 @@ class Key:
         raise NotImplementedError
 
 
-class _ComplexKey(Key):
+class Kind(Key):
+    """The key of a kind of tensor. Each operator's entry in opset.yaml names its rule for the kind."""
+
+    # The function that gives a plain tensor, for errors to suggest.
+    conversion = "clone"
+
+    def kernel_for(self, op: Operator) -> Callable[..., Any] | None:
+        rule = op.kinds.get(self.name)
+        return op.kernels.get(self.name) or (rule and partial(rule, op))
+
+    def wrap(self, shape: tuple[int, ...], parts: Sequence[Tensor], details: Any, dtype: DType | None = None) -> Tensor:
+        """A row-major tensor of this kind, with the device and by default the dtype of its first part."""
+        return wrap(self, tensor_type(dtype or parts[0].dtype, shape, parts[0].device), parts, details)
+
+    def checked(self, x: Any) -> Tensor:
+        if not self.owns(x):
+            given = x._type if type(x) is Tensor else type(x).__name__
+            raise TypeError(f"expected a {self.name} tensor, not {given}")
+        return x
+
+    def error(self, what: str) -> TypeError:
+        return TypeError(f"{what}; convert with {self.conversion} first")
+
+    def lacking(self, case: str) -> TypeError:
+        return self.error(f"not defined for a {self.name} tensor {case}")
+
+    def refusal(self, op: Operator) -> Exception:
+        return self.error(f"{op}: not defined for {self.name} tensors")
+
+    def snapshot(self, tensor: Tensor) -> np.ndarray:
+        raise self.error(f"a {self.name} tensor cannot be read as a NumPy array")
+
+    def moved(self, tensor: Tensor, device: str) -> Tensor | None:
+        parts = tuple(part.to_device(device) for part in parts_of(tensor))
+        return self.wrap(tensor.shape, parts, details_of(tensor), tensor.dtype)
+
+
+class _ComplexKey(Kind):
+    moved = Key.moved
+
+    def flips_signs(self, tensor: Tensor) -> bool:
+        return details_of(tensor)
+
     def snapshot(self, tensor: Tensor) -> np.ndarray:
         from opweave.frontend.kinds.complex import arrays
 

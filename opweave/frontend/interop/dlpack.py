@@ -8,7 +8,7 @@ from opweave.backends import check_device, device_name, kind_and_number, memory_
 from opweave.backends.meta import META
 from opweave.frontend.core import conversion
 from opweave.frontend.core.tensor import Tensor, alias_of, is_wrapped
-from opweave.frontend.core.wrappers import bare
+from opweave.frontend.core.wrappers import bare, key_of
 from opweave.frontend.interop import capsules
 from opweave.frontend.interop.capsules import HOST, Carrier
 from opweave.runtime.memory.buffers import DeviceBuffer, window
@@ -48,7 +48,7 @@ def to_capsule(
         tensor = bare(tensor)
     if tensor.device == META:
         raise BufferError("__dlpack__: a tensor on the meta device has no memory")
-    if _is_stored_with_other_signs(tensor):
+    if is_wrapped(tensor) and key_of(tensor).flips_signs(tensor):
         if copy is False:
             raise BufferError("__dlpack__: a conjugate view needs a copy, and copy=False forbids it")
         copy = True
@@ -78,14 +78,6 @@ def _moved(tensor: Tensor, device: tuple[int, int]) -> Tensor:
     if device_of(moved) != tuple(device):
         raise BufferError(f"__dlpack__: opweave allocates no memory on DLPack's device {tuple(map(int, device))}")
     return moved
-
-
-def _is_stored_with_other_signs(tensor: Tensor) -> bool:
-    if not is_wrapped(tensor):
-        return False
-    from opweave.frontend.kinds.complex import negated, pairs
-
-    return pairs.is_conjugate(tensor) or negated.is_negated(tensor)
 
 
 def _lent(tensor: Tensor, stream: int | None) -> Carrier:

@@ -131,7 +131,7 @@ def test_arithmetic_and_sums():
 def test_every_function_with_a_kernel_keeps_zeros():
     from opweave.opset.registry import OPERATORS
 
-    unary = [op for op in OPERATORS.values() if "sparse" in op.kernels and op.argument_names == ("self",)]
+    unary = [op for op in OPERATORS.values() if "sparse" in op.kinds and op.argument_names == ("self",)]
     assert len(unary) > 20
     with ow.context(device="reference"):
         dense = ow.asarray([[0, 0.5], [-0.25, 0]])

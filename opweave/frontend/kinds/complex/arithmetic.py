@@ -24,13 +24,15 @@ def choose(condition: Tensor, z: Parts, w: Parts) -> Parts:
     return Parts(where(condition, z.re, w.re), where(condition, z.im, w.im))
 
 
-def add(z: Operand, w: Operand) -> Any:
+def add(z: Operand, w: Operand, alpha: Operand | int = 1) -> Any:
+    w = w if isinstance(alpha, int) else mul(w, alpha)
     if isinstance(z, Tensor):
         return z + w if isinstance(w, Tensor) else Parts(z + w.re, w.im)
     return Parts(z.re + w, z.im) if isinstance(w, Tensor) else Parts(z.re + w.re, z.im + w.im)
 
 
-def sub(z: Operand, w: Operand) -> Any:
+def sub(z: Operand, w: Operand, alpha: Operand | int = 1) -> Any:
+    w = w if isinstance(alpha, int) else mul(w, alpha)
     if isinstance(z, Tensor):
         return z - w if isinstance(w, Tensor) else Parts(z - w.re, -w.im)
     return Parts(z.re - w, z.im) if isinstance(w, Tensor) else Parts(z.re - w.re, z.im - w.im)
@@ -67,6 +69,16 @@ def div(z: Operand, w: Operand) -> Parts:
     re = where(is_wide, a + b * ratio, a * ratio + b)
     im = where(is_wide, b - a * ratio, b * ratio - a)
     return mul(Parts(re / divisor, im / divisor), w_scale / z_scale)
+
+
+# These get a real operand as it is, and not as parts.
+TAKE_REALS = (add, sub, mul, div)
+
+
+def divide_rounding(z: Parts, w: Parts, rounding_mode: str | None) -> Parts:
+    if rounding_mode is not None:
+        raise TypeError(f"rounding is not defined for {z.re.dtype.complex}")
+    return div(z, w)
 
 
 def safe_scale(z: Parts) -> Tensor:

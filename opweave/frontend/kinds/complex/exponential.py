@@ -14,7 +14,7 @@ from opweave.frontend.kinds.complex.arithmetic import Operand, absolute, angle, 
 from opweave.frontend.kinds.complex.pairs import Parts
 
 # Up to here an integer power is a product, which is exact for small integers.
-LARGEST_MULTIPLIED_POWER = 100
+_LARGEST_MULTIPLIED_POWER = 100
 
 
 def nears_overflow(x: Tensor) -> Tensor:
@@ -91,7 +91,15 @@ def rsqrt(z: Parts) -> Parts:
     return arithmetic.reciprocal(sqrt(z))
 
 
-def power(z: Parts, w: Operand) -> Parts:
+def is_simple_power(x: Any) -> bool:
+    """By comparisons alone, so that `jit` records once for all the other floats."""
+    return isinstance(x, int | float) and (x == 0.5 or (x % 1 == 0 and abs(x) <= _LARGEST_MULTIPLIED_POWER))
+
+
+def power(z: Parts, w: Operand | float) -> Parts:
+    """An exponent that comes as a number is a simple one."""
+    if isinstance(w, int | float):
+        return sqrt(z) if w == 0.5 else integer_power(z, int(w))
     re, im = exp(mul(log(z), w))
     c, is_zeroth = (w.re, (w.re == 0) & (w.im == 0)) if isinstance(w, Parts) else (w, w == 0)
     vanishes = (z.re == 0) & (z.im == 0) & (c > 0)

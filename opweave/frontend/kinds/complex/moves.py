@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from opweave.frontend.core import recorder, strided
@@ -10,77 +10,51 @@ from opweave.frontend.core.dispatcher import call, dispatch
 from opweave.frontend.core.tensor import Tensor, alias_of
 from opweave.frontend.core.wrappers import rewrap
 from opweave.frontend.core.writes import conformed, refuse_overlap
-from opweave.frontend.kinds.complex.negated import negated
 from opweave.frontend.kinds.complex.pairs import (
     from_pairs,
     from_parts,
     is_complex,
     is_conjugate,
-    is_interleaved,
     pairs_in,
     parts,
     stored_pairs,
     viewing,
 )
 from opweave.opset.operator import Operator
-from opweave.opset.registry import OPERATORS
 from opweave.opset.rules.shape_rules import normal_axis
-from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
+from opweave.opset.types.tensors import Inferred
 from opweave.runtime.settings import active
 
 Indices = tuple[Tensor | None, ...]
-
-# The views that carry a last axis along. Any other is made from its strides, which ties `jit` to its offset.
-_KEEP_THE_LAST_AXIS = {
-    *("aten.alias", "aten.slice.Tensor", "aten.select.int", "aten.permute", "aten.expand", "aten.view"),
-    *("aten.unsqueeze", "aten.squeeze.dims", "opweave.reverse"),
-}
 
 
 def _pair_strides(stride: Sequence[int]) -> tuple[int, ...]:
     return (*(2 * step for step in stride), 1)
 
 
-def view(op: Operator, z: Tensor, *rest: Any) -> Tensor:
+def _inferred(op: Operator, z: Tensor, rest: Sequence[Any]) -> Inferred:
     assert op.shape is not None
-    inferred, pairs = op.shape(op, active.get().settings.defaults, z._type, *rest), stored_pairs(z)
-    shape = (*inferred.type.shape, 2)
-    if op.name in _KEEP_THE_LAST_AXIS:
-        # Axes count from the front once they are normalised, and so stay as they are.
-        named = dict(zip(op.argument_names[1:], rest)) | inferred.normalised
-        named |= {"size": shape} if "size" in named else {"dims": (*named["dims"], z.ndim)} if "dims" in named else {}
-        return viewing(dispatch(op, (pairs,), named), is_conjugate(z))
-    layout = shape, _pair_strides(inferred.type.strides), strided.storage_offset(pairs) + 2 * inferred.offset
+    return op.shape(op, active.get().settings.defaults, z._type, *rest)
+
+
+def view_of_pairs(op: Operator, z: Tensor, *rest: Any) -> Tensor:
+    """A view that carries the last axis along. Axes count from the front once normalised, and so stay as they are."""
+    inferred = _inferred(op, z, rest)
+    named = dict(zip(op.argument_names[1:], rest)) | inferred.normalised
+    if "size" in named:
+        named["size"] = (*inferred.type.shape, 2)
+    elif "dims" in named:
+        named["dims"] = (*named["dims"], z.ndim)
+    return viewing(dispatch(op, (stored_pairs(z),), named), is_conjugate(z))
+
+
+def strided_view(op: Operator, z: Tensor, *rest: Any) -> Tensor:
+    """Any other view is made from its strides, which ties `jit` to its offset."""
+    inferred, pairs = _inferred(op, z, rest), stored_pairs(z)
+    offset = strided.storage_offset(pairs) + 2 * inferred.offset
+    layout = (*inferred.type.shape, 2), _pair_strides(inferred.type.strides), offset
     return viewing(call("opweave.strided", alias_of(pairs).base, *layout), is_conjugate(z))
-
-
-def conj(z: Tensor) -> Tensor:
-    return viewing(stored_pairs(z), not is_conjugate(z))
-
-
-def real(z: Tensor) -> Tensor:
-    return call("aten.select.int", stored_pairs(z), -1, 0)
-
-
-def imag(z: Tensor) -> Tensor:
-    stored = call("aten.select.int", stored_pairs(z), -1, 1)
-    return negated(stored) if is_conjugate(z) else stored
-
-
-def view_as_real(z: Tensor) -> Tensor:
-    if is_conjugate(z):
-        raise ValueError("the memory of a conjugate view holds other values; call resolve_conj first")
-    return call("aten.alias", stored_pairs(z))
-
-
-def view_as_complex(pairs: Tensor) -> Tensor:
-    if pairs.dtype not in (dtypes.float32, dtypes.float64):
-        raise TypeError(f"not defined for {pairs.dtype}")
-    if pairs.shape[-1:] != (2,) or not is_interleaved(pairs):
-        layout = f"the shape {pairs.shape} and strides {pairs.stride()}"
-        raise ValueError(f"needs a last axis of size 2 and stride 1, and even strides before it, not {layout}")
-    return viewing(call("aten.alias", pairs))
 
 
 def _refuse_real(source: Any, dtype: DType) -> None:
@@ -89,7 +63,9 @@ def _refuse_real(source: Any, dtype: DType) -> None:
         raise TypeError(f"converting {name} to {dtype} would lose the imaginary part; take the real part first")
 
 
-def full(size: Sequence[int], value: Any, dtype: DType | None, layout: Any, device: Any, pin_memory: Any) -> Tensor:
+def full(
+    op: Operator, size: Sequence[int], value: Any, dtype: DType | None, layout: Any, device: Any, pin_memory: Any
+) -> Tensor:
     dtype = dtype or active.get().settings.defaults.floating.complex
     _refuse_real(value, dtype)
     options = {"dtype": dtype.real, "layout": layout, "device": device, "pin_memory": pin_memory}
@@ -99,25 +75,25 @@ def full(size: Sequence[int], value: Any, dtype: DType | None, layout: Any, devi
     return from_parts(call("aten.full", size, re, **options), call("aten.full", size, im, **options))
 
 
-def to_copy(x: Tensor, dtype: DType | None, *options: Any) -> Tensor:
-    op, dtype = OPERATORS["aten._to_copy"], dtype or x.dtype
+def to_copy(op: Operator, x: Tensor, dtype: DType | None, *options: Any) -> Tensor:
+    dtype = dtype or x.dtype
     _refuse_real(x, dtype)
     source = pairs_in(x, x.dtype if x.dtype.is_complex else dtype) if dtype.is_complex else x != 0
     copied = dispatch(op, (source,), dict(zip(op.argument_names[1:], (dtype.real, *options))))
     return from_pairs(copied) if dtype.is_complex else copied
 
 
-def clone(z: Tensor, memory_format: str | None) -> Tensor:
+def clone(op: Operator, z: Tensor, memory_format: str | None) -> Tensor:
     return from_pairs(call("aten.clone", pairs_in(z, z.dtype), memory_format=memory_format))
 
 
-def cat(tensors: Sequence[Tensor], dim: int) -> Tensor:
-    [layout] = recorder.result_types(OPERATORS["aten.cat"], (tensors, dim))
+def cat(op: Operator, tensors: Sequence[Tensor], dim: int) -> Tensor:
+    [layout] = recorder.result_types(op, (tensors, dim))
     pieces = [pairs_in(x, layout.dtype) for x in tensors if x.ndim == layout.ndim]
     return from_pairs(call("aten.cat", pieces, normal_axis(dim, layout.ndim)))
 
 
-def constant_pad(z: Tensor, pad: Sequence[int], value: Any) -> Tensor:
+def constant_pad(op: Operator, z: Tensor, pad: Sequence[int], value: Any) -> Tensor:
     _refuse_real(value, z.dtype)
     if not z.dtype.is_complex:
         return call("aten.constant_pad_nd", z, pad, bool(value))
@@ -125,7 +101,7 @@ def constant_pad(z: Tensor, pad: Sequence[int], value: Any) -> Tensor:
     return from_parts(*(call("aten.constant_pad_nd", part, pad, fill) for part, fill in zip(parts(z), fills)))
 
 
-def copy_(target: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
+def copy_(op: Operator, target: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
     _refuse_real(source, target.dtype)
     if not target.dtype.is_complex:
         return call("aten.copy_", target, source != 0)
@@ -145,12 +121,12 @@ def _check_indices(x: Tensor, indices: Indices) -> None:
         raise IndexError(f"{count} indexes are too many for a tensor of shape {x.shape}")
 
 
-def index(z: Tensor, indices: Indices) -> Tensor:
+def index(op: Operator, z: Tensor, indices: Indices) -> Tensor:
     _check_indices(z, indices)
     return from_pairs(call("aten.index.Tensor", pairs_in(z, z.dtype), indices))
 
 
-def index_put_(x: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> Tensor:
+def index_put_(op: Operator, x: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> Tensor:
     _check_indices(x, indices)
     _refuse_real(values, x.dtype)
     if not x.dtype.is_complex:
@@ -163,12 +139,19 @@ def _pair_places(offsets: Tensor, stride: Sequence[int], start: int) -> tuple[Te
     return (offsets * 2)[..., None].expand((*offsets.shape, 2)), _pair_strides(stride), 2 * start
 
 
-def gather(z: Tensor, *places: Any) -> Tensor:
+def gather(op: Operator, z: Tensor, *places: Any) -> Tensor:
     return viewing(call("opweave.gather", pairs_in(z, z.dtype), *_pair_places(*places)))
 
 
 def scatter(
-    z: Tensor, offsets: Tensor, values: Tensor, stride: Sequence[int], start: int, accumulate: bool, fold: str
+    op: Operator,
+    z: Tensor,
+    offsets: Tensor,
+    values: Tensor,
+    stride: Sequence[int],
+    start: int,
+    accumulate: bool,
+    fold: str,
 ) -> Tensor:
     if accumulate and fold != "add":
         raise TypeError(f"the fold {fold!r} is not defined for {z.dtype}")
@@ -176,36 +159,19 @@ def scatter(
     return viewing(call("opweave.scatter", pairs_in(z, z.dtype), offsets, pairs_in(values, z.dtype), *rest, accumulate))
 
 
-def as_strided(z: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None) -> Tensor:
+def as_strided(op: Operator, z: Tensor, size: Sequence[int], stride: Sequence[int], offset: int | None) -> Tensor:
     layout = (*size, 2), _pair_strides(stride), offset and 2 * offset
     return viewing(call("aten.as_strided", stored_pairs(z), *layout), is_conjugate(z))
 
 
-def storage_offset(z: Tensor) -> int:
+def storage_offset(op: Operator, z: Tensor) -> int:
     return call("aten.sym_storage_offset", stored_pairs(z)) // 2
 
 
-def resize_(z: Tensor, size: Sequence[int], memory_format: str | None) -> Tensor:
+def resize_(op: Operator, z: Tensor, size: Sequence[int], memory_format: str | None) -> Tensor:
     if memory_format not in (None, "contiguous_format"):
         raise TypeError(f"{memory_format} is not defined for {z.dtype}")
     if size != z.shape or memory_format:
         pairs = call("aten.resize_", call("aten.alias", stored_pairs(z)), (*size, 2), memory_format=memory_format)
         rewrap(z, type=viewing(pairs)._type, parts=(pairs,))
     return z
-
-
-KERNELS: dict[str, Callable[..., Any]] = {
-    "aten.full": full,
-    "aten._to_copy": to_copy,
-    "aten.clone": clone,
-    "aten.cat": cat,
-    "aten.constant_pad_nd": constant_pad,
-    "aten.copy_": copy_,
-    "aten.index.Tensor": index,
-    "aten.index_put_": index_put_,
-    "opweave.gather": gather,
-    "opweave.scatter": scatter,
-    "aten.as_strided": as_strided,
-    "aten.sym_storage_offset": storage_offset,
-    "aten.resize_": resize_,
-}

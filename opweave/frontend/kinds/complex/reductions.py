@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from opweave.frontend.core import recorder
@@ -11,15 +11,10 @@ from opweave.frontend.core.dispatcher import call, dispatch
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.kinds.complex.pairs import from_parts, parts, parts_in, real_in
 from opweave.opset.operator import Operator
-from opweave.opset.registry import OPERATORS
 from opweave.opset.rules.shape_rules import normal_axes, normal_axis
 from opweave.opset.types.dtypes import DType
 
 Axes = Sequence[int] | None
-
-# Linear in their first argument, with real coefficients, so each part goes through on its own.
-LINEAR = {"aten.sum.dim_IntList", "aten.mean.dim", "aten.cumsum", "aten.repeat"}
-BILINEAR = {"aten.matmul", "opweave.contract"}
 
 
 def _in_dtype(x: Tensor, dtype: DType | None) -> Tensor:
@@ -29,26 +24,27 @@ def _in_dtype(x: Tensor, dtype: DType | None) -> Tensor:
 
 
 def linear(op: Operator, x: Tensor, *rest: Any) -> Tensor:
+    """An operator that is linear in `x`, with real coefficients, so that each part goes through on its own."""
     named = dict(zip(op.argument_names[1:], rest))
     z = _in_dtype(x, named.pop("dtype", None))
     return from_parts(*(dispatch(op, (part,), named) for part in parts(z)))
 
 
-def var(z: Tensor, dim: Axes, correction: Any, keepdim: bool) -> Tensor:
+def var(op: Operator, z: Tensor, dim: Axes, correction: Any, keepdim: bool) -> Tensor:
     if not z.dtype.is_complex or type(correction) is complex:
         raise TypeError("the correction must be real")
     re, im = (call("aten.var.correction", part, dim, correction=correction, keepdim=keepdim) for part in parts(z))
     return re + im
 
 
-def std(z: Tensor, dim: Axes, correction: Any, keepdim: bool) -> Tensor:
-    return var(z, dim, correction, keepdim).sqrt()
+def std(op: Operator, z: Tensor, dim: Axes, correction: Any, keepdim: bool) -> Tensor:
+    return var(op, z, dim, correction, keepdim).sqrt()
 
 
-def prod(x: Tensor, dim: Axes, keepdim: bool, dtype: DType | None) -> Tensor:
+def prod(op: Operator, x: Tensor, dim: Axes, keepdim: bool, dtype: DType | None) -> Tensor:
     """A tree of products: each level multiplies one half of what is left by the other."""
     z = _in_dtype(x, dtype)
-    [layout] = recorder.result_types(OPERATORS["opweave.prod"], (z, dim, keepdim, z.dtype))
+    [layout] = recorder.result_types(op, (z, dim, keepdim, z.dtype))
     axes = normal_axes(dim, z.ndim) if dim and z.ndim else tuple(range(z.ndim))
     count = math.prod(z.shape[axis] for axis in axes)
     if not count:
@@ -61,7 +57,7 @@ def prod(x: Tensor, dim: Axes, keepdim: bool, dtype: DType | None) -> Tensor:
     return math.prod(leftovers, start=z[0].clone()).reshape(layout.shape)
 
 
-def cumprod(x: Tensor, dim: int, dtype: DType | None) -> Tensor:
+def cumprod(op: Operator, x: Tensor, dim: int, dtype: DType | None) -> Tensor:
     z = _in_dtype(x, dtype)
     axis = normal_axis(dim, max(z.ndim, 1))
     return _running_products(z.swapaxes(0, axis)).swapaxes(0, axis).contiguous() if z.ndim else z.clone()
@@ -89,13 +85,3 @@ def bilinear(op: Operator, x: Tensor, y: Tensor, *rest: Any) -> Tensor:
         return from_parts(*(times(part, real_in(y, dtype, device)) for part in parts_in(x, dtype, device)))
     (a, b), (c, d) = parts_in(x, dtype, device), parts_in(y, dtype, device)
     return from_parts(times(a, c) - times(b, d), times(a, d) + times(b, c))
-
-
-KERNELS: dict[str, Callable[..., Any]] = {
-    "aten.var.correction": var,
-    "aten.std.correction": std,
-    "opweave.prod": prod,
-    "aten.cumprod": cumprod,
-    "aten.any.dims": lambda z, dim, keepdim: call("aten.any.dims", z != 0, dim, keepdim),
-    "aten.all.dims": lambda z, dim, keepdim: call("aten.all.dims", z != 0, dim, keepdim),
-}

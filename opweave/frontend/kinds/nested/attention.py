@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.kinds.calls import below
 from opweave.frontend.kinds.nested.buckets import Bucket, for_each_token
-from opweave.frontend.kinds.nested.tensors import NESTED, layout_of, moved, nested
+from opweave.frontend.kinds.nested.tensors import NESTED, layout_of, nested
+from opweave.frontend.transforms.vmap.tensors import moved
 from opweave.opset.operator import Operator
 
 
@@ -22,6 +24,6 @@ def attention(op: Operator, query: Tensor, key: Tensor, value: Tensor, mask: Ten
     def of_bucket(bucket: Bucket) -> Tensor:
         visible = bucket.exists(key)[(slice(None), *[None] * axis)]
         padded = [moved(bucket.padded(x, 0), 1, axis) for x in operands]
-        return moved(NESTED.below(op, [*padded, visible, *options]), axis, 1)
+        return moved(below(NESTED, op, [*padded, visible, *options]), axis, 1)
 
     return nested(for_each_token(of_bucket, *operands), layout_of(query))

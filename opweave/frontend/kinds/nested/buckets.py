@@ -14,7 +14,8 @@ import numpy as np
 from opweave.frontend.core import storage
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.kinds.nested.tensors import Lengths, layout_of, table, values_of
+from opweave.frontend.core.wrappers import inner
+from opweave.frontend.kinds.nested.tensors import Lengths, layout_of, table
 
 _NARROWEST = 16
 _WIDTHS_ARE_MULTIPLES_OF = 8
@@ -44,7 +45,7 @@ def _exists(lengths: Lengths, members: np.ndarray, width: int) -> np.ndarray:
 
 def padded(x: Tensor, members: np.ndarray, width: int, fill: Any) -> Tensor:
     """These sequences, with their positions on the second axis."""
-    values, lengths = values_of(x), layout_of(x).lengths
+    values, lengths = inner(x), layout_of(x).lengths
     if not values.size:
         return call("aten.full", (len(members), width, *values.shape[1:]), fill, dtype=x.dtype, device=x.device)
     exists = _exists(lengths, members, width)

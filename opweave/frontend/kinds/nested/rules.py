@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.kinds.base import named
-from opweave.frontend.kinds.nested.tensors import NESTED, common_layout, layout_of, nested, packed, values_of
+from opweave.frontend.core.wrappers import inner
+from opweave.frontend.kinds.calls import below, named
+from opweave.frontend.kinds.nested.tensors import NESTED, common_layout, layout_of, nested, packed
 from opweave.opset.operator import Operator
 from opweave.opset.rules.shape_rules import normal_axis
 
@@ -19,32 +20,32 @@ def by_parts(op: Operator, *arguments: Any) -> Any:
 
 def pointwise(op: Operator, *arguments: Any) -> Tensor:
     layout, rank = common_layout(arguments), next(filter(NESTED.owns, arguments)).ndim
-    return nested(NESTED.below(op, [packed(x, layout, rank) for x in arguments]), layout)
+    return nested(below(NESTED, op, [packed(x, layout, rank) for x in arguments]), layout)
 
 
 def on_values(op: Operator, x: Tensor, *rest: Any) -> Any:
     """An operator whose results have the shape of its only tensor."""
-    result = NESTED.below(op, [values_of(x), *rest])
+    result = below(NESTED, op, [inner(x), *rest])
     return tuple(nested(it, layout_of(x)) for it in result) if type(result) is tuple else nested(result, layout_of(x))
 
 
 def copy_(op: Operator, target: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
     if not NESTED.owns(target):
         raise NESTED.lacking("that is written to a plain one")
-    values_of(target).copy_(packed(source, common_layout((target, source)), target.ndim))
+    inner(target).copy_(packed(source, common_layout((target, source)), target.ndim))
     return target
 
 
 def matmul(op: Operator, a: Tensor, b: Tensor) -> Tensor:
     if NESTED.owns(b) or b.ndim > 2 or layout_of(a).axis == a.ndim - 1:
         raise NESTED.lacking("but on the left of one matrix or vector, with a last axis that is not ragged")
-    return nested(NESTED.below(op, [values_of(a), b]), layout_of(a))
+    return nested(below(NESTED, op, [inner(a), b]), layout_of(a))
 
 
 def embedding(op: Operator, weight: Tensor, indices: Tensor, *rest: Any) -> Tensor:
     if NESTED.owns(weight):
         raise NESTED.lacking("as the weight")
-    return nested(NESTED.below(op, [weight, values_of(indices), *rest]), layout_of(indices))
+    return nested(below(NESTED, op, [weight, inner(indices), *rest]), layout_of(indices))
 
 
 def layer_norm(op: Operator, *arguments: Any) -> Any:
@@ -58,4 +59,4 @@ def cat(op: Operator, tensors: tuple[Tensor, ...], dim: int) -> Tensor:
     layout = common_layout(tensors)
     if not all(map(NESTED.owns, tensors)) or not (axis := layout.in_values(normal_axis(dim, tensors[0].ndim))):
         raise NESTED.lacking("with plain ones, or along the batch or the ragged axis")
-    return nested(NESTED.below(op, [tuple(map(values_of, tensors)), axis]), layout)
+    return nested(below(NESTED, op, [tuple(map(inner, tensors)), axis]), layout)

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend.core.conversion import asarray
+from opweave.frontend.core.keys import Kind
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.core.wrappers import details_of, inner, wrap
-from opweave.frontend.kinds.base import Kind
+from opweave.frontend.core.wrappers import details_of, inner
+from opweave.frontend.transforms.vmap.tensors import moved
 from opweave.opset.operator import Operator
-from opweave.opset.types.tensors import tensor_type
 
 
 class Lengths(tuple[int, ...]):
@@ -56,6 +56,8 @@ class Layout(NamedTuple):
 
 
 class _NestedKey(Kind):
+    conversion = "ow.nested.to_padded"
+
     def kernel_for(self, op: Operator) -> Callable[..., Any] | None:
         """Most of our composites, such as a pooling, would count the padding if they were taken apart."""
         kernel = super().kernel_for(op)
@@ -67,18 +69,15 @@ class _NestedKey(Kind):
         return False
 
     def summary(self, tensor: Tensor) -> str:
-        return f"nested, {len(values_of(tensor))} tokens"
-
-    def moved(self, tensor: Tensor, device: str) -> Tensor:
-        return nested(values_of(tensor).to_device(device), layout_of(tensor))
-
-    def snapshot(self, tensor: Tensor) -> np.ndarray:
-        raise self.lacking("to be read as an array")
+        return f"nested, {len(inner(tensor))} tokens"
 
 
 # Above every transform, which so sees only operators on the values. A derivative written for whole shapes would count
 # the padding.
-NESTED = _NestedKey("nested", sys.float_info.max, "nesting", "ow.nested.to_padded")
+NESTED = _NestedKey("nested", sys.float_info.max)
+
+
+layout_of: Callable[[Any], Layout] = details_of
 
 
 def nested(values: Tensor, layout: Layout) -> Tensor:
@@ -86,15 +85,7 @@ def nested(values: Tensor, layout: Layout) -> Tensor:
         raise NESTED.lacking("of complex numbers")
     (lengths, axis), rest = layout, values.shape[1:]
     shape = (len(lengths), *rest[: axis - 1], lengths.longest, *rest[axis - 1 :])
-    return wrap(NESTED, tensor_type(values.dtype, shape, values.device), (values,), layout)
-
-
-def values_of(x: Any) -> Tensor:
-    return inner(x)
-
-
-def layout_of(x: Any) -> Layout:
-    return details_of(x)
+    return NESTED.wrap(shape, (values,), layout)
 
 
 def common_layout(tensors: Iterable[Any]) -> Layout:
@@ -111,16 +102,10 @@ def table(array: np.ndarray, like: Tensor) -> Tensor:
     return asarray(array, device=like.device, copy=True)
 
 
-def moved(x: Tensor, source: int, target: int) -> Tensor:
-    order = [axis for axis in range(x.ndim) if axis != source]
-    order.insert(target, source)
-    return x if source == target else x.permute(order)
-
-
 def packed(x: Any, layout: Layout, rank: int) -> Any:
     """An operand that broadcasts to the padded shape, as one that broadcasts to the values."""
     if NESTED.owns(x):
-        return values_of(x)
+        return inner(x)
     if type(x) is not Tensor or not x.ndim:
         return x
     lengths, shape = layout.lengths, (1,) * (rank - x.ndim) + x.shape

@@ -7,7 +7,10 @@ from typing import Any
 
 from opweave.frontend.core.recorder import result_types
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.kinds.nested.tensors import NESTED, Layout, Lengths, layout_of, moved, nested, values_of
+from opweave.frontend.core.wrappers import inner
+from opweave.frontend.kinds.calls import below
+from opweave.frontend.kinds.nested.tensors import NESTED, Layout, Lengths, layout_of, nested
+from opweave.frontend.transforms.vmap.tensors import moved
 from opweave.opset.operator import Operator
 from opweave.opset.rules.shape_rules import normal_axes, normal_axis
 from opweave.opset.types.strides import Ints
@@ -19,11 +22,11 @@ def _result_shape(op: Operator, *arguments: Any) -> Ints:
 
 
 def _values_shape(x: Tensor, shape: Ints, axis: int) -> Ints:
-    return (values_of(x).shape[0], *shape[1:axis], *shape[axis + 1 :])
+    return (inner(x).shape[0], *shape[1:axis], *shape[axis + 1 :])
 
 
 def _reshaped(x: Tensor, shape: Ints, axis: int) -> Tensor:
-    return nested(values_of(x).reshape(_values_shape(x, shape, axis)), layout_of(x)._replace(axis=axis))
+    return nested(inner(x).reshape(_values_shape(x, shape, axis)), layout_of(x)._replace(axis=axis))
 
 
 def view(op: Operator, x: Tensor, size: Ints) -> Tensor:
@@ -58,7 +61,7 @@ def permute(op: Operator, x: Tensor, dims: Ints) -> Tensor:
     order, layout = normal_axes(dims, x.ndim), layout_of(x)
     if order[0]:
         raise NESTED.lacking("with the batch on another axis")
-    values = values_of(x).permute([layout.in_values(axis) for axis in order if axis != layout.axis])
+    values = inner(x).permute([layout.in_values(axis) for axis in order if axis != layout.axis])
     return nested(values, layout._replace(axis=order.index(layout.axis)))
 
 
@@ -66,12 +69,12 @@ def expand(op: Operator, x: Tensor, size: Ints, implicit: bool) -> Tensor:
     shape, layout = _result_shape(op, x, size, implicit), layout_of(x)
     if len(shape) > x.ndim or any(shape[axis] != x.shape[axis] for axis in (0, layout.axis)):
         raise NESTED.lacking("on the batch or the ragged axis")
-    return nested(values_of(x).expand(_values_shape(x, shape, layout.axis)), layout)
+    return nested(inner(x).expand(_values_shape(x, shape, layout.axis)), layout)
 
 
 def _tokens(x: Tensor, first: int, count: int) -> Tensor:
     offsets = layout_of(x).lengths.offsets
-    return values_of(x)[int(offsets[first]) : int(offsets[first + count])]
+    return inner(x)[int(offsets[first]) : int(offsets[first + count])]
 
 
 def select(op: Operator, x: Tensor, dim: int, index: int) -> Tensor:
@@ -81,7 +84,7 @@ def select(op: Operator, x: Tensor, dim: int, index: int) -> Tensor:
         return moved(_tokens(x, index % x.shape[0], 1), 0, layout.axis - 1)
     if axis == layout.axis:
         raise NESTED.lacking("on the ragged axis")
-    values = NESTED.below(op, [values_of(x), layout.in_values(axis), index])
+    values = below(NESTED, op, [inner(x), layout.in_values(axis), index])
     return nested(values, layout._replace(axis=layout.axis - (axis < layout.axis)))
 
 
@@ -89,10 +92,10 @@ def sliced(op: Operator, x: Tensor, dim: int, start: int | None, end: int | None
     shape = _result_shape(op, x, dim, start, end, step)
     axis, layout = normal_axis(dim, x.ndim), layout_of(x)
     if shape == x.shape:
-        return nested(values_of(x)[...], layout)
+        return nested(inner(x)[...], layout)
     if axis == 0 and step == 1:
         first = range(x.shape[0])[start:end].start
         return nested(_tokens(x, first, shape[0]), Layout(Lengths(layout.lengths[start:end]), layout.axis))
     if not layout.in_values(axis):
         raise NESTED.lacking("on the ragged axis, or with a step on the batch")
-    return nested(NESTED.below(op, [values_of(x), layout.in_values(axis), start, end, step]), layout)
+    return nested(below(NESTED, op, [inner(x), layout.in_values(axis), start, end, step]), layout)

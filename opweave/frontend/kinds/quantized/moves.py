@@ -8,31 +8,32 @@ from opweave.frontend.composites.operands import as_labels, checked_below
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.kinds.quantized.tensors import (
+    QUANTIZED,
     floats,
     grouped_axis,
     nibbles,
     parts_of,
-    refusal,
     ungrouped,
     wrapped,
 )
+from opweave.opset.operator import Operator
 from opweave.opset.rules.shape_rules import normal_axes
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.strides import Ints
 
 
-def same(x: Tensor, *rest: Any) -> Tensor:
+def same(op: Operator, x: Tensor, *rest: Any) -> Tensor:
     """Nothing can write to a quantized tensor, so a view serves as a copy."""
     return wrapped(parts_of(x), x.dtype, grouped_axis(x))
 
 
-def to_copy(x: Tensor, dtype: DType | None, layout: str | None, device: str | None, *rest: Any) -> Tensor:
+def to_copy(op: Operator, x: Tensor, dtype: DType | None, layout: str | None, device: str | None, *rest: Any) -> Tensor:
     if layout or not (dtype or x.dtype).is_float:
-        raise refusal("a quantized tensor stands for dense floats")
+        raise QUANTIZED.error("a quantized tensor stands for dense floats")
     return wrapped(parts_of(x), dtype or x.dtype, grouped_axis(x)).to_device(device or x.device)
 
 
-def permute(x: Tensor, dims: Ints) -> Tensor:
+def permute(op: Operator, x: Tensor, dims: Ints) -> Tensor:
     if (axis := grouped_axis(x)) is None:
         return wrapped(parts_of(x).map(lambda part: part.permute(dims)), x.dtype)
     if len(normal_axes(dims, 2)) != 2:
@@ -40,7 +41,7 @@ def permute(x: Tensor, dims: Ints) -> Tensor:
     return wrapped(parts_of(x), x.dtype, dims[axis] % 2)
 
 
-def embedding(weight: Tensor, indices: Tensor, *rest: Any) -> Tensor:
+def embedding(op: Operator, weight: Tensor, indices: Tensor, *rest: Any) -> Tensor:
     if weight.ndim != 2:
         raise ValueError(f"the weight must be a matrix, and its shape is {weight.shape}")
     parts, axis, dtype = parts_of(weight), grouped_axis(weight), weight.dtype.working

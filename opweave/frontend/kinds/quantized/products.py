@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.repeats import repeatable
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.kinds.calls import check_inner_size
 from opweave.frontend.kinds.quantized.conversion import dequantize
 from opweave.frontend.kinds.quantized.tensors import centred, grouped_axis, is_quantized, parts_of, wrapped
+from opweave.frontend.transforms.autograd.custom import Function
+from opweave.opset.operator import Operator
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
 
@@ -14,18 +19,29 @@ from opweave.opset.types.dtypes import DType
 _MOST_INTEGER_STEPS = dtypes.int32.highest // 255**2
 
 
-def matmul(a: Tensor, b: Tensor) -> Tensor:
+def matmul(op: Operator, a: Tensor, b: Tensor) -> Tensor:
     x, weight = (b, a) if is_quantized(a) else (a, b)
     if x.requires_grad and weight.ndim == 2:
-        from opweave.frontend.kinds.quantized.gradients import Product
-
-        return Product.apply(x, weight, weight is a)
-    return untracked_matmul(a, b)
+        return _Product.apply(x, weight, weight is a)
+    return _untracked_matmul(a, b)
 
 
-def untracked_matmul(a: Tensor, b: Tensor) -> Tensor:
-    if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-2:][0]:
-        raise ValueError(f"the shapes {a.shape} and {b.shape} have no common inner size")
+class _Product(Function):
+    """Differentiated through its parts, it would keep the weights as floats until the backward pass."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, is_left: bool) -> Tensor:
+        context.weight, context.is_left = weight, is_left
+        return _untracked_matmul(weight, x) if is_left else _untracked_matmul(x, weight)
+
+    @staticmethod
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        weight = context.weight.mT
+        return weight @ grad if context.is_left else grad @ weight, None, None
+
+
+def _untracked_matmul(a: Tensor, b: Tensor) -> Tensor:
+    check_inner_size(a, b)
     dtype = dtypes.promote(a.dtype, b.dtype)
     if not is_quantized(a) and b.ndim == 2 and _scales_after(b, 0):
         return _with_int8_weights(a, dtype.name, *parts_of(b))
@@ -33,7 +49,7 @@ def untracked_matmul(a: Tensor, b: Tensor) -> Tensor:
         return _of_vectors(a, b)
     if any(axes := [grouped_axis(x) for x in (a, b) if is_quantized(x)]) and 0 not in axes:
         # Vectors run along a factor's last axis, and must not run across the halves of bytes.
-        return untracked_matmul(b.mT, a.mT).mT.contiguous()
+        return _untracked_matmul(b.mT, a.mT).mT.contiguous()
     if _scales_after(a, -1) and _scales_after(b, -2) and a.shape[-1] <= _MOST_INTEGER_STEPS:
         return _scaled(_integer_product(a, b), [parts_of(a).scale, parts_of(b).scale], dtype)
     (left, first), (right, second) = _factor(a, -1, dtype.working), _factor(b, -2, dtype.working)
@@ -72,7 +88,7 @@ def _of_vectors(a: Tensor, b: Tensor) -> Tensor:
     def as_row(x: Tensor) -> Tensor:
         return wrapped(parts_of(x).map(lambda part: part[None]), x.dtype) if is_quantized(x) else x[None]
 
-    result = untracked_matmul(as_row(a) if a.ndim == 1 else a, as_row(b).mT if b.ndim == 1 else b)
+    result = _untracked_matmul(as_row(a) if a.ndim == 1 else a, as_row(b).mT if b.ndim == 1 else b)
     return result[..., 0 if a.ndim == 1 else slice(None), 0 if b.ndim == 1 else slice(None)]
 
 

@@ -11,17 +11,12 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from opweave.frontend.composites.positions import counting
 from opweave.frontend.core import wrappers
-from opweave.frontend.core.keys import Key
-from opweave.frontend.core.tensor import Tensor, is_wrapped
-from opweave.frontend.core.wrappers import details_of, key_of, wrap
-from opweave.opset.operator import Operator
+from opweave.frontend.core.keys import Kind
+from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
-from opweave.opset.types.tensors import tensor_type
 
 
 class Parts(NamedTuple):
@@ -33,31 +28,24 @@ class Parts(NamedTuple):
         return Parts(*(function(part) for part in self if part is not None))
 
 
-def refusal(what: str) -> TypeError:
-    return TypeError(f"{what}; convert with ow.quantized.dequantize first")
-
-
-class _QuantizedKey(Key):
-    def refusal(self, op: Operator) -> Exception:
-        return refusal(f"{op}: not defined for quantized tensors")
-
-    def snapshot(self, tensor: Tensor) -> np.ndarray:
-        raise refusal("a quantized tensor cannot be read as a NumPy array")
+class _QuantizedKey(Kind):
+    conversion = "ow.quantized.dequantize"
 
     def summary(self, tensor: Tensor) -> str:
         return f"quantized, int{8 if grouped_axis(tensor) is None else 4}"
-
-    def moved(self, tensor: Tensor, device: str) -> Tensor:
-        return wrapped(parts_of(tensor).map(lambda part: part.to_device(device)), tensor.dtype, grouped_axis(tensor))
 
 
 # Above every transform, which then meets only the parts.
 QUANTIZED = _QuantizedKey("quantized", sys.maxsize - 1)
 
 
+# None for int8.
+grouped_axis: Callable[[Any], int | None] = wrappers.details_of
+
+
 def is_quantized(x: Any) -> bool:
     """Whether `x` is a quantized tensor."""
-    return is_wrapped(x) and key_of(x) is QUANTIZED
+    return QUANTIZED.owns(x)
 
 
 def wrapped(parts: Parts, dtype: DType, grouped: int | None = None) -> Tensor:
@@ -65,18 +53,11 @@ def wrapped(parts: Parts, dtype: DType, grouped: int | None = None) -> Tensor:
     if grouped is not None:
         shape = (shape[1], 2 * shape[0]) if grouped else (2 * shape[0], shape[1])
     present = tuple(part for part in parts if part is not None)
-    return wrap(QUANTIZED, tensor_type(dtype, shape, parts.integers.device), present, grouped)
+    return QUANTIZED.wrap(shape, present, grouped, dtype)
 
 
 def parts_of(x: Any) -> Parts:
-    if not is_quantized(x):
-        raise TypeError(f"expected a quantized tensor, not {x._type if type(x) is Tensor else type(x).__name__}")
-    return Parts(*wrappers.parts_of(x))
-
-
-def grouped_axis(x: Any) -> int | None:
-    """None for int8."""
-    return details_of(x)
+    return Parts(*wrappers.parts_of(QUANTIZED.checked(x)))
 
 
 def packed(integers: Tensor) -> Tensor:

@@ -12,10 +12,9 @@ from typing import Any
 
 from opweave.frontend.core.recorder import result_types
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.kinds.base import tensors_among
-from opweave.frontend.kinds.sharded.mesh import PARTIAL, REPLICATE, Placement, Split
-from opweave.frontend.kinds.sharded.moves import part_under, redistributed
-from opweave.frontend.kinds.sharded.tensors import SHARDED, Layout, common_mesh, layout_on, sharded
+from opweave.frontend.kinds.calls import below, tensors_among
+from opweave.frontend.kinds.sharded.mesh import PARTIAL, REPLICATE, Layout, Placement, Split
+from opweave.frontend.kinds.sharded.tensors import SHARDED, common_mesh, layout_on, part_under, redistributed, sharded
 from opweave.opset.operator import Operator
 from opweave.opset.types.strides import Ints
 from opweave.opset.types.tensors import TensorType
@@ -102,7 +101,7 @@ def by_labels(
     plan, first = Plan(arguments, labels, is_linear), next(tensors_among(arguments))
     dtype = wholes[0].dtype if op.shape else first.dtype
     widens = dtype.is_half and any(map(plan.sums, results))
-    parts = SHARDED.below(op, plan.local_arguments(widens))
+    parts = below(SHARDED, op, plan.local_arguments(widens))
 
     def result(part: Tensor | None, labels: Labels, whole: TensorType | None) -> Tensor | None:
         if part is None:

@@ -80,3 +80,28 @@ class Split(NamedTuple):
 
 REPLICATE, PARTIAL = Replicate(), Partial()
 Placement = Split | Replicate | Partial
+
+
+class Layout(NamedTuple):
+    mesh: Mesh
+    placements: tuple[Placement, ...]  # one for each axis of the mesh; no two split the same axis of the tensor
+
+    @classmethod
+    def replicated(cls, mesh: Mesh) -> Layout:
+        return cls(mesh, (REPLICATE,) * len(mesh.shape))
+
+    @property
+    def splits(self) -> dict[int, Split]:
+        """By the axis of the mesh."""
+        return {axis: it for axis, it in enumerate(self.placements) if type(it) is Split}
+
+    def summed(self) -> Layout:
+        return self._replace(placements=tuple(REPLICATE if it == PARTIAL else it for it in self.placements))
+
+    def local_shape(self, shape: Ints) -> Ints:
+        own = {split.dim: split.sizes[self.mesh.coordinate[axis]] for axis, split in self.splits.items()}
+        return tuple(own.get(dim, extent) for dim, extent in enumerate(shape))
+
+    def whole_shape(self, shape: Ints) -> Ints:
+        whole = {split.dim: sum(split.sizes) for split in self.splits.values()}
+        return tuple(whole.get(dim, extent) for dim, extent in enumerate(shape))

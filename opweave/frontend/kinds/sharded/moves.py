@@ -13,19 +13,13 @@ import math
 from opweave.frontend.composites.operands import rounded_like, widened
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.kinds.sharded.mesh import PARTIAL, REPLICATE, Mesh, Placement, Split
-from opweave.frontend.kinds.sharded.tensors import Layout, layout_on, part_of, sharded
+from opweave.frontend.kinds.sharded.mesh import PARTIAL, REPLICATE, Layout, Mesh, Placement, Split
 from opweave.opset.types.strides import Ints
 
 
-def redistributed(x: Tensor, target: Layout) -> Tensor:
-    return x if layout_on(target.mesh, x) == target else sharded(part_under(x, target), target)
-
-
-def part_under(x: Tensor, target: Layout) -> Tensor:
-    """What this rank holds of `x` in another layout."""
-    mesh, part = target.mesh, part_of(x)
-    now = list(layout_on(mesh, x).placements)
+def moved_part(part: Tensor, source: Layout, target: Layout) -> Tensor:
+    """What this rank holds in the layout `target`, given what it holds in `source`."""
+    mesh, now = target.mesh, list(source.placements)
 
     def move(axis: int, wanted: Placement) -> None:
         nonlocal part

@@ -8,11 +8,18 @@ from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.recorder import result_types
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.writes import conformed, refuse_overlap
-from opweave.frontend.kinds.base import named, tensors_among
+from opweave.frontend.kinds.calls import below, named, tensors_among
 from opweave.frontend.kinds.sharded.labels import Labels, Plan, broadcast, by_labels, whole_along
 from opweave.frontend.kinds.sharded.mesh import Split
-from opweave.frontend.kinds.sharded.moves import part_under
-from opweave.frontend.kinds.sharded.tensors import SHARDED, common_mesh, layout_of, layout_on, part_of, sharded
+from opweave.frontend.kinds.sharded.tensors import (
+    SHARDED,
+    common_mesh,
+    layout_of,
+    layout_on,
+    part_of,
+    part_under,
+    sharded,
+)
 from opweave.opset.operator import Operator
 from opweave.opset.rules.shape_rules import broadcast_shapes, normal_axes, normal_axis
 from opweave.opset.types.strides import Ints
@@ -33,7 +40,7 @@ def linear(op: Operator, *arguments: Any) -> Tensor:
 
 def like(op: Operator, x: Tensor, *rest: Any) -> Tensor:
     """A new tensor that takes only its layout from `x`."""
-    return sharded(SHARDED.below(op, [part_of(x), *rest]), layout_of(x).summed())
+    return sharded(below(SHARDED, op, [part_of(x), *rest]), layout_of(x).summed())
 
 
 def along(op: Operator, *arguments: Any) -> Any:
@@ -110,7 +117,7 @@ def embedding_backward(op: Operator, grad: Tensor, indices: Tensor, count: int, 
 def fault(op: Operator, x: Tensor, *rest: Any) -> Tensor:
     """Each rank checks its own part. The one that finds a fault ends the job."""
     part, *_ = Plan([x], [range(x.ndim)]).local_arguments()
-    return SHARDED.below(op, [part, *rest]) if part.size else call("aten.full", (), 0, dtype="int64", device=x.device)
+    return below(SHARDED, op, [part, *rest]) if part.size else call("aten.full", (), 0, dtype="int64", device=x.device)
 
 
 def copy_(op: Operator, target: Tensor, source: Tensor, non_blocking: bool) -> Tensor:

@@ -2,46 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
 from opweave.frontend.core import conversion
+from opweave.frontend.core.keys import Kind
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import details_of, inner, wrap
-from opweave.frontend.kinds.base import Kind
-from opweave.frontend.kinds.sharded.mesh import PARTIAL, REPLICATE, Mesh, Placement, Shard, Split
-from opweave.opset.types.strides import Ints
+from opweave.frontend.kinds.sharded.mesh import REPLICATE, Layout, Mesh, Shard, Split
+from opweave.frontend.kinds.sharded.moves import moved_part
 from opweave.opset.types.tensors import TensorType, tensor_type
 
 
-class Layout(NamedTuple):
-    mesh: Mesh
-    placements: tuple[Placement, ...]  # one for each axis of the mesh; no two split the same axis of the tensor
-
-    @classmethod
-    def replicated(cls, mesh: Mesh) -> Layout:
-        return cls(mesh, (REPLICATE,) * len(mesh.shape))
-
-    @property
-    def splits(self) -> dict[int, Split]:
-        """By the axis of the mesh."""
-        return {axis: it for axis, it in enumerate(self.placements) if type(it) is Split}
-
-    def summed(self) -> Layout:
-        return self._replace(placements=tuple(REPLICATE if it == PARTIAL else it for it in self.placements))
-
-    def local_shape(self, shape: Ints) -> Ints:
-        own = {split.dim: split.sizes[self.mesh.coordinate[axis]] for axis, split in self.splits.items()}
-        return tuple(own.get(dim, extent) for dim, extent in enumerate(shape))
-
-    def whole_shape(self, shape: Ints) -> Ints:
-        whole = {split.dim: sum(split.sizes) for split in self.splits.values()}
-        return tuple(whole.get(dim, extent) for dim, extent in enumerate(shape))
-
-
 class _ShardedKey(Kind):
+    conversion = "ow.sharded.redistribute or ow.sharded.full"
+
     def has_values(self, tensor: Tensor) -> bool:
         return all(it == REPLICATE for it in layout_of(tensor).placements) and super().has_values(tensor)
 
@@ -49,9 +26,6 @@ class _ShardedKey(Kind):
         mesh, placements = layout_of(tensor)
         shown = (Shard(it.dim) if isinstance(it, Split) else it for it in placements)
         return None if self.has_values(tensor) else f"sharded on {mesh} as {', '.join(map(repr, shown))}"
-
-    def moved(self, tensor: Tensor, device: str) -> Tensor:
-        return sharded(part_of(tensor).to_device(device), layout_of(tensor))
 
     def snapshot(self, tensor: Tensor) -> np.ndarray:
         # It would be a collective, and one rank alone often prints.
@@ -61,13 +35,14 @@ class _ShardedKey(Kind):
 
     def settled(self, gradient: Tensor) -> Tensor:
         """Summed once, however often an optimiser reads it."""
-        from opweave.frontend.kinds.sharded.moves import redistributed
-
         return redistributed(gradient, layout_of(gradient).summed())
 
 
 # Below autograd, so that a backward pass is sharded by the same rules as any other call.
-SHARDED = _ShardedKey("sharded", -50, "sharding", "ow.sharded.redistribute or ow.sharded.full")
+SHARDED = _ShardedKey("sharded", -50)
+
+
+layout_of: Callable[[Any], Layout] = details_of
 
 
 def sharded(part: Tensor, layout: Layout, whole: TensorType | None = None) -> Tensor:
@@ -82,10 +57,6 @@ def part_of(x: Any) -> Tensor:
     return inner(x) if SHARDED.owns(x) else x
 
 
-def layout_of(x: Any) -> Layout:
-    return details_of(x)
-
-
 def layout_on(mesh: Mesh, x: Tensor) -> Layout:
     return layout_of(x) if SHARDED.owns(x) else Layout.replicated(mesh)
 
@@ -95,3 +66,12 @@ def common_mesh(tensors: Iterable[Tensor]) -> Mesh:
     if others:
         raise ValueError(f"the tensors are on different meshes, {mesh} and {others[0]}")
     return mesh
+
+
+def part_under(x: Tensor, target: Layout) -> Tensor:
+    """What this rank holds of `x` in another layout."""
+    return moved_part(part_of(x), layout_on(target.mesh, x), target)
+
+
+def redistributed(x: Tensor, target: Layout) -> Tensor:
+    return x if layout_on(target.mesh, x) == target else sharded(part_under(x, target), target)

@@ -7,10 +7,10 @@ from typing import Any
 
 from opweave.frontend.core.recorder import result_types
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.kinds.base import named
+from opweave.frontend.kinds.calls import named
 from opweave.frontend.kinds.sharded.labels import Plan, broadcast, by_labels, whole_along
-from opweave.frontend.kinds.sharded.mesh import Placement, Split
-from opweave.frontend.kinds.sharded.tensors import SHARDED, Layout, layout_of, part_of, sharded
+from opweave.frontend.kinds.sharded.mesh import Layout, Placement, Split
+from opweave.frontend.kinds.sharded.tensors import SHARDED, layout_of, part_of, sharded
 from opweave.opset.operator import Operator
 from opweave.opset.rules.shape_rules import normal_axes, normal_axis
 from opweave.opset.types.strides import Ints

@@ -11,8 +11,9 @@ from opweave.frontend.composites.operands import as_labels
 from opweave.frontend.core.arguments import as_integers, as_tensor, names_errors
 from opweave.frontend.core.conversion import asarray
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import inner
 from opweave.frontend.kinds.sparse.indexes import picked, scattered, spread, tally, wide
-from opweave.frontend.kinds.sparse.matrices import densified, matrix, pattern_of, values_of
+from opweave.frontend.kinds.sparse.matrices import SPARSE, densified, matrix, pattern_of
 from opweave.frontend.kinds.sparse.pattern import coalesced, pattern_at
 from opweave.opset.types import dtypes
 
@@ -98,7 +99,7 @@ def to_dense(x: Tensor) -> Tensor:
 def to_coo(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The rows, the columns and the values, in the order of `values(x)`."""
     pattern = pattern_of(x)
-    return pattern.rows.astype(dtypes.int64), pattern.columns.astype(dtypes.int64), values_of(x).clone()
+    return pattern.rows.astype(dtypes.int64), pattern.columns.astype(dtypes.int64), inner(x).clone()
 
 
 @names_errors
@@ -106,7 +107,7 @@ def to_csr(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The offsets of the rows, the columns and the values. Within a row the columns ascend."""
     pattern = pattern_of(x)
     offsets, order = cumulative_sum(tally(pattern.rows, x.shape[0]), include_initial=True), pattern.by_rows()
-    return offsets, wide(picked(pattern.columns, order)), picked(values_of(x), order)
+    return offsets, wide(picked(pattern.columns, order)), picked(inner(x), order)
 
 
 def to_scipy(x: Tensor) -> Any:
@@ -119,8 +120,7 @@ def to_scipy(x: Tensor) -> Any:
 @names_errors
 def values(x: Tensor) -> Tensor:
     """The stored values themselves: a write to them changes `x`, and they can require a gradient."""
-    pattern_of(x)
-    return values_of(x)
+    return inner(SPARSE.checked(x))
 
 
 @names_errors

@@ -6,20 +6,34 @@ import math
 
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.kinds.complex import arithmetic, moves, pairs
+from opweave.frontend.kinds.complex import arithmetic, pairs
+from opweave.frontend.kinds.complex.negated import negated
+from opweave.frontend.kinds.complex.pairs import is_conjugate, is_interleaved, stored_pairs, viewing
 from opweave.opset.types import dtypes
 
 
 def real(x: Tensor) -> Tensor:
-    return moves.real(x) if x.dtype.is_complex else call("aten.alias", x)
+    return call("aten.select.int", stored_pairs(x), -1, 0) if x.dtype.is_complex else call("aten.alias", x)
 
 
 def imag(x: Tensor) -> Tensor:
-    return moves.imag(_complex_only(x))
+    stored = call("aten.select.int", stored_pairs(_complex_only(x)), -1, 1)
+    return negated(stored) if is_conjugate(x) else stored
 
 
 def view_as_real(x: Tensor) -> Tensor:
-    return moves.view_as_real(_complex_only(x))
+    if is_conjugate(_complex_only(x)):
+        raise ValueError("the memory of a conjugate view holds other values; call resolve_conj first")
+    return call("aten.alias", stored_pairs(x))
+
+
+def view_as_complex(x: Tensor) -> Tensor:
+    if x.dtype not in (dtypes.float32, dtypes.float64):
+        raise TypeError(f"not defined for {x.dtype}")
+    if x.shape[-1:] != (2,) or not is_interleaved(x):
+        layout = f"the shape {x.shape} and strides {x.stride()}"
+        raise ValueError(f"needs a last axis of size 2 and stride 1, and even strides before it, not {layout}")
+    return viewing(call("aten.alias", x))
 
 
 def _complex_only(x: Tensor) -> Tensor:
@@ -29,7 +43,7 @@ def _complex_only(x: Tensor) -> Tensor:
 
 
 def conj(x: Tensor) -> Tensor:
-    return moves.conj(x) if x.dtype.is_complex else call("aten.alias", x)
+    return viewing(stored_pairs(x), not is_conjugate(x)) if x.dtype.is_complex else call("aten.alias", x)
 
 
 def conj_physical(x: Tensor) -> Tensor:
@@ -37,7 +51,7 @@ def conj_physical(x: Tensor) -> Tensor:
 
 
 def resolve_conj(x: Tensor) -> Tensor:
-    return call("aten.clone" if pairs.is_conjugate(x) else "aten.alias", x)
+    return call("aten.clone" if is_conjugate(x) else "aten.alias", x)
 
 
 def from_parts(re: Tensor, im: Tensor) -> Tensor:
