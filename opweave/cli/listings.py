@@ -65,7 +65,7 @@ def _described(op: Operator) -> dict[str, Any]:
         elif isinstance(rule, partial):
             rules["primitive"] = rule.args[0]
         elif rule:
-            rules[kind] = f"{rule.__module__.removeprefix('opweave.opset.')}.{rule.__name__}"
+            rules[kind] = f"{rule.__module__.removeprefix('opweave.opset.rules.')}.{rule.__name__}"
     kinds = [kind for kind in _KINDS if kind in op.kernels or kind in op.kinds]
     functions = [f"ow.{name}" for name in op.function]
     names = {"name": op.name, "schema": str(op.schema), "tags": sorted(op.tags), "functions": functions}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 from opweave.frontend.core.dispatcher import call
@@ -11,7 +10,9 @@ from opweave.frontend.core.tensor import Tensor, is_wrapped
 
 
 def _leaves() -> Any:
-    return import_module("opweave.frontend.transforms.autograd.leaves")
+    from opweave.frontend.transforms.autograd import leaves
+
+    return leaves
 
 
 class GradientMethods:

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import opweave as ow
-from opweave.backends.reference.fma import fma
 from opweave.ir.graph import build_module
 from opweave.ir.stages import InvalidIR
+from opweave.opset.rules.external.fma import fma
 from opweave.passes.pipeline import cpu_passes, shared_passes
 from opweave.passes.running import run_passes
 from opweave.plugins import ReferenceBackend, parse_module, print_module

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opweave.backends.reference.fma import fma
+from opweave.opset.rules.external.fma import fma
 from opweave.opset.types.dtypes import DType
 
 

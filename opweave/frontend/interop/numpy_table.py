@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -110,8 +109,16 @@ def _unique(ar: Tensor) -> Tensor:
 
 
 def _linalg(name: str) -> Callable[..., Any]:
-    """A function of `opweave.linalg`, which is imported when it is first needed."""
-    return lambda *args, **options: getattr(import_module("opweave.linalg"), name)(*map(operand, args), **options)
+    """A function of `opweave.linalg`, whose modules are imported when one is first needed."""
+
+    def function(*args: Any, **options: Any) -> Any:
+        from opweave.frontend.api.linalg import factorisations, norms, products, solvers
+
+        homes = factorisations, norms, products, solvers, contractions, manipulation
+        found = next(getattr(home, name) for home in homes if hasattr(home, name))
+        return found(*map(operand, args), **options)
+
+    return function
 
 
 def _svd(a: Tensor, full_matrices: bool = True, compute_uv: bool = True) -> Any:

@@ -34,7 +34,9 @@ class Unavailable(CudaError):
 def _bindings() -> Any:
     choice = os.environ.get("OPWEAVE_CUDA", "").strip() or "driver"
     if choice == "sim":
-        return import_module("opweave.testing.ptx.driver")
+        from opweave.testing.ptx import driver
+
+        return driver
     if choice != "driver":
         raise ValueError(f"OPWEAVE_CUDA: expected driver or sim, not {choice!r}")
     try:

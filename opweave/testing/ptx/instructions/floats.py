@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from opweave.backends.reference.fma import fma
+from opweave.opset.rules.external.fma import fma
 from opweave.testing.ptx import rounding
 from opweave.testing.ptx.decoding import Instruction, decodes
 from opweave.testing.ptx.threads import Step

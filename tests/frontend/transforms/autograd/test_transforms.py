@@ -240,7 +240,7 @@ def test_a_checkpoint_saves_memory_and_repeats_random_numbers():
 @pytest.mark.parametrize("is_causal", [False, True])
 def test_attention_by_blocks(monkeypatch, is_causal):
     torch = pytest.importorskip("torch")
-    from opweave.frontend.transforms.autograd.formulas import attention
+    from opweave.frontend.transforms.autograd import attention
 
     monkeypatch.setattr(attention, "_SCORES_IN_A_BLOCK", 0)
     monkeypatch.setattr(attention, "_FEWEST_QUERIES", 4)

@@ -12,6 +12,8 @@ from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.transforms.autograd.variables import zeros
 
 _MODULES = re.compile(r"\b(attention|fourier|layers|linalg|moves|places|pointwise|products|reductions)\.")
+# Attention's formula calls `vjp`, so it lies above the rules that import this package.
+_PATHS = {"attention": "..attention"}
 
 
 def where(condition: Tensor, chosen: Any, otherwise: Any) -> Tensor:
@@ -24,5 +26,5 @@ def type_of(x: Any) -> Any:
 
 
 def names_for(formula: str) -> dict[str, Any]:
-    modules = {name: import_module(f"{__name__}.{name}") for name in _MODULES.findall(formula)}
+    modules = {name: import_module(_PATHS.get(name, f".{name}"), __name__) for name in _MODULES.findall(formula)}
     return {"call": call, "math": math, "type_of": type_of, "where": where, "zeros": zeros, **modules}
