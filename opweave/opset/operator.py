@@ -15,7 +15,7 @@ from opweave.opset.types.dtypes import DType
 from opweave.opset.types.expr import Shape, Size
 from opweave.opset.types.indexing import Index
 from opweave.opset.types.promotion import Promotable
-from opweave.opset.types.tensors import SCALAR_TYPES, Inferred
+from opweave.opset.types.tensors import SCALAR_TYPES, Defaults, Inferred
 
 
 @dataclass(eq=False, repr=False)
@@ -67,6 +67,25 @@ class Operator:
     def argument_names(self) -> tuple[str, ...]:
         return tuple(argument.name for argument in self.schema.arguments)
 
+    def named(self, arguments: Iterable[Any]) -> dict[str, Any]:
+        """Arguments in the schema's order, by name."""
+        return dict(zip(self.argument_names, arguments))
+
+    def infer(self, defaults: Defaults, *arguments: Any) -> Inferred:
+        """What the shape rule says of a call, which has types in place of its tensors."""
+        assert self.shape is not None
+        return self.shape(self, defaults, *arguments)
+
+    @cached_property
+    def takes_axes(self) -> bool:
+        """Whether its argument `dim` is a list."""
+        return self.schema.arguments[self.argument_names.index("dim")].type.is_list
+
+    @cached_property
+    def gives_view(self) -> bool:
+        """Whether a result shares the storage of an argument that is only read. Composites may, too."""
+        return any(result.type.alias and not result.type.is_written for result in self.schema.returns)
+
     @cached_property
     def is_view(self) -> bool:
         return self.index is not None
@@ -109,18 +128,23 @@ class Operator:
         if self.decomposition is None:
             raise ValueError(f"{self} has no decomposition; an earlier pass replaces it")
 
-        def working(dtype: DType) -> DType:
-            return dtype if "moves" in self.tags else dtype.working
+        if "pointwise" in self.tags:
+            return self.decomposition(*self._promoted(out, arguments, is_scalar)).to(out.dtype)
 
         def widened(x: Any) -> Any:
             if not isinstance(x, Value) or is_scalar(x):
                 return x
             # As in a sum with `dtype=`, which converts its terms first.
-            x = x.to(out.dtype) if working(out.dtype) is not out.dtype else x
-            return x.to(working(x.dtype))
+            x = x.to(out.dtype) if self._working(out.dtype) is not out.dtype else x
+            return x.to(self._working(x.dtype))
 
-        if "pointwise" not in self.tags:
-            return self.decomposition(out._replace(dtype=working(out.dtype)), *map(widened, arguments)).to(out.dtype)
+        return self.decomposition(out._replace(dtype=self._working(out.dtype)), *map(widened, arguments)).to(out.dtype)
+
+    def _working(self, dtype: DType) -> DType:
+        return dtype if "moves" in self.tags else dtype.working
+
+    def _promoted(self, out: Out, arguments: Sequence[Any], is_scalar: Callable[[Value], bool]) -> list[Any]:
+        """The arguments of a pointwise rule, in one dtype and in the result's shape."""
 
         def rank(x: Value) -> int | None:
             return None if is_scalar(x) else len(x.shape)
@@ -138,14 +162,14 @@ class Operator:
             dtype = dtypes.bool_ if declared.name == "condition" else common
             if isinstance(x, Value):
                 promoted = prims.wrap(x, dtype) if is_scalar(x) else x.to(dtype)
-                return prims.broadcast(promoted.to(working(dtype)), out.shape)
+                return prims.broadcast(promoted.to(self._working(dtype)), out.shape)
             if dtype.is_half and isinstance(x, int | float):
                 x = dtype.cast(x)
             # A number that is written in the IR. The rule sees only those that it has code of its own for.
             is_operand = declared.type.base == "Tensor" and x is not None and declared.name not in self.specialize
-            return out.builder.constant(x, working(dtype), out.shape) if is_operand else x
+            return out.builder.constant(x, self._working(dtype), out.shape) if is_operand else x
 
-        return self.decomposition(*map(prepared, self.schema.arguments, arguments)).to(out.dtype)
+        return list(map(prepared, self.schema.arguments, arguments))
 
 
 def position_in_base(base: Shape, views: Sequence[tuple[Operator, Shape, Sequence[Any]]]) -> Size:

@@ -48,12 +48,7 @@ def to_capsule(
         tensor = bare(tensor)
     if tensor.device == META:
         raise BufferError("__dlpack__: a tensor on the meta device has no memory")
-    if is_wrapped(tensor) and key_of(tensor).flips_signs(tensor):
-        if copy is False:
-            raise BufferError("__dlpack__: a conjugate view needs a copy, and copy=False forbids it")
-        copy = True
-    if copy is None and min(tensor.stride(), default=0) < 0:
-        copy = True  # DLPack allows a negative stride, but one makes PyTorch end the process.
+    copy = _needs_copy(tensor, copy) or copy
     moves = dl_device is not None and tuple(dl_device) != device_of(tensor)
     if dl_device is not None and moves:
         if copy is False:
@@ -68,6 +63,15 @@ def to_capsule(
     else:
         carrier = _lent(tensor, stream)
     return carrier.packed(device_of(tensor), max_version, is_copy=moves or bool(copy))
+
+
+def _needs_copy(tensor: Tensor, copy: bool | None) -> bool:
+    if is_wrapped(tensor) and key_of(tensor).flips_signs(tensor):
+        if copy is False:
+            raise BufferError("__dlpack__: a conjugate view needs a copy, and copy=False forbids it")
+        return True
+    # DLPack allows a negative stride, but one makes PyTorch end the process.
+    return copy is None and min(tensor.stride(), default=0) < 0
 
 
 def _moved(tensor: Tensor, device: tuple[int, int]) -> Tensor:

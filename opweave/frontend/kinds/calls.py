@@ -18,25 +18,16 @@ def below(key: Key, op: Operator, arguments: Sequence[Any], /, **changes: Any) -
     return redispatch(key, op, [changes.get(name, given) for name, given in zip(op.argument_names, arguments)])
 
 
-def named(op: Operator, arguments: Sequence[Any]) -> dict[str, Any]:
-    return dict(zip(op.argument_names, arguments))
-
-
 def tensors_among(arguments: Sequence[Any]) -> Iterator[Tensor]:
     return (x for value in arguments for x in (value if type(value) is tuple else (value,)) if type(x) is Tensor)
 
 
-def takes_axes(op: Operator) -> bool:
-    """Whether its `dim` is a list."""
-    return op.schema.arguments[op.argument_names.index("dim")].type.is_list
-
-
 def reduced_axes(op: Operator, arguments: Sequence[Any]) -> Ints:
-    dim, rank = named(op, arguments)["dim"], arguments[0].ndim
+    dim, rank = op.named(arguments)["dim"], arguments[0].ndim
     # An empty list means every axis, but to `any` and `all` it means none.
     if dim is None or not rank or (dim == () and op.schema.name not in ("any", "all")):
         return tuple(range(rank))
-    return tuple(sorted(normal_axes(dim if takes_axes(op) else [dim], rank)))
+    return tuple(sorted(normal_axes(dim if op.takes_axes else [dim], rank)))
 
 
 def check_inner_size(a: Tensor, b: Tensor) -> None:

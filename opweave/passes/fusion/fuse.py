@@ -123,28 +123,31 @@ class _Grouping:
         self.must_store = dict.fromkeys(function.yielded, _RESULT)
         self.updater: dict[SSAValue, _Kernel] = {}
         self.epilogues = _epilogues(ops)
-
         for op in reversed(ops):
-            demands = self.demands.pop(op.result, {})
-            if isinstance(op, EmptyOp) or not (demands or op.result in self.must_store):
-                continue
-            if isinstance(op, UpdateOp):
-                self._update(op)
-            elif isinstance(op, ScanOp):
-                self.must_store.setdefault(op.result, "it is a scan, which has a kernel of its own")
-                self._store_in(self._new_kernel(op.result, is_closed=True), op, {})
-            elif self._would_read_stale(op, demands):
-                self.must_store[op.result] = "it is needed after an in-place write to the buffer that it is a part of"
-                self._store_in(self._new_kernel(op.result), op, {})
-            elif not (reason := self.must_store.get(op.result) or self._obstacle(op, demands)):
-                for kernel, indexes in demands.items():
-                    self._compute_in(kernel, op, indexes)
-            else:
-                kernel = self._host_for(op, demands) or self._new_kernel(op.result)
-                if limits.explain and reason is _RESULT and demands and kernel not in demands:
-                    reason += f", and {self._obstacle(op, demands) or 'no kernel that needs it can store it too'}"
-                self.must_store[op.result] = reason
-                self._store_in(kernel, op, demands.get(kernel, {}))
+            self._place(op)
+
+    def _place(self, op: Op) -> None:
+        """Choose the kernels that compute or store `op`. Those of all its users are known."""
+        demands = self.demands.pop(op.result, {})
+        if isinstance(op, EmptyOp) or not (demands or op.result in self.must_store):
+            return
+        if isinstance(op, UpdateOp):
+            self._update(op)
+        elif isinstance(op, ScanOp):
+            self.must_store.setdefault(op.result, "it is a scan, which has a kernel of its own")
+            self._store_in(self._new_kernel(op.result, is_closed=True), op, {})
+        elif self._would_read_stale(op, demands):
+            self.must_store[op.result] = "it is needed after an in-place write to the buffer that it is a part of"
+            self._store_in(self._new_kernel(op.result), op, {})
+        elif not (reason := self.must_store.get(op.result) or self._obstacle(op, demands)):
+            for kernel, indexes in demands.items():
+                self._compute_in(kernel, op, indexes)
+        else:
+            kernel = self._host_for(op, demands) or self._new_kernel(op.result)
+            if self.limits.explain and reason is _RESULT and demands and kernel not in demands:
+                reason += f", and {self._obstacle(op, demands) or 'no kernel that needs it can store it too'}"
+            self.must_store[op.result] = reason
+            self._store_in(kernel, op, demands.get(kernel, {}))
 
     def _obstacle(self, op: Op, demands: Demands) -> str | None:
         """Why `op` is not to be computed inside the kernels that need it, or None if that pays."""

@@ -61,8 +61,7 @@ def _real_array(result: Any) -> Any:
 @cache
 def _on_pairs(op: Operator, marks: Marks) -> Operator:
     def shape(twin: Operator, defaults: Defaults, *arguments: Any) -> Inferred:
-        assert op.shape is not None
-        inferred = op.shape(op, defaults, *_map_marked(_complex_type, arguments, marks))
+        inferred = op.infer(defaults, *_map_marked(_complex_type, arguments, marks))
         first, *others = map(_real_type, (inferred.type, *inferred.others))
         return dataclasses.replace(inferred, type=first, others=tuple(others))
 

@@ -23,7 +23,6 @@ from opweave.frontend.kinds.complex.pairs import (
 from opweave.opset.operator import Operator
 from opweave.opset.rules.shape_rules import normal_axis
 from opweave.opset.types.dtypes import DType
-from opweave.opset.types.tensors import Inferred
 from opweave.runtime.settings import active
 
 Indices = tuple[Tensor | None, ...]
@@ -33,14 +32,9 @@ def _pair_strides(stride: Sequence[int]) -> tuple[int, ...]:
     return (*(2 * step for step in stride), 1)
 
 
-def _inferred(op: Operator, z: Tensor, rest: Sequence[Any]) -> Inferred:
-    assert op.shape is not None
-    return op.shape(op, active.get().settings.defaults, z._type, *rest)
-
-
 def view_of_pairs(op: Operator, z: Tensor, *rest: Any) -> Tensor:
     """A view that carries the last axis along. Axes count from the front once normalised, and so stay as they are."""
-    inferred = _inferred(op, z, rest)
+    inferred = op.infer(active.get().settings.defaults, z._type, *rest)
     named = dict(zip(op.argument_names[1:], rest)) | inferred.normalised
     if "size" in named:
         named["size"] = (*inferred.type.shape, 2)
@@ -51,7 +45,7 @@ def view_of_pairs(op: Operator, z: Tensor, *rest: Any) -> Tensor:
 
 def strided_view(op: Operator, z: Tensor, *rest: Any) -> Tensor:
     """Any other view is made from its strides, which ties `jit` to its offset."""
-    inferred, pairs = _inferred(op, z, rest), stored_pairs(z)
+    inferred, pairs = op.infer(active.get().settings.defaults, z._type, *rest), stored_pairs(z)
     offset = strided.storage_offset(pairs) + 2 * inferred.offset
     layout = (*inferred.type.shape, 2), _pair_strides(inferred.type.strides), offset
     return viewing(call("opweave.strided", alias_of(pairs).base, *layout), is_conjugate(z))

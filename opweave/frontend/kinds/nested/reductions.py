@@ -33,19 +33,17 @@ def _is_per_sequence(op: Operator, arguments: Sequence[Any]) -> bool:
 
 def reduction(op: Operator, *arguments: Any, fold: str | None = None, needs_an_element: bool = False) -> Tensor:
     """Along the ragged axis it needs `fold`, whose identity pads the sequences."""
-    x, keepdim, [result] = arguments[0], calls.named(op, arguments)["keepdim"], result_types(op, arguments)
+    x, keepdim, [result] = arguments[0], op.named(arguments)["keepdim"], result_types(op, arguments)
     axes, layout = calls.reduced_axes(op, arguments), layout_of(x)
     in_values = tuple(sorted(set(map(layout.in_values, axes))))
 
     def reduced(operand: Tensor, axes: Ints, keepdim: bool) -> Tensor:
-        return below(
-            NESTED, op, [operand, *arguments[1:]], dim=axes if calls.takes_axes(op) else axes[0], keepdim=keepdim
-        )
+        return below(NESTED, op, [operand, *arguments[1:]], dim=axes if op.takes_axes else axes[0], keepdim=keepdim)
 
     if 0 not in in_values:
         axis = layout.axis if keepdim else layout.axis - sum(it < layout.axis for it in axes)
         return nested(reduced(inner(x), in_values, keepdim), layout._replace(axis=axis))
-    if layout.axis not in axes or (len(axes) > 1 and not calls.takes_axes(op)):
+    if layout.axis not in axes or (len(axes) > 1 and not op.takes_axes):
         raise NESTED.lacking("across sequences, position by position")
     if 0 in axes:
         return reduced(inner(x), in_values, False).reshape(result.shape)
@@ -92,7 +90,7 @@ def variance(op: Operator, x: Tensor, dim: Ints | None, correction: float | None
 
 def _along(fold: str, op: Operator, x: Tensor, *rest: Any) -> Tensor:
     """An operator that works along `dim`, and keeps the shape."""
-    axis, layout = normal_axis(calls.named(op, (x, *rest))["dim"], x.ndim), layout_of(x)
+    axis, layout = normal_axis(op.named((x, *rest))["dim"], x.ndim), layout_of(x)
     if axis == 0:
         raise NESTED.lacking("across sequences, position by position")
     if axis != layout.axis:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from opweave.frontend.core.dispatcher import decompose
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import inner
-from opweave.frontend.kinds.calls import below, named
+from opweave.frontend.kinds.calls import below
 from opweave.frontend.kinds.nested.tensors import NESTED, common_layout, layout_of, nested, packed
 from opweave.opset.operator import Operator
 from opweave.opset.rules.shape_rules import normal_axis
@@ -14,8 +15,7 @@ from opweave.opset.rules.shape_rules import normal_axis
 
 def by_parts(op: Operator, *arguments: Any) -> Any:
     """For a composite that never takes the size of an axis for a count of elements."""
-    assert op.composite is not None
-    return op.composite(*arguments)
+    return decompose(op, arguments)
 
 
 def pointwise(op: Operator, *arguments: Any) -> Tensor:
@@ -49,7 +49,7 @@ def embedding(op: Operator, weight: Tensor, indices: Tensor, *rest: Any) -> Tens
 
 
 def layer_norm(op: Operator, *arguments: Any) -> Any:
-    x, shape = arguments[0], named(op, arguments)["normalized_shape"]
+    x, shape = arguments[0], op.named(arguments)["normalized_shape"]
     if not NESTED.owns(x) or any(map(NESTED.owns, arguments[1:])):
         raise NESTED.lacking("as a parameter")
     return (on_values if x.ndim - len(shape) > layout_of(x).axis else by_parts)(op, *arguments)

@@ -21,7 +21,7 @@ from opweave.opset.types.strides import Ints
 
 def _result_labels(op: Operator, arguments: Sequence[Any]) -> Labels:
     labels = whole_along(arguments[0].ndim, calls.reduced_axes(op, arguments))
-    return labels if calls.named(op, arguments)["keepdim"] else [it for it in labels if it is not None]
+    return labels if op.named(arguments)["keepdim"] else [it for it in labels if it is not None]
 
 
 def _crosses_ranks(op: Operator, arguments: Sequence[Any]) -> bool:

@@ -8,7 +8,7 @@ from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.recorder import result_types
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.writes import conformed, refuse_overlap
-from opweave.frontend.kinds.calls import below, named, tensors_among
+from opweave.frontend.kinds.calls import below, tensors_among
 from opweave.frontend.kinds.sharded.labels import Labels, Plan, broadcast, by_labels, whole_along
 from opweave.frontend.kinds.sharded.mesh import Split
 from opweave.frontend.kinds.sharded.tensors import (
@@ -47,7 +47,7 @@ def along(op: Operator, *arguments: Any) -> Any:
     """An operator that needs `dim` whole, and on the other axes pairs up its tensors and its result."""
     tensors = list(tensors_among(arguments))
     first = tensors[0]
-    axis = normal_axis(named(op, arguments)["dim"], max(first.ndim, 1))
+    axis = normal_axis(op.named(arguments)["dim"], max(first.ndim, 1))
     if any(x.ndim != first.ndim for x in tensors):
         raise SHARDED.lacking("with operands of different ranks")
     uneven = (at for at, extent in enumerate(first.shape) if any(x.shape[at] != extent for x in tensors))

@@ -7,7 +7,6 @@ from typing import Any
 
 from opweave.frontend.core.recorder import result_types
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.kinds.calls import named
 from opweave.frontend.kinds.sharded.labels import Plan, broadcast, by_labels, whole_along
 from opweave.frontend.kinds.sharded.mesh import Layout, Placement, Split
 from opweave.frontend.kinds.sharded.tensors import SHARDED, layout_of, part_of, sharded
@@ -22,7 +21,7 @@ def permute(op: Operator, x: Tensor, dims: Ints) -> Tensor:
 
 def along(op: Operator, x: Tensor, *rest: Any) -> Tensor:
     """A slice, a selection or a reversal."""
-    [whole], axis = result_types(op, (x, *rest)), normal_axis(named(op, (x, *rest))["dim"], x.ndim)
+    [whole], axis = result_types(op, (x, *rest)), normal_axis(op.named((x, *rest))["dim"], x.ndim)
     if op.schema.name == "slice" and whole.shape == x.shape:
         return sharded(part_of(x)[...], layout_of(x), whole)
     labels = whole_along(x.ndim, [axis])

@@ -9,13 +9,13 @@ import numpy as np
 
 from opweave.frontend.core import conversion
 from opweave.frontend.core.dispatcher import decompose, redispatch
-from opweave.frontend.core.keys import Key
+from opweave.frontend.core.keys import Key, Step
 from opweave.frontend.core.repeats import Repeater
 from opweave.frontend.core.tensor import Tensor, is_wrapped
 from opweave.frontend.core.wrappers import inner, key_of, parts_of, wrap_view_in_place
 from opweave.frontend.transforms.autograd import mutation
 from opweave.frontend.transforms.autograd.rules import Rule, Source, rule_of
-from opweave.frontend.transforms.autograd.variables import Step, Variable, history_of, is_tracked, tracked, variable_of
+from opweave.frontend.transforms.autograd.variables import Variable, history_of, is_tracked, tracked, variable_of
 from opweave.opset.operator import Operator
 from opweave.runtime.settings import active
 
@@ -64,7 +64,7 @@ class Level(Key):
         if not is_on or op.name == "aten.detach":
             return tracked(self, result, None)
         view = tracked(self, result, self.derive(rule, values, result, sources)[0] if sources else None)
-        _hang(view, arguments[0], (Step(op, values[1:]),))
+        _hang(view, arguments[0], ((op, values[1:]),))
         return view
 
     def shortcut(self, op: Operator, function: Callable[..., Tensor], operands: Sequence[Any], swap: bool) -> Any:
@@ -127,7 +127,7 @@ class Level(Key):
 
     def adopt(self, view: Tensor) -> None:
         base, steps = wrap_view_in_place(self, view, Variable(None))
-        _hang(view, base, tuple(Step(*it) for it in steps))
+        _hang(view, base, tuple(steps))
         variable_of(view).basis = None
 
     def frozen_details(self, tensor: Tensor) -> Variable:

@@ -7,12 +7,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from opweave.frontend.core.dispatcher import call, redispatch
+from opweave.frontend.core.keys import Step
 from opweave.frontend.core.tensor import Tensor, alias_of, is_wrapped
 from opweave.frontend.core.wrappers import inner, innermost, key_of, wrap_in_place
 from opweave.frontend.transforms.autograd.formulas import places
 from opweave.frontend.transforms.autograd.rules import OperatorRule, Source
 from opweave.frontend.transforms.autograd.variables import (
-    Step,
     Variable,
     is_tracked,
     layers,
@@ -85,14 +85,14 @@ def make_trackable(level: Level, target: Tensor) -> None:
         level.adopt(target)
 
 
-def _make_family_trackable(level: Level, base: Tensor, views: Sequence[tuple[Tensor, Sequence[Any]]]) -> None:
+def _make_family_trackable(level: Level, base: Tensor, views: Sequence[tuple[Tensor, Sequence[Step]]]) -> None:
     for x, steps in [(base, ()), *views]:
         if not is_tracked(x, level) and all(op.name != "aten.detach" for op, _ in steps):
             level.announce(x, is_changed=True)
             wrap_in_place(level, x, Variable(None))
             if steps:
                 variable = variable_of(x)
-                variable.root, variable.steps, variable.basis = base, tuple(Step(*it) for it in steps), None
+                variable.root, variable.steps, variable.basis = base, tuple(steps), None
 
 
 def _is_a_part(x: Tensor) -> bool:
@@ -105,11 +105,12 @@ def _is_a_part(x: Tensor) -> bool:
 def _replaced(level: Level, source: Tensor, steps: Sequence[Step], part: Tensor) -> Tensor:
     if not steps:
         return part
-    count = next((at for at, step in enumerate(steps) if step.op.name in _REPLACED), len(steps))
-    if count and any(step.op.name in ("aten.expand", "opweave.windows", "opweave.strided") for step in steps[:count]):
+    count = next((at for at, (op, _) in enumerate(steps) if op.name in _REPLACED), len(steps))
+    if count and any(op.name in ("aten.expand", "opweave.windows", "opweave.strided") for op, _ in steps[:count]):
         # These may repeat elements, which later steps take out again.
         count = len(steps)
     part = _replaced(level, level.viewed(source, steps[: count or 1]), steps[count or 1 :], part)
     if not count:
-        return _REPLACED[steps[0].op.name](source, part, *steps[0].rest)
+        op, rest = steps[0]
+        return _REPLACED[op.name](source, part, *rest)
     return places.scattered(source, places.through(source, steps[:count]), part)

@@ -2,22 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.keys import Key
+from opweave.frontend.core.keys import Key, Step
 from opweave.frontend.core.tensor import Tensor, is_wrapped
-from opweave.frontend.core.wrappers import details_of, frozen, inner, key_of, wrap
-from opweave.opset.operator import Operator
+from opweave.frontend.core.wrappers import details_of, frozen, key_of, layers_of, wrap
 from opweave.runtime.graph.nodes import next_serial
-
-
-class Step(NamedTuple):
-    """A call that makes a view, without its first argument."""
-
-    op: Operator
-    rest: Sequence[Any]
 
 
 class Variable:
@@ -52,10 +44,7 @@ def is_tracked(x: Any, level: Key | None = None) -> bool:
 
 def layers(x: Any) -> Iterator[Any]:
     """The tracked tensors among `x` and what it wraps, outermost first."""
-    while is_wrapped(x):
-        if key_of(x).tracks_gradients:
-            yield x
-        x = inner(x)
+    return (layer for layer in layers_of(x) if key_of(layer).tracks_gradients)
 
 
 def history_of(x: Any) -> Any:

@@ -28,7 +28,7 @@ class Batch(NamedTuple):
         return dispatch(self.op, (), self.named(*arguments) | changes)
 
     def named(self, *arguments: Any) -> dict[str, Any]:
-        return dict(zip(self.op.argument_names, arguments))
+        return self.op.named(arguments)
 
     def is_mapped(self, x: Any) -> bool:
         return is_mapped(x, self.key)

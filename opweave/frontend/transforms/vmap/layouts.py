@@ -17,8 +17,7 @@ from opweave.runtime.settings import active
 
 
 def _inferred(batch: Batch, x: Tensor, *rest: Any) -> Inferred:
-    assert batch.op.shape is not None
-    return batch.op.shape(batch.op, active.get().settings.defaults, x._type, *rest)
+    return batch.op.infer(active.get().settings.defaults, x._type, *rest)
 
 
 def axes(batch: Batch, x: Tensor, *rest: Any) -> Tensor:

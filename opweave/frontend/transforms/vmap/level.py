@@ -33,10 +33,6 @@ def _tensors_in(value: Any) -> list[Tensor]:
     return found
 
 
-def _gives_view(op: Operator) -> bool:
-    return any(result.type.alias and not result.type.is_written for result in op.schema.returns)
-
-
 def _written(op: Operator, arguments: Sequence[Any]) -> list[Tensor]:
     return _tensors_in([it for declared, it in zip(op.schema.arguments, arguments) if declared.type.is_written])
 
@@ -46,7 +42,7 @@ def _is_taken_apart(op: Operator, arguments: Sequence[Any]) -> bool:
         return False
     if op.batching:
         # The draw inside must be seen, even if no argument is mapped.
-        return bool(dict(zip(op.argument_names, arguments)).get("dropout_p"))
+        return bool(op.named(arguments).get("dropout_p"))
     # A library's own derivative would be lost on the way to a transform below.
     return not (op.origin and op.derivative)
 
@@ -107,7 +103,7 @@ class Level(Key):
         return _each(lambda x: inner(x) if self.owns(x) and not self.is_mapped(x) else x, arguments)
 
     def _once(self, op: Operator, arguments: Sequence[Any]) -> Any:
-        results = dispatch(op, (), dict(zip(op.argument_names, self._unwrapped(arguments))))
+        results = dispatch(op, (), op.named(self._unwrapped(arguments)))
         targets = _written(op, arguments)
 
         def wrapped(result: Tensor) -> Tensor:
@@ -117,7 +113,7 @@ class Level(Key):
                     return target
             if not self.is_open or any(target is result for target in targets):
                 return result
-            if not _gives_view(op):
+            if not op.gives_view:
                 return self.created(result)
             return self._view(op, arguments, self.created(result)) if self.owns(arguments[0]) else result
 
@@ -135,7 +131,7 @@ class Level(Key):
                 return target[0]
             if result.shape[:1] != (self.size,):
                 raise ValueError(f"vmap: the rule of {op} gave the shape {result.shape} for {self.size} examples")
-            if _gives_view(op):
+            if op.gives_view:
                 return self._view(op, arguments, tensors.mapped(self, result))
             return tensors.mapped(self, tensors.example_by_example(result))
 

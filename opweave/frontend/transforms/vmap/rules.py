@@ -54,7 +54,7 @@ def reduction(batch: Batch, x: Tensor, *rest: Any) -> Tensor:
     # Shape rules know real tensors only.
     like_x = call("aten.full", x.shape, 0, dtype=x.dtype.real, device=x.device) if x.dtype.is_complex else x
     shape = batch.result_type(like_x, *(it.real if isinstance(it, dtypes.DType) else it for it in rest)).shape
-    dim, takes_several = batch.named(x, *rest)["dim"], op.schema.arguments[op.argument_names.index("dim")].type.is_list
+    dim, takes_several = batch.named(x, *rest)["dim"], op.takes_axes
     axes: Any
     if shape == x.shape:
         # Nothing is reduced, and an empty list could mean everything.

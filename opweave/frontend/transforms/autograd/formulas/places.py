@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from opweave.frontend.core.dispatcher import call, dispatch
+from opweave.frontend.core.keys import Step
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.transforms.autograd.formulas import where
-from opweave.frontend.transforms.autograd.variables import Step, zeros
+from opweave.frontend.transforms.autograd.variables import zeros
 from opweave.opset.registry import OPERATORS
 from opweave.opset.types import strides
 from opweave.opset.types.strides import Ints
@@ -35,7 +36,7 @@ def through(source: Any, steps: Sequence[Step]) -> Tensor:
 
 def view(grad: Tensor, source: Any, name: str, *rest: Any) -> Tensor:
     """The transpose of any view, even one whose elements overlap."""
-    return scattered(zeros(source), through(source, [Step(OPERATORS[name], rest)]), grad, True)
+    return scattered(zeros(source), through(source, [(OPERATORS[name], rest)]), grad, True)
 
 
 def _in_storage(x: Tensor, size: Ints, stride: Ints, offset: int) -> tuple[Tensor, Tensor, Tensor]:
