@@ -33,7 +33,7 @@ _LAZY_NAMES = {
     "autocast": "transforms.autocast.block",
     "checkpoint": "transforms.autograd.checkpoint",
     "custom_vjp": "transforms.autograd.custom",
-    "vmap": "transforms.vmap.transform",
+    "vmap": "transforms.vmap.mapping",
     **dict.fromkeys(("enable_grad", "is_grad_enabled", "no_grad"), "transforms.autograd.leaves"),
     **dict.fromkeys(("grad", "jvp", "value_and_grad", "vjp"), "transforms.autograd.transforms"),
     **dict.fromkeys(("hessian", "jacfwd", "jacrev"), "transforms.autograd.jacobians"),

@@ -106,7 +106,7 @@ from opweave.frontend.transforms.autograd.transforms import grad as grad
 from opweave.frontend.transforms.autograd.transforms import jvp as jvp
 from opweave.frontend.transforms.autograd.transforms import value_and_grad as value_and_grad
 from opweave.frontend.transforms.autograd.transforms import vjp as vjp
-from opweave.frontend.transforms.vmap.transform import vmap as vmap
+from opweave.frontend.transforms.vmap.mapping import vmap as vmap
 from opweave.opset.types.dtypes import DType
 from opweave.runtime.settings import context as context
 from opweave.tools.explain.profile import Profile

@@ -955,7 +955,7 @@
   decomposition: data_movement.label_fault
   fault: data_movement.fault_message
   derivative: none
-  batching: indexes.index_fault
+  batching: indexing.index_fault
   sharding: rules.fault
   samples:
     - {self: {shape: [7], below: 4}, size: [4]}
@@ -1311,7 +1311,7 @@
   dispatch: {plain: api.indexing.index}
   derivative:
     self: call("aten.index_put", zeros(type_of(self)), indices, grad, True)
-  batching: indexes.index
+  batching: indexing.index
   complex: moves.index
   samples:
     - {self: [4, 5], indices: [{shape: [3], below: 4}]}
@@ -1324,7 +1324,7 @@
   derivative:
     self: grad if accumulate else moves.index_cleared(grad, indices)
     values: call("aten.index.Tensor", grad, indices)
-  batching: indexes.index_put_
+  batching: indexing.index_put_
   complex: moves.index_put_
   negated: negated.write
   samples:
@@ -1341,7 +1341,7 @@
   decomposition: data_movement.gather
   derivative:
     self: call("opweave.scatter", zeros(type_of(self)), offsets, grad, stride, start, True)
-  batching: indexes.gather
+  batching: indexing.gather
   complex: moves.gather
   offsets: [start]
   samples:
@@ -1356,7 +1356,7 @@
     self, values: >-
       places.scatter(grad, values, accumulate, offsets, stride, start) if fold == "add" or not accumulate else
       places.scatter_fold(grad, self, values, result, fold, offsets, stride, start)
-  batching: indexes.scatter
+  batching: indexing.scatter
   complex: moves.scatter
   offsets: [start]
   samples:
@@ -1370,7 +1370,7 @@
   decomposition: data_movement.fault
   fault: data_movement.fault_message
   derivative: none
-  batching: indexes.index_fault
+  batching: indexing.index_fault
   samples:
     - {self: {values: [3, -4], dtype: int64}, size: [4]}
   errors:
@@ -1381,7 +1381,7 @@
   shape: data_movement.wrap_shape
   decomposition: data_movement.wrap
   derivative: none
-  batching: indexes.wrap_index
+  batching: indexing.wrap_index
   sharding: rules.pointwise
   samples:
     - {self: {values: [3, -4, -1], dtype: int64}, checked: {values: 0, dtype: int64}, size: [4]}
@@ -2454,7 +2454,7 @@
   oracle: internal.contract
 
 - schema: aten::convolution(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups) -> Tensor
-  composite: convolution.convolution
+  composite: convolutions.convolution
   flops: flops.convolution
   derivative:
     input, weight, bias: >-
@@ -2470,7 +2470,7 @@
     - {input: [1, 3, 5], weight: [4, 2, 3], bias: null, stride: [1], padding: [0], dilation: [1], transposed: false, output_padding: [0], groups: 1, raises: ValueError}
 
 - schema: aten::convolution_backward(Tensor grad_output, Tensor input, Tensor weight, SymInt[]? bias_sizes, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool[3] output_mask) -> (Tensor, Tensor, Tensor)
-  composite: convolution.convolution_backward
+  composite: convolutions.convolution_backward
   sharding: rules.convolution_backward
   accepts: floats
   samples:
@@ -3060,11 +3060,11 @@
 
 # Raises `IndexError(message)` when something that depends on it is read, if `self` is true.
 - schema: opweave::fault_if(Tensor self, str message) -> Tensor
-  shape: checks.fault_shape
-  decomposition: checks.fault
-  fault: checks.fault_message
+  shape: faults.fault_shape
+  decomposition: faults.fault
+  fault: faults.fault_message
   derivative: none
-  batching: indexes.fault_if
+  batching: indexing.fault_if
   samples:
     - {self: {values: false, dtype: bool}, message: wrong}
   oracle: none
@@ -3506,8 +3506,8 @@
 
 - schema: opweave::pair(Tensor self, Tensor other) -> Tensor
   tags: [moves]
-  shape: pairing.pair_shape
-  decomposition: pairing.pair
+  shape: interleaving.pair_shape
+  decomposition: interleaving.pair
   derivative:
     self: grad[..., 0]
     other: grad[..., 1]

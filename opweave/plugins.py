@@ -27,7 +27,7 @@ from opweave.opset.errors import PluginError, unknown
 from opweave.opset.registry import OPERATORS
 from opweave.opset.types.expr import evaluate, symbol
 from opweave.passes.pipeline import Scheduled, decomposing_passes, shared_passes
-from opweave.tools.checking import ValueChanged, checking
+from opweave.tools.check_passes import ValueChanged, checking
 
 __all__ = [
     "PRIMS",

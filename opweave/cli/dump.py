@@ -28,7 +28,7 @@ def dump(
 ) -> None:
     """Run some code, and print the IR of its graphs. The code's own output goes to standard error."""
     from opweave.ir.core import functions
-    from opweave.tools.checking import checking
+    from opweave.tools.check_passes import checking
     from opweave.tools.dump import Capture, Captured, Dumper, check_stage, checked_target, render_snapshots
     from opweave.tools.subjects import SubjectError, try_subject
 

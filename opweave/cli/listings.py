@@ -80,7 +80,7 @@ def passes(
     as_json: options.Json = False,
 ) -> None:
     """List the passes in the order that they run, with their options."""
-    from opweave.tools.pipelines import device_passes
+    from opweave.tools.file_pipelines import device_passes
 
     with options.with_plugin_files(plugin):
         pipeline = device_passes(device, target, fast_math=True)

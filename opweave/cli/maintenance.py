@@ -71,7 +71,7 @@ def _cache_folder() -> str:
 
 
 def _plugins() -> str:
-    from opweave.tools.pipelines import device_passes
+    from opweave.tools.file_pipelines import device_passes
 
     return ", ".join(f"{it.module_pass.name} ({it.plugin})" for it in device_passes("cpu") if it.plugin) or "none"
 

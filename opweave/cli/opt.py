@@ -33,10 +33,10 @@ def opt(
     from opweave.ir.core import functions
     from opweave.ir.text import print_module
     from opweave.passes.running import run_passes
-    from opweave.tools.checking import check_on_random_inputs
+    from opweave.tools.check_passes import check_on_random_inputs
     from opweave.tools.dump import check_stage, checked_target, native_text, passes_to
+    from opweave.tools.file_pipelines import parse_pipeline, remaining_passes
     from opweave.tools.inputs import parse_settings
-    from opweave.tools.pipelines import parse_pipeline, remaining_passes
 
     times: list[tuple[str, float]] = []
     started = 0.0

@@ -183,7 +183,7 @@ class _Methods(GradientMethods):
         if is_other_kind and (moved := self._link.key.moved(self, device)) is not None:
             return moved
         if self.requires_grad and check_device(device) != self.device:
-            from opweave.frontend.transforms.autograd.devices import Moved
+            from opweave.frontend.transforms.autograd.transfers import Moved
 
             return Moved.apply(self, device)
         if device == META != self.device:

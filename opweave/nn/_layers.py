@@ -11,7 +11,7 @@ from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.repeats import repeatable
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.transforms.autocast import policies
-from opweave.frontend.transforms.autocast.key import with_policy
+from opweave.frontend.transforms.autocast.casts import with_policy
 from opweave.opset.types import dtypes
 
 

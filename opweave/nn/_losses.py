@@ -12,7 +12,7 @@ from opweave.frontend.core.arguments import as_integer, as_tensor, names_errors
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.transforms.autocast import policies
-from opweave.frontend.transforms.autocast.key import with_policy
+from opweave.frontend.transforms.autocast.casts import with_policy
 
 
 def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:

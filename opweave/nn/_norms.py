@@ -15,7 +15,7 @@ from opweave.frontend.core.repeats import repeatable
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.writes import into
 from opweave.frontend.transforms.autocast import policies
-from opweave.frontend.transforms.autocast.key import with_policy
+from opweave.frontend.transforms.autocast.casts import with_policy
 from opweave.opset.types.dtypes import promote
 
 

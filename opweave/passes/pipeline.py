@@ -12,12 +12,12 @@ from opweave.passes.cpu.expand_division import ExpandDivision
 from opweave.passes.cpu.interleave_stores import InterleaveStores
 from opweave.passes.cpu.lower_folds import LowerFolds
 from opweave.passes.cpu.pack_bytes import PackBytes
+from opweave.passes.cpu.share_among_threads import Thread
 from opweave.passes.cpu.stream_memory import StreamMemory
-from opweave.passes.cpu.thread import Thread
 from opweave.passes.cpu.tile_attention import TileAttention
 from opweave.passes.cpu.tile_products import TileProducts
 from opweave.passes.cpu.tile_transposes import TileTransposes
-from opweave.passes.cpu.turn_short_rows import TurnShortRows
+from opweave.passes.cpu.transpose_short_rows import TurnShortRows
 from opweave.passes.cpu.vectorize import Vectorize
 from opweave.passes.cuda.carry_scans import CarryScans
 from opweave.passes.cuda.expand_remainder import ExpandRemainder

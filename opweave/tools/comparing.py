@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from opweave.backends.reference.modules import decomposed, interpret
+from opweave.backends.reference.module import decomposed, interpret
 from opweave.backends.reference.ranges import Range, result_ranges
 from opweave.ir import loops, prims
 from opweave.ir.core import OWN_DIALECTS, Op, type_of, walk

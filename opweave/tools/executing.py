@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from opweave.backends import backend_for
 from opweave.backends.interface import Interpreter, KernelBackend
 from opweave.backends.reference import ReferenceBackend
-from opweave.backends.reference.modules import interpret
+from opweave.backends.reference.module import interpret
 from opweave.ir.core import functions, type_of
 from opweave.ir.stages import STAGES, stage_of
 from opweave.opset.errors import PluginError
@@ -27,10 +27,10 @@ from opweave.runtime.memory.buffers import Buffer, ForeignBuffer, as_array, copi
 from opweave.runtime.plan.plans import KernelPlan
 from opweave.runtime.plan.programs import Loaded
 from opweave.runtime.settings import active
-from opweave.tools.checking import check_passes
+from opweave.tools.check_passes import check_passes
 from opweave.tools.comparing import Mismatch, Oracle, is_interpretable, types_text
+from opweave.tools.file_pipelines import device_passes, remaining_passes
 from opweave.tools.inputs import Inputs
-from opweave.tools.pipelines import device_passes, remaining_passes
 
 # Unless told how often, repeat for about this long.
 _SECONDS_OF_TIMING = 0.2

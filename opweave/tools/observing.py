@@ -15,7 +15,7 @@ from opweave.runtime.memory.buffers import Buffer
 from opweave.runtime.plan import compiler
 from opweave.runtime.plan.plans import Observer, Plan, Planned
 from opweave.runtime.settings import Override
-from opweave.tools.pipelines import device_for
+from opweave.tools.file_pipelines import device_for
 
 
 class Run(NamedTuple):

@@ -18,7 +18,7 @@ from frontend.checks import DTYPES, assert_same, counted, special_values
 import opweave as ow
 from opweave.backends import devices, memory_of
 from opweave.backends.cuda.device import driver
-from opweave.backends.cuda.device.kernels import Kernel
+from opweave.backends.cuda.device.loader import Kernel
 from opweave.frontend.core.dispatcher import call
 from opweave.opset.entries import operator_from
 from opweave.opset.registry import OPERATORS

@@ -11,7 +11,7 @@ from opweave.ir.stages import stage_of, verify
 from opweave.ir.text import parse_module, print_module
 from opweave.passes.pipeline import built_in_passes
 from opweave.passes.running import run_passes
-from opweave.tools.pipelines import parse_pipeline
+from opweave.tools.file_pipelines import parse_pipeline
 
 FILES = sorted((Path(__file__).parent / "filecheck").glob("*.mlir"))
 

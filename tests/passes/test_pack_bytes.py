@@ -6,7 +6,7 @@ import pytest
 import opweave as ow
 from opweave.backends.cpu.target import Target, target_named
 from opweave.backends.llvm.kernel import write_kernel
-from opweave.backends.reference.modules import interpret
+from opweave.backends.reference.module import interpret
 from opweave.ir.loops import kernels
 from opweave.ir.text import parse_module
 from opweave.passes.pipeline import cpu_passes, shared_passes

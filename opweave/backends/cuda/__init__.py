@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from opweave.backends.cuda import codegen
 from opweave.backends.cuda.device import driver
 from opweave.backends.cuda.device.card import Card
-from opweave.backends.cuda.device.kernels import Kernel
 from opweave.backends.cuda.device.launcher import COPY, Launcher
+from opweave.backends.cuda.device.loader import Kernel
 from opweave.backends.interface import BoundLaunch, CodeCache, KernelBackend, Options
 from opweave.backends.program import Program
 

@@ -22,6 +22,6 @@ class ReferenceBackend(Interpreter):
         return decomposing_passes()
 
     def run(self, module: ModuleOp, arguments: Sequence[Any], symbols: Mapping[str, int]) -> list[np.ndarray]:
-        from opweave.backends.reference.modules import interpret
+        from opweave.backends.reference.module import interpret
 
         return interpret(module, arguments, symbols)

@@ -15,7 +15,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
-from opweave.backends.reference.modules import decomposed
+from opweave.backends.reference.module import decomposed
 from opweave.backends.reference.tensors import TensorInterpreter
 from opweave.ir import prims
 from opweave.ir.core import Op, functions, ops_of, type_of

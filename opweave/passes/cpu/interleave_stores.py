@@ -20,7 +20,7 @@ from opweave.ir.builder import LoopBuilder
 from opweave.ir.core import element, erase, type_of, walk
 from opweave.ir.loops import LANE, LoadOp, ShuffleOp, StoreOp, kernels
 from opweave.opset.types.expr import coefficient, symbol, terms_of
-from opweave.passes.fusion.nest import UNROLL_LIMIT
+from opweave.passes.fusion.loop_nest import UNROLL_LIMIT
 
 
 @dataclass(frozen=True)

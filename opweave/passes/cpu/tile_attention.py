@@ -31,7 +31,7 @@ from opweave.opset.rules.math.exponential import softmax_weight
 from opweave.opset.types import dtypes
 from opweave.opset.types.expr import Size, ceil_div, floor_div, minimum, symbol, symbols_of
 from opweave.passes.cpu.costs import check_vector_bits
-from opweave.passes.cpu.tiles import Registers, Tiles, multiply_add, round_up
+from opweave.passes.cpu.tile_writer import Registers, Tiles, multiply_add, round_up
 from opweave.passes.cpu.widen import widen
 from opweave.passes.fusion.products import (
     AttentionKernel,

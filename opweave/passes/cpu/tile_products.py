@@ -39,9 +39,9 @@ from opweave.opset.types.expr import (
     symbol,
     symbols_of,
 )
-from opweave.passes.cpu.blocking import STRIP, Blocking, choose_blocking
+from opweave.passes.cpu.block_sizes import STRIP, Blocking, choose_blocking
 from opweave.passes.cpu.costs import CACHE_LINE, check_vector_bits
-from opweave.passes.cpu.tiles import (
+from opweave.passes.cpu.tile_writer import (
     STEPS_PER_ASK,
     Asker,
     Reader,

@@ -7,7 +7,7 @@ from opweave.opset.types.expr import Size, estimate, product
 from opweave.passes.cuda.layouts import FULL_CARD, power_of_two_above
 from opweave.passes.cuda.stage_products import ENOUGH_TILES, SMALL_SIDE, is_worth_tiles
 from opweave.passes.fusion.find_products import factors_of, private_axes
-from opweave.passes.fusion.nest import folded_count
+from opweave.passes.fusion.loop_nest import folded_count
 from opweave.passes.fusion.split_reductions import SplitReductions
 from opweave.passes.fusion.traffic import Traffic
 

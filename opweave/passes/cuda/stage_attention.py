@@ -37,7 +37,7 @@ from opweave.passes.cuda.alignment import versions
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
 from opweave.passes.cuda.multipliers import Multiplier, Scalars, Sums, TensorCores, halves_behind
-from opweave.passes.cuda.staging import Source, Stager
+from opweave.passes.cuda.shared_tiles import Source, Stager
 from opweave.passes.fusion.products import AttentionKernel, Dims, attention_in, behind
 
 _THREADS = 128

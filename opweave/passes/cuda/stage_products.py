@@ -35,7 +35,7 @@ from opweave.passes.cuda.alignment import versions
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
 from opweave.passes.cuda.multipliers import Multiplier, Scalars, Sums, TensorCores, halves_behind
-from opweave.passes.cuda.staging import Pair, Source, Stager, Tile, split
+from opweave.passes.cuda.shared_tiles import Pair, Source, Stager, Tile, split
 from opweave.passes.fusion.products import ProductKernel, extent_of, product_in
 
 # About one for each multiprocessor of a large card.

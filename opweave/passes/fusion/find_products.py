@@ -23,7 +23,7 @@ from opweave.ir.core import Op, functions, ops_of, type_of
 from opweave.ir.prims import ConstantOp, ElementwiseOp, ReduceOp, ViewOp
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import coefficient, estimate, product, symbols_of
-from opweave.passes.fusion.nest import UNROLL_LIMIT, folded_count, is_looped
+from opweave.passes.fusion.loop_nest import UNROLL_LIMIT, folded_count, is_looped
 from opweave.passes.fusion.products import behind
 from opweave.passes.fusion.traffic import Traffic, elements
 

@@ -44,7 +44,7 @@ from opweave.opset.types import indexing
 from opweave.opset.types.expr import estimate, is_linear, nesting, product, symbols_of
 from opweave.opset.types.indexing import Index
 from opweave.passes.fusion.find_products import between, term_ops
-from opweave.passes.fusion.nest import (
+from opweave.passes.fusion.loop_nest import (
     UNROLL_LIMIT,
     Nest,
     folded_count,

@@ -28,7 +28,7 @@ from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import Shape, Size, estimate, is_linear, product, substitute, total
-from opweave.passes.fusion.nest import UNROLL_LIMIT
+from opweave.passes.fusion.loop_nest import UNROLL_LIMIT
 from opweave.passes.fusion.recompute import Recomputation
 
 _MOST_FOLDED = 32

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from opweave.ir.core import Op
 from opweave.ir.prims import ConstantOp, ElementwiseOp, GatherOp, IotaOp, ReduceOp, ViewOp, WrapOp
 from opweave.opset.types.expr import estimate
-from opweave.passes.fusion.nest import folded_count, is_looped
+from opweave.passes.fusion.loop_nest import folded_count, is_looped
 from opweave.passes.fusion.traffic import elements
 
 LOAD = 6

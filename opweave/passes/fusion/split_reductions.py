@@ -25,7 +25,7 @@ from opweave.opset.builder import Value
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import TYPICAL_SIZE, Size, ceil_div, coefficient, estimate, exact_div, product
 from opweave.passes.fusion.find_products import factors_of, private_axes
-from opweave.passes.fusion.nest import UNROLL_LIMIT, folded_count, squeezed
+from opweave.passes.fusion.loop_nest import UNROLL_LIMIT, folded_count, squeezed
 from opweave.passes.fusion.traffic import Traffic
 
 _ENOUGH_RESULTS = 8

@@ -28,7 +28,7 @@ from opweave.opset.types import indexing
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.expr import Size, coefficient, symbol
 from opweave.opset.types.indexing import Index
-from opweave.passes.fusion.nest import Nest, Scope, indexed_operands, is_looped, is_tiled, reduction_levels
+from opweave.passes.fusion.loop_nest import Nest, Scope, indexed_operands, is_looped, is_tiled, reduction_levels
 from opweave.passes.fusion.recompute import Recomputation
 
 # The order of ops that have the same level in one scope.

@@ -13,9 +13,9 @@ from opweave.ir.prims import ConstantOp, ViewOp, WrapOp
 from opweave.opset.graph import Source
 from opweave.opset.types.expr import evaluate
 from opweave.passes.fusion.traffic import elements
-from opweave.tools.explain.compilation import Compilation, Kernel, label_of, source_of
 from opweave.tools.explain.limits import limit_for
 from opweave.tools.explain.misses import cache_story
+from opweave.tools.explain.recompile import Compilation, Kernel, label_of, source_of
 from opweave.tools.explain.report import GraphReport, KernelReport, Line, Stored
 from opweave.tools.explain.text import listed
 from opweave.tools.explain.timing import Timed

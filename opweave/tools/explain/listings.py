@@ -15,7 +15,7 @@ from opweave.ir.stages import STAGES
 from opweave.ir.text import print_module
 from opweave.opset.graph import Source
 from opweave.tools.dump import Captured, Dumper, native_text
-from opweave.tools.explain.compilation import source_of, top_level
+from opweave.tools.explain.recompile import source_of, top_level
 
 _LOCATION = re.compile(r' (loc\((?:unknown|".*":\d+:\d+)\))$')
 _KERNEL = re.compile(r"loop\.kernel @(\w+)")

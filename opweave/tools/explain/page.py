@@ -17,8 +17,8 @@ from opweave.ir.core import ValueType, functions, ops_of, type_of
 from opweave.ir.prims import ConstantOp, FusedKernelOp, ViewOp, WrapOp
 from opweave.opset.graph import Source
 from opweave.tools.explain.analysis import type_text
-from opweave.tools.explain.compilation import Compilation, label_of, source_of, top_level
 from opweave.tools.explain.listings import listings
+from opweave.tools.explain.recompile import Compilation, label_of, source_of, top_level
 from opweave.tools.explain.report import GraphReport, KernelReport, Line
 from opweave.tools.explain.text import figures, ops_text, stored_text
 from opweave.tools.explain.timing import Timed

@@ -11,8 +11,8 @@ from typing import Any, Self
 from opweave.runtime.graph import evaluation
 from opweave.tools.explain.analysis import analyse
 from opweave.tools.explain.chrome_trace import chrome_trace
-from opweave.tools.explain.compilation import Compilation, compile_again
 from opweave.tools.explain.page import Explained, page
+from opweave.tools.explain.recompile import Compilation, compile_again
 from opweave.tools.explain.report import GraphReport, KernelReport
 from opweave.tools.explain.text import render
 from opweave.tools.explain.timing import Timed, Timeline

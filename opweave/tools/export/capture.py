@@ -16,7 +16,7 @@ from opweave.frontend.core.recorder import integer_range
 from opweave.frontend.core.tensor import Tensor, holding, is_wrapped
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.frontend.core.wrappers import bare
-from opweave.frontend.kinds.complex.externals import ON_PAIRS
+from opweave.frontend.kinds.complex.external import ON_PAIRS
 from opweave.opset.graph import Graph, Input, Ref, Step
 from opweave.opset.types import dtypes
 from opweave.opset.types.tensors import ScalarType, TensorType

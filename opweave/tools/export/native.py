@@ -27,7 +27,7 @@ from opweave.tools.export.capture import Captured, Feed
 from opweave.tools.export.header import c_parameters
 from opweave.tools.export.signature import Parameter
 from opweave.tools.export.tracing import Formula
-from opweave.tools.pipelines import device_passes
+from opweave.tools.file_pipelines import device_passes
 
 _DOUBLE = Type("double")
 _INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}

@@ -13,7 +13,7 @@ from opweave.opset.operator import Operator
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
 from opweave.runtime.settings import context
-from opweave.tools.operator_checks.checks import CHECKS, Check, each_dtype
+from opweave.tools.operator_checks.calls import CHECKS, Check, each_dtype
 from opweave.tools.operator_checks.samples import specs_of, usual_dtype
 from opweave.tools.operator_checks.verdicts import Failed, NotApplicable, Skipped
 

@@ -12,7 +12,7 @@ from opweave.frontend.core.conversion import asarray
 from opweave.frontend.core.dispatcher import dispatch
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.transforms.autocast.block import autocast as autocasting
-from opweave.frontend.transforms.vmap.transform import vmap as mapping
+from opweave.frontend.transforms.vmap.mapping import vmap as mapping
 from opweave.opset.operator import Operator
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType, as_dtype

@@ -50,7 +50,7 @@ def compile(module: ModuleOp, capability: int) -> tuple[Program, dict[str, Calla
     """The module's program, and for each of its kernels a function that makes the code."""
     from opweave.backends.cuda.codegen.kernel import threads_of, write_kernel
     from opweave.backends.cuda.codegen.target import target_for
-    from opweave.backends.cuda.codegen.tiles import dynamic_shared_bytes
+    from opweave.backends.cuda.codegen.tile_ops import dynamic_shared_bytes
     from opweave.backends.host_program import read_program
     from opweave.ir.loops import kernels
 

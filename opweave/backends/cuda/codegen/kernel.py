@@ -11,9 +11,9 @@ from typing import Any
 from xdsl.ir import Block, SSAValue
 
 from opweave.backends.cuda.codegen import instructions
-from opweave.backends.cuda.codegen.indexes import Indexes
+from opweave.backends.cuda.codegen.indexing import Indexes
 from opweave.backends.cuda.codegen.memory import Transfer
-from opweave.backends.cuda.codegen.tiles import TILE_WRITERS, dynamic_shared_bytes
+from opweave.backends.cuda.codegen.tile_ops import TILE_WRITERS, dynamic_shared_bytes
 from opweave.backends.llvm import arithmetic
 from opweave.backends.llvm.builder import I32, I64, POINTER, Module, Type, Value, constant
 from opweave.backends.llvm.memory import stored_type

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from opweave.backends.cuda.codegen import instructions
-from opweave.backends.cuda.codegen.indexes import Indexes
+from opweave.backends.cuda.codegen.indexing import Indexes
 from opweave.backends.llvm.builder import Function, Type, Value, constant
 from opweave.backends.llvm.memory import stored_type
 from opweave.ir import gpu

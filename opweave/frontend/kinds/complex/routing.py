@@ -7,7 +7,7 @@ from typing import Any
 
 from opweave.frontend.core.dispatcher import check_dtype, decompose, run_kernel
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.kinds.complex.externals import run_external
+from opweave.frontend.kinds.complex.external import run_external
 from opweave.frontend.kinds.complex.moves import strided_view
 from opweave.opset.operator import Operator
 from opweave.opset.types.dtypes import DType

@@ -12,7 +12,7 @@ from opweave.frontend.core.arguments import as_integers, as_tensor, names_errors
 from opweave.frontend.core.conversion import asarray
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import inner
-from opweave.frontend.kinds.sparse.indexes import picked, scattered, spread, tally, wide
+from opweave.frontend.kinds.sparse.indexing import picked, scattered, spread, tally, wide
 from opweave.frontend.kinds.sparse.matrices import SPARSE, densified, matrix, pattern_of
 from opweave.frontend.kinds.sparse.pattern import coalesced, pattern_at
 from opweave.opset.types import dtypes

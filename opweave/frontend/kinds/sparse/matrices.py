@@ -9,7 +9,7 @@ from opweave.frontend.api.creation import zeros
 from opweave.frontend.core.keys import Kind
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import details_of, inner
-from opweave.frontend.kinds.sparse.indexes import scattered
+from opweave.frontend.kinds.sparse.indexing import scattered
 from opweave.frontend.kinds.sparse.pattern import Entries, Pattern
 
 

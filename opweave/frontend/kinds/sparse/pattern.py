@@ -10,8 +10,8 @@ from opweave.frontend.core import storage
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import is_plain_base
-from opweave.frontend.kinds.sparse.indexes import inverse, narrow, picked, scattered, tally, untraced, wide
-from opweave.frontend.kinds.sparse.layout import Layout, lay_out
+from opweave.frontend.kinds.sparse.buckets import Layout, lay_out
+from opweave.frontend.kinds.sparse.indexing import inverse, narrow, picked, scattered, tally, untraced, wide
 from opweave.runtime.graph.nodes import Node
 from opweave.runtime.settings import active
 

@@ -9,7 +9,7 @@ from typing import Any
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import inner
-from opweave.frontend.kinds.sparse.indexes import picked, wide
+from opweave.frontend.kinds.sparse.indexing import picked, wide
 from opweave.frontend.kinds.sparse.matrices import SPARSE, densified, is_sparse, matrix, pattern_of
 from opweave.frontend.kinds.sparse.pattern import merged
 from opweave.opset.operator import Operator

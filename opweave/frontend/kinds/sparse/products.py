@@ -12,7 +12,7 @@ from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import inner
 from opweave.frontend.kinds.calls import check_inner_size
-from opweave.frontend.kinds.sparse.indexes import picked
+from opweave.frontend.kinds.sparse.indexing import picked
 from opweave.frontend.kinds.sparse.matrices import SPARSE, is_sparse, matrix, pattern_of
 from opweave.frontend.kinds.sparse.pattern import Pattern
 from opweave.frontend.transforms.autograd.custom import Function

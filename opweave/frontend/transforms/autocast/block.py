@@ -9,7 +9,7 @@ from typing import Any
 
 from opweave.backends import check_device
 from opweave.frontend.core.keys import by_priority, only
-from opweave.frontend.transforms.autocast.key import Autocast
+from opweave.frontend.transforms.autocast.casts import Autocast
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType, as_dtype
 from opweave.runtime.settings import active

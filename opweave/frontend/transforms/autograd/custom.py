@@ -16,8 +16,8 @@ from opweave.frontend.transforms.autograd.level import Level
 from opweave.frontend.transforms.autograd.rules import Rule, Source, fitted, kept
 from opweave.frontend.transforms.autograd.transforms import leaves_of, like, vjp
 from opweave.frontend.transforms.autograd.variables import layers, zeros
+from opweave.frontend.transforms.vmap.mapping import vmap
 from opweave.frontend.transforms.vmap.tensors import mapped
-from opweave.frontend.transforms.vmap.transform import vmap
 from opweave.opset.rules.shape_rules import broadcast_shapes
 from opweave.opset.types.tensors import TensorType
 from opweave.runtime.settings import active

@@ -19,7 +19,7 @@ from opweave.frontend.transforms.autograd.transforms import (
     partially,
     vjp,
 )
-from opweave.frontend.transforms.vmap.transform import vmap
+from opweave.frontend.transforms.vmap.mapping import vmap
 
 
 def _basis(tensors: Sequence[Tensor], name: str) -> list[Tensor]:

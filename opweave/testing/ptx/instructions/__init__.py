@@ -4,7 +4,7 @@ from opweave.testing.ptx.instructions import (  # noqa: F401
     atomics,
     bits,
     comparisons,
-    conversions,
+    conversion,
     floats,
     integers,
     matrices,

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from opweave.backends.reference import tensors
-from opweave.backends.reference.kernels import run_kernel
+from opweave.backends.reference.kernel import run_kernel
 from opweave.ir import loops, prims
 from opweave.ir.core import Op, functions, ops_of, type_of
 from opweave.ir.stages import InvalidIR, stage_of

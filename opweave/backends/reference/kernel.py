@@ -14,7 +14,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 
 from opweave.backends.reference import elementwise
-from opweave.backends.reference.batches import Batch
+from opweave.backends.reference.batch import Batch
 from opweave.backends.reference.tensors import checked, evaluate_over
 from opweave.ir import loops, prims
 from opweave.ir.core import Op, YieldOp, ops_of, type_of, walk

@@ -19,7 +19,7 @@ from opweave.frontend.core.conversion import asarray
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.repeats import repeatable
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.kinds.sparse.indexes import inverse, narrow, picked, spread, starts_of, tally, wide
+from opweave.frontend.kinds.sparse.indexing import inverse, narrow, picked, spread, starts_of, tally, wide
 from opweave.opset.types.strides import Ints
 
 LANES, WIDEST = 16, 64

@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from opweave.backends.reference.modules import interpret
+from opweave.backends.reference.module import interpret
 from opweave.ir.core import functions, type_of, walk
 from opweave.ir.loops import FoldOp, Loop
 from opweave.ir.text import print_module

@@ -10,7 +10,7 @@ from opweave.ir.core import type_of
 from opweave.ir.loops import Access
 from opweave.opset.types.expr import Size, coefficient, estimate
 from opweave.passes.cpu.costs import op_cost
-from opweave.passes.cpu.tiles import (
+from opweave.passes.cpu.tile_writer import (
     Registers,
     is_read_in_place,
     is_stored_by_columns,

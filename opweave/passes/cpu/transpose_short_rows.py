@@ -28,7 +28,7 @@ from opweave.opset.types.expr import Size, ceil_div, coefficient, estimate, mini
 from opweave.passes.cpu.costs import check_vector_bits
 from opweave.passes.cpu.tile_transposes import transposed
 from opweave.passes.cpu.widen import widen
-from opweave.passes.fusion.nest import UNROLL_LIMIT
+from opweave.passes.fusion.loop_nest import UNROLL_LIMIT
 from opweave.passes.loops.rebuilding import Rebuilder
 
 _MOST_LANES = 16
