@@ -2454,7 +2454,7 @@
   oracle: internal.contract
 
 - schema: aten::convolution(Tensor input, Tensor weight, Tensor? bias, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups) -> Tensor
-  composite: convolutions.convolution
+  composite: layers.convolutions.convolution
   flops: flops.convolution
   derivative:
     input, weight, bias: >-
@@ -2470,7 +2470,7 @@
     - {input: [1, 3, 5], weight: [4, 2, 3], bias: null, stride: [1], padding: [0], dilation: [1], transposed: false, output_padding: [0], groups: 1, raises: ValueError}
 
 - schema: aten::convolution_backward(Tensor grad_output, Tensor input, Tensor weight, SymInt[]? bias_sizes, SymInt[] stride, SymInt[] padding, SymInt[] dilation, bool transposed, SymInt[] output_padding, SymInt groups, bool[3] output_mask) -> (Tensor, Tensor, Tensor)
-  composite: convolutions.convolution_backward
+  composite: layers.convolutions.convolution_backward
   sharding: rules.convolution_backward
   accepts: floats
   samples:
@@ -2479,7 +2479,7 @@
 # Attention
 
 - schema: aten::scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0., bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor
-  composite: attention.attention
+  composite: layers.attention.attention
   derivative:
     unless: dropout_p or attention.is_one_block(query, key)
     query, key, value, attn_mask: >-
@@ -2496,7 +2496,7 @@
     - {query: [3, 4], key: [5, 3], value: [5, 4], raises: ValueError}
 
 - schema: aten::_scaled_dot_product_flash_attention_for_cpu(Tensor query, Tensor key, Tensor value, float dropout_p=0., bool is_causal=False, *, Tensor? attn_mask=None, float? scale=None) -> (Tensor output, Tensor logsumexp)
-  composite: attention.flash_attention
+  composite: layers.attention.flash_attention
   autocast: half
   accepts: floats
   samples:
@@ -2504,7 +2504,7 @@
     - {query: [1, 4, 3, 4], key: [1, 2, 5, 4], value: [1, 2, 5, 4], is_causal: true}
 
 - schema: aten::_scaled_dot_product_flash_attention_for_cpu_backward(Tensor grad_out, Tensor query, Tensor key, Tensor value, Tensor out, Tensor logsumexp, float dropout_p, bool is_causal, *, Tensor? attn_mask=None, float? scale=None) -> (Tensor grad_query, Tensor grad_key, Tensor grad_value)
-  composite: attention.flash_attention_backward
+  composite: layers.attention.flash_attention_backward
   accepts: floats
   samples:
     - {grad_out: [1, 4, 3, 4], query: [1, 4, 3, 4], key: [1, 2, 5, 4], value: [1, 2, 5, 4], out: [1, 4, 3, 4], logsumexp: {shape: [1, 4, 3], low: 2, high: 3}, dropout_p: 0.0, is_causal: true}
@@ -2523,14 +2523,14 @@
 # Pooling
 
 - schema: aten::avg_pool1d(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], bool ceil_mode=False, bool count_include_pad=True) -> Tensor
-  composite: pooling.average_1d
+  composite: layers.pooling.average_1d
   accepts: floats
   samples:
     - {self: [2, 3, 8], kernel_size: [3]}
     - {self: [3, 8], kernel_size: [3], stride: [2], padding: [1], ceil_mode: true, count_include_pad: false}
 
 - schema: aten::avg_pool2d(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
-  composite: pooling.average_2d
+  composite: layers.pooling.average_2d
   derivative:
     self: >-
       call("aten.avg_pool2d_backward", grad, zeros(type_of(self)), kernel_size, stride, padding, ceil_mode,
@@ -2547,7 +2547,7 @@
     - {self: [4, 4], kernel_size: [2, 2], raises: ValueError}
 
 - schema: aten::avg_pool3d(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, bool ceil_mode=False, bool count_include_pad=True, int? divisor_override=None) -> Tensor
-  composite: pooling.average_3d
+  composite: layers.pooling.average_3d
   derivative:
     self: >-
       call("aten.avg_pool3d_backward", grad, zeros(type_of(self)), kernel_size, stride, padding, ceil_mode,
@@ -2557,7 +2557,7 @@
     - {self: [2, 4, 5, 6], kernel_size: [2, 3, 2], stride: [2, 1, 3], padding: [1, 1, 0], count_include_pad: false}
 
 - schema: aten::avg_pool2d_backward(Tensor grad_output, Tensor self, int[2] kernel_size, int[2] stride, int[2] padding, bool ceil_mode, bool count_include_pad, int? divisor_override) -> Tensor
-  composite: pooling.average_2d_backward
+  composite: layers.pooling.average_2d_backward
   sharding: rules.images
   accepts: floats
   out: none
@@ -2566,14 +2566,14 @@
     - {grad_output: [1, 2, 4, 3], self: [1, 2, 6, 7], kernel_size: [3, 2], stride: [2, 3], padding: [1, 1], ceil_mode: true, count_include_pad: false, divisor_override: null}
 
 - schema: aten::avg_pool3d_backward(Tensor grad_output, Tensor self, int[3] kernel_size, int[3] stride, int[3] padding, bool ceil_mode, bool count_include_pad, int? divisor_override) -> Tensor
-  composite: pooling.average_3d_backward
+  composite: layers.pooling.average_3d_backward
   accepts: floats
   out: none
   samples:
     - {grad_output: [2, 3, 5, 2], self: [2, 4, 5, 6], kernel_size: [2, 3, 2], stride: [2, 1, 3], padding: [1, 1, 0], ceil_mode: false, count_include_pad: true, divisor_override: null}
 
 - schema: aten::max_pool1d_with_indices(Tensor self, int[1] kernel_size, int[1] stride=[], int[1] padding=[0], int[1] dilation=[1], bool ceil_mode=False) -> (Tensor, Tensor)
-  composite: pooling.maximum_1d
+  composite: layers.pooling.maximum_1d
   derivative:
     self: places.peaks(grad, type_of(self), 1, result[1])
   batching: layers.pooling
@@ -2582,7 +2582,7 @@
     - {self: [2, 3, 9], kernel_size: [3], stride: [2], padding: [1], dilation: [2]}
 
 - schema: aten::max_pool2d_with_indices(Tensor self, int[2] kernel_size, int[2] stride=[], int[2] padding=0, int[2] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)
-  composite: pooling.maximum_2d
+  composite: layers.pooling.maximum_2d
   derivative:
     self: >-
       call("aten.max_pool2d_with_indices_backward", grad, zeros(type_of(self)), kernel_size, stride, padding, dilation,
@@ -2598,7 +2598,7 @@
     - {self: [1, 4, 0, 4], kernel_size: [2, 2], raises: ValueError}
 
 - schema: aten::max_pool3d_with_indices(Tensor self, int[3] kernel_size, int[3] stride=[], int[3] padding=0, int[3] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)
-  composite: pooling.maximum_3d
+  composite: layers.pooling.maximum_3d
   derivative:
     self: >-
       call("aten.max_pool3d_with_indices_backward", grad, zeros(type_of(self)), kernel_size, stride, padding, dilation,
@@ -2609,7 +2609,7 @@
     - {self: [2, 4, 5, 6], kernel_size: [2, 3, 2], stride: [2, 1, 3], padding: [1, 1, 0]}
 
 - schema: aten::max_pool2d_with_indices_backward(Tensor grad_output, Tensor self, int[2] kernel_size, int[2] stride, int[2] padding, int[2] dilation, bool ceil_mode, Tensor indices) -> Tensor
-  composite: pooling.maximum_2d_backward
+  composite: layers.pooling.maximum_2d_backward
   sharding: rules.images
   accepts: floats
   out: none
@@ -2617,21 +2617,21 @@
     - {grad_output: [1, 2, 2], self: [1, 4, 3], kernel_size: [3, 3], stride: [2, 2], padding: [1, 1], dilation: [1, 1], ceil_mode: false, indices: {values: [[[4, 4], [9, 4]]], dtype: int64}}
 
 - schema: aten::max_pool3d_with_indices_backward(Tensor grad_output, Tensor self, int[3] kernel_size, int[3] stride, int[3] padding, int[3] dilation, bool ceil_mode, Tensor indices) -> Tensor
-  composite: pooling.maximum_3d_backward
+  composite: layers.pooling.maximum_3d_backward
   accepts: floats
   out: none
   samples:
     - {grad_output: [1, 1, 1, 2], self: [1, 2, 2, 3], kernel_size: [2, 2, 2], stride: [1, 1, 1], padding: [0], dilation: [1], ceil_mode: false, indices: {values: [[[[7, 11]]]], dtype: int64}}
 
 - schema: aten::adaptive_avg_pool1d(Tensor self, int[1] output_size) -> Tensor
-  composite: adaptive_pooling.average_1d
+  composite: layers.adaptive_pooling.average_1d
   accepts: floats
   samples:
     - {self: [2, 3, 7], output_size: [3]}
     - {self: [3, 2], output_size: [6]}
 
 - schema: aten::_adaptive_avg_pool2d(Tensor self, SymInt[2] output_size) -> Tensor
-  composite: adaptive_pooling.average_2d
+  composite: layers.adaptive_pooling.average_2d
   derivative:
     self: call("aten._adaptive_avg_pool2d_backward", grad, zeros(type_of(self)))
   accepts: floats
@@ -2642,7 +2642,7 @@
     - {self: [3, 4, 4], output_size: [-1, 2], raises: ValueError}
 
 - schema: aten::_adaptive_avg_pool3d(Tensor self, SymInt[3] output_size) -> Tensor
-  composite: adaptive_pooling.average_3d
+  composite: layers.adaptive_pooling.average_3d
   derivative:
     self: call("aten._adaptive_avg_pool3d_backward", grad, zeros(type_of(self)))
   accepts: floats
@@ -2650,20 +2650,20 @@
     - {self: [2, 4, 5, 3], output_size: [2, 3, 4]}
 
 - schema: aten::_adaptive_avg_pool2d_backward(Tensor grad_output, Tensor self) -> Tensor
-  composite: adaptive_pooling.average_2d_backward
+  composite: layers.adaptive_pooling.average_2d_backward
   accepts: floats
   samples:
     - {grad_output: [2, 3, 1, 2], self: [2, 3, 4, 6]}
     - {grad_output: [3, 5, 4], self: [3, 7, 3]}
 
 - schema: aten::_adaptive_avg_pool3d_backward(Tensor grad_output, Tensor self) -> Tensor
-  composite: adaptive_pooling.average_3d_backward
+  composite: layers.adaptive_pooling.average_3d_backward
   accepts: floats
   samples:
     - {grad_output: [2, 2, 3, 6], self: [2, 4, 5, 3]}
 
 - schema: aten::adaptive_max_pool1d(Tensor self, int[1] output_size) -> (Tensor, Tensor)
-  composite: adaptive_pooling.maximum_1d
+  composite: layers.adaptive_pooling.maximum_1d
   derivative:
     self: places.peaks(grad, type_of(self), 1, result[1])
   batching: layers.pooling
@@ -2672,7 +2672,7 @@
     - {self: [2, 3, 7], output_size: [3]}
 
 - schema: aten::adaptive_max_pool2d(Tensor self, int[2] output_size) -> (Tensor, Tensor)
-  composite: adaptive_pooling.maximum_2d
+  composite: layers.adaptive_pooling.maximum_2d
   derivative:
     self: places.peaks(grad, type_of(self), 2, result[1])
   batching: layers.pooling
@@ -2682,7 +2682,7 @@
     - {self: [3, 7, 3], output_size: [5, 4]}
 
 - schema: aten::adaptive_max_pool3d(Tensor self, int[3] output_size) -> (Tensor, Tensor)
-  composite: adaptive_pooling.maximum_3d
+  composite: layers.adaptive_pooling.maximum_3d
   derivative:
     self: places.peaks(grad, type_of(self), 3, result[1])
   batching: layers.pooling
@@ -2691,7 +2691,7 @@
     - {self: [2, 4, 5, 3], output_size: [2, 3, 6]}
 
 - schema: aten::col2im(Tensor self, SymInt[2] output_size, int[2] kernel_size, int[2] dilation, int[2] padding, int[2] stride) -> Tensor
-  composite: pooling.col2im
+  composite: layers.pooling.col2im
   samples:
     - {self: [2, 8, 12], output_size: [4, 5], kernel_size: [2, 2], dilation: [1, 1], padding: [0, 0], stride: [1, 1]}
     - {self: [6, 9], output_size: [5, 6], kernel_size: [3, 2], dilation: [1, 2], padding: [1, 1], stride: [2, 2]}
@@ -2702,7 +2702,7 @@
 
 - schema: aten::_native_batch_norm_legit(Tensor input, Tensor? weight, Tensor? bias, Tensor(a!) running_mean, Tensor(b!) running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
   tags: [gives_statistics]
-  composite: norms.batch_norm
+  composite: layers.norms.batch_norm
   accepts: floats
   samples:
     - {input: [4, 3, 5], weight: [3], bias: [3], running_mean: [3], running_var: {shape: [3], low: 0.5, high: 2}, training: true, momentum: 0.1, eps: 0.001}
@@ -2712,7 +2712,7 @@
 
 - schema: aten::_native_batch_norm_legit.no_stats(Tensor input, Tensor? weight, Tensor? bias, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor)
   tags: [gives_statistics]
-  composite: norms.batch_norm_no_stats
+  composite: layers.norms.batch_norm_no_stats
   derivative:
     input, weight, bias: layers.batch_norm(grad, input, weight, eps, result[1:], wanted)
   accepts: floats
@@ -2720,14 +2720,14 @@
     - {input: [4, 3, 2, 2], weight: null, bias: [3], training: true, momentum: 0.1, eps: 0.001}
 
 - schema: aten::_native_batch_norm_legit_no_training(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, float momentum, float eps) -> (Tensor, Tensor, Tensor)
-  composite: norms.batch_norm_no_training
+  composite: layers.norms.batch_norm_no_training
   accepts: floats
   samples:
     - {input: [2, 3, 2, 4], weight: [3], bias: [3], running_mean: [3], running_var: {shape: [3], low: 0.5, high: 2}, momentum: 0.1, eps: 0.001}
 
 - schema: aten::_native_batch_norm_legit_functional(Tensor input, Tensor? weight, Tensor? bias, Tensor running_mean, Tensor running_var, bool training, float momentum, float eps) -> (Tensor, Tensor, Tensor, Tensor running_mean_out, Tensor running_var_out)
   tags: [gives_statistics]
-  composite: norms.batch_norm_functional
+  composite: layers.norms.batch_norm_functional
   derivative:
     unless: not training
     input, weight, bias: layers.batch_norm(grad, input, weight, eps, result[1:3], wanted)
@@ -2739,7 +2739,7 @@
     - {input: [4, 3], weight: null, bias: null, running_mean: [3], running_var: {shape: [3], low: 0.5, high: 2}, training: false, momentum: 0.1, eps: 0.001}
 
 - schema: aten::native_batch_norm_backward(Tensor grad_out, Tensor input, Tensor? weight, Tensor? running_mean, Tensor? running_var, Tensor? save_mean, Tensor? save_invstd, bool train, float eps, bool[3] output_mask) -> (Tensor, Tensor, Tensor)
-  composite: norms.batch_norm_backward
+  composite: layers.norms.batch_norm_backward
   accepts: floats
   samples:
     - {grad_out: [4, 3, 5], input: [4, 3, 5], weight: [3], running_mean: null, running_var: null, save_mean: [3], save_invstd: {shape: [3], low: 0.5, high: 2}, train: true, eps: 0.001, output_mask: [true, true, true]}
@@ -2747,7 +2747,7 @@
 
 - schema: aten::native_layer_norm(Tensor input, SymInt[] normalized_shape, Tensor? weight, Tensor? bias, float eps) -> (Tensor, Tensor, Tensor)
   tags: [gives_statistics]
-  composite: norms.layer_norm
+  composite: layers.norms.layer_norm
   derivative:
     input, weight, bias: layers.layer_norm(grad, input, normalized_shape, weight, eps, result[1:], wanted)
   nesting: rules.layer_norm
@@ -2760,14 +2760,14 @@
     - {input: [3, 5], normalized_shape: [3], weight: null, bias: null, eps: 0.1, raises: ValueError}
 
 - schema: aten::native_layer_norm_backward(Tensor grad_out, Tensor input, SymInt[] normalized_shape, Tensor mean, Tensor rstd, Tensor? weight, Tensor? bias, bool[3] output_mask) -> (Tensor, Tensor, Tensor)
-  composite: norms.layer_norm_backward
+  composite: layers.norms.layer_norm_backward
   accepts: floats
   samples:
     - {grad_out: [2, 3, 5], input: [2, 3, 5], normalized_shape: [5], mean: [2, 3, 1], rstd: [2, 3, 1], weight: [5], bias: [5], output_mask: [true, true, true]}
     - {grad_out: [3, 5], input: [3, 5], normalized_shape: [3, 5], mean: [1, 1], rstd: [1, 1], weight: null, bias: null, output_mask: [true, false, false]}
 
 - schema: aten::native_group_norm(Tensor input, Tensor? weight, Tensor? bias, SymInt N, SymInt C, SymInt HxW, int group, float eps) -> (Tensor, Tensor, Tensor)
-  composite: norms.group_norm
+  composite: layers.norms.group_norm
   autocast: float32
   accepts: floats
   samples:
@@ -2777,7 +2777,7 @@
     - {input: [3, 4], weight: null, bias: null, N: 3, C: 4, HxW: 1, group: 3, eps: 0.1, raises: ValueError}
 
 - schema: aten::native_group_norm_backward(Tensor grad_out, Tensor input, Tensor mean, Tensor rstd, Tensor? weight, SymInt N, SymInt C, SymInt HxW, int group, bool[3] output_mask) -> (Tensor, Tensor, Tensor)
-  composite: norms.group_norm_backward
+  composite: layers.norms.group_norm_backward
   accepts: floats
   samples:
     - {grad_out: [2, 6, 4], input: [2, 6, 4], mean: [2, 3], rstd: [2, 3], weight: [6], N: 2, C: 6, HxW: 4, group: 3, output_mask: [true, true, true]}
@@ -2785,14 +2785,14 @@
 # Resampling
 
 - schema: aten::upsample_nearest1d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
-  composite: resampling.nearest_1d
+  composite: layers.resampling.nearest_1d
   autocast: float32
   out: none
   samples:
     - {input: [2, 3, 5], output_size: [7], scale_factors: null}
 
 - schema: aten::upsample_nearest2d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
-  composite: resampling.nearest_2d
+  composite: layers.resampling.nearest_2d
   autocast: float32
   samples:
     - {input: [2, 3, 4, 5], output_size: null, scale_factors: [2.0, 3.0]}
@@ -2801,21 +2801,21 @@
     - {input: [1, 2, 4, 5], output_size: null, scale_factors: null, raises: ValueError}
 
 - schema: aten::upsample_nearest3d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
-  composite: resampling.nearest_3d
+  composite: layers.resampling.nearest_3d
   autocast: float32
   out: none
   samples:
     - {input: [1, 2, 3, 4, 5], output_size: [5, 4, 3], scale_factors: null}
 
 - schema: aten::_upsample_nearest_exact1d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
-  composite: resampling.nearest_exact_1d
+  composite: layers.resampling.nearest_exact_1d
   autocast: float32
   out: none
   samples:
     - {input: [2, 3, 5], output_size: [7], scale_factors: null}
 
 - schema: aten::_upsample_nearest_exact2d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
-  composite: resampling.nearest_exact_2d
+  composite: layers.resampling.nearest_exact_2d
   autocast: float32
   out: none
   samples:
@@ -2825,14 +2825,14 @@
     - {input: [1, 2, 4, 5], output_size: null, scale_factors: null, raises: ValueError}
 
 - schema: aten::_upsample_nearest_exact3d.vec(Tensor input, SymInt[]? output_size, float[]? scale_factors) -> Tensor
-  composite: resampling.nearest_exact_3d
+  composite: layers.resampling.nearest_exact_3d
   autocast: float32
   out: none
   samples:
     - {input: [1, 2, 3, 4, 5], output_size: [5, 4, 3], scale_factors: null}
 
 - schema: aten::upsample_linear1d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
-  composite: resampling.linear
+  composite: layers.resampling.linear
   autocast: float32
   accepts: floats
   out: none
@@ -2840,7 +2840,7 @@
     - {input: [2, 3, 5], output_size: [7], align_corners: false, scale_factors: null}
 
 - schema: aten::upsample_bilinear2d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
-  composite: resampling.bilinear
+  composite: layers.resampling.bilinear
   autocast: float32
   accepts: floats
   samples:
@@ -2850,7 +2850,7 @@
     - {input: [1, 2, 4, 5], output_size: [0, 3], align_corners: true, scale_factors: null, raises: ValueError}
 
 - schema: aten::upsample_bicubic2d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
-  composite: resampling.bicubic
+  composite: layers.resampling.bicubic
   autocast: float32
   accepts: floats
   out: none
@@ -2861,7 +2861,7 @@
     - {input: [1, 2, 4, 5], output_size: [0, 3], align_corners: true, scale_factors: null, raises: ValueError}
 
 - schema: aten::upsample_trilinear3d.vec(Tensor input, SymInt[]? output_size, bool align_corners, float[]? scale_factors) -> Tensor
-  composite: resampling.trilinear
+  composite: layers.resampling.trilinear
   autocast: float32
   accepts: floats
   out: none
@@ -2869,7 +2869,7 @@
     - {input: [1, 2, 3, 4, 5], output_size: [5, 4, 3], align_corners: false, scale_factors: null}
 
 - schema: aten::grid_sampler_2d(Tensor input, Tensor grid, int interpolation_mode, int padding_mode, bool align_corners) -> Tensor
-  composite: resampling.grid_sampler_2d
+  composite: layers.resampling.grid_sampler_2d
   autocast: widest
   accepts: floats
   samples:
@@ -2899,7 +2899,7 @@
     - {self: [3], pad: [-4, 2], raises: ValueError}
 
 - schema: aten::reflection_pad1d(Tensor self, SymInt[2] padding) -> Tensor
-  composite: pads.reflection_1d
+  composite: layers.pads.reflection_1d
   samples:
     - {self: [2, 3, 4], padding: [3, 1]}
     - {self: [3, 4], padding: [-2, 3]}
@@ -2907,17 +2907,17 @@
     - {self: [3, 4], padding: [4, 0], raises: ValueError}
 
 - schema: aten::reflection_pad2d(Tensor self, SymInt[4] padding) -> Tensor
-  composite: pads.reflection_2d
+  composite: layers.pads.reflection_2d
   samples:
     - {self: [2, 3, 4], padding: [1, 2, 2, 0]}
 
 - schema: aten::reflection_pad3d(Tensor self, SymInt[6] padding) -> Tensor
-  composite: pads.reflection_3d
+  composite: layers.pads.reflection_3d
   samples:
     - {self: [1, 2, 3, 4, 3], padding: [1, 2, 0, -1, 2, 1]}
 
 - schema: aten::replication_pad1d(Tensor self, SymInt[2] padding) -> Tensor
-  composite: pads.replication_1d
+  composite: layers.pads.replication_1d
   samples:
     - {self: [2, 3, 4], padding: [3, 1]}
     - {self: [3, 4], padding: [-2, 3]}
@@ -2925,19 +2925,19 @@
     - {self: [4], padding: [1, 1], raises: ValueError}
 
 - schema: aten::replication_pad2d(Tensor self, SymInt[4] padding) -> Tensor
-  composite: pads.replication_2d
+  composite: layers.pads.replication_2d
   samples:
     - {self: [2, 3, 4], padding: [1, 2, 2, 0]}
 
 - schema: aten::replication_pad3d(Tensor self, SymInt[6] padding) -> Tensor
-  composite: pads.replication_3d
+  composite: layers.pads.replication_3d
   samples:
     - {self: [1, 2, 3, 4, 3], padding: [1, 2, 0, -1, 2, 1]}
 
 # Embeddings and distances
 
 - schema: aten::embedding(Tensor weight, Tensor indices, SymInt padding_idx=-1, bool scale_grad_by_freq=False, bool sparse=False) -> Tensor
-  composite: embeddings.embedding
+  composite: layers.embeddings.embedding
   derivative:
     weight: call("aten.embedding_dense_backward", grad, indices, weight.shape[0], padding_idx, scale_grad_by_freq)
   batching: layers.embedding
@@ -2951,7 +2951,7 @@
     - {weight: [5], indices: {shape: [2], below: 5}, raises: ValueError}
 
 - schema: aten::embedding_dense_backward(Tensor grad_output, Tensor indices, SymInt num_weights, SymInt padding_idx, bool scale_grad_by_freq) -> Tensor
-  composite: embeddings.dense_backward
+  composite: layers.embeddings.dense_backward
   sharding: rules.embedding_backward
   accepts: floats
   samples:
@@ -2959,7 +2959,7 @@
     - {grad_output: [9, 3], indices: {shape: [9], below: 3}, num_weights: 4, padding_idx: 1, scale_grad_by_freq: true}
 
 - schema: aten::_embedding_bag(Tensor weight, Tensor indices, Tensor offsets, bool scale_grad_by_freq=False, int mode=0, bool sparse=False, Tensor? per_sample_weights=None, bool include_last_offset=False, int padding_idx=-1) -> (Tensor, Tensor, Tensor, Tensor)
-  composite: embeddings.bag
+  composite: layers.embeddings.bag
   accepts: floats
   samples:
     - {weight: [5, 3], indices: {shape: [7], below: 5}, offsets: {values: [0, 3, 3, 5], dtype: int64}, mode: 1}
@@ -2969,7 +2969,7 @@
     - {weight: [5, 3], indices: {shape: [7], below: 5}, offsets: {values: [0, 3, 3, 5], dtype: int64}, mode: 3, raises: ValueError}
 
 - schema: aten::_cdist_forward(Tensor x1, Tensor x2, float p, int? compute_mode) -> Tensor
-  composite: distances.cdist
+  composite: layers.distances.cdist
   autocast: float32
   accepts: floats
   samples:
@@ -2980,7 +2980,7 @@
     - {x1: [4, 3], x2: [5, 3], p: -1.0, compute_mode: null, raises: ValueError}
 
 - schema: aten::_pdist_forward(Tensor self, float p=2.) -> Tensor
-  composite: distances.pdist
+  composite: layers.distances.pdist
   autocast: float32
   accepts: floats
   samples:

@@ -7,7 +7,7 @@ from typing import Any
 
 from opweave.frontend.api.data_types import finfo
 from opweave.frontend.api.manipulation import broadcast_arrays
-from opweave.frontend.composites.norms import last_axes
+from opweave.frontend.composites.layers.norms import last_axes
 from opweave.frontend.composites.operands import as_floats, rounded_like, widened
 from opweave.frontend.core.arguments import as_integers, as_tensor, names_errors
 from opweave.frontend.core.dispatcher import call

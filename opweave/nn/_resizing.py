@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opweave.frontend.composites.pads import continued
+from opweave.frontend.composites.layers.pads import continued
 from opweave.frontend.core.arguments import as_integers, as_number, as_tensor, names_errors
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor

@@ -77,7 +77,7 @@ def test_halves_that_are_not_aligned(ptx, m, k, n):
 
 @pytest.mark.parametrize("dtype", ["float32", BF16])
 def test_the_largest_tiles(ptx, monkeypatch, dtype):
-    monkeypatch.setattr("opweave.passes.cuda.stage_products.ENOUGH_TILES", 1)
+    monkeypatch.setattr("opweave.passes.cuda.tiled.stage_products.ENOUGH_TILES", 1)
     check(lambda xp, a, b: a @ b, numbers((1160, 40), dtype), numbers((40, 136), dtype, 1))
     assert is_tiled(ptx)
 

@@ -171,8 +171,8 @@ def test_only_frozen_parameters_stay_packed_and_writes_are_seen(frozen):
 @pytest.mark.parametrize("mask", [None, "causal", (50, 70), (2, 1, 1, 70), (50, 1)])
 @pytest.mark.parametrize("shared_heads", [4, 2])
 def test_attention_is_trained_a_block_of_queries_at_a_time(mask, shared_heads, monkeypatch):
-    monkeypatch.setattr("opweave.frontend.composites.attention._SCORES_IN_A_BLOCK", 1)
-    monkeypatch.setattr("opweave.frontend.composites.attention._FEWEST_QUERIES", 16)
+    monkeypatch.setattr("opweave.frontend.composites.layers.attention._SCORES_IN_A_BLOCK", 1)
+    monkeypatch.setattr("opweave.frontend.composites.layers.attention._FEWEST_QUERIES", 16)
     options = {"is_causal": True} if mask == "causal" else {"attn_mask": mask and torch.randn(mask)}
 
     def attention(q, k, v):

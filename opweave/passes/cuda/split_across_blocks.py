@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from opweave.ir.prims import ReduceOp
 from opweave.opset.types.expr import Size, estimate, product
 from opweave.passes.cuda.layouts import FULL_CARD, power_of_two_above
-from opweave.passes.cuda.stage_products import ENOUGH_TILES, SMALL_SIDE, is_worth_tiles
+from opweave.passes.cuda.tiled.stage_products import ENOUGH_TILES, SMALL_SIDE, is_worth_tiles
 from opweave.passes.fusion.find_products import factors_of, private_axes
 from opweave.passes.fusion.loop_nest import folded_count
 from opweave.passes.fusion.split_reductions import SplitReductions

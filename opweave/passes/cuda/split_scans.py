@@ -22,7 +22,7 @@ from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import Size, ceil_div, exact_div, floor_div, minimum, product
-from opweave.passes.cuda.teams import must_keep_order
+from opweave.passes.cuda.grid.teams import must_keep_order
 
 _ENOUGH_ROWS = 64
 _FEWEST_PIECES = 8

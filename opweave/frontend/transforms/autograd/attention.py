@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from opweave.frontend.composites.attention import attention
+from opweave.frontend.composites.layers.attention import attention
 from opweave.frontend.composites.operands import widened
 from opweave.frontend.core import storage
 from opweave.frontend.core.dispatcher import call

@@ -21,7 +21,7 @@ from opweave.opset.builder import Value
 from opweave.opset.types.dtypes import DType, float32, int32
 from opweave.opset.types.expr import Size, symbol
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
-from opweave.passes.cuda.shared_tiles import Source, Stager, Tile, split
+from opweave.passes.cuda.tiled.shared_tiles import Source, Stager, Tile, split
 
 Sums: TypeAlias = list[Value]
 Step: TypeAlias = Callable[[Value, Value, Value], Value]

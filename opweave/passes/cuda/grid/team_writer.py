@@ -24,9 +24,9 @@ from opweave.opset.types.expr import (
 from opweave.passes.cuda import layouts
 from opweave.passes.cuda.chains import Chain, loops_in, uses_scratch
 from opweave.passes.cuda.copier import Copier
+from opweave.passes.cuda.grid.spread import Spread
+from opweave.passes.cuda.grid.teams import Team, is_shared, must_keep_order, reduction_work, scan_step, shared_loops
 from opweave.passes.cuda.layouts import Layout
-from opweave.passes.cuda.spread import Spread
-from opweave.passes.cuda.teams import Team, is_shared, must_keep_order, reduction_work, scan_step, shared_loops
 
 _LEAST_PIECE = 8192
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from opweave.opset.types.expr import Size, floor_div, minimum, symbol, total
-from opweave.passes.cuda.shared_tiles import Source, Stager
+from opweave.passes.cuda.tiled.shared_tiles import Source, Stager
 
 _MULTIPLE = 8
 

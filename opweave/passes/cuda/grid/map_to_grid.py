@@ -26,10 +26,10 @@ from opweave.opset.types.expr import minimum, symbol
 from opweave.passes.cuda import layouts
 from opweave.passes.cuda.chains import Chain, count_from_zero, is_mapped, spine
 from opweave.passes.cuda.copier import Copier
+from opweave.passes.cuda.grid.spread import Spread
+from opweave.passes.cuda.grid.team_writer import TeamWriter
+from opweave.passes.cuda.grid.teams import choose_teams, items_of
 from opweave.passes.cuda.layouts import FULL_CARD, THREADS, Layout
-from opweave.passes.cuda.spread import Spread
-from opweave.passes.cuda.team_writer import TeamWriter
-from opweave.passes.cuda.teams import choose_teams, items_of
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from opweave.testing.ptx import Kernel, SimulationError, launch, parse_module
-from opweave.testing.ptx.driver_streams import Action, Capture, Context, Stream, Work
-from opweave.testing.ptx.driver_types import (
+from opweave.testing.ptx.driver.streams import Action, Capture, Context, Stream, Work
+from opweave.testing.ptx.driver.types import (
     CUdevice_attribute,
     CUevent_flags,
     CUfunction_attribute,

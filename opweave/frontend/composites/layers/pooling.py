@@ -6,9 +6,17 @@ import math
 from functools import partial
 from typing import Any
 
+from opweave.frontend.composites.layers.windows import (
+    Axis,
+    along,
+    axes_of,
+    covered,
+    covering,
+    folded,
+    summed_over_shifts,
+)
 from opweave.frontend.composites.operands import check_shape, check_spatial, rounded_like, widened
 from opweave.frontend.composites.positions import counting, taken
-from opweave.frontend.composites.windows import Axis, along, axes_of, covered, covering, folded, summed_over_shifts
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes

@@ -31,11 +31,11 @@ from opweave.opset.builder import Value, elementwise
 from opweave.opset.instruction_set import identity_of
 from opweave.opset.types.dtypes import float32
 from opweave.opset.types.expr import Size, ceil_div, estimate, minimum, symbols_of
-from opweave.passes.cuda.alignment import versions
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
-from opweave.passes.cuda.multipliers import Multiplier, Scalars, Sums, TensorCores, halves_behind
-from opweave.passes.cuda.shared_tiles import Pair, Source, Stager, Tile, split
+from opweave.passes.cuda.tiled.alignment import versions
+from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, halves_behind
+from opweave.passes.cuda.tiled.shared_tiles import Pair, Source, Stager, Tile, split
 from opweave.passes.fusion.products import ProductKernel, extent_of, product_in
 
 # About one for each multiprocessor of a large card.

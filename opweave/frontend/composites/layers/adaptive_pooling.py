@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from opweave.frontend.composites.layers.pooling import numbered, peaks
 from opweave.frontend.composites.operands import check_shape, check_spatial, per_axis, rounded_like, widened
-from opweave.frontend.composites.pooling import numbered, peaks
 from opweave.frontend.composites.positions import counting, taken
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor

@@ -33,11 +33,11 @@ from opweave.opset.builder import Value, elementwise
 from opweave.opset.rules.math import EXPANSIONS
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.expr import Size, ceil_div, estimate
-from opweave.passes.cuda.alignment import versions
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
-from opweave.passes.cuda.multipliers import Multiplier, Scalars, Sums, TensorCores, halves_behind
-from opweave.passes.cuda.shared_tiles import Source, Stager
+from opweave.passes.cuda.tiled.alignment import versions
+from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, halves_behind
+from opweave.passes.cuda.tiled.shared_tiles import Source, Stager
 from opweave.passes.fusion.products import AttentionKernel, Dims, attention_in, behind
 
 _THREADS = 128

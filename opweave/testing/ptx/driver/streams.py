@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from opweave.testing.ptx import Memory, SimulationError
-from opweave.testing.ptx.driver_types import Refusal, require
+from opweave.testing.ptx.driver.types import Refusal, require
 
 Action = Callable[[], object]
 

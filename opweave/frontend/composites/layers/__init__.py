@@ -1,0 +1,1 @@
+"""The composites that are layers of neural networks, and their gradients."""

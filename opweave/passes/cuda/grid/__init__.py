@@ -1,0 +1,1 @@
+"""`map-to-grid`, which shares all other loops among blocks and threads, and its parts."""
