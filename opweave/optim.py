@@ -10,7 +10,7 @@ from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.frontend.core.wrappers import bare, inner
-from opweave.frontend.transforms.autograd.leaves import AMBIENT, grad_of, is_leaf, losses_behind, no_grad, set_grad
+from opweave.frontend.transforms.autograd.leaves import AMBIENT, grad_of, is_leaf, latest_losses, no_grad, set_grad
 from opweave.frontend.transforms.autograd.variables import is_tracked
 from opweave.runtime.settings import active
 
@@ -91,7 +91,7 @@ class Optimizer:
             state["step"] += 1
         x.copy_(self._updated(_widened(x), _widened(grad), state, group))
         # A loss or a gradient that stayed pending would keep the activations and the old parameters alive.
-        return [x, grad, *losses_behind(parameter), *self._used_state(state, group)]
+        return [x, grad, *latest_losses(parameter), *self._used_state(state, group)]
 
 
 class SGD(Optimizer):

@@ -17,7 +17,7 @@ from opweave.passes.cpu.stream_memory import StreamMemory
 from opweave.passes.cpu.tile_attention import TileAttention
 from opweave.passes.cpu.tile_products import TileProducts
 from opweave.passes.cpu.tile_transposes import TileTransposes
-from opweave.passes.cpu.transpose_short_rows import TurnShortRows
+from opweave.passes.cpu.transpose_short_rows import TransposeShortRows
 from opweave.passes.cpu.vectorize import Vectorize
 from opweave.passes.cuda.carry_scans import CarryScans
 from opweave.passes.cuda.expand_remainder import ExpandRemainder
@@ -90,7 +90,7 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
         Scheduled("loops", TileAttention(vector_bits, registers)),
         Scheduled("loops", TileProducts(vector_bits, registers)),
         Scheduled("loops", TileTransposes(vector_bits)),
-        Scheduled("loops", TurnShortRows(vector_bits)),
+        Scheduled("loops", TransposeShortRows(vector_bits)),
         Scheduled("loops", Vectorize(vector_bits, registers)),
         Scheduled("loops", InterleaveStores()),
         Scheduled("loops", StreamMemory()),

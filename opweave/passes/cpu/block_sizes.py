@@ -18,7 +18,7 @@ from opweave.passes.cpu.tile_writer import (
     runs_along,
     stride_along,
 )
-from opweave.passes.fusion.products import Factor, ProductKernel, behind, extent_of, positions_behind
+from opweave.passes.fusion.products import Factor, ProductKernel, backward_slice, extent_of, positions_in_slice
 from opweave.passes.loops.rebuilding import evenly_spaced
 
 # Rows between two runs of what follows the product. Every tile's height divides it, and so do a vector's lanes.
@@ -35,14 +35,14 @@ _MOST_DIRECT_COST = 16
 
 
 class Blocking(NamedTuple):
-    # packed: the columns are copied into panels. streamed: they are read where they are, a few steps at a time.
+    # packed: the columns are copied into panels. streamed: they are read where they are, a short run of K at a time.
     # dots: the vectors run along the inner dimension.
     method: str
     rows: Factor
     columns: Factor
     tile: tuple[int, int]
     width: int  # columns in a block
-    depth: int | None  # steps in a block; None if one block has them all
+    depth: int | None  # the extent of a block along K; None if one block has all of K
     cost: float  # in cycles
     is_direct: bool = False  # whether what follows the product is done in the tile's registers
     share: int = STRIP  # the rows that threads divide up
@@ -57,17 +57,17 @@ def choose_blocking(kernel: ProductKernel, registers: Registers, cache_bytes: in
         for it in _options(kernel, *pair, registers, cache_bytes)
     )
     best = min(options, key=lambda it: it.cost)
-    is_turned = is_stored_by_columns(kernel.stores[0], best.rows.dims, best.columns.dims)
+    is_transposed = is_stored_by_columns(kernel.stores[0], best.rows.dims, best.columns.dims)
     if best.method == "packed":
-        best = best._replace(share=math.lcm(best.tile[0], registers.lanes) if is_turned else best.tile[0])
+        best = best._replace(share=math.lcm(best.tile[0], registers.lanes) if is_transposed else best.tile[0])
     return best
 
 
 def _is_finished_cheaply(kernel: ProductKernel, columns: Factor) -> bool:
     """Whether what follows the product is worth a copy for each row of a tile, and moves plain runs of columns."""
-    ops, last = behind(kernel.stores, [kernel.product.result]), columns.dims[-1].variable
+    ops, last = backward_slice(kernel.stores, [kernel.product.result]), columns.dims[-1].variable
     accesses = [op for op in ops if isinstance(op, Access)]
-    positions = positions_behind(kernel.stores, [kernel.product.result])
+    positions = positions_in_slice(kernel.stores, [kernel.product.result])
     return (
         sum(map(op_cost, ops)) <= _MOST_DIRECT_COST
         and evenly_spaced(columns.dims, positions) == columns.dims
@@ -101,7 +101,7 @@ def _options(
     # A register that is left over gets a tile of its own, which waits for its loads.
     arithmetic = round_up(m, height) * k * (vectors + (n % width > 0 or width == lanes) / 3) / 2
     finishing = m * vectors * 6 * is_stored_by_columns(kernel.stores[0], rows.dims, columns.dims)
-    positions = positions_behind([columns.value])
+    positions = positions_in_slice([columns.value])
 
     taps = extent_of(inner[1:])
     # Rows that must be copied are copied for each block of columns, so those blocks are better wide than deep.
@@ -126,14 +126,14 @@ def _options(
     packing = k * vectors * (per_vector + 4 * (n * k * itemsize > _CACHED_BYTES))
     if not is_in_place:
         run_dims = inner if runs_along(rows.value, inner, rows.dims) else rows.dims
-        run = estimate(extent_of(evenly_spaced(run_dims, positions_behind([rows.value]))))
+        run = estimate(extent_of(evenly_spaced(run_dims, positions_in_slice([rows.value]))))
         packing += -(-n // block) * m * k / min(lanes, run) * (5 + 8 * (m * k * itemsize > _CACHED_BYTES))
     yield Blocking("packed", rows, columns, tile, block, depth, arithmetic + packing + finishing, is_direct)
 
     is_one_run = evenly_spaced(columns.dims, positions) == columns.dims
     is_huge = n * k * itemsize > _HUGE_BYTES
     if m <= (2 if is_huge else 6) * height and is_one_run and stride_along(columns.value, columns.dims, inner) == 1:
-        # Memory likes a few long runs. More rows have more sums to move, and so like more steps between the moves.
+        # Memory likes a few long runs. More rows have more sums to move, and like more of K between the moves.
         streams, run_bytes = (8, 32768 // m) if m <= 4 else (16, 4096) if is_huge else (96, 512)
         block = _even(column_count, run_bytes // itemsize, width)
         if m <= 4 and not kernel.batch:
@@ -143,7 +143,7 @@ def _options(
         yield Blocking("streamed", rows, columns, tile, block, depth, arithmetic * 1.15 + finishing, is_direct)
 
     are_rows = all(
-        stride_along(it.value, inner, it.dims) == 1 and evenly_spaced(inner, positions_behind([it.value])) == inner
+        stride_along(it.value, inner, it.dims) == 1 and evenly_spaced(inner, positions_in_slice([it.value])) == inner
         for it in (rows, columns)
     )
     if m <= _MOST_DOTTED_ROWS and are_rows:

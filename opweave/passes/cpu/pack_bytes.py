@@ -103,7 +103,7 @@ def _byte_factors(op: ReduceOp) -> list[_Factor] | None:
 
 
 def _widened(value: SSAValue) -> _Factor | None:
-    """The int8 behind the views and conversions that give `value`."""
+    """The int8 that `value` is a view or a conversion of."""
     shape = type_of(value).shape
     index = indexing.identity(shape)
     while True:

@@ -1,4 +1,4 @@
-"""Helps large buffers through the caches: asks early for rows that come next, and writes huge outputs past the caches.
+"""Helps large buffers through the caches: prefetches rows that come next, and writes huge outputs past the caches.
 
 The hardware loses track at the end of each page, and when a kernel goes over a row several times or jumps between
 rows. And an ordinary store first reads its cache line from memory, which is wasted on an output that will be evicted
@@ -38,7 +38,7 @@ _MOST_ROWS_AHEAD = 8
 @dataclass(frozen=True)
 class StreamMemory(ModulePass):
     name = "stream-memory"
-    # All in bytes: how far ahead to ask, in buffers of what size, and how much a kernel moves before it stores past.
+    # In bytes: how far ahead to prefetch, in buffers of what size, and how much a kernel moves before it stores past.
     distance: int = 4096
     prefetch_from: int = 2 << 20
     bypass_from: int = 30 << 20

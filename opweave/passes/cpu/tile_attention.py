@@ -36,9 +36,9 @@ from opweave.passes.cpu.widen import widen
 from opweave.passes.fusion.products import (
     AttentionKernel,
     attention_in,
-    behind,
+    backward_slice,
     extent_of,
-    positions_behind,
+    positions_in_slice,
     remove_nest,
 )
 from opweave.passes.loops.rebuilding import At, Span, whole
@@ -121,12 +121,12 @@ class _AttentionWriter(Tiles):
         with self.pieces("keys", all_keys, _KEYS) as (keys, _):
             staged = self._staged_loads(at, queries, keys)
             with self._unless_masked(at, queries, features, keys, staged):
-                with self.pieces("steps", self.inner, self.depth) as (steps, done):
+                with self.pieces("steps", self.inner, self.depth) as (k_block, done):
                     # Queries too long for one panel are packed again and again.
                     with self.loop("again", 0, 0 if is_one_pass else minimum(1, self.inner.length - self.depth)):
                         if not is_one_pass:
-                            self.pack_columns(self.queries.value, at, queries, steps, self.packed)
-                    self._multiply_keys(at, keys, steps, None if is_one_pass else done)
+                            self.pack_columns(self.queries.value, at, queries, k_block, self.packed)
+                    self._multiply_keys(at, keys, k_block, None if is_one_pass else done)
                 self._modify(at, queries, keys, staged)
                 self._weigh(keys)
                 self._multiply_values(at, features, keys)
@@ -139,9 +139,9 @@ class _AttentionWriter(Tiles):
         )
 
     def _staged_loads(self, at: At, queries: Span, keys: Span) -> dict[SSAValue, SSAValue]:
-        """A mask or a bias runs along the keys, and is turned over to run along the queries."""
+        """A mask or a bias runs along the keys, and is transposed to run along the queries."""
         staged = {}
-        for load in behind([self.found.score], [self.found.scores.result]):
+        for load in backward_slice([self.found.score], [self.found.scores.result]):
             names = symbols_of(load.position) if isinstance(load, LoadOp) else frozenset()
             if keys.dims[0].variable in names and any(dim.variable in names for dim in queries.dims):
                 # Vectors of bools shuffle slowly.
@@ -157,7 +157,7 @@ class _AttentionWriter(Tiles):
     def _each_score(
         self, at: At, queries: Span, keys: Span, roots: list[SSAValue], known: list[SSAValue]
     ) -> Iterator[tuple[At, Size]]:
-        with self.points("query", queries, positions_behind(roots, known), ParallelOp) as (query, column):
+        with self.points("query", queries, positions_in_slice(roots, known), ParallelOp) as (query, column):
             loop = self.builder.place.parent_op()
             with self.loop("key", 0, keys.length) as key:
                 yield at | query | keys.point(key), key * self.width + column
@@ -171,7 +171,7 @@ class _AttentionWriter(Tiles):
         """Skips a block whose scores are all replaced by minus infinity, as half of them are by a causal mask."""
         choice = self.found.score.owner
         operands = list(choice.operands) if isinstance(choice, ElementwiseOp) and choice.primitive == "where" else []
-        plain = [it for it in operands if self.found.scores.result.owner not in behind([it])]
+        plain = [it for it in operands if self.found.scores.result.owner not in backward_slice([it])]
         if len(plain) != 2 or plain[0] is not operands[0]:
             yield
             return
@@ -211,8 +211,8 @@ class _AttentionWriter(Tiles):
             self.builder.add(YieldOp, [step(symbol(loop.variable), self.builder.value(loop.body.args[0])).handle])
         return self.builder.value(loop.result)
 
-    def _multiply_keys(self, at: At, keys: Span, steps: Span, done: Size | None) -> None:
-        read_key = self.rows(self.keys.value, at, keys, steps, (_KEYS, self.depth))
+    def _multiply_keys(self, at: At, keys: Span, k_block: Span, done: Size | None) -> None:
+        read_key = self.rows(self.keys.value, at, keys, k_block, (_KEYS, self.depth))
         with (
             self.tile_rows(keys.length, self.height) as (first, rows),
             self.in_vectors(self.width, self.width) as column,
@@ -225,8 +225,8 @@ class _AttentionWriter(Tiles):
             totals = self.register_tile(
                 rows,
                 read_key,
-                lambda step: self.load(self.packed, step * self.width + column),
-                steps.length,
+                lambda k: self.load(self.packed, k * self.width + column),
+                k_block.length,
                 multiply_add,
                 initial,
             )

@@ -2,13 +2,14 @@
 
     loop.parallel i { loop.parallel j { %1 = loop.fold k (role = "product") { ... } (what follows it) } }
 becomes, for this call's share of the blocks and strips,
-    for each block of columns, for each block of steps:
+    for each block of columns, for each block of K:
       (pack the columns' factor)
       for each strip of rows:
         for each register tile: loop.for k carry (its sums) { ... prims.fma ... }
-        (after the last block of steps, what follows the product)
+        (after the last block of K, what follows the product)
 
-The blocks of steps depend on the sizes alone, so the order of the additions never depends on the threads.
+K is the dimension that is summed over.
+Its blocks depend on the sizes alone, so the order of the additions never depends on the threads.
 """
 
 from __future__ import annotations
@@ -42,8 +43,8 @@ from opweave.opset.types.expr import (
 from opweave.passes.cpu.block_sizes import STRIP, Blocking, choose_blocking
 from opweave.passes.cpu.costs import CACHE_LINE, check_vector_bits
 from opweave.passes.cpu.tile_writer import (
-    STEPS_PER_ASK,
-    Asker,
+    K_PER_PREFETCH,
+    Prefetcher,
     Reader,
     Registers,
     Tiles,
@@ -56,11 +57,11 @@ from opweave.passes.cpu.widen import widen
 from opweave.passes.fusion.products import ProductKernel, extent_of, product_in, remove_nest
 from opweave.passes.loops.rebuilding import At, Span, maximum, whole
 
-# How many strips keep their sums while the blocks of steps go by, and how much those may take.
+# How many strips keep their sums while the blocks of K go by, and how much those may take.
 _KEPT_STRIPS, _KEPT_BYTES = 16, 2 << 20
 _BYTES_AHEAD = 4096
 _LEAST_PACKED_BYTES, _MOST_PADDING = 256 << 10, 1.25
-_MOST_ASKED_LINES = 16
+_MOST_PREFETCHED_LINES = 16
 # With many rows, waiting for a block of panels is a small part of the time.
 _USUAL_ROWS, _MANY_ROWS = 128, 512
 
@@ -94,7 +95,7 @@ class _Tiles(NamedTuple):
     strip: Span
     rows: list[Size]  # within the strip
     columns: Span
-    steps: Span
+    k_block: Span
     rows_before: Size  # that have used these panels
 
 
@@ -104,8 +105,8 @@ class _ProductWriter(Tiles):
         self.found, self.product, self.blocking = found, found.product, blocking
         self.dtype = type_of(self.product.result).dtype
         self.all_rows, self.all_columns = whole(blocking.rows.dims), whole(blocking.columns.dims)
-        steps = extent_of(self.product.inner)
-        self.is_one_pass = blocking.depth is None or (isinstance(steps, int) and steps <= blocking.depth)
+        k_extent = extent_of(self.product.inner)
+        self.is_one_pass = blocking.depth is None or (isinstance(k_extent, int) and k_extent <= blocking.depth)
         rows = self.all_rows.length
         self.kept_rows = STRIP * min(_KEPT_STRIPS, _KEPT_BYTES // (STRIP * blocking.width * self.dtype.itemsize))
         self.height = STRIP if self.is_one_pass else self.kept_rows
@@ -115,7 +116,7 @@ class _ProductWriter(Tiles):
         if not blocking.is_direct:
             self.sums = self.scratch(self.dtype, self.height + blocking.tile[0], self.pitch)
         self.depth = round_up(blocking.depth or 0, self.lanes)
-        self.passes = ceil_div(steps, blocking.depth or 1)
+        self.passes = ceil_div(k_extent, blocking.depth or 1)
         if packs := self._keepable_weights():
             kernel.packs = packs
             kernel.symbols += symbol(KEPT), symbol(FILLED)
@@ -157,11 +158,11 @@ class _ProductWriter(Tiles):
                 with self.pieces("rows", rows, self.kept_rows) as (some, _):
                     self._block(at, some, columns, job)
 
-        steps = substitute(extent_of(self.product.inner), {dim.variable: 0 for dim in batch.dims})
+        k_extent = substitute(extent_of(self.product.inner), {dim.variable: 0 for dim in batch.dims})
         vectors = ceil_div(self.all_columns.length, self.lanes)
-        self.kernel.work = batch.length * (self.all_rows.length + 4) * vectors * (steps + 8)
+        self.kernel.work = batch.length * (self.all_rows.length + 4) * vectors * (k_extent + 8)
         if blocking.method == "packed" and strips != 1:
-            self.kernel.setup = steps * (4 * min(blocking.width, estimate(self.all_columns.length)) // self.lanes)
+            self.kernel.setup = k_extent * (4 * min(blocking.width, estimate(self.all_columns.length)) // self.lanes)
 
     def _strips_before(self, part: Size, blocks: Size, strips: Size) -> Size:
         """How many strips of all the blocks the earlier parts do. Those of a narrow last block count for less."""
@@ -181,34 +182,34 @@ class _ProductWriter(Tiles):
             self._dots(at, rows, columns, inner)
             self._finish(at, rows, columns, 0)
             return
-        with self.pieces("steps", inner, blocking.depth) as (steps, done):
-            read_column = self._columns(at, columns, steps, job * self.passes + floor_div(done, blocking.depth))
+        with self.pieces("steps", inner, blocking.depth) as (k_block, done):
+            read_column = self._columns(at, columns, k_block, job * self.passes + floor_div(done, blocking.depth))
             with self.pieces("strip", rows, STRIP) as (strip, offset):
                 kept = 0 if self.is_one_pass else offset
-                read_row = self.rows(blocking.rows.value, at, strip, steps, (min(STRIP, self.height), blocking.depth))
+                read_row = self.rows(blocking.rows.value, at, strip, k_block, (min(STRIP, self.height), blocking.depth))
                 with self.tile_rows(strip.length, blocking.tile[0]) as (first, tile):
-                    tiles = _Tiles(at, strip, tile, columns, steps, offset + first)
+                    tiles = _Tiles(at, strip, tile, columns, k_block, offset + first)
                     self._tiles(tiles, kept + first, done, read_row, read_column)
                 if not blocking.is_direct:
-                    # Runs once after the last block of steps, and not at all before.
-                    with self.loop("end", 0 if self.is_one_pass else inner.length - done - steps.length, 1):
+                    # Runs once after the last block of K, and not at all before.
+                    with self.loop("end", 0 if self.is_one_pass else inner.length - done - k_block.length, 1):
                         self._finish(at, strip, columns, kept)
 
-    def _columns(self, at: At, columns: Span, steps: Span, number: Size) -> Reader:
+    def _columns(self, at: At, columns: Span, k_block: Span, number: Size) -> Reader:
         """Its first argument counts panels. `number` is the block's place among all that the kernel packs."""
         blocking, width = self.blocking, self.blocking.tile[1]
         if blocking.method == "streamed":
             self.panels: SSAValue | None = None
-            return self.in_place(blocking.columns.value, at, columns, steps)
+            return self.in_place(blocking.columns.value, at, columns, k_block)
         shape = blocking.width // width, self.depth, width
         if self.kernel.packs:
             panels = self.local_scratch(self.dtype, shape, kept_at=number * product(shape))
         else:
             panels = self.scratch(self.dtype, *shape)
         with self.loop("fill", symbol(FILLED) if self.kernel.packs else 0, 1):
-            self.pack_columns(blocking.columns.value, at, columns, steps, panels)
+            self.pack_columns(blocking.columns.value, at, columns, k_block, panels)
         self.panels = panels
-        return lambda place, step: self.load(panels, place + step * width)
+        return lambda place, k: self.load(panels, place + k * width)
 
     def _tiles(self, tiles: _Tiles, first: Size, done: Size, read_row: Reader, read_column: Reader) -> None:
         width, kind, count = self.blocking.tile[1], self.product.kind, self.all_columns.length
@@ -222,11 +223,11 @@ class _ProductWriter(Tiles):
             totals = self.register_tile(
                 tiles.rows,
                 read_row,
-                lambda step: read_column(place, step),
-                tiles.steps.length,
+                lambda k: read_column(place, k),
+                tiles.k_block.length,
                 self._step,
                 [nothing] * len(tiles.rows),
-                [*self._row_askers(tiles, offset), *self._panel_askers(tiles, offset)],
+                [*self._row_prefetchers(tiles, offset), *self._panel_prefetchers(tiles, offset)],
             )
             if self.blocking.is_direct:
                 points = [tiles.at | tiles.strip.point(row) | panel.point(column) for row in tiles.rows]
@@ -247,40 +248,40 @@ class _ProductWriter(Tiles):
         for at, copies in zip(points, finished):
             self.copy(stores, at, {value: self.builder.value(copies.get(value, value)) for value in values})
 
-    def _panel_askers(self, tiles: _Tiles, offset: Size) -> Iterator[Asker]:
+    def _panel_prefetchers(self, tiles: _Tiles, offset: Size) -> Iterator[Prefetcher]:
         """What fetches the next block of kept panels, a share in each row of tiles."""
         rows = self.all_rows.length
         if not (self.kernel.packs and (panels := self.panels)) or (isinstance(rows, int) and rows > _MANY_ROWS):
             return
         (height, width), line = self.blocking.tile, CACHE_LINE // self.dtype.itemsize
-        lines = STEPS_PER_ASK * width // line
-        count = min(-(-lines * height // (rows if isinstance(rows, int) else _USUAL_ROWS)), _MOST_ASKED_LINES)
+        lines = K_PER_PREFETCH * width // line
+        count = min(-(-lines * height // (rows if isinstance(rows, int) else _USUAL_ROWS)), _MOST_PREFETCHED_LINES)
         share = minimum(floor_div(tiles.rows_before, height) * count, lines) * line
         start = symbol(FILLED) * self.blocking.width * self.depth + offset * self.depth + share
 
-        def ask(step: Size) -> None:
+        def prefetch(k: Size) -> None:
             for number in range(count):
-                self.builder.add(PrefetchOp, [panels], position=start + step * width + number * line)
+                self.builder.add(PrefetchOp, [panels], position=start + k * width + number * line)
 
-        yield ask
+        yield prefetch
 
-    def _row_askers(self, tiles: _Tiles, offset: Size) -> Iterator[Asker]:
-        """What fetches the rows of a later tile from memory, while this one computes. Each panel asks for a share."""
+    def _row_prefetchers(self, tiles: _Tiles, offset: Size) -> Iterator[Prefetcher]:
+        """What fetches the rows of a later tile from memory, while this one computes. Each panel takes a share."""
         blocking, (height, width) = self.blocking, self.blocking.tile
         load = streamed_load(blocking.rows.value, self.product.inner)
         if not (load and is_read_in_place(blocking.rows.value, self.product.inner)) or blocking.method != "packed":
             return
         ahead = height * -(-_BYTES_AHEAD // (height * (blocking.depth or 1) * self.dtype.itemsize))
-        lines = range(0, min(STEPS_PER_ASK, estimate(tiles.steps.length)), CACHE_LINE // self.dtype.itemsize)
+        lines = range(0, min(K_PER_PREFETCH, estimate(tiles.k_block.length)), CACHE_LINE // self.dtype.itemsize)
 
         share = -(-height // -(-min(blocking.width, estimate(self.all_columns.length)) // width))
         first = tiles.rows[0] + ahead + minimum(floor_div(offset, width) * share, height - share)
 
-        def ask(step: Size) -> None:
+        def prefetch(k: Size) -> None:
             for row, line in itertools.product(range(share), lines):
-                self.ask_for(load, tiles.at | tiles.strip.point(first + row) | tiles.steps.point(step + line))
+                self.prefetch(load, tiles.at | tiles.strip.point(first + row) | tiles.k_block.point(k + line))
 
-        yield ask
+        yield prefetch
 
     def _term(self, row: Value, column: Value) -> Value:
         return self.value(self.product.term, {}, {self.blocking.rows.value: row, self.blocking.columns.value: column})
@@ -290,10 +291,10 @@ class _ProductWriter(Tiles):
             return multiply_add(row, column, total)
         return elementwise(self.product.kind, total, self._term(row, column))
 
-    def _dots(self, at: At, rows: Span, columns: Span, steps: Span) -> None:
+    def _dots(self, at: At, rows: Span, columns: Span, k_block: Span) -> None:
         height, width = self.blocking.tile
         read_row, read_column = (
-            self.in_place(it.value, at, span, steps)
+            self.in_place(it.value, at, span, k_block)
             for it, span in ((self.blocking.rows, rows), (self.blocking.columns, columns))
         )
         count = height * width
@@ -302,9 +303,9 @@ class _ProductWriter(Tiles):
             self.tile_rows(rows.length, height) as (top, down),
         ):
             kinds, types = (self.product.kind,) * count, [self.product.result.type] * count
-            with self.inside(FoldOp, "step", (), types, stop=steps.length, kinds=kinds) as fold:
-                step = symbol(fold.variable)
-                factors = [read_row(row, step) for row in down], [read_column(column, step) for column in across]
+            with self.inside(FoldOp, "step", (), types, stop=k_block.length, kinds=kinds) as fold:
+                k = symbol(fold.variable)
+                factors = [read_row(row, k) for row in down], [read_column(column, k) for column in across]
                 self.builder.add(
                     YieldOp, [self._term(row, column).handle for row in factors[0] for column in factors[1]]
                 )

@@ -1,4 +1,4 @@
-"""Reads a transposed operand in tiles, turning each over in registers, instead of gathering it element by element.
+"""Reads a transposed operand in tiles, transposing each in registers, instead of gathering it element by element.
 
     loop.parallel i { loop.parallel j { ... %in0[i + 2000*j] ... } }
 becomes
@@ -119,8 +119,8 @@ class TileTransposes(ModulePass):
                 next_tile = (coefficient(load.position, columns.variable) or 0) * self.columns
                 where = {"position": position, "active": rows.length - row, "prefetch": next_tile}
                 vectors.append(builder.add(LoadOp, [load.buffer], [vector], **where).result)
-            for offset, turned in enumerate(transposed(builder, vectors)):
-                builder.add(StoreOp, [turned, scratch], position=(row + offset) * self.columns + column + lane)
+            for offset, column_vector in enumerate(transposed(builder, vectors)):
+                builder.add(StoreOp, [column_vector, scratch], position=(row + offset) * self.columns + column + lane)
 
 
 def _bring_source_rows_inwards(loops: list[Loop]) -> None:

@@ -21,7 +21,7 @@ from opweave.opset.types.expr import Size, coefficient, estimate, minimum, produ
 from opweave.passes.cpu.costs import MASK_REGISTERS_FROM
 from opweave.passes.cpu.tile_transposes import transposed
 from opweave.passes.cpu.widen import Splats, split_off, widen
-from opweave.passes.fusion.products import Dims, extent_of, positions_behind, widest_load
+from opweave.passes.fusion.products import Dims, extent_of, positions_in_slice, widest_load
 from opweave.passes.loops.rebuilding import At, Rebuilder, Span, evenly_spaced, whole
 
 _MOST_LANES = 16
@@ -29,13 +29,13 @@ _MOST_LANES = 16
 _NEAR_BYTES = 512
 _ROWS_AHEAD = 8
 _LONG_RUN = 128
-STEPS_PER_ASK = 16
+K_PER_PREFETCH = 16
 _STREAMED_FROM_BYTES = 1 << 20
 
-# A factor's element, for a row or column and a step along the inner dimension, both counted within the block.
+# A factor's element, for a row or column and an index along K, both counted within the block.
 Reader: TypeAlias = Callable[[Size, Size], Value]
-# Given the first step of each `STEPS_PER_ASK`, asks for memory that will be needed later.
-Asker: TypeAlias = Callable[[Size], None]
+# Given the first index of each `K_PER_PREFETCH` along K, prefetches memory that will be needed later.
+Prefetcher: TypeAlias = Callable[[Size], None]
 Step: TypeAlias = Callable[[Value, Value, Value], Value]
 
 
@@ -121,18 +121,18 @@ class Tiles(Rebuilder):
             widen(loop, lanes, max(self.lanes, 1 << ((left or 1) - 1).bit_length()), self.splats)
 
     def in_place(self, value: SSAValue, at: At, span: Span, inner: Span) -> Reader:
-        return lambda offset, step: self.value(value, at | span.point(offset) | inner.point(step))
+        return lambda offset, k: self.value(value, at | span.point(offset) | inner.point(k))
 
     def _copy_out(
         self, value: SSAValue, at: At, outer: Span, run: Span, put: Callable[[Value, Size, Size], None]
     ) -> None:
-        positions = positions_behind([value])
+        positions = positions_in_slice([value])
         with (
             self.points("line", outer, positions) as (line, first),
             self.points("item", run, positions, ParallelOp) as (item, second),
         ):
             put(self.value(value, at | line | item), first, second)
-            self._ask_ahead(value, outer)
+            self._prefetch_ahead(value, outer)
 
     def rows(self, value: SSAValue, at: At, rows: Span, inner: Span, most: tuple[int, int]) -> Reader:
         """The broadcast factor, from where it is or else from a copy that runs the same way as its source."""
@@ -140,24 +140,24 @@ class Tiles(Rebuilder):
             return self.in_place(value, at, rows, inner)
         height, depth = most
         is_by_rows = runs_along(value, inner.dims, rows.dims)
-        row_pitch, step_pitch = (round_up(depth, self.lanes) + self.lanes, 1) if is_by_rows else (1, height)
+        row_pitch, k_pitch = (round_up(depth, self.lanes) + self.lanes, 1) if is_by_rows else (1, height)
         packed = self.scratch(type_of(value).dtype, height * row_pitch if is_by_rows else height * depth)
         if is_by_rows:
-            self._copy_out(value, at, rows, inner, lambda x, row, step: self.store(x, packed, row * row_pitch + step))
+            self._copy_out(value, at, rows, inner, lambda x, row, k: self.store(x, packed, row * row_pitch + k))
         else:
-            self._copy_out(value, at, inner, rows, lambda x, step, row: self.store(x, packed, row + step * step_pitch))
-        return lambda row, step: self.load(packed, row * row_pitch + step * step_pitch)
+            self._copy_out(value, at, inner, rows, lambda x, k, row: self.store(x, packed, row + k * k_pitch))
+        return lambda row, k: self.load(packed, row * row_pitch + k * k_pitch)
 
     def pack_columns(
         self, value: SSAValue, at: At, columns: Span, inner: Span, panels: SSAValue, first: Size = 0
     ) -> None:
-        """Fill `panels[panel, step, column]`, so that a register tile reads one run of memory."""
+        """Fill `panels[panel, k, column]`, so that a register tile reads one run of memory."""
         _, depth, width = map(estimate, type_of(panels).shape)
-        dtype, positions = type_of(panels).dtype, positions_behind([value])
+        dtype, positions = type_of(panels).dtype, positions_in_slice([value])
         run = evenly_spaced(columns.dims, positions)
 
-        def put(point: At, offset: Size, step: Size, column: Size) -> None:
-            self.store(self.value(value, at | point).to(dtype), panels, offset * depth + step * width + column)
+        def put(point: At, offset: Size, k: Size, column: Size) -> None:
+            self.store(self.value(value, at | point).to(dtype), panels, offset * depth + k * width + column)
 
         if not runs_along(value, columns.dims, inner.dims):
             lines = self.scratch(dtype, self.lanes, pitch := depth + self.lanes)
@@ -166,32 +166,32 @@ class Tiles(Rebuilder):
                 self.pieces("group", panel, self.lanes) as (group, column),
             ):
                 self._copy_out(
-                    value, at, group, inner, lambda x, line, step: self.store(x.to(dtype), lines, line * pitch + step)
+                    value, at, group, inner, lambda x, line, k: self.store(x.to(dtype), lines, line * pitch + k)
                 )
                 self.transpose((lines, 0, pitch), (panels, offset * depth + column, width), self.lanes, inner.length)
         elif run == columns.dims or estimate(extent_of(run)) >= _LONG_RUN:
             with (
-                self.points("step", inner, positions) as (along, step),
+                self.points("step", inner, positions) as (along, k),
                 self.pieces("panel", columns, width) as (panel, offset),
                 self.points("column", panel, positions, ParallelOp) as (across, column),
             ):
-                put(along | across, offset, step, column)
-                self._ask_ahead(value, inner)
+                put(along | across, offset, k, column)
+                self._prefetch_ahead(value, inner)
         else:
-            # Short runs, as of an image's rows: each works out its bounds and its mask once, for all the steps.
+            # Short runs, as of an image's rows: each works out its bounds and its mask once, for all of K.
             with (
                 self.pieces("panel", columns, width) as (panel, offset),
                 self.points("column", panel, positions, ParallelOp) as (across, column),
             ):
                 loop = self.builder.place.parent_op()
-                with self.points("step", inner, positions) as (along, step):
-                    put(along | across, offset, step, column)
+                with self.points("step", inner, positions) as (along, k):
+                    put(along | across, offset, k, column)
             if isinstance(loop, ParallelOp):
                 is_mask_costly = self.lanes * dtype.bits < MASK_REGISTERS_FROM
                 fills_vectors = estimate(extent_of(run)) >= 2 * self.lanes
                 widen(loop, self.lanes if is_mask_costly and fills_vectors else None, self.lanes, self.splats)
 
-    def _ask_ahead(self, value: SSAValue, rows: Span) -> None:
+    def _prefetch_ahead(self, value: SSAValue, rows: Span) -> None:
         """The hardware cannot guess the jump from one short row to the next."""
         source = widest_load(value, rows.dims)
         stride = coefficient(source.position, rows.dims[-1].variable) if source and rows.dims else None
@@ -225,43 +225,43 @@ class Tiles(Rebuilder):
         read_row: Reader,
         read_column: Callable[[Size], Value],
         depth: Size,
-        step: Step,
+        combine: Step,
         initial: Sequence[Value],
-        askers: Sequence[Asker] = (),
+        prefetchers: Sequence[Prefetcher] = (),
     ) -> list[Value]:
         """One column of it. The loop around is widened."""
-        if not askers or estimate(depth) <= STEPS_PER_ASK:
-            for ask in askers:
-                ask(0)
-            return self._steps(rows, read_row, read_column, 0, depth, step, initial)
-        with self.inside(ForOp, "steps", [value.handle for value in initial], stop=depth, step=STEPS_PER_ASK) as loop:
+        if not prefetchers or estimate(depth) <= K_PER_PREFETCH:
+            for prefetch in prefetchers:
+                prefetch(0)
+            return self._k_loop(rows, read_row, read_column, 0, depth, combine, initial)
+        with self.inside(ForOp, "steps", [value.handle for value in initial], stop=depth, step=K_PER_PREFETCH) as loop:
             start = symbol(loop.variable)
-            for ask in askers:
-                ask(start)
-            is_even = isinstance(depth, int) and depth % STEPS_PER_ASK == 0
-            stop = start + STEPS_PER_ASK if is_even else minimum(start + STEPS_PER_ASK, depth)
+            for prefetch in prefetchers:
+                prefetch(start)
+            is_even = isinstance(depth, int) and depth % K_PER_PREFETCH == 0
+            stop = start + K_PER_PREFETCH if is_even else minimum(start + K_PER_PREFETCH, depth)
             totals = list(map(self.builder.value, loop.body.args))
-            totals = self._steps(rows, read_row, read_column, start, stop, step, totals)
+            totals = self._k_loop(rows, read_row, read_column, start, stop, combine, totals)
             self.builder.add(YieldOp, [total.handle for total in totals])
         return list(map(self.builder.value, loop.results))
 
-    def ask_for(self, load: LoadOp, at: At) -> None:
+    def prefetch(self, load: LoadOp, at: At) -> None:
         self.builder.add(PrefetchOp, [load.buffer], position=substitute(load.position, at))
 
-    def _steps(
+    def _k_loop(
         self,
         rows: Sequence[Size],
         read_row: Reader,
         read_column: Callable[[Size], Value],
         start: Size,
         stop: Size,
-        step: Step,
+        combine: Step,
         initial: Sequence[Value],
     ) -> list[Value]:
         with self.inside(ForOp, "step", [value.handle for value in initial], start=start, stop=stop) as loop:
             column, totals = read_column(at := symbol(loop.variable)), map(self.builder.value, loop.body.args)
             self.builder.add(
-                YieldOp, [step(read_row(row, at), column, total).handle for row, total in zip(rows, totals)]
+                YieldOp, [combine(read_row(row, at), column, total).handle for row, total in zip(rows, totals)]
             )
         return list(map(self.builder.value, loop.results))
 
@@ -278,10 +278,10 @@ class Tiles(Rebuilder):
         """Run what follows the product on at most `height` rows of sums, in vectors that suit the first output."""
         buffer, start, pitch = sums
         if is_stored_by_columns(stores[0], rows.dims, columns.dims):
-            turned = self.scratch(type_of(buffer).dtype, pitch, height := round_up(height, self.lanes))
-            self.transpose(sums, (turned, 0, height), rows.length, columns.length)
-            (buffer, start, pitch), rows, columns = (turned, 0, height), columns, rows
-        positions = positions_behind(stores, [result])
+            by_columns = self.scratch(type_of(buffer).dtype, pitch, height := round_up(height, self.lanes))
+            self.transpose(sums, (by_columns, 0, height), rows.length, columns.length)
+            (buffer, start, pitch), rows, columns = (by_columns, 0, height), columns, rows
+        positions = positions_in_slice(stores, [result])
         with (
             self.points("row", rows, positions) as (down, row),
             self.points("column", columns, positions, ParallelOp) as (across, column),

@@ -1,7 +1,7 @@
 """Gives each lane a row of its own where rows are too short to fill a vector, as in a softmax over ten classes
 or a stack of six columns.
 
-The rows are turned over in registers on their way in and out. Their reductions then need no shuffle, and what is
+The rows are transposed in registers on their way in and out. Their reductions then need no shuffle, and what is
 computed once for each row runs on vectors too.
 
     loop.parallel i { loop.fold j in range(10) { ... %in0[10*i + j] ... } }
@@ -34,7 +34,7 @@ from opweave.passes.loops.rebuilding import Rebuilder
 _MOST_LANES = 16
 _LONGEST_FOLDED = 15
 _LEAST_ROWS = 64
-_MOST_TURNED = 4
+_MOST_TRANSPOSED = 4
 _BYTES_AHEAD = 4096
 
 
@@ -46,7 +46,7 @@ class _Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TurnShortRows(ModulePass):
+class TransposeShortRows(ModulePass):
     name = "turn-short-rows"
     vector_bits: int = 256
 
@@ -59,7 +59,7 @@ class TurnShortRows(ModulePass):
                     lanes = min(_MOST_LANES, self.vector_bits // max(bits, 32))
                     # Still shorter rows are cheaper to pick apart with a shuffle for each column.
                     if 2 * max(rows.length for rows in found) > lanes or not _has_fold(loop):
-                        _Turner(kernel, loop, lanes).turn(found)
+                        _Transposer(kernel, loop, lanes).rewrite(found)
                     break
 
 
@@ -75,7 +75,7 @@ def _is_stack(loops: list[Loop]) -> bool:
 
 
 def _short_rows(outer: ParallelOp) -> dict[_Rows, list[tuple[Access, str]]]:
-    """The accesses that go along a row, each with its loop's variable. Nothing, unless the loop is worth turning."""
+    """The accesses that go along a row, each with its loop's variable. Nothing, unless transposing pays."""
     ops = walk(outer)[1:]
     loops = [op for op in ops if isinstance(op, Loop)]
     longest = _LONGEST_FOLDED if _has_fold(outer) else _MOST_LANES * _is_stack(loops)
@@ -104,17 +104,17 @@ def _short_rows(outer: ParallelOp) -> dict[_Rows, list[tuple[Access, str]]]:
         found.setdefault(rows, []).append((op, inner.variable))
     # An update may read what it writes.
     is_apart = all(a is b or a.buffer is not b.buffer or not (a.is_stored or b.is_stored) for a in found for b in found)
-    return found if is_apart and len(found) <= _MOST_TURNED else {}
+    return found if is_apart and len(found) <= _MOST_TRANSPOSED else {}
 
 
-class _Turner(Rebuilder):
+class _Transposer(Rebuilder):
     def __init__(self, kernel: KernelOp, outer: ParallelOp, lanes: int) -> None:
         super().__init__(kernel, outer)
         self.outer, self.lanes = outer, lanes
 
-    def turn(self, found: dict[_Rows, list[tuple[Access, str]]]) -> None:
+    def rewrite(self, found: dict[_Rows, list[tuple[Access, str]]]) -> None:
         outer, lanes, row = self.outer, self.lanes, symbol(self.outer.variable)
-        turned = {rows: self.scratch(type_of(rows.buffer).dtype, rows.length, lanes) for rows in found}
+        by_columns = {rows: self.scratch(type_of(rows.buffer).dtype, rows.length, lanes) for rows in found}
         with self.inside(ParallelOp, "rows", stop=ceil_div(outer.stop, lanes)) as group:
             first = symbol(group.variable) * lanes
             is_whole = isinstance(outer.stop, int) and outer.stop % lanes == 0
@@ -126,32 +126,32 @@ class _Turner(Rebuilder):
                 return [substitute(rows.start, {outer.variable: first + n}) for n in numbers]
 
             for rows in (it for it in found if not it.is_stored):
-                self._turn_in(rows, starts(rows), turned[rows])
+                self._transpose_in(rows, starts(rows), by_columns[rows])
             outer.detach()
             self.builder.insert(outer)
             outer.substitute({outer.variable: first + row})
             outer.stop = count
             for rows, accesses in found.items():
                 for access, column in accesses:
-                    access.operands = [*access.operands[:-1], turned[rows]]
+                    access.operands = [*access.operands[:-1], by_columns[rows]]
                     access.position = symbol(column) * lanes + row
             for rows in (it for it in found if it.is_stored):
-                self._turn_out(rows, starts(rows), turned[rows])
+                self._transpose_out(rows, starts(rows), by_columns[rows])
         widen(outer, None, lanes, {})
 
-    def _turn_in(self, rows: _Rows, starts: list[Size], turned: SSAValue) -> None:
-        lane, ahead = symbol(LANE), {"prefetch": _BYTES_AHEAD // type_of(turned).dtype.itemsize}
+    def _transpose_in(self, rows: _Rows, starts: list[Size], by_columns: SSAValue) -> None:
+        lane, ahead = symbol(LANE), {"prefetch": _BYTES_AHEAD // type_of(by_columns).dtype.itemsize}
         for left in range(0, rows.length, self.lanes):
             width = min(self.lanes, rows.length - left)
             square = [self.load(rows.buffer, it + left + lane, self.lanes, active=width, **ahead) for it in starts]
             for column, vector in enumerate(transposed(self.builder, [it.handle for it in square])[:width], left):
-                self.store(self.builder.value(vector), turned, column * self.lanes + lane)
+                self.store(self.builder.value(vector), by_columns, column * self.lanes + lane)
 
-    def _turn_out(self, rows: _Rows, starts: list[Size], turned: SSAValue) -> None:
+    def _transpose_out(self, rows: _Rows, starts: list[Size], by_columns: SSAValue) -> None:
         lane = symbol(LANE)
         for left in range(0, rows.length, self.lanes):
             width = min(self.lanes, rows.length - left)
-            columns = [self.load(turned, (left + n) * self.lanes + lane, self.lanes).handle for n in range(width)]
+            columns = [self.load(by_columns, (left + n) * self.lanes + lane, self.lanes).handle for n in range(width)]
             square = transposed(self.builder, columns + columns[-1:] * (self.lanes - width))
             # Backwards, so that the last row overwrites what the idle lanes have left in its place.
             for start, vector in reversed(list(zip(starts, square))):

@@ -37,7 +37,7 @@ from opweave.ir.prims import ConstantOp, ElementwiseOp
 from opweave.opset.types.expr import Expr, Size, coefficient, estimate, symbols_of, upper_bound
 from opweave.passes.cpu.costs import MASK_REGISTERS_FROM, access_cost, check_vector_bits, is_scalar_when_rare, op_cost
 from opweave.passes.cpu.widen import Splats, widen
-from opweave.passes.fusion.products import variables_behind
+from opweave.passes.fusion.products import variables_in_slice
 
 _LOOP_OVERHEAD = 4
 _HORIZONTAL_FOLD = 16
@@ -141,7 +141,7 @@ def _stays_wide(index: IndexOp, loop: Loop) -> bool:
 
 def _stride(access: Access, variable: str) -> Size | None:
     """None if the lanes of the loop over `variable` are not evenly spaced, as when their offsets come from data."""
-    if access.offset and variable in variables_behind(access.offset):
+    if access.offset and variable in variables_in_slice(access.offset):
         return None
     return coefficient(access.position, variable)
 

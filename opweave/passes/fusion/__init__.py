@@ -1,1 +1,1 @@
-"""The passes that group primitives into kernels, and the analyses behind them."""
+"""The passes that group primitives into kernels, and the analyses that they use."""

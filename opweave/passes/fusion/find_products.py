@@ -24,7 +24,7 @@ from opweave.ir.prims import ConstantOp, ElementwiseOp, ReduceOp, ViewOp
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import coefficient, estimate, product, symbols_of
 from opweave.passes.fusion.loop_nest import UNROLL_LIMIT, folded_count, is_looped
-from opweave.passes.fusion.products import behind
+from opweave.passes.fusion.products import backward_slice
 from opweave.passes.fusion.traffic import Traffic, elements
 
 # A vector and a matrix are worth tiling only to read long rows in order, or several at once from main memory.
@@ -102,12 +102,12 @@ def _is_product(reduction: ReduceOp, traffic: Traffic) -> bool:
     is_computed = isinstance(source.owner, ElementwiseOp) and not traffic.is_expansion(source)
     if not columns or traffic.is_gathered(matrix) or not _made_by(reduction.operands[0], "mul"):
         return False
-    position, steps = traffic.position(matrix), folded_count(reduction)
+    position, k_extent = traffic.position(matrix), folded_count(reduction)
     if coefficient(position, f"d{columns[-1]}") == 1:
         # Sliding windows overlap, and would be packed to be read once.
         is_wanted = (not is_computed or not source.has_one_use()) and elements(matrix) <= elements(source)
-        return is_wanted and estimate(steps) >= _MANY_ROWS and _count(reduction, columns[-1:]) >= _LONG_ROW
-    is_huge = isinstance(steps, int) and steps >= _LONG_ROW and traffic.bytes_read(source) >= _HUGE_BYTES
+        return is_wanted and estimate(k_extent) >= _MANY_ROWS and _count(reduction, columns[-1:]) >= _LONG_ROW
+    is_huge = isinstance(k_extent, int) and k_extent >= _LONG_ROW and traffic.bytes_read(source) >= _HUGE_BYTES
     is_plain = (
         isinstance(source.owner, Block) and source.has_one_use() and type_of(source).dtype is reduction.type.dtype
     )
@@ -115,7 +115,7 @@ def _is_product(reduction: ReduceOp, traffic: Traffic) -> bool:
 
 
 def _unwrapped(value: SSAValue) -> tuple[SSAValue, indexing.Index]:
-    """What lies behind views and changes of precision, and the index of it that `value` shows."""
+    """The source of a chain of views and changes of precision, and the index of it that `value` shows."""
     index = indexing.identity(type_of(value).shape)
     while True:
         if isinstance(view := value.owner, ViewOp) and not view.padded:
@@ -162,13 +162,13 @@ def _mark_attention(weighted: ReduceOp) -> None:
             continue
         is_whole = type_of(weights).shape[along[0]] == type_of(factor).shape[weighted.axes[0]]
         peak = _softmax_peak(weights, along[0]) if is_whole else None
-        scores = _only_product_behind(peak.operands[0]) if peak else None
+        scores = _only_product_in_slice(peak.operands[0]) if peak else None
         if (
             peak
             and scores
             and scores.type.dtype is peak.type.dtype is weighted.type.dtype
             and (inner := between(scores, weighted))
-            and _is_as_coarse(weighted, set(inner).difference(behind([peak])))
+            and _is_as_coarse(weighted, set(inner).difference(backward_slice([peak])))
         ):
             scores.role, peak.role, weighted.role = "scores", "peak", "attention"
 
@@ -186,7 +186,7 @@ def _is_as_coarse(weighted: ReduceOp, softmax: Iterable[Op]) -> bool:
     )
 
 
-def _only_product_behind(value: SSAValue) -> ReduceOp | None:
+def _only_product_in_slice(value: SSAValue) -> ReduceOp | None:
     found = [value]
     for each in found:
         if isinstance(each.owner, ElementwiseOp | ViewOp) and len(found) < 8 * _MOST_TERM_OPS:

@@ -334,7 +334,7 @@ def _sources(function: FuncOp, ops: list[Op]) -> dict[SSAValue, Streams]:
         return frozenset([(value, ())] if elements(value) > 1 else [])
 
     sources: dict[SSAValue, Streams] = {value: itself(value) for value in function.body.args}
-    # The same for a value that is broadcast. The reductions behind it are then done outside the loops that read it.
+    # The same for a value that is broadcast. Its reductions are then done outside the loops that read it.
     repeated = dict(sources)
     for op in ops:
         own = again = Streams()

@@ -1,7 +1,7 @@
 """Runs a kernel that only stores results as early as it can, so that the large temporaries that it reads die sooner.
 
 A training step needs this: the gradient of a weight fuses with its update, which is recorded after the whole backward
-pass. A kernel stays behind the others that read its inputs, so that it can still overwrite them.
+pass. A kernel stays after the others that read its inputs, so that it can still overwrite them.
 
     %1 = fused.kernel { ... }
     %2 = fused.kernel { ... %1 ... }

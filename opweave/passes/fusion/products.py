@@ -1,7 +1,7 @@
 """Reads a matrix product or attention off a kernel's scalar loops, for a target that wants to tile it.
 
 The loops' variables are sorted by which factor depends on them. Whatever else the kernel computes, before the product
-or after it, is simply what lies behind a factor or a store, and can be copied to any other loops (see `rebuilding`).
+or after it, is the backward slice of a factor or a store, and can be copied to any other loops (see `rebuilding`).
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def extent_of(dims: Dims) -> Size:
     return product(dim.extent for dim in dims)
 
 
-def behind(roots: Iterable[Op | SSAValue], known: Collection[SSAValue] = ()) -> list[Op]:
+def backward_slice(roots: Iterable[Op | SSAValue], known: Collection[SSAValue] = ()) -> list[Op]:
     """The ops that `roots` are computed by, each after its operands, as far back as the values `known`."""
     order: dict[Op, None] = {}
     stack = [(root, False) for root in reversed(list(roots))]
@@ -53,19 +53,19 @@ def outside_operands(op: Op) -> list[SSAValue]:
     return [value for inner in walk(op) for value in inner.operands if not op.is_ancestor(value.owner)]
 
 
-def variables_behind(value: SSAValue, known: Collection[SSAValue] = ()) -> frozenset[str]:
-    ops = (inner for op in behind([value], known) for inner in walk(op))
+def variables_in_slice(value: SSAValue, known: Collection[SSAValue] = ()) -> frozenset[str]:
+    ops = (inner for op in backward_slice([value], known) for inner in walk(op))
     return symbols_of(*(size for op in ops for size in sizes_in(tuple(op.values.values()))))
 
 
-def positions_behind(roots: Iterable[Op | SSAValue], known: Collection[SSAValue] = ()) -> list[Size]:
-    ops = behind(roots, known)
+def positions_in_slice(roots: Iterable[Op | SSAValue], known: Collection[SSAValue] = ()) -> list[Size]:
+    ops = backward_slice(roots, known)
     return [op.position if isinstance(op, Access) else op.value for op in ops if isinstance(op, Access | IndexOp)]
 
 
 def widest_load(value: SSAValue, dims: Dims) -> LoadOp | None:
-    """Of the loads behind a value, the one that changes along most of these dimensions."""
-    loads = [op for op in behind([value]) if isinstance(op, LoadOp)]
+    """Of the loads in a value's backward slice, the one that changes along most of these dimensions."""
+    loads = [op for op in backward_slice([value]) if isinstance(op, LoadOp)]
     return max(loads, key=lambda op: sum(dim.variable in symbols_of(op.position) for dim in dims), default=None)
 
 
@@ -137,9 +137,9 @@ def _factor_values(term: SSAValue, names: frozenset[str]) -> list[SSAValue]:
     op = term.owner
     if isinstance(op, ElementwiseOp) and op.primitive == "mul" and len(set(op.operands)) == 2:
         return list(op.operands)
-    found, factors, everything = [term], [], variables_behind(term) & names
+    found, factors, everything = [term], [], variables_in_slice(term) & names
     for value in found:
-        own = variables_behind(value) & names
+        own = variables_in_slice(value) & names
         if own == everything and isinstance(value.owner, ElementwiseOp):
             found += [operand for operand in dict.fromkeys(value.owner.operands) if operand not in found]
         elif own:
@@ -157,7 +157,7 @@ def _product(fold: FoldOp, around: Dims) -> Product | None:
     values = _factor_values(term, frozenset(dim.variable for dim in around + dims))
     if len(values) != 2 or any(value.type != term.type for value in values):
         return None
-    first, second = map(variables_behind, values)
+    first, second = map(variables_in_slice, values)
     # The last block of a split sum is shorter, so the variable that counts the blocks belongs to the batch.
     shared = symbols_of(*(dim.extent for dim in dims))
     left, right = (
@@ -167,7 +167,7 @@ def _product(fold: FoldOp, around: Dims) -> Product | None:
 
 
 def _has_no_loop(roots: Sequence[Op | SSAValue], known: Collection[SSAValue] = ()) -> bool:
-    return not any(isinstance(op, Loop) for op in behind(roots, known))
+    return not any(isinstance(op, Loop) for op in backward_slice(roots, known))
 
 
 def product_in(kernel: KernelOp) -> ProductKernel | None:
@@ -194,7 +194,7 @@ def attention_in(kernel: KernelOp) -> AttentionKernel | None:
     if not (scores and len(plain) == len(weighted[0].results) == 1):
         return None
     queries, keys = sorted(scores.factors, key=lambda factor: key in factor.dims)
-    in_values, in_score = variables_behind(plain[0]), variables_behind(score)
+    in_values, in_score = variables_in_slice(plain[0]), variables_in_slice(score)
     queries = queries._replace(dims=tuple(dim for dim in queries.dims if dim.variable not in in_values))
     values = Factor(plain[0], tuple(dim for dim in around if dim.variable in in_values - in_score))
     is_flat = _has_no_loop([scores.term, score, *stores], [scores.result, weighted[0].result])

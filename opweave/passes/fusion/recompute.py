@@ -25,7 +25,7 @@ def own_cost(op: Op) -> int:
 
 
 class Recomputation:
-    """For each value, the elementwise work behind it, back to buffers, broadcasts and reductions."""
+    """For each value, the elementwise work in its backward slice, back to buffers, broadcasts and reductions."""
 
     def __init__(self, ops: Iterable[Op]) -> None:
         self._work: dict[SSAValue, dict[SSAValue, int] | None] = {}
@@ -41,7 +41,7 @@ class Recomputation:
             elif isinstance(op, ElementwiseOp | ReduceOp) and not is_looped(op):
                 self._work[op.result] = self._through_arithmetic(op)
 
-    def _behind(self, value: SSAValue) -> dict[SSAValue, int] | None:
+    def _upstream(self, value: SSAValue) -> dict[SSAValue, int] | None:
         return self._work.get(value, {value: LOAD})
 
     def _through_view(self, view: ViewOp) -> dict[SSAValue, int] | None:
@@ -56,21 +56,21 @@ class Recomputation:
     def _through_arithmetic(self, op: Op) -> dict[SSAValue, int] | None:
         work: dict[SSAValue, int] = {}
         for operand in op.operands:
-            behind = self._behind(operand)
-            if behind is None:
+            upstream = self._upstream(operand)
+            if upstream is None:
                 return None
-            work |= behind
+            work |= upstream
         if isinstance(op, ReduceOp):
             return {op.result: (sum(work.values()) + 1) * own_cost(op)}
         return None if len(work) > _MOST_TRACKED else work and work | {op.result: own_cost(op)}
 
     def is_uniform(self, value: SSAValue) -> bool:
         """Whether all its elements are one number, which a kernel computes before its loops."""
-        return self._behind(value) == {}
+        return self._upstream(value) == {}
 
     def cost(self, value: SSAValue) -> float:
-        behind = self._behind(value)
-        return math.inf if behind is None else sum(behind.values())
+        upstream = self._upstream(value)
+        return math.inf if upstream is None else sum(upstream.values())
 
     def arithmetic(self, value: SSAValue) -> float:
         """The same, less one load: what is saved by reading the value back from cache."""

@@ -59,8 +59,8 @@ class _ScanWriter(_OrderedWriter):
             is_first = self._scalar(
                 PRIMS["eq"], [step, self._scalar(ConstantOp, (), dtypes.int64, value=0)], dtypes.bool_
             )
-            behind = symbol(along.variable) - minimum(1, symbol(along.variable))
-            stored = self.step(LoadOp, outputs, position=substitute(self.position, {along.variable: behind}))
+            previous = symbol(along.variable) - minimum(1, symbol(along.variable))
+            stored = self.step(LoadOp, outputs, position=substitute(self.position, {along.variable: previous}))
             before = self.step(PRIMS["where"], [is_first, first, stored.result]).result
         total = self.step(PRIMS[scan.kind], [before, term]).result
         self.step(StoreOp, [total, *outputs], gives_value=False, position=self.position)

@@ -17,7 +17,7 @@ from opweave.opset.builder import Value
 from opweave.opset.types import dtypes, indexing
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.expr import Size, ceil_div, exact_div, floor_div, minimum, symbol, symbols_of, terms_of
-from opweave.passes.fusion.products import Dims, behind, extent_of, outside_operands
+from opweave.passes.fusion.products import Dims, backward_slice, extent_of, outside_operands
 from opweave.passes.loops.loop_writer import steps_as_one
 
 # The values of the old loops' variables.
@@ -64,7 +64,10 @@ def evenly_spaced(dims: Dims, positions: Sequence[Size]) -> Dims:
 
 
 class Rebuilder:
-    """The new loops go before `nest`. A copied op leaves every one of them that it does not depend on."""
+    """Builds new loops before `nest`, and copies ops of the old ones into them.
+
+    Loop-invariant code motion: an op is hoisted out of each loop whose variable it does not use.
+    """
 
     def __init__(self, kernel: KernelOp, nest: Loop) -> None:
         self.kernel = kernel
@@ -158,14 +161,14 @@ class Rebuilder:
         return self.builder.value(self.builder.add(IndexOp, (), [element(dtypes.int64)], value=value).result)
 
     def value(self, old: SSAValue, at: At, known: Mapping[SSAValue, Value] | None = None) -> Value:
-        """What an old value is at a point, if some of those behind it are already known."""
+        """What an old value is at a point, if some values of its backward slice are already known."""
         return self.builder.value(self.copy([old], at, known or {}).get(old, old))
 
     def copy(self, roots: Sequence[Op | SSAValue], at: At, known: Mapping[SSAValue, Value]) -> dict[SSAValue, SSAValue]:
         copies = {old: new.handle for old, new in known.items()}
         self._depths.update(dict.fromkeys(copies.values(), len(self._open)))
         # Stores come last, since an output may lie in the buffer of an input that another output needs.
-        for op in sorted(behind(roots, known), key=lambda op: not op.results):
+        for op in sorted(backward_slice(roots, known), key=lambda op: not op.results):
             if op.parent is self.kernel.body:
                 continue
             needs: list[Any] = [copies.get(value, value) for value in outside_operands(op)]

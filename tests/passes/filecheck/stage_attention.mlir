@@ -11,7 +11,7 @@ ow.func @main(%q: f16[128,16], %k: f16[16,960], %v: f16[960,16]) {
 // CHECK: loop.launch @kernel0
 // CHECK-NEXT: ow.yield
 // CHECK: gpu.grid block in range(2) (threads = 128)
-// CHECK: loop.for turn in range(15)
+// CHECK: loop.for key_tile in range(15)
 // CHECK: gpu.mma
 // CHECK: gpu.reduce {{.*}} (kinds = ["max"], size = 4)
 // CHECK: gpu.rough_exp2

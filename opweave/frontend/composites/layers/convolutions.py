@@ -93,15 +93,15 @@ def _phases(source: int, result: int, size: int, stride: int, padding: int, dila
     return phases
 
 
-def _all_phases(x: Tensor, turned: Tensor, extents: Ints, geometry: _Geometry) -> Tensor:
+def _all_phases(x: Tensor, swapped: Tensor, extents: Ints, geometry: _Geometry) -> Tensor:
     """Where every phase has as many taps, they are the output channels of one convolution, and are then interleaved."""
     rank, strides = x.ndim - 2, geometry.stride
-    taps = [size // step for size, step in zip(turned.shape[3:], strides)]
-    filters = turned.reshape((*turned.shape[:3], *itertools.chain(*zip(taps, strides))))
+    taps = [size // step for size, step in zip(swapped.shape[3:], strides)]
+    filters = swapped.reshape((*swapped.shape[:3], *itertools.chain(*zip(taps, strides))))
     filters = filters[(..., *[slice(None, None, -1), slice(None)] * rank)]
     filters = call("aten.permute", filters, (0, 1, *range(4, filters.ndim, 2), 2, *range(3, filters.ndim, 2)))
-    channels = turned.shape[0] * turned.shape[1]
-    filters = filters.contiguous().reshape((channels * math.prod(strides), turned.shape[2], *taps))
+    channels = swapped.shape[0] * swapped.shape[1]
+    filters = filters.contiguous().reshape((channels * math.prod(strides), swapped.shape[2], *taps))
     sums = _forward(x, filters, _Geometry((1,) * rank, [count - 1 for count in taps], (1,) * rank, geometry.groups))
     rounds = sums.shape[2:]
     order = itertools.chain(*((2 + rank + axis, 2 + axis) for axis in range(rank)))
@@ -115,14 +115,14 @@ def _transposed(x: Tensor, weight: Tensor, extents: Ints, geometry: _Geometry) -
     """A plain convolution for each phase of the stride, so that no zeros are inserted and multiplied."""
     groups, rank = geometry.groups, x.ndim - 2
     shape = (x.shape[0], weight.shape[1] * groups, *extents)
-    turned = _grouped(weight, 0, groups).swapaxes(1, 2)
+    swapped = _grouped(weight, 0, groups).swapaxes(1, 2)
     is_even = not any(size % step for size, step in zip(weight.shape[2:], geometry.stride))
     if is_even and max(geometry.dilation) == 1 < max(geometry.stride):
-        return _all_phases(x, turned, extents, geometry)
+        return _all_phases(x, swapped, extents, geometry)
     result = call("aten.full", shape, 0, dtype=x.dtype.working, device=x.device)
     for phases in itertools.product(*map(_phases, x.shape[2:], extents, weight.shape[2:], *geometry[:3])):
         places, taps, ends, dilation = zip(*phases)
-        filters = turned[(..., *taps)].contiguous()
+        filters = swapped[(..., *taps)].contiguous()
         filters = filters.reshape((shape[1], *filters.shape[2:]))
         piece = _forward(padded(x, ends), filters, _Geometry((1,) * rank, (0,) * rank, dilation, groups))
         if piece.shape == shape:

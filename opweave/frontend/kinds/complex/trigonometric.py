@@ -19,7 +19,7 @@ def _times_i(z: Parts) -> Parts:
     return Parts(-z.im, z.re)
 
 
-def _turned(function: Callable[[Parts], Parts], z: Parts) -> Parts:
+def _rotated(function: Callable[[Parts], Parts], z: Parts) -> Parts:
     """`-i f(iz)`, which for an odd function leads between its hyperbolic and its trigonometric form."""
     re, im = function(_times_i(z))
     return Parts(im, -re)
@@ -63,7 +63,7 @@ def tanh(z: Parts) -> Parts:
 
 
 def sin(z: Parts) -> Parts:
-    return _turned(sinh, z)
+    return _rotated(sinh, z)
 
 
 def cos(z: Parts) -> Parts:
@@ -71,7 +71,7 @@ def cos(z: Parts) -> Parts:
 
 
 def tan(z: Parts) -> Parts:
-    return _turned(tanh, z)
+    return _rotated(tanh, z)
 
 
 def _dwarfs_one(z: Parts) -> Tensor:
@@ -99,7 +99,7 @@ def acos(z: Parts) -> Parts:
 
 
 def asinh(z: Parts) -> Parts:
-    return _turned(asin, z)
+    return _rotated(asin, z)
 
 
 def acosh(z: Parts) -> Parts:
@@ -120,4 +120,4 @@ def atanh(z: Parts) -> Parts:
 
 
 def atan(z: Parts) -> Parts:
-    return _turned(atanh, z)
+    return _rotated(atanh, z)

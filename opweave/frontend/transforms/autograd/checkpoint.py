@@ -12,7 +12,7 @@ from opweave.frontend.core import storage
 from opweave.frontend.core.storage import real_version
 from opweave.frontend.core.tensor import Tensor, alias_of
 from opweave.frontend.core.wrappers import innermost, is_plain_base, key_of, replace_version
-from opweave.frontend.transforms.autograd.reverse import Record, Reverse, behind
+from opweave.frontend.transforms.autograd.reverse import Record, Reverse, backward_slice
 from opweave.frontend.transforms.autograd.transforms import leaves_of
 from opweave.frontend.transforms.autograd.variables import history_of, layers
 from opweave.runtime.graph import evaluation
@@ -28,7 +28,7 @@ def checkpoint(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     result = function(*args, **kwargs)
     if not active.get().tracer:
         tensors = (layer for x in leaves_of(result) for layer in layers(x) if isinstance(key_of(layer), Reverse))
-        records = behind((edge[0] for x in tensors if (edge := history_of(x))), start)
+        records = backward_slice((edge[0] for x in tensors if (edge := history_of(x))), start)
         # Those of a checkpoint inside this one have dropped theirs.
         records = [record for record in records if record.saved and not record.restore]
         with evaluation.lock:
@@ -46,7 +46,7 @@ def _bases(record: Record) -> Iterator[Tensor]:
 
 
 class _Recipe:
-    """The calls behind some tensors, without their nodes, which would be stored if anything held them."""
+    """The calls that compute some tensors, without their nodes, which would be stored if anything held them."""
 
     def __init__(self, bases: Sequence[Any], start: int) -> None:
         def is_own(node: Node) -> bool:

@@ -55,12 +55,12 @@ def gradcheck(
 
         x = inputs[at].detach()
         along = direction(x)
-        ahead, behind = (of_one(x + along * step) for step in (eps, -eps))
-        weights = list(map(direction, ahead))
+        above, below = (of_one(x + along * step) for step in (eps, -eps))
+        weights = list(map(direction, above))
         tangents = jvp(of_one, (x,), (along,))[1] if "forward" in modes else []
         grads = vjp(of_one, x)[1](weights) if "reverse" in modes else []
-        storage.evaluate(ahead, behind, tangents, grads)
-        slopes = [(snapshot(a) - snapshot(b)) / (2 * eps) for a, b in zip(ahead, behind)]
+        storage.evaluate(above, below, tangents, grads)
+        slopes = [(snapshot(a) - snapshot(b)) / (2 * eps) for a, b in zip(above, below)]
         for grad in grads:
             expected = sum(np.vdot(snapshot(weight), slope).real for weight, slope in zip(weights, slopes))
             require("reverse", at, np.vdot(snapshot(grad), snapshot(along)).real, expected)

@@ -155,7 +155,7 @@ def grad_of(x: Tensor) -> Tensor | None:
     return keeper and keeper.grad
 
 
-def losses_behind(x: Tensor) -> list[Tensor | None]:
+def latest_losses(x: Tensor) -> list[Tensor | None]:
     """What the latest `backward()` that reached this leaf was called on, as far as anyone still holds it."""
     keeper = variable_of(x).keeper if is_tracked(x, AMBIENT) else None
     return [loss() for loss in keeper.losses] if keeper else []

@@ -14,7 +14,7 @@ from opweave.frontend.core import trees
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import bare
 from opweave.frontend.transforms.autograd.leaves import AMBIENT, Keeper
-from opweave.frontend.transforms.autograd.reverse import behind
+from opweave.frontend.transforms.autograd.reverse import backward_slice
 from opweave.frontend.transforms.autograd.variables import Variable, history_of, is_tracked, layers, variable_of
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.graph.nodes import next_serial
@@ -135,6 +135,6 @@ def _returned(x: Any) -> Any:
     for layer in layers(x):
         if not layer._link.key.is_open or (edge := history_of(layer)) is None:
             continue
-        if not is_tracked(layer, AMBIENT) or not any(record.is_spent for record in behind([edge[0]])):
+        if not is_tracked(layer, AMBIENT) or not any(record.is_spent for record in backward_slice([edge[0]])):
             raise _NeedsPython
     return bare(x)

@@ -65,7 +65,7 @@ def pausing(priority: float) -> Iterator[None]:
         paused.reset(token)
 
 
-def behind(records: Iterable[Record], after: int = -1) -> list[Record]:
+def backward_slice(records: Iterable[Record], after: int = -1) -> list[Record]:
     """These records and all that they depend on, as far back as a serial number, oldest first."""
     found = [record for record in dict.fromkeys(records) if record.serial > after]
     seen = set(found)
@@ -79,7 +79,7 @@ def behind(records: Iterable[Record], after: int = -1) -> list[Record]:
 
 def leading_to(targets: Collection[Edge], roots: Iterable[Record]) -> set[Record]:
     needed = {record for record, _ in targets}
-    for record in behind(roots, min((record.serial for record in needed), default=0)):
+    for record in backward_slice(roots, min((record.serial for record in needed), default=0)):
         if any(source.history[0] in needed for source in record.sources):
             needed.add(record)
     return needed

@@ -29,7 +29,7 @@ Step: TypeAlias = Callable[[Value, Value, Value], Value]
 _THREAD, _LANE = symbol(gpu.THREAD), symbol(LANE)
 
 
-def halves_behind(values: Sequence[SSAValue]) -> list[SSAValue] | None:
+def half_sources(values: Sequence[SSAValue]) -> list[SSAValue] | None:
     """The halves that these float32s are widened from, if all are, and from one dtype."""
     ops = [value.owner for value in values if type_of(value).dtype is float32]
     halves = [op.operands[0] for op in ops if isinstance(op, ElementwiseOp) and op.primitive == "convert"]

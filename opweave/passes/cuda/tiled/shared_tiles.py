@@ -34,7 +34,7 @@ from opweave.opset.types.expr import (
 from opweave.passes.cuda.chains import unflattened
 from opweave.passes.cuda.copier import Copier
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
-from opweave.passes.fusion.products import Dim, Dims, behind, extent_of, widest_load
+from opweave.passes.fusion.products import Dim, Dims, backward_slice, extent_of, widest_load
 from opweave.passes.loops.rebuilding import evenly_spaced
 
 Pair: TypeAlias = tuple[Size, Size]
@@ -205,13 +205,13 @@ class Stager(Copier):
         return list(map(self.builder.value, loop.results))
 
     def computed(self, old: SSAValue, known: Mapping[SSAValue, Value] | None = None) -> Value:
-        """What an old value is in each lane, if some of those behind it are already known."""
-        self._copy_behind([old], known or {})
+        """What an old value is in each lane, if some values of its backward slice are already known."""
+        self._copy_slice([old], known or {})
         return self.builder.value(self.vector(old))
 
-    def _copy_behind(self, roots: Sequence[Op | SSAValue], known: Mapping[SSAValue, Value]) -> None:
+    def _copy_slice(self, roots: Sequence[Op | SSAValue], known: Mapping[SSAValue, Value]) -> None:
         self.values.update({old: new.handle for old, new in known.items()})
-        for op in behind(roots, known):
+        for op in backward_slice(roots, known):
             self.copy(op)
 
     def locate(
@@ -230,7 +230,7 @@ class Stager(Copier):
     def _share(self, source: Source, tile: Tile, nth: Size) -> Pair:
         """This thread's nth run of a tile: along one side it is counted in runs, and along the other in lines."""
         runs, lines = tile.shape[source.along] // source.length, tile.shape[1 - source.along]
-        # Where a tile is turned over on its way, more threads on one line would meet in the same banks.
+        # Where a tile is transposed on its way, more threads on one line would meet in the same banks.
         most = self.threads if source.along == tile.along else max(2, _SHORT_RUN // source.length)
         on_a_line = max(min(runs, most), self.threads // lines)
         line, run = (self.named("own", it) for it in split(_THREAD, on_a_line))
@@ -298,7 +298,7 @@ class Stager(Copier):
             with self._visiting(target, band_tile, (top, corner[1]), tile.shape) as ((row, column), guards):
                 totals = self.read(tile, number * rows + row, column, self.lanes)
                 with self.given({}, guards[0] + guards[1]):
-                    self._copy_behind(stores, {result: totals})
+                    self._copy_slice(stores, {result: totals})
             return []
 
         self.loop("band", height // rows, [], band)

@@ -2,7 +2,7 @@
 
 gpu.grid block {
   (fetch the queries)
-  loop.for turn carry (peak, total, sums) {
+  loop.for key_tile carry (peak, total, sums) {
     loop.rarely (the mask shows one of these keys to one of these queries) {
       scores = queries @ keys.T;  peak = max(peak, scores);  weights = exp(scores - peak)
       sums = sums * exp(old peak - peak) + weights @ values
@@ -36,9 +36,9 @@ from opweave.opset.types.expr import Size, ceil_div, estimate
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
 from opweave.passes.cuda.tiled.alignment import versions
-from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, halves_behind
+from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, half_sources
 from opweave.passes.cuda.tiled.shared_tiles import Source, Stager
-from opweave.passes.fusion.products import AttentionKernel, Dims, attention_in, behind
+from opweave.passes.fusion.products import AttentionKernel, Dims, attention_in, backward_slice
 
 _THREADS = 128
 _QUERIES = 64
@@ -70,7 +70,7 @@ class _AttentionWriter:
         self.stager = Stager(kernel, _THREADS)
         self.queries, self.keys = (factor.dims for factor in found.scores.factors)
         self.factors = [*(factor.value for factor in found.scores.factors), found.values.value]
-        halves = halves_behind(self.factors)
+        halves = half_sources(self.factors)
         self.half = type_of(halves[0]).dtype if halves and _ends_in(found, type_of(halves[0]).dtype) else None
         if halves and self.half:
             self.factors = halves
@@ -128,12 +128,12 @@ class _AttentionWriter:
         if self.pieces == 1:
             self._fetch(0, self.corner[0], 0)
 
-        def take_turn(turn: Size, state: list[Value]) -> list[Value]:
-            return self._unless_hidden(turn * keys, state, lambda: self._take_keys(turn * keys, state))
+        def take_tile(key_tile: Size, state: list[Value]) -> list[Value]:
+            return self._unless_hidden(key_tile * keys, state, lambda: self._take_keys(key_tile * keys, state))
 
         initial = [stager.builder.constant(number, self.dtype) for number in (-math.inf, 0) for _ in range(rows)]
         initial += self.summing.filled(0, self.dtype)
-        state = stager.loop("turn", ceil_div(stager.count(self.keys), keys), initial, take_turn)
+        state = stager.loop("key_tile", ceil_div(stager.count(self.keys), keys), initial, take_tile)
         stager.wait(0)
         totals = [self._over_threads("add", total, self.scoring.across) for total in state[rows : 2 * rows]]
         return [sums / stager.splat(total, self.summing.lanes) for sums, total in zip(state[2 * rows :], totals)]
@@ -161,7 +161,7 @@ class _AttentionWriter:
         """Skips keys whose scores are all replaced by minus infinity, as half of them are by a causal mask."""
         stager, choice = self.stager, self.found.score.owner
         operands = list(choice.operands) if isinstance(choice, ElementwiseOp) and choice.primitive == "where" else []
-        plain: list[SSAValue] = [it for it in operands if self.found.scores.result.owner not in behind([it])]
+        plain: list[SSAValue] = [it for it in operands if self.found.scores.result.owner not in backward_slice([it])]
         if len(plain) != 2 or plain[0] is not operands[0]:
             return compute()
         seen = []
@@ -241,10 +241,10 @@ class _AttentionWriter:
         if isinstance(summing, TensorCores):
             stager.barrier()
             return summing.multiply_sums(weights, values, sums)
-        turned = stager.tile(self.dtype, self.scoring.shape, 0, 4)
-        self.scoring.write(weights, turned)
+        transposed = stager.tile(self.dtype, self.scoring.shape, 0, 4)
+        self.scoring.write(weights, transposed)
         stager.barrier()
-        return summing.multiply(turned, values, sums, turned.shape[1])
+        return summing.multiply(transposed, values, sums, transposed.shape[1])
 
     def _exp(self, x: Value) -> Value:
         if not self.half:

@@ -4,10 +4,10 @@
 becomes
     gpu.grid block {
       (start to fetch the factors' first tiles)
-      loop.for turn carry (this thread's sums) {
+      loop.for k_tile carry (this thread's sums) {
         gpu.barrier
         (start to fetch a later pair of tiles)
-        (multiply this turn's pair, with prims.fma or gpu.mma)
+        (multiply this pair of tiles, with prims.fma or gpu.mma)
       }
       (the sums go through shared memory to what follows the product, so that its accesses coalesce)
     }
@@ -34,7 +34,7 @@ from opweave.opset.types.expr import Size, ceil_div, estimate, minimum, symbols_
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
 from opweave.passes.cuda.tiled.alignment import versions
-from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, halves_behind
+from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, half_sources
 from opweave.passes.cuda.tiled.shared_tiles import Pair, Source, Stager, Tile, split
 from opweave.passes.fusion.products import ProductKernel, extent_of, product_in
 
@@ -71,7 +71,7 @@ class _ProductWriter:
         order = [op.variable for op in walk(found.nest) if isinstance(op, Loop)]
         self.factors = sorted(self.product.factors, key=lambda factor: order.index(factor.dims[-1].variable))
         values = [factor.value for factor in self.factors]
-        halves = halves_behind(values) if self.product.multiplies else None
+        halves = half_sources(values) if self.product.multiplies else None
         self.values = halves or values
         self.on_tensor_cores = bool(halves) or (tf32 and self.product.multiplies and self.dtype is float32)
 
@@ -147,39 +147,39 @@ class _ProductWriter:
     def _accumulate(self, multiplier: Multiplier, corner: Pair, depth: int, stages: int) -> Sums:
         """While one pair of tiles is multiplied, those of the other stages are on their way."""
         stager = multiplier.stager
-        sources, steps = self._sources(stager.symbols), stager.count(self.product.inner)
-        turns = ceil_div(steps, depth)
-        ahead = min(stages - 1, turns) if isinstance(turns, int) else stages - 1
+        sources, k_extent = self._sources(stager.symbols), stager.count(self.product.inner)
+        k_tiles = ceil_div(k_extent, depth)
+        ahead = min(stages - 1, k_tiles) if isinstance(k_tiles, int) else stages - 1
         tiles = [multiplier.tile_for(it, (side, depth), ahead + 1) for it, side in zip(sources, multiplier.shape)]
 
-        def in_stage(turn: Size) -> list[Tile]:
-            return [tile.stage(stager.named("stage", split(turn, ahead + 1)[1])) for tile in tiles]
+        def in_stage(k_tile: Size) -> list[Tile]:
+            return [tile.stage(stager.named("stage", split(k_tile, ahead + 1)[1])) for tile in tiles]
 
-        def fetch(turn: Size) -> list[Callable[[], None]]:
-            moves = zip(sources, in_stage(turn), corner)
+        def fetch(k_tile: Size) -> list[Callable[[], None]]:
+            moves = zip(sources, in_stage(k_tile), corner)
             rest = [
-                stager.fetch(source, tile, (first, turn * depth), may_overrun=True) for source, tile, first in moves
+                stager.fetch(source, tile, (first, k_tile * depth), may_overrun=True) for source, tile, first in moves
             ]
             stager.commit()
             return rest
 
-        def take_turn(turn: Size, sums: Sums) -> Sums:
+        def multiply_tile(k_tile: Size, sums: Sums) -> Sums:
             stager.wait(ahead - 1)
             stager.barrier()
-            rest = fetch(turn + ahead) if turns != 1 else []
-            sums = self._multiply(multiplier, in_stage(turn), sums, depth, steps - turn * depth)
+            rest = fetch(k_tile + ahead) if k_tiles != 1 else []
+            sums = self._multiply(multiplier, in_stage(k_tile), sums, depth, k_extent - k_tile * depth)
             for finish in rest:
                 finish()
             return sums
 
-        def fill(turn: Size, _: Sums) -> Sums:
-            for finish in fetch(turn):
+        def fill(k_tile: Size, _: Sums) -> Sums:
+            for finish in fetch(k_tile):
                 finish()
             return []
 
         stager.loop("early", ahead, [], fill)
         nothing = multiplier.filled(identity_of(self.product.kind, self.dtype), self.dtype)
-        sums = stager.loop("turn", turns, nothing, take_turn)
+        sums = stager.loop("k_tile", k_tiles, nothing, multiply_tile)
         stager.wait(0)
         return sums
 
@@ -195,8 +195,8 @@ class _ProductWriter:
             return elementwise(self.product.kind, total, term)
 
         # Zeros past the end would not leave just any fold as it is.
-        steps = minimum(depth, left_over)
-        return stager.loop("step", steps, sums, lambda n, sums: multiplier.step(tiles[0], tiles[1], sums, n, fold))
+        k_extent = minimum(depth, left_over)
+        return stager.loop("step", k_extent, sums, lambda n, sums: multiplier.step(tiles[0], tiles[1], sums, n, fold))
 
 
 def _rasterised(stager: Stager, number: Size, down: Size, across: Size) -> Pair:

@@ -96,8 +96,10 @@ def _write(kernel: KernelOp, chain: Chain, down: Loop, across: Loop, staged: Seq
 
         def copy(op: Op) -> None:
             if isinstance(op, LoadOp) and op in tiles:
-                turned = builder.add(LoadOp, [tiles[op]], [element(op.type.dtype, lanes)], position=_PITCH * near + far)
-                copier.values[op.result] = turned.result
+                transposed = builder.add(
+                    LoadOp, [tiles[op]], [element(op.type.dtype, lanes)], position=_PITCH * near + far
+                )
+                copier.values[op.result] = transposed.result
             else:
                 copier.copy(op)
 

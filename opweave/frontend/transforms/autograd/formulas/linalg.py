@@ -89,18 +89,18 @@ def cholesky(grad: Tensor, upper: bool, result: Tensor) -> Tensor:
 def eigh(grads: Sequence[Any], values: Tensor, vectors: Tensor) -> Tensor:
     inner = _diagonal_matrix(zeros(values) if grads[0] is None else grads[0])
     if grads[1] is not None:
-        turned = adjoint(vectors) @ grads[1]
-        inner = inner + _off_diagonal_ratio((turned - adjoint(turned)) * 0.5, _gaps(values))
+        projected = adjoint(vectors) @ grads[1]
+        inner = inner + _off_diagonal_ratio((projected - adjoint(projected)) * 0.5, _gaps(values))
     return vectors @ inner @ adjoint(vectors)
 
 
 def eig(grads: Sequence[Any], values: Tensor, vectors: Tensor) -> Tensor:
     inner = _diagonal_matrix(zeros(values) if grads[0] is None else grads[0])
     if grads[1] is not None:
-        turned = adjoint(vectors) @ grads[1]
+        projected = adjoint(vectors) @ grads[1]
         # The vectors keep their length.
-        stretch = call("aten.diagonal", turned, 0, -2, -1).real[..., None, :]
-        inner = inner + _off_diagonal_ratio(turned - adjoint(vectors) @ (vectors * stretch), _gaps(values).conj())
+        stretch = call("aten.diagonal", projected, 0, -2, -1).real[..., None, :]
+        inner = inner + _off_diagonal_ratio(projected - adjoint(vectors) @ (vectors * stretch), _gaps(values).conj())
     return call("aten.linalg_solve", adjoint(vectors), inner @ adjoint(vectors))
 
 

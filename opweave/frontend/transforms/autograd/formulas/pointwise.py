@@ -52,7 +52,7 @@ def over_squares(grad: Tensor, a: Any, b: Any) -> Tensor:
 
 
 def sign(grad: Tensor, x: Tensor, result: Tensor) -> Tensor | None:
-    """Only the turning of a complex number moves its sign."""
+    """Only the rotation of a complex number moves its sign."""
     if not x.dtype.is_complex:
         return None
     return where(x == 0, 0, (grad - (grad * result * result).conj()) / (2 * abs(x)))

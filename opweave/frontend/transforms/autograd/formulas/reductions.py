@@ -98,9 +98,9 @@ def product(grad: Tensor, x: Tensor, dim: Any) -> Tensor | None:
         return None
     axes = _axes(x.shape, dim)
     order = (*(axis for axis in range(x.ndim) if axis not in axes), *axes)
-    turned = call("aten.permute", widened(x), order)
-    rows = turned.reshape(-1, count(x.shape, dim))
-    others = (_before(rows) * _before(rows.flip(-1)).flip(-1)).reshape(turned.shape)
+    permuted = call("aten.permute", widened(x), order)
+    rows = permuted.reshape(-1, count(x.shape, dim))
+    others = (_before(rows) * _before(rows.flip(-1)).flip(-1)).reshape(permuted.shape)
     return unreduced(grad, x.shape, dim) * moves.permute(others, order).conj()
 
 
