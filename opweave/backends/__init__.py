@@ -7,7 +7,7 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
-from opweave.backends import entry_points
+from opweave.backends import entry_points, forks
 from opweave.backends.interface import Backend, DeviceMemory
 from opweave.backends.meta import META, MetaBackend
 from opweave.opset.errors import PluginError, unknown
@@ -15,6 +15,7 @@ from opweave.opset.errors import PluginError, unknown
 _factories: dict[str, Callable[[], Backend]] = {}
 # Kinds of which a machine has any number: "cuda", "cuda:1", ... Each is a class with `count()`, made from a number.
 _numbered: dict[str, Callable[[], Any]] = {}
+_backends: dict[str, Backend] = {}
 
 
 def register_backend(device: str, factory: Callable[[], Backend]) -> None:
@@ -70,9 +71,11 @@ def backend_for(device: str) -> Backend:
     backend = _numbered[kind]()(number) if number else _factories[kind]()
     if not isinstance(backend, Backend):
         raise PluginError(f"the back end of the device {device!r} is a {type(backend).__name__}, not a Backend")
-    return backend
+    # Threads that miss the cache together must still share one pool, or one queue.
+    return _backends.setdefault(device, backend)
 
 
+forks.guard()
 register_backend("cpu", lambda: import_module("opweave.backends.cpu").CpuBackend())
 _numbered["cuda"] = lambda: import_module("opweave.backends.cuda").CudaBackend
 register_backend("cuda", lambda: _numbered["cuda"]()(0))

@@ -13,7 +13,6 @@ property `results` lists them.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, LocationAttr, ModuleOp, StringAttr
@@ -115,10 +114,16 @@ class GraphOp(Op):
             require([it.type for it in self.yielded] == list(self.result_types), "its region must yield its results")
 
 
-@cache
+_op_classes: dict[Operator, type[GraphOp]] = {}
+
+
 def op_class(operator: Operator) -> type[GraphOp]:
-    declared = {name: Property(object, None) for name in (*operator.argument_names, "results")}
-    return type(operator.name, (GraphOp,), {"name": operator.name, "operator": operator, "declared": declared})
+    """One class for each operator, even if two threads make it at once."""
+    if operator not in _op_classes:
+        declared = {name: Property(object, None) for name in (*operator.argument_names, "results")}
+        members = {"name": operator.name, "operator": operator, "declared": declared}
+        _op_classes.setdefault(operator, type(operator.name, (GraphOp,), members))
+    return _op_classes[operator]
 
 
 def location_of(source: Source | None) -> LocationAttr | None:

@@ -8,7 +8,7 @@ from contextvars import ContextVar, Token
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from opweave.backends import check_device
+from opweave.backends import backend_for, check_device
 from opweave.backends.interface import Options
 from opweave.opset.errors import unknown
 from opweave.opset.types import dtypes
@@ -87,6 +87,7 @@ def _float_dtype(value: Any) -> DType:
 
 
 def _target(value: Any) -> str:
+    backend_for("cpu")  # Threads that import a package and its module at once can deadlock.
     from opweave.backends.cpu.target import TARGET_NAMES, runs_here
 
     if not runs_here(_one_of(value, TARGET_NAMES)):

@@ -105,7 +105,7 @@ def test_a_fork_while_other_threads_compile_and_use_llvm(warm, tmp_path):
     script = """
 import threading, llvmlite.binding as llvm
 from opweave.backends.llvm import machine
-generate, compiling, forked = machine.generate, threading.Event(), threading.Event()
+generate, compiling = machine.generate, threading.Event()
 def slowly(*args):
     compiling.set()
     time.sleep(0.05)
@@ -123,16 +123,41 @@ def status_of_child():
 def inside_llvm():
     with llvm.ffi.lib._lock:
         compiling.set()
-        forked.wait()
+        machine.generate = None  # half of a call
+        time.sleep(0.2)
+        machine.generate = generate
 statuses = [status_of_child()]
 compiling.clear()
 threading.Thread(target=inside_llvm).start()
 compiling.wait()
 statuses.append(status_of_child())
-forked.set()
 print(statuses)
 """
     assert run(script, shutil.copytree(warm, tmp_path / "cache"))[0] == [0, 0]
+
+
+@pytest.mark.parametrize("module", ["llvmlite.binding.module", "xdsl.printer", "opweave.backends.llvm.sizes"])
+def test_a_fork_while_another_thread_imports_the_compiler(module, tmp_path):
+    script = f"""
+import signal, threading
+from opweave.runtime.plan.ufuncs import compiled_ufunc
+from opweave.runtime.settings import active
+importing = threading.Event()
+def on_event(event, details):
+    if event == 'exec' and getattr(details[0], 'co_filename', '').endswith('{module.replace(".", "/")}.py'):
+        importing.set()
+        time.sleep(0.2)
+sys.addaudithook(on_event)
+def negate():
+    return compiled_ufunc('neg', (ow.int64,), ow.int64, lambda _, x: -x, active.get().settings.execution)(3)
+threading.Thread(target=negate).start()
+assert importing.wait(60)
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    os._exit(int(negate() != -3))
+print(os.waitpid(child, 0)[1])
+"""
+    assert run(script, tmp_path)[0] == 0
 
 
 def test_a_spawned_process_takes_and_gives_tensors(warm):

@@ -20,9 +20,6 @@ if TYPE_CHECKING:
 
 
 class CpuBackend(KernelBackend):
-    def __init__(self) -> None:
-        self._started: device.Pool | None = None
-
     def identity(self, options: Options) -> str:
         target = target_named(options.target)
         if not runs_here(options.target):
@@ -60,14 +57,10 @@ class CpuBackend(KernelBackend):
     def load(self, code: bytes) -> device.Kernel:
         return device.load(code)
 
-    def _pool(self, cache: CodeCache) -> device.Pool:
-        self._started = self._started or device.start_pool(cache)
-        return self._started
-
     def copy_kernel(self, cache: CodeCache) -> device.Kernel:
-        return self._pool(cache).copy
+        return device.pool(cache).copy
 
     def launcher(
         self, launches: Sequence[BoundLaunch], threads: int | None, cache: CodeCache
     ) -> Callable[[bytes], Any]:
-        return self._pool(cache).launcher(launches, threads)
+        return device.pool(cache).launcher(launches, threads)

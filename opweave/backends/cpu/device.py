@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import itertools
 import math
-import mmap
 import os
 from array import array
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -26,20 +26,23 @@ ENTRY = "kernel"
 _LEAST_WORK_PER_PART = 16384
 _PARTS_PER_THREAD = 8
 _WORK_PER_SETUP = 100
-# Kernels keep rows and tiles on the stack, and some systems give a thread only 128 KB.
-_STACK_BYTES = 8 << 20
 _LIBRARIES_PER_LINKER = 32
 
 _libc = ctypes.CDLL(None)
 _libc.calloc.restype = ctypes.c_void_p
 _library_numbers = itertools.count()
-# llvmlite takes this lock for each call, and a thread that holds it does not come along into a forked child.
-os.register_at_fork(after_in_child=llvm.ffi.lib._lock._lock._at_fork_reinit)
+_dead_libraries: list[Any] = []
+_pools: list[Pool] = []
 
 
-class Kernel(NamedTuple):
-    address: int
-    library: Any  # unloads the code when it dies
+class Kernel:
+    """Unloading takes LLVM's lock, which a running plan must not wait for. So the next load unloads dead kernels."""
+
+    __slots__ = ("__del__", "address")
+
+    def __init__(self, library: Any, name: str) -> None:
+        self.address: int = library[name]
+        self.__del__ = partial(_dead_libraries.append, library)
 
 
 @lru_cache(maxsize=1)
@@ -49,7 +52,7 @@ def _linker(generation: int) -> llvm.LLJIT:
     return llvm.create_lljit_compiler(suppress_errors=True)
 
 
-def link(code: bytes, exports: Sequence[str]) -> Any:
+def _link(code: bytes, exports: Sequence[str]) -> Any:
     """The library, which keeps its linker alive."""
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name in exports:
@@ -59,8 +62,10 @@ def link(code: bytes, exports: Sequence[str]) -> Any:
 
 
 def load(code: bytes) -> Kernel:
-    library = link(code, [ENTRY])
-    return Kernel(library[ENTRY], library)
+    with contextlib.suppress(IndexError):
+        while True:
+            _dead_libraries.pop()
+    return Kernel(_link(code, [ENTRY]), ENTRY)
 
 
 def usable_cpus() -> int:
@@ -88,73 +93,66 @@ def keep_forever(owner: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
 
 
-def _new_stack() -> int:
-    """The top of a stack that is never freed. Only the pages that are used take memory, and the lowest one faults."""
-    memory = mmap.mmap(-1, _STACK_BYTES, mmap.MAP_PRIVATE)
-    keep_forever(memory)
-    bottom = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    _libc.mprotect(ctypes.c_void_p(bottom), ctypes.c_size_t(mmap.PAGESIZE), 0)
-    return bottom + _STACK_BYTES - mmap.PAGESIZE
-
-
 class Pool:
     def __init__(self, code: bytes) -> None:
-        library = link(code, scheduler.EXPORTS)
+        library = _link(code, scheduler.EXPORTS)
         # Workers are still inside this code while the interpreter shuts down.
         keep_forever(library)
-        self.copy = Kernel(library["copy"], library)
+        self.copy = Kernel(library, "copy")
         self._work = ctypes.c_void_p(library["work"])
         self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p)(library["run"])
         self._state = _words(scheduler.POOL_WORDS)
-        self._stack = _new_stack()
+        # With one stack, a caller that cannot have another can wait its turn.
+        self._state[scheduler.STACK_TOPS] = ctypes.CFUNCTYPE(ctypes.c_int64)(library["new_stack"])()
+        if not self._state[scheduler.STACK_TOPS]:
+            raise MemoryError("cannot allocate a stack for kernels")
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
-        """Start with no workers, which is also what a forked child has."""
-        self._threads = 1
-        ctypes.memset(self._state, 0, ctypes.sizeof(self._state))
-        self._state[scheduler.STACK] = self._stack
-        for mutex in (scheduler.MUTEX, scheduler.CALLER):
-            _libc.pthread_mutex_init(ctypes.byref(self._state, 8 * mutex), None)
+        """Start with no workers and no callers, which is also what a forked child has. The stacks stay."""
+        self._workers: dict[int, Any] = {}
+        ctypes.memset(self._state, 0, 8 * scheduler.STACK_TOPS)
+        _libc.pthread_mutex_init(ctypes.byref(self._state, 8 * scheduler.MUTEX), None)
         _libc.pthread_cond_init(ctypes.byref(self._state, 8 * scheduler.CONDITION), None)
 
     def _grow(self, threads: int) -> None:
-        while self._threads < threads:
+        for number in range(1, threads):
+            # Whichever thread claims a number starts its worker.
+            if self._workers.setdefault(number, claim := object()) is not claim:
+                continue
             argument = _words(2)
-            argument[:] = ctypes.addressof(self._state), self._threads
+            argument[:] = ctypes.addressof(self._state), number
             attributes = _words(16)
             _libc.pthread_attr_init(attributes)
-            _libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(_STACK_BYTES))
+            _libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(scheduler.STACK_BYTES))
             error = _libc.pthread_create(ctypes.byref(ctypes.c_void_p()), attributes, self._work, argument)
             if error:
-                raise OSError(error, f"cannot start thread {self._threads + 1} of {threads}; lower OPWEAVE_NUM_THREADS")
-            self._threads += 1
+                del self._workers[number]
+                raise OSError(error, f"cannot start thread {number + 1} of {threads}; lower OPWEAVE_NUM_THREADS")
 
     def launcher(self, launches: Sequence[BoundLaunch], threads: int | None) -> Callable[[bytes], None]:
-        """Lay out the table that `scheduler.run` reads: a header, arguments, their constants, and two lists."""
+        """Lay out the table that `scheduler.run` reads."""
         threads = threads or usable_cpus()
-        header = 7
-        constants: list[int] = []
-        patches: list[int] = []
-        calls: list[int] = []
-        for launch in launches:
-            calls += launch.kernel.address, header + len(constants), _parts(launch, threads)
-            for constant, terms in launch.arguments:
-                for slot, factor in terms:
-                    patches += header + len(constants), slot, factor
-                constants.append(constant)
-        starts = itertools.accumulate(map(len, (constants, constants, patches, calls)), initial=header)
-        table = array("q", [ctypes.addressof(self._state), threads, *starts, *constants, *constants, *patches, *calls])
+        parts = [_parts(launch, threads) for launch in launches]
+        widest = max((len(launch.arguments) for launch in launches), default=0)
+        table = array("q", [ctypes.addressof(self._state), threads, len(launches), widest])
+        for launch, count in zip(launches, parts):
+            terms = [(place, *term) for place, word in enumerate(launch.arguments) for term in word.terms]
+            work = min(launch.work, scheduler.WORK_TO_WAKE)
+            table.extend((launch.kernel.address, count, work, len(launch.arguments), len(terms)))
+            table.extend([word.constant for word in launch.arguments])
+            table.extend(itertools.chain.from_iterable(terms))
 
         run: Any = partial(self._run, ctypes.c_void_p(table.buffer_info()[0]))
         run.keeps_alive = table, [launch.kernel for launch in launches]
-        needed = min(threads, max(calls[2::3], default=1))
+        needed = min(threads, max(parts, default=1))
         # Now, so that a failure spoils no tensor that the plan overwrites. A run starts them again after a fork.
         self._grow(needed)
 
         def run_with_workers(frame: bytes) -> None:
-            self._grow(needed)
+            if len(self._workers) + 1 < needed:
+                self._grow(needed)
             run(frame)
 
         return run if needed == 1 else run_with_workers
@@ -166,7 +164,8 @@ def _parts(launch: BoundLaunch, threads: int) -> int:
     return max(1, parts if parts < threads else parts - parts % threads)
 
 
-def start_pool(cache: CodeCache) -> Pool:
+def pool(cache: CodeCache) -> Pool:
+    """The process's one pool. If two threads each make one, the second never starts a worker."""
     host = target_named("host")
 
     def build() -> bytes:
@@ -174,4 +173,6 @@ def start_pool(cache: CodeCache) -> Pool:
         scheduler.write_scheduler(module)
         return host.generate(str(module), optimise=False)
 
-    return Pool(cache(f"scheduler {host} LLVM {machine.VERSION}", build))
+    if not _pools:
+        _pools.append(Pool(cache(f"scheduler {host} LLVM {machine.VERSION}", build)))
+    return _pools[0]

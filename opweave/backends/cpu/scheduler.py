@@ -7,29 +7,42 @@ and only then reads the job, which cannot be replaced until that part is `FINISH
 The parts are dealt into a run for each thread, which takes from its own before it helps with another. So from one
 kernel to the next, a core mostly meets the data that is in its cache.
 
-Kernels keep rows and tiles on the stack, more than a thread that we did not start may have room for. So the caller
-moves to a stack of the pool's for the length of a plan.
+The pool has one job at a time. A caller that finds it taken runs the same parts by itself, with the same result.
+
+Kernels keep rows and tiles on the stack, more than a thread that we did not start may have room for. So each caller
+moves to one of the pool's stacks for the length of a plan. The arguments are put together there, and so any number of
+threads can run one plan.
+
+Workers spin between jobs only for about as long as recent jobs lay apart, and hardly at all if that was long.
 """
 
 from __future__ import annotations
 
+import mmap
 import time
 
 from opweave.backends.llvm.builder import I1, I32, I64, POINTER, VOID, Function, Module, Value, constant
 
 # The pool, as 64-bit words. Those that are written often have a cache line each.
 UNCLAIMED, FINISHED, KERNEL, ARGUMENTS, PARTS, THREADS, SLEEPERS, MUTEX, CONDITION = 0, 8, 16, 17, 18, 19, 24, 32, 48
-# The top of the stack for callers, and the mutex that lets one of them in at a time.
-STACK, CALLER = 64, 72
+# Whether a caller has the pool, when the last job ended, how long workers spin after it, and jobs' time since a lull.
+OWNED, ENDED, PATIENCE, BUSY = 64, 65, 66, 67
 # How many runs the job has, and then for each run how many of its parts are taken.
 RUNS, TAKEN = 20, 96
-_MOST_RUNS, _WORDS_PER_RUN = 64, 16
-POOL_WORDS = TAKEN + _MOST_RUNS * _WORDS_PER_RUN
+_MOST_RUNS, _MOST_STACKS, _WORDS_APART = 64, 256, 16
+# For each of the callers' stacks whether it is in use, and then for each its top, or 0 until it is first needed.
+STACKS_IN_USE = TAKEN + _MOST_RUNS * _WORDS_APART
+STACK_TOPS = STACKS_IN_USE + _MOST_STACKS * _WORDS_APART
+POOL_WORDS = STACK_TOPS + _MOST_STACKS
 
-EXPORTS = ("run", "work", "copy")
+EXPORTS = ("run", "work", "copy", "new_stack")
 
-# Long enough to bridge the Python between two launches, short enough to leave an idle machine idle.
-_NANOSECONDS_BEFORE_SLEEP = 3_000_000
+STACK_BYTES = 8 << 20
+# Waking workers can cost the caller tens of microseconds. It pays for a job that is estimated at so much work, or once
+# jobs take so long in all.
+WORK_TO_WAKE, _NANOSECONDS_TO_WAKE = 1 << 20, 150_000
+# A longer gap between jobs is a lull, which is not worth spinning through.
+_LULL_NANOSECONDS = 400_000
 _SPINS_BEFORE_YIELD = 1024
 
 
@@ -59,6 +72,10 @@ class _Pool:
         """Gives the value from before."""
         return self.f.emit(I64, f"atomicrmw add {self.field(number)}, i64 {amount} seq_cst")
 
+    def claim(self, number: Value | int) -> Value:
+        """Set a flag, and give whether it was clear."""
+        return self.f.compare("eq", self.f.emit(I64, f"atomicrmw xchg {self.field(number)}, i64 1 acquire"), 0)
+
     def pthread(self, function: str, *fields: int) -> None:
         self.f.call(I32, f"pthread_{function}", *map(self.field, fields))
 
@@ -79,17 +96,19 @@ def _call_kernel(f: Function, kernel: Value, arguments: Value, part: Value, part
 
 
 def _taken(f: Function, run: Value) -> Value:
-    return f.binary("add", f.binary("mul", run, _WORDS_PER_RUN), TAKEN)
+    return f.binary("add", f.binary("mul", run, _WORDS_APART), TAKEN)
 
 
-def _now(f: Function, timespec: Value) -> Value:
+def _now(f: Function) -> Value:
+    timespec = f.stack_slot("[2 x i64]", 8)
     f.call(I32, "clock_gettime", constant(I32, time.CLOCK_MONOTONIC), timespec)
     return f.binary("add", f.binary("mul", _word(f, timespec, 0), 10**9), _word(f, timespec, 1))
 
 
 def _take_parts(module: Module) -> None:
-    f = module.function("take_parts", [POINTER, I64])
-    pool, thread = _Pool(f, f.parameters[0]), f.parameters[1]
+    f = module.function("take_parts", [POINTER, I64, I1])
+    address, thread, only_one = f.parameters
+    pool = _Pool(f, address)
     with f.repeat() as leave_if:
         leave_if(f.compare("sle", pool.add(UNCLAIMED, -1), 0))
         parts, runs = pool.read(PARTS), pool.read(RUNS)
@@ -102,24 +121,23 @@ def _take_parts(module: Module) -> None:
                 _call_kernel(f, pool.read(KERNEL), pool.read(ARGUMENTS), part, parts)
             tried.counter = f.select(is_free, runs, tried.counter)
         pool.add(FINISHED, 1)
+        leave_if(only_one)
 
 
 def _work(module: Module) -> None:
     """A worker's thread. Its argument is two words: the pool's address, and its own number from 1."""
     f = module.function("work", [POINTER], POINTER)
     pool, worker = _Pool(f, f.load(POINTER, f.parameters[0])), _word(f, f.parameters[0], 1)
-    timespec, last_job = f.emit(POINTER, "alloca [2 x i64]"), f.emit(POINTER, "alloca i64")
     with f.repeat():
-        f.store(_now(f, timespec), last_job)
         with f.repeat() as leave_if:
             with f.count(_number(0), _number(_SPINS_BEFORE_YIELD)) as spin:
                 with f.when(found := pool.has_work_for(worker)):
-                    f.call(VOID, "take_parts", pool.address, worker)
-                    f.store(_now(f, timespec), last_job)
+                    f.call(VOID, "take_parts", pool.address, worker, constant(I1, 0))
                 _pause(f)
                 spin.counter = f.select(found, 0, spin.counter)
-            idle = f.binary("sub", _now(f, timespec), f.load(I64, last_job))
-            leave_if(f.compare("sgt", idle, _NANOSECONDS_BEFORE_SLEEP))
+            leave_if(f.compare("sge", worker, pool.read(THREADS)))
+            with f.when(f.compare("eq", pool.read(OWNED), 0)):
+                leave_if(f.compare("sgt", f.binary("sub", _now(f), pool.read(ENDED)), pool.read(PATIENCE)))
             f.call(I32, "sched_yield")
         pool.pthread("mutex_lock", MUTEX)
         # Counted before the last look, so that a caller either sees a sleeper or has its job seen.
@@ -130,10 +148,21 @@ def _work(module: Module) -> None:
         pool.pthread("mutex_unlock", MUTEX)
 
 
+def _pace(f: Function, pool: _Pool, now: Value) -> Value:
+    """Adapt the workers' patience to the gap before this job, and give the time that jobs have taken since a lull."""
+    gap, patience = f.binary("sub", now, pool.read(ENDED)), pool.read(PATIENCE)
+    is_lull = f.compare("sgt", gap, _LULL_NANOSECONDS)
+    ample = f.intrinsic("smin", f.binary("mul", gap, 2), _number(_LULL_NANOSECONDS))
+    pool.write(PATIENCE, f.select(is_lull, f.binary("lshr", patience, 1), f.intrinsic("smax", patience, ample)))
+    return f.select(is_lull, 0, pool.read(BUSY))
+
+
 def _share(module: Module) -> None:
-    f = module.function("share", [POINTER, I64, I64, I64, I64])
-    address, kernel, arguments, parts, threads = f.parameters
+    """Runs a job for a caller that has claimed `OWNED`, and clears that."""
+    f = module.function("share", [POINTER, I64, I64, I64, I64, I64])
+    address, kernel, arguments, parts, threads, work = f.parameters
     pool = _Pool(f, address)
+    busy = _pace(f, pool, start := _now(f))
     runs = f.intrinsic("smin", threads, _number(_MOST_RUNS))
     for field, value in {KERNEL: kernel, ARGUMENTS: arguments, PARTS: parts, THREADS: threads, RUNS: runs}.items():
         pool.write(field, value)
@@ -142,55 +171,92 @@ def _share(module: Module) -> None:
     pool.write(FINISHED, _number(0))
     pool.write(UNCLAIMED, parts, "seq_cst")
     with f.when(f.compare("sgt", pool.read(SLEEPERS), 0)):
-        pool.pthread("mutex_lock", MUTEX)
-        pool.pthread("mutex_unlock", MUTEX)
-        pool.pthread("cond_broadcast", CONDITION)
-    f.call(VOID, "take_parts", address, _number(0))
+        # An estimate knows nothing of waits for memory, so a small one is checked against the time of a part. The
+        # first part finds the caches cold, so it is the second.
+        is_small, times = f.compare("slt", work, WORK_TO_WAKE), []
+        for _ in range(2):
+            with f.when(is_small):
+                f.call(VOID, "take_parts", address, _number(0), constant(I1, 1))
+            times.append(_now(f))
+        rest = f.binary("mul", f.binary("sub", times[1], times[0]), f.binary("sub", parts, 2))
+        expected = f.binary("add", busy, rest)
+        with f.when(f.select(is_small, f.compare("sgt", expected, _NANOSECONDS_TO_WAKE), constant(I1, 1))):
+            pool.pthread("mutex_lock", MUTEX)
+            pool.pthread("mutex_unlock", MUTEX)
+            pool.pthread("cond_broadcast", CONDITION)
+    f.call(VOID, "take_parts", address, _number(0), constant(I1, 0))
     with f.repeat() as leave_if:
         with f.count(_number(0), _number(_SPINS_BEFORE_YIELD)):
             leave_if(f.compare("eq", pool.read(FINISHED), parts))
             _pause(f)
         # The worker that has the last part may be waiting for this very core.
         f.call(I32, "sched_yield")
+    pool.write(ENDED, end := _now(f))
+    pool.write(BUSY, f.binary("add", busy, f.binary("sub", end, start)))
+    pool.write(OWNED, _number(0), "release")
+
+
+def _new_stack(module: Module) -> None:
+    """Gives the top of a stack that is never freed, or 0. Only the pages in use take memory, and the lowest faults."""
+    f = module.function("new_stack", [], I64)
+    options = (constant(I32, it) for it in (mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANON, -1))
+    bottom = f.call(I64, "mmap", _number(0), _number(STACK_BYTES), *options, _number(0))
+    with f.when(is_mapped := f.compare("ne", bottom, -1)):
+        f.call(I32, "mprotect", bottom, _number(mmap.PAGESIZE), constant(I32, 0))
+    f.do(f"ret {f.select(is_mapped, f.binary('add', bottom, STACK_BYTES - mmap.PAGESIZE), _number(0))}")
 
 
 def _run(module: Module) -> None:
     f = module.function("run", [POINTER, POINTER])
     pool = _Pool(f, f.load(POINTER, f.parameters[0]))
-    pool.pthread("mutex_lock", CALLER)
+    with f.repeat() as leave_if:
+        with f.count(_number(0), _number(_MOST_STACKS)) as stack:
+            in_use = f.binary("add", f.binary("mul", stack.counter, _WORDS_APART), STACKS_IN_USE)
+            with f.when(pool.claim(in_use)):
+                place = pool.field(f.binary("add", stack.counter, STACK_TOPS))
+                with f.when(f.compare("eq", f.load(I64, place), 0)):
+                    f.store(f.call(I64, "new_stack"), place)
+                leave_if(f.compare("ne", f.load(I64, place), 0))
+                pool.write(in_use, _number(0), "release")
+        f.call(I32, "usleep", constant(I32, 100))
     own_stack = f.call(POINTER, "llvm.stacksave.p0")
     # With an allocation whose size is unknown, LLVM reaches this frame through the frame pointer, which stays.
     unsized = f.emit(POINTER, f"alloca i64, {_word(f, f.parameters[0], 1)}")
     f.do(f"store volatile i64 0, {unsized}")
-    f.call(VOID, "llvm.stackrestore.p0", f.load(POINTER, pool.field(STACK)))
+    f.call(VOID, "llvm.stackrestore.p0", f.load(POINTER, place))
     f.call(VOID, "walk_table", *f.parameters)
     f.call(VOID, "llvm.stackrestore.p0", own_stack)
-    pool.pthread("mutex_unlock", CALLER)
+    pool.write(in_use, _number(0), "release")
 
 
 def _walk_table(module: Module) -> None:
-    """Runs a plan on a frame. The plan is a table of words, which `device.launcher` lays out."""
+    """Runs a plan on a frame. The plan is a table of words, which `device.Pool.launcher` lays out.
+
+    After a header, each launch has five words, a constant for each argument, and the terms to add to those.
+    """
     f = module.function("walk_table", [POINTER, POINTER])
     table, frame = f.parameters
-    pool, threads, arguments, constants, patches, launches, end = (_word(f, table, number) for number in range(7))
 
-    def row(start: Value, width: int) -> list[Value]:
-        return [_word(f, f.offset(table, "i64", start), column) for column in range(width)]
+    def row(start: Value, width: int) -> tuple[list[Value], Value]:
+        return [_word(f, start, column) for column in range(width)], f.offset(start, "i64", width)
 
-    count = f.binary("sub", constants, arguments)
-    with f.count(arguments, constants) as loop:
-        f.store(_word(f, table, f.binary("add", loop.counter, count)), f.offset(table, "i64", loop.counter))
-    with f.count(patches, launches, 3) as loop:
-        place, slot, factor = row(loop.counter, 3)
-        term = f.binary("mul", _word(f, frame, slot), factor)
-        f.store(f.binary("add", _word(f, table, place), term), f.offset(table, "i64", place))
-    with f.count(launches, end, 3) as loop:
-        kernel, first, parts = row(loop.counter, 3)
-        given = f.cast("ptrtoint", f.offset(table, "i64", first), "i64")
-        with f.when(f.compare("eq", parts, 1)):
-            _call_kernel(f, kernel, given, _number(0), parts)
-        with f.when(f.compare("ne", parts, 1)):
-            f.call(VOID, "share", f.cast("inttoptr", pool, "ptr"), kernel, given, parts, threads)
+    (address, threads, launches, widest), first = row(table, 4)
+    pool, arguments = _Pool(f, f.cast("inttoptr", address, "ptr")), f.emit(POINTER, f"alloca i64, {widest}")
+    given = f.cast("ptrtoint", arguments, "i64")
+    with f.count(_number(0), launches, carried=[first]) as launch:
+        (kernel, parts, work, count, terms), constants = row(launch.carried[0], 5)
+        with f.count(_number(0), count) as each:
+            f.store(_word(f, constants, each.counter), f.offset(arguments, "i64", each.counter))
+        with f.count(_number(0), terms, carried=[f.offset(constants, "i64", count)]) as each:
+            (place, slot, factor), each.carried[0] = row(each.carried[0], 3)
+            term = f.binary("mul", _word(f, frame, slot), factor)
+            f.store(f.binary("add", _word(f, arguments, place), term), f.offset(arguments, "i64", place))
+        launch.carried = each.results
+        [is_shared] = f.choose(f.compare("ne", parts, 1), lambda: [pool.claim(OWNED)], lambda: [constant(I1, 0)])
+        with f.when(is_shared):
+            f.call(VOID, "share", pool.address, kernel, given, parts, threads, work)
+        with f.count(f.select(is_shared, parts, _number(0)), parts) as part:
+            _call_kernel(f, kernel, given, part.counter, parts)
 
 
 def _copy(module: Module) -> None:
@@ -203,5 +269,5 @@ def _copy(module: Module) -> None:
 
 
 def write_scheduler(module: Module) -> None:
-    for write in (_take_parts, _work, _share, _walk_table, _run, _copy):
+    for write in (_take_parts, _work, _share, _walk_table, _new_stack, _run, _copy):
         write(module)

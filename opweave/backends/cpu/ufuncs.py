@@ -54,7 +54,7 @@ def _move(module: Module) -> None:
 
 class _Adaptor:
     def __init__(self, module: Module) -> None:
-        f = self.f = module.function("adaptor", [POINTER] * 4)
+        f = self.f = module.function(device.ENTRY, [POINTER] * 4)
         self.args, dims, self.steps, self.data = f.parameters
         self.length, self.inputs = _word(f, dims, 0), _word(f, self.data, 1)
         self.buffers = f.binary("add", self.inputs, 1)
@@ -142,8 +142,7 @@ def _adaptor(code_cache: Callable[..., bytes]) -> device.Kernel:
         write_adaptor(module := host.new_module())
         return host.generate(str(module))
 
-    library = device.link(code_cache(f"ufunc adaptor {host} LLVM {machine.VERSION}", build), ["adaptor"])
-    return device.Kernel(library["adaptor"], library)
+    return device.load(code_cache(f"ufunc adaptor {host} LLVM {machine.VERSION}", build))
 
 
 @cache

@@ -16,11 +16,15 @@ class BoundedCache(dict[Key, Item], Generic[Key, Item]):
         self._by_age: deque[tuple[Key, int]] = deque()
 
     def remember(self, key: Key, item: Item, weight: int = 1) -> Item:
+        # No lock: each step is atomic, and an entry has an age only once it is there to be forgotten.
         self._room -= weight
-        while self._room < 0 and self._by_age:
-            oldest, freed = self._by_age.popleft()
+        while self._room < 0:
+            try:
+                oldest, freed = self._by_age.popleft()
+            except IndexError:
+                break
             self._room += freed
             self.pop(oldest, None)
-        self._by_age.append((key, weight))
         self[key] = item
+        self._by_age.append((key, weight))
         return item

@@ -41,23 +41,27 @@ class Family:
         self._members: set[tuple[int, ...]] = set()
 
     def meet(self, sizes: tuple[int, ...]) -> None:
-        if not self._members:
-            self._pattern = sizes
-        elif bind(self._pattern, sizes) is None:
-            self._pattern = _named([old if old == new else (old, new) for old, new in zip(self._pattern, sizes)])
+        self._pattern = _widened(self._pattern, sizes) if self._members else sizes
         if len(self._members) < _SETTLED_AFTER:
             self._members.add(sizes)
 
     def compiled_for(self, sizes: tuple[int, ...]) -> Pattern | None:
-        return next((pattern for pattern in self.programs if bind(pattern, sizes) is not None), None)
+        return next((pattern for pattern in self.programs.copy() if bind(pattern, sizes) is not None), None)
 
     def pattern_for(self, sizes: tuple[int, ...]) -> Pattern:
-        """The pattern to compile a member with, once it has been met."""
-        if not self.programs and len(self._members) < _SETTLED_AFTER:
-            self._pattern = sizes
-        if len({entry for entry in self._pattern if isinstance(entry, int)}) > self._most_constants:
-            self._pattern = without_history(sizes)
-        return self._pattern
+        """The pattern to compile a member with. It fits, whatever other threads have met since this member."""
+        is_first = not self.programs and len(self._members) < _SETTLED_AFTER
+        pattern = sizes if is_first else _widened(self._pattern, sizes)
+        if len({entry for entry in pattern if isinstance(entry, int)}) > self._most_constants:
+            pattern = without_history(sizes)
+        self._pattern = pattern
+        return pattern
+
+
+def _widened(pattern: Pattern, sizes: tuple[int, ...]) -> Pattern:
+    if bind(pattern, sizes) is not None:
+        return pattern
+    return _named([old if old == new else (old, new) for old, new in zip(pattern, sizes)])
 
 
 def without_history(sizes: Sequence[int]) -> Pattern:

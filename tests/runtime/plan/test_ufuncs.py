@@ -169,11 +169,11 @@ def test_a_disk_hit_needs_neither_the_compiler_nor_the_pool():
     twice_less("uint16")
     script = """
 import sys, numpy as np, opweave as ow
-from opweave.backends import backend_for
+from opweave.backends.cpu import device
 from opweave.runtime.plan.ufuncs import compiled_ufunc
 from opweave.runtime.settings import active
 ufunc = compiled_ufunc("2a - b", (ow.uint16, ow.uint16), ow.uint16, None, active.get().settings.execution)
-assert ufunc(np.uint16(5), np.uint16(3)) == 7 and "xdsl" not in sys.modules and not backend_for("cpu")._started
+assert ufunc(np.uint16(5), np.uint16(3)) == 7 and "xdsl" not in sys.modules and not device._pools
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from array import array
 from collections.abc import Sequence
@@ -33,6 +34,7 @@ class Launcher:
 
     def __init__(self, context: Context, launches: Sequence[BoundLaunch]) -> None:
         self._context = context
+        self._lock = threading.RLock()  # for the words and the graphs
         self._kernels = [launch.kernel for launch in launches]
         self._graphs: dict[bytes, Any] = {}
         self._runs: dict[bytes, int] = {}
@@ -57,7 +59,7 @@ class Launcher:
 
     def __call__(self, frame: bytes) -> None:
         context = self._context
-        with context:
+        with self._lock, context:
             if frame not in self._graphs and self._deserves_a_graph(frame):
                 self._capture(frame)
             if (graph := self._graphs.get(frame)) is None:
