@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from opweave import released as _released
 from opweave.frontend.api.ops import ops
-from opweave.frontend.capture.jit import jit
-from opweave.frontend.core.conversion import asarray
 from opweave.frontend.core.storage import evaluate
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.interop.dlpack import from_dlpack
+from opweave.frontend.interop.dlpack import asarray, from_dlpack
 from opweave.frontend.namespace import array_api_names, stats
+from opweave.frontend.transforms.jit import jit
 from opweave.runtime.settings import context
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ __version__ = "0.1.0"
 __array_api_version__ = "2025.12"
 
 _LAZY_MODULES = (
-    *("autograd", "dispatch", "fft", "linalg", "nn", "optim", "random"),
+    *("autograd", "dispatch", "fft", "linalg", "nn", "numpy", "optim", "random"),
     *("nested", "quantized", "sharded", "sparse"),
 )
 # Each with its module in the front end.

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
-import numpy.typing
+from numpy.typing import ArrayLike
 
 import opweave.frontend.api.inspection
 from opweave import autograd as autograd
@@ -16,6 +16,7 @@ from opweave import fft as fft
 from opweave import linalg as linalg
 from opweave import nested as nested
 from opweave import nn as nn
+from opweave import numpy as numpy
 from opweave import optim as optim
 from opweave import quantized as quantized
 from opweave import random as random
@@ -87,10 +88,9 @@ from opweave.frontend.api.sorting import sort as sort
 from opweave.frontend.api.sorting import topk as topk
 from opweave.frontend.api.tiling import repeat as repeat
 from opweave.frontend.api.tiling import tile as tile
-from opweave.frontend.capture.jit import jit as jit
-from opweave.frontend.core.conversion import asarray as asarray
 from opweave.frontend.core.storage import evaluate as evaluate
 from opweave.frontend.core.tensor import Tensor as Tensor
+from opweave.frontend.interop.dlpack import asarray as asarray
 from opweave.frontend.interop.dlpack import from_dlpack as from_dlpack
 from opweave.frontend.namespace import stats as stats
 from opweave.frontend.transforms.autocast.block import autocast as autocast
@@ -106,13 +106,14 @@ from opweave.frontend.transforms.autograd.transforms import grad as grad
 from opweave.frontend.transforms.autograd.transforms import jvp as jvp
 from opweave.frontend.transforms.autograd.transforms import value_and_grad as value_and_grad
 from opweave.frontend.transforms.autograd.transforms import vjp as vjp
+from opweave.frontend.transforms.jit import jit as jit
 from opweave.frontend.transforms.vmap.mapping import vmap as vmap
 from opweave.opset.types.dtypes import DType
 from opweave.runtime.settings import context as context
 from opweave.tools.explain.profile import Profile
 from opweave.tools.export import ExportedFunction
 
-Operand: TypeAlias = Tensor | complex | numpy.typing.ArrayLike
+Operand: TypeAlias = Tensor | complex | ArrayLike
 
 def export(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> ExportedFunction:
     """Record a function at the dtypes and shapes of these arguments. `.save(path)` then writes it to a file."""

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from opweave.frontend.api import creation, manipulation
-from opweave.frontend.core.arguments import as_integer, as_integers, as_number, as_tensor, public
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integer, as_integers, as_number, public
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axes
 from opweave.opset.types import dtypes

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from opweave.frontend.core.arguments import as_integer, as_tensor, names_errors
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integer, names_errors
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import inner
 from opweave.frontend.kinds.nested import buckets

@@ -23,6 +23,10 @@
 # external       the function that computes it on NumPy arrays, or else
 # composite      the function in frontend/composites/ that makes it of other calls; it then needs no shape rule.
 #                A path that starts with `kinds.` is in frontend/kinds/
+# immediate      for one that has a decomposition or an index: the same on NumPy arrays, for work that gets no plan
+# numpy          in place of that for a pointwise operator, NumPy's function if it gives the same bits. Without one,
+#                the decomposition is compiled to a ufunc
+# cost           the work for each element, in additions; 1 by default. It decides what is stored and what is compiled
 # dissolves      true for a composite that modes, transforms, dumps and exports never see
 # dispatch       kernels by dispatch key or kind of device, in frontend/; `plain` runs below every key
 # fault          for a check, the rule that words the IndexError to raise when its rank-0 result is not zero
@@ -64,6 +68,7 @@
 - schema: aten::add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.add
+  numpy: add
   derivative: {self: grad, other: grad if alpha == 1 else grad * alpha}
   complex: arithmetic.add
   sharding: rules.linear
@@ -77,6 +82,7 @@
 - schema: aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.sub
+  numpy: subtract
   derivative: {self: grad, other: grad * -alpha}
   complex: arithmetic.sub
   sharding: rules.linear
@@ -91,6 +97,7 @@
 - schema: aten::mul.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.mul
+  numpy: multiply
   derivative: {self: grad * other, other: grad * self}
   complex: arithmetic.mul
   sparse: pointwise.mul
@@ -102,6 +109,7 @@
 - schema: aten::div.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: div
+  numpy: divide
   derivative: {self: grad / other, other: -grad * (self / other / other)}
   complex: arithmetic.div
   sparse: pointwise.div
@@ -128,6 +136,7 @@
 - schema: aten::floor_divide(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.floor_divide
+  numpy: floor_divide
   derivative: none
   accepts: numbers
   function: floor_divide
@@ -138,6 +147,7 @@
 - schema: aten::remainder.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.remainder
+  numpy: remainder
   derivative: {self: grad, other: -grad * (self // other)}
   accepts: numbers
   function: remainder
@@ -147,6 +157,7 @@
 - schema: aten::fmod.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: rem
+  numpy: fmod
   derivative: {self: grad, other: -grad * (self / other).trunc()}
   accepts: numbers
   function: fmod
@@ -171,6 +182,7 @@
 - schema: aten::neg(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: neg
+  numpy: negative
   derivative: {self: -grad}
   complex: arithmetic.neg
   sharding: rules.linear
@@ -183,6 +195,7 @@
 - schema: aten::abs(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.absolute
+  numpy: absolute
   derivative: {self: grad * self.sign()}
   complex: arithmetic.absolute
   sparse: pointwise.on_values
@@ -194,6 +207,7 @@
 - schema: aten::sign(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.sign
+  numpy: sign
   derivative:
     self: pointwise.sign(grad, self, result)
   complex: arithmetic.sign
@@ -206,6 +220,7 @@
 - schema: aten::square(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.square
+  numpy: square
   derivative: {self: grad * (self * 2)}
   complex: arithmetic.square
   sparse: pointwise.on_values
@@ -226,6 +241,7 @@
 - schema: aten::sqrt(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: sqrt
+  numpy: sqrt
   derivative: {self: grad / (result * 2)}
   complex: exponential.sqrt
   sparse: pointwise.on_values
@@ -246,6 +262,7 @@
 - schema: aten::maximum(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: max
+  numpy: maximum
   derivative:
     self: pointwise.larger(grad, self, other)
     other: pointwise.larger(grad, other, self)
@@ -256,6 +273,7 @@
 - schema: aten::minimum(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: min
+  numpy: minimum
   derivative:
     self: pointwise.larger(grad, other, self)
     other: pointwise.larger(grad, self, other)
@@ -275,6 +293,7 @@
 - schema: aten::copysign.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: copysign
+  numpy: copysign
   derivative:
     self: grad * where(self == 0, 0, result / self)
     other: 0
@@ -286,6 +305,7 @@
 - schema: aten::floor(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.floor
+  numpy: floor
   derivative: {self: 0}
   sparse: pointwise.on_values
   function: floor
@@ -294,6 +314,7 @@
 - schema: aten::ceil(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.ceil
+  numpy: ceil
   derivative: {self: 0}
   sparse: pointwise.on_values
   function: ceil
@@ -302,6 +323,7 @@
 - schema: aten::trunc(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.trunc
+  numpy: trunc
   derivative: {self: 0}
   sparse: pointwise.on_values
   function: trunc
@@ -321,6 +343,7 @@
 - schema: aten::exp(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: exp
+  cost: 8
   derivative: {self: grad * result}
   autocast: float32
   complex: exponential.exp
@@ -331,6 +354,7 @@
 - schema: aten::expm1(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: expm1
+  cost: 8
   derivative: {self: grad * (result + 1)}
   autocast: float32
   complex: exponential.expm1
@@ -342,6 +366,7 @@
 - schema: aten::log(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: log
+  cost: 8
   derivative: {self: grad / self}
   autocast: float32
   complex: exponential.log
@@ -352,6 +377,7 @@
 - schema: aten::log2(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: log2
+  cost: 8
   derivative: {self: grad / (self * math.log(2))}
   autocast: float32
   complex: exponential.log2
@@ -362,6 +388,7 @@
 - schema: aten::log10(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: log10
+  cost: 8
   derivative: {self: grad / (self * math.log(10))}
   autocast: float32
   complex: exponential.log10
@@ -372,6 +399,7 @@
 - schema: aten::log1p(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: log1p
+  cost: 8
   derivative: {self: grad / (self + 1)}
   autocast: float32
   complex: exponential.log1p
@@ -383,6 +411,7 @@
 - schema: aten::sin(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: sin
+  cost: 8
   derivative: {self: grad * self.cos()}
   complex: trigonometric.sin
   sparse: pointwise.on_values
@@ -393,6 +422,7 @@
 - schema: aten::cos(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: cos
+  cost: 8
   derivative: {self: -grad * self.sin()}
   complex: trigonometric.cos
   promotion: float
@@ -402,6 +432,7 @@
 - schema: aten::tan(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: tan
+  cost: 8
   derivative: {self: grad * (1 + result * result)}
   autocast: float32
   complex: trigonometric.tan
@@ -413,6 +444,7 @@
 - schema: aten::asin(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: asin
+  cost: 8
   derivative: {self: grad * (1 - self * self).rsqrt()}
   autocast: float32
   complex: trigonometric.asin
@@ -424,6 +456,7 @@
 - schema: aten::acos(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: acos
+  cost: 8
   derivative: {self: -grad * (1 - self * self).rsqrt()}
   autocast: float32
   complex: trigonometric.acos
@@ -434,6 +467,7 @@
 - schema: aten::atan(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: atan
+  cost: 8
   derivative: {self: grad / (1 + self * self)}
   complex: trigonometric.atan
   sparse: pointwise.on_values
@@ -444,6 +478,7 @@
 - schema: aten::sinh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: sinh
+  cost: 8
   derivative: {self: grad * self.cosh()}
   autocast: float32
   complex: trigonometric.sinh
@@ -455,6 +490,7 @@
 - schema: aten::cosh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: cosh
+  cost: 8
   derivative: {self: grad * self.sinh()}
   autocast: float32
   complex: trigonometric.cosh
@@ -465,6 +501,7 @@
 - schema: aten::tanh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: tanh
+  cost: 8
   derivative: {self: grad * (1 - result * result)}
   complex: trigonometric.tanh
   sparse: pointwise.on_values
@@ -475,6 +512,7 @@
 - schema: aten::asinh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: asinh
+  cost: 8
   derivative: {self: grad * (self * self + 1).rsqrt()}
   complex: trigonometric.asinh
   sparse: pointwise.on_values
@@ -485,6 +523,7 @@
 - schema: aten::acosh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: acosh
+  cost: 8
   derivative: {self: grad * (self + 1).rsqrt() * (self - 1).rsqrt()}
   complex: trigonometric.acosh
   promotion: float
@@ -494,6 +533,7 @@
 - schema: aten::atanh(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: atanh
+  cost: 8
   derivative: {self: grad / (1 - self * self)}
   complex: trigonometric.atanh
   sparse: pointwise.on_values
@@ -504,6 +544,7 @@
 - schema: aten::erf(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: erf
+  cost: 8
   derivative: {self: grad * (-self * self).exp() * (2 / math.sqrt(math.pi))}
   sparse: pointwise.on_values
   promotion: float
@@ -513,6 +554,7 @@
 - schema: aten::atan2(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: atan2
+  cost: 8
   derivative:
     self: pointwise.over_squares(grad * other, self, other)
     other: pointwise.over_squares(-grad * self, self, other)
@@ -524,6 +566,7 @@
 - schema: aten::hypot(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: hypot
+  cost: 8
   derivative: {self: grad * (self / result), other: grad * (other / result)}
   promotion: float
   function: hypot
@@ -532,6 +575,7 @@
 - schema: aten::logaddexp(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.logaddexp
+  cost: 8
   derivative: {self: grad / (1 + (other - self).exp()), other: grad / (1 + (self - other).exp())}
   promotion: float
   function: logaddexp
@@ -541,6 +585,7 @@
 - schema: aten::sigmoid(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.sigmoid
+  cost: 8
   derivative: {self: grad * (result * (1 - result))}
   complex: exponential.sigmoid
   promotion: float
@@ -559,6 +604,7 @@
   tags: [pointwise]
   shape: shape_rules.gelu
   decomposition: pointwise.gelu
+  cost: 8
   derivative:
     self: pointwise.gelu(grad, self, approximate)
   promotion: float
@@ -571,6 +617,7 @@
 - schema: aten::eq.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: eq
+  numpy: equal
   complex: arithmetic.equal
   promotion: compare
   function: equal
@@ -580,6 +627,7 @@
 - schema: aten::ne.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: ne
+  numpy: not_equal
   complex: arithmetic.not_equal
   promotion: compare
   function: not_equal
@@ -589,6 +637,7 @@
 - schema: aten::lt.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: lt
+  numpy: less
   promotion: compare
   function: less
   method: lt
@@ -597,6 +646,7 @@
 - schema: aten::le.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: le
+  numpy: less_equal
   promotion: compare
   function: less_equal
   method: le
@@ -605,6 +655,7 @@
 - schema: aten::gt.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.greater
+  numpy: greater
   promotion: compare
   function: greater
   method: gt
@@ -613,6 +664,7 @@
 - schema: aten::ge.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.greater_equal
+  numpy: greater_equal
   promotion: compare
   function: greater_equal
   method: ge
@@ -621,6 +673,7 @@
 - schema: aten::isnan(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.isnan
+  numpy: isnan
   complex: arithmetic.isnan
   sparse: pointwise.on_values
   promotion: compare
@@ -631,6 +684,7 @@
 - schema: aten::isinf(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.isinf
+  numpy: isinf
   complex: arithmetic.isinf
   sparse: pointwise.on_values
   promotion: compare
@@ -641,6 +695,7 @@
 - schema: aten::isfinite(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.isfinite
+  numpy: isfinite
   complex: arithmetic.isfinite
   promotion: compare
   function: isfinite
@@ -659,6 +714,7 @@
 - schema: aten::logical_and(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: and
+  numpy: logical_and
   promotion: logical
   function: logical_and
   method: logical_and
@@ -666,6 +722,7 @@
 - schema: aten::logical_or(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: or
+  numpy: logical_or
   promotion: logical
   function: logical_or
   method: logical_or
@@ -673,6 +730,7 @@
 - schema: aten::logical_xor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: xor
+  numpy: logical_xor
   promotion: logical
   function: logical_xor
   method: logical_xor
@@ -680,6 +738,7 @@
 - schema: aten::logical_not(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: not
+  numpy: logical_not
   promotion: logical
   function: logical_not
   method: logical_not
@@ -687,6 +746,7 @@
 - schema: aten::bitwise_and.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: and
+  numpy: bitwise_and
   accepts: bits
   function: bitwise_and
   method: bitwise_and
@@ -695,6 +755,7 @@
 - schema: aten::bitwise_or.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: or
+  numpy: bitwise_or
   accepts: bits
   function: bitwise_or
   method: bitwise_or
@@ -703,6 +764,7 @@
 - schema: aten::bitwise_xor.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: xor
+  numpy: bitwise_xor
   accepts: bits
   function: bitwise_xor
   method: bitwise_xor
@@ -711,6 +773,7 @@
 - schema: aten::bitwise_not(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: not
+  numpy: invert
   accepts: bits
   function: bitwise_invert
   method: bitwise_not
@@ -719,6 +782,7 @@
 - schema: aten::bitwise_left_shift.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: shl
+  numpy: left_shift
   accepts: integers
   function: bitwise_left_shift
   method: bitwise_left_shift
@@ -727,6 +791,7 @@
 - schema: aten::bitwise_right_shift.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
   primitive: shr
+  numpy: right_shift
   accepts: integers
   function: bitwise_right_shift
   method: bitwise_right_shift
@@ -735,6 +800,7 @@
 - schema: aten::where.self(Tensor condition, Tensor self, Tensor other) -> Tensor
   tags: [pointwise, moves]
   primitive: where
+  numpy: where
   derivative:
     self: where(condition, grad, 0)
     other: where(condition, 0, grad)
@@ -748,6 +814,7 @@
   tags: [reduction]
   shape: shape_rules.accumulate
   decomposition: decompositions.total
+  immediate: immediate.total
   derivative:
     self: reductions.spread(grad, self.shape, dim)
   autocast: float32
@@ -763,6 +830,7 @@
   tags: [reduction]
   shape: shape_rules.accumulate
   decomposition: decompositions.prod
+  immediate: immediate.prod
   derivative:
     self: reductions.product(grad, self, dim)
   autocast: float32
@@ -777,6 +845,7 @@
   tags: [reduction]
   shape: shape_rules.mean
   decomposition: decompositions.mean
+  immediate: immediate.mean
   derivative:
     self: reductions.spread(grad / reductions.count(self.shape, dim), self.shape, dim)
   complex: reductions.linear
@@ -790,6 +859,7 @@
   tags: [reduction]
   shape: shape_rules.spread
   decomposition: decompositions.var
+  immediate: immediate.var
   derivative:
     self: reductions.variance(grad, self, dim, correction)
   complex: reductions.var
@@ -802,6 +872,7 @@
   tags: [reduction]
   shape: shape_rules.spread
   decomposition: decompositions.std
+  immediate: immediate.std
   derivative:
     self: reductions.variance(where(result == 0, 0, grad / (result * 2)), self, dim, correction)
   complex: reductions.std
@@ -814,6 +885,7 @@
   tags: [reduction]
   shape: shape_rules.extreme
   decomposition: decompositions.amax
+  immediate: immediate.amax
   derivative:
     self: reductions.extreme(grad, self, dim, result)
   nesting: reductions.maximum
@@ -825,6 +897,7 @@
   tags: [reduction]
   shape: shape_rules.extreme
   decomposition: decompositions.amin
+  immediate: immediate.amin
   derivative:
     self: reductions.extreme(grad, self, dim, result)
   nesting: reductions.minimum
@@ -836,6 +909,7 @@
   tags: [reduction]
   shape: shape_rules.arg_extreme
   decomposition: extremes.argmax
+  immediate: immediate.argmax
   derivative: none
   nesting: reductions.maximum
   function: argmax
@@ -845,6 +919,7 @@
   tags: [reduction]
   shape: shape_rules.arg_extreme
   decomposition: extremes.argmin
+  immediate: immediate.argmin
   derivative: none
   nesting: reductions.minimum
   function: argmin
@@ -854,6 +929,7 @@
   tags: [reduction]
   shape: shape_rules.truth
   decomposition: decompositions.any_of
+  immediate: immediate.any_of
   derivative: none
   complex: pointwise.on_truth_values
   nesting: reductions.total
@@ -865,6 +941,7 @@
   tags: [reduction]
   shape: shape_rules.truth
   decomposition: decompositions.all_of
+  immediate: immediate.all_of
   derivative: none
   complex: pointwise.on_truth_values
   nesting: reductions.product
@@ -878,6 +955,7 @@
   tags: [reduction]
   shape: softmax.logsumexp_shape
   decomposition: softmax.logsumexp
+  cost: 8
   derivative:
     self: reductions.logsumexp(grad, self, dim, result)
   autocast: float32
@@ -889,6 +967,7 @@
 - schema: aten::_softmax(Tensor self, int dim, bool half_to_float) -> Tensor
   shape: softmax.softmax_shape
   decomposition: softmax.softmax
+  cost: 8
   flops: flops.softmax
   derivative:
     self: reductions.softmax(grad, result, dim)
@@ -903,6 +982,7 @@
 - schema: aten::_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor
   shape: softmax.softmax_shape
   decomposition: softmax.log_softmax
+  cost: 8
   flops: flops.softmax
   derivative:
     self: reductions.log_softmax(grad, result, dim)
@@ -924,6 +1004,7 @@
 - schema: aten::elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor
   tags: [pointwise]
   decomposition: pointwise.elu
+  cost: 8
   derivative:
     self: grad * scale * where(self > 0, 1, (self.clamp(None, 0) * input_scale).exp() * (alpha * input_scale))
   promotion: float
@@ -969,6 +1050,7 @@
   tags: [moves]
   shape: shape_rules.full
   decomposition: decompositions.full
+  immediate: immediate.full
   complex: moves.full
   out: none
   samples:
@@ -981,6 +1063,7 @@
 - schema: opweave::iota(SymInt[] size, *, Device? device=None) -> Tensor
   shape: shape_rules.iota
   decomposition: decompositions.iota
+  immediate: immediate.iota
   samples:
     - {size: [3, 4]}
   oracle: internal.iota
@@ -989,6 +1072,7 @@
   tags: [moves]
   shape: shape_rules.clone
   decomposition: decompositions.copy
+  immediate: immediate.copy
   derivative: {self: grad}
   batching: layouts.copy
   complex: moves.clone
@@ -1006,6 +1090,7 @@
   tags: [moves]
   shape: shape_rules.to_copy
   decomposition: decompositions.copy
+  immediate: immediate.copy
   derivative: {self: grad}
   batching: layouts.copy
   complex: moves.to_copy
@@ -1022,6 +1107,7 @@
   tags: [moves]
   shape: shape_rules.cat
   decomposition: decompositions.cat
+  immediate: immediate.cat
   derivative:
     tensors: moves.cat(grad, type_of(tensors), dim)
   batching: layouts.cat
@@ -1040,6 +1126,7 @@
   tags: [view]
   shape: views.alias_shape
   index: views.alias_index
+  immediate: immediate.alias
   derivative: {self: grad}
   batching: layouts.of_stack
   complex: moves.view_of_pairs
@@ -1054,6 +1141,7 @@
   tags: [view]
   shape: views.slice_shape
   index: views.slice_index
+  immediate: immediate.sliced
   derivative:
     self: call("aten.slice_scatter", zeros(type_of(self)), grad, dim, start, end, step)
   batching: layouts.axes
@@ -1071,6 +1159,7 @@
   tags: [view]
   shape: views.select_shape
   index: views.select_index
+  immediate: immediate.select
   derivative:
     self: call("aten.select_scatter", zeros(type_of(self)), grad, dim, index)
   batching: layouts.axes
@@ -1087,6 +1176,7 @@
   tags: [view]
   shape: views.permute_shape
   index: views.permute_index
+  immediate: immediate.permute
   derivative:
     self: moves.permute(grad, dims)
   batching: layouts.permute
@@ -1105,6 +1195,7 @@
   tags: [view]
   shape: views.expand_shape
   index: views.expand_index
+  immediate: immediate.expand
   derivative: {self: grad}
   batching: layouts.expand
   complex: moves.view_of_pairs
@@ -1119,6 +1210,7 @@
   tags: [view, reads_layout]
   shape: views.view_shape
   index: views.reshape_index
+  immediate: immediate.view
   derivative: {self: grad.reshape(self.shape)}
   batching: layouts.view
   complex: moves.view_of_pairs
@@ -1133,6 +1225,7 @@
   tags: [view]
   shape: views.unsqueeze_shape
   index: views.reshape_index
+  immediate: immediate.unsqueeze
   derivative: {self: grad.reshape(self.shape)}
   batching: layouts.axes
   complex: moves.view_of_pairs
@@ -1147,6 +1240,7 @@
   tags: [view]
   shape: views.squeeze_shape
   index: views.reshape_index
+  immediate: immediate.squeeze
   derivative: {self: grad.reshape(self.shape)}
   batching: layouts.axes
   complex: moves.view_of_pairs
@@ -1161,6 +1255,7 @@
   tags: [view]
   shape: views.reverse_shape
   index: views.reverse_index
+  immediate: immediate.reverse
   derivative:
     self: call("opweave.reverse", grad, dim)
   batching: layouts.axes
@@ -1174,6 +1269,7 @@
   tags: [view, reads_layout]
   shape: views.strided_shape
   index: views.strided_index
+  immediate: immediate.strided
   derivative:
     self: places.view(grad, type_of(self), "opweave.strided", size, stride, offset)
   batching: layouts.strided
@@ -1213,6 +1309,8 @@
 - schema: aten::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
   shape: shape_rules.scan
   decomposition: decompositions.cumsum
+  cost: 32
+  immediate: immediate.cumsum
   flops: flops.each_element
   derivative:
     self: reductions.running_sum(grad, dim)
@@ -1232,6 +1330,8 @@
 - schema: aten::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
   shape: shape_rules.scan
   decomposition: decompositions.cumprod
+  cost: 32
+  immediate: immediate.cumprod
   flops: flops.each_element
   derivative:
     self: reductions.running_product(grad, self, dim)
@@ -1252,6 +1352,7 @@
   tags: [contraction]
   shape: contractions.matmul_shape
   decomposition: contractions.matmul
+  immediate: immediate.matmul
   flops: flops.matmul
   derivative:
     self: products.left(grad, type_of(self), other)
@@ -1617,6 +1718,7 @@
 - schema: aten::erfc(Tensor self) -> Tensor
   tags: [pointwise]
   primitive: erfc
+  cost: 8
   derivative: {self: grad * (-self * self).exp() * (-2 / math.sqrt(math.pi))}
   promotion: float
   function: erfc
@@ -3016,6 +3118,7 @@
 - schema: aten::mish(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: activations.mish
+  cost: 8
   derivative:
     self: pointwise.mish(grad, self)
   accepts: floats
@@ -3023,6 +3126,7 @@
 - schema: aten::silu(Tensor self) -> Tensor
   tags: [pointwise]
   decomposition: activations.silu
+  cost: 8
   derivative:
     self: pointwise.silu(grad, self)
   accepts: floats
@@ -3030,6 +3134,7 @@
 - schema: aten::softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor
   tags: [pointwise]
   decomposition: activations.softplus
+  cost: 8
   derivative:
     self: where(self * beta > threshold, grad, grad * (self * beta).sigmoid())
   autocast: float32
@@ -3051,6 +3156,7 @@
 - schema: opweave::threefry(SymInt[] size, Scalar seed, Scalar counter, str distribution, *, ScalarType? dtype=None, Device? device=None) -> Tensor
   shape: random_bits.threefry_shape
   decomposition: random_bits.threefry
+  cost: 32
   samples:
     - {size: [3, 4], seed: 1, counter: 2, distribution: bits}
     - {size: [5], seed: 1, counter: 2, distribution: normal}
@@ -3508,6 +3614,7 @@
   tags: [moves]
   shape: interleaving.pair_shape
   decomposition: interleaving.pair
+  immediate: immediate.pair
   derivative:
     self: grad[..., 0]
     other: grad[..., 1]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from opweave.frontend.core import storage
-from opweave.frontend.core.arguments import as_integer, as_integers, as_tensor, names_errors
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integer, as_integers, names_errors
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import bare
 from opweave.frontend.kinds.sharded.mesh import Layout, Mesh, Partial, Replicate, Shard, Split

@@ -21,6 +21,7 @@ _PATHS = {
     "fused": {"fuse": "always"},
     "unfused": {"fuse": "never"},
     "reference": {"device": "reference"},
+    "adaptive": {},
     "cuda-fused": {"device": "cuda", "fuse": "always"},
     "cuda-unfused": {"device": "cuda", "fuse": "never"},
 }
@@ -32,7 +33,7 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     if "each_path" in metafunc.fixturenames:
-        paths = ["fused", "unfused", "reference"]
+        paths = ["fused", "unfused", "reference", "adaptive"]
         if metafunc.config.getoption("--cuda"):
             paths = ["cuda-fused", "cuda-unfused"]
         elif _CUDA_TESTS in metafunc.definition.path.parents:
@@ -60,6 +61,16 @@ def pytest_runtest_setup(item):
 
 def pytest_unconfigure():
     _cache.cleanup()
+
+
+@pytest.fixture(autouse=True)
+def _no_history():
+    """What is compiled, and what runs at the call, depends on what the process has done before."""
+    from opweave.frontend.core import call_cache
+    from opweave.runtime.plan import budget
+
+    budget.credit = budget.ALLOWANCE
+    call_cache._misses.clear()
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ from opweave.opset.types.dtypes import DType
 ROOT = Path(__file__).parents[1]
 NOTICE = "Written by tools/generate.py. Do not edit it."
 
-OPERAND = "Tensor | complex | numpy.typing.ArrayLike"
+OPERAND = "Tensor | complex | ArrayLike"
 AXES = "int | collections.abc.Sequence[int] | None"
 ANNOTATIONS = {"Tensor": "Operand", "Scalar": "complex", "SymInt": "int", "ScalarType": "Any", "Generator": "Any"}
 REDUCTION_OPTIONS = {"dtype": "dtype: Any = None", "correction": "correction: float = 0, ddof: float = 0"}
@@ -139,6 +139,7 @@ def stub(path: str, imports: list[str], body: str, names: Iterable[str]) -> str:
         "# ruff: noqa: E501, RUF100",
         "",
         "from typing import Any, TypeAlias",
+        "from numpy.typing import ArrayLike",
         *(f"import {it}" for it in modules),
         *imports,
     ]

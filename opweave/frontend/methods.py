@@ -13,13 +13,14 @@ import numpy as np
 from opweave.backends import check_device
 from opweave.backends.meta import META
 from opweave.frontend.api import complex_parts, data_types, functions, indexing, manipulation, sorting
-from opweave.frontend.core import conversion, fast_paths, writes
+from opweave.frontend.core import conversion, dispatcher, entry_points, writes
 from opweave.frontend.core.arguments import as_integer, as_integers, is_operand, public
+from opweave.frontend.core.call_cache import memoised
 from opweave.frontend.core.conversion import snapshot
 from opweave.frontend.core.dispatcher import call, dispatch
 from opweave.frontend.core.keys import has_values
-from opweave.frontend.core.repeats import repeatable_view
 from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.wrappers import key_of
 from opweave.frontend.gradient_methods import GradientMethods
 from opweave.frontend.interop import dlpack
 from opweave.frontend.interop.numpy_protocols import array_function, array_ufunc
@@ -39,15 +40,15 @@ def declared_methods(op: Operator) -> Iterator[tuple[str, Callable[..., Any]]]:
         method = functions.function_for(op) if is_like_function(op) else _with_schema_signature(op)
         yield name, method
         if "pointwise" in op.tags:
-            yield f"{name}_", writes.in_place(f"{name}_", method)
+            yield f"{name}_", entry_points.augmented(op, f"{name}_", method)
     if op.operator and op.schema.positional_count == 1:
-        yield f"__{op.operator}__", fast_paths.unary(op)
+        yield f"__{op.operator}__", entry_points.unary(op)
     elif op.operator:
-        forward = fast_paths.binary(op, declines=True)
+        forward = entry_points.binary(op, declines=True)
         yield f"__{op.operator}__", forward
         if op.promotion != "compare":
-            yield f"__r{op.operator}__", fast_paths.binary(op, reflected=True, declines=True)
-            yield f"__i{op.operator}__", writes.in_place(op.name, forward)
+            yield f"__r{op.operator}__", entry_points.binary(op, reflected=True, declines=True)
+            yield f"__i{op.operator}__", entry_points.augmented(op, op.name, forward)
 
 
 def _with_schema_signature(op: Operator) -> Callable[..., Tensor]:
@@ -89,12 +90,12 @@ class _Methods(GradientMethods):
     mT = property(manipulation.matrix_transpose)
 
     @property
-    @repeatable_view
+    @memoised
     def T(self: Any) -> Tensor:
         """A view with the axes in reverse order."""
         return call("aten.permute", self, range(self.ndim)[::-1])
 
-    @repeatable_view
+    @memoised
     def reshape(self: Any, *shape: Any) -> Tensor:
         return manipulation.reshape(self, _unpacked(shape))
 
@@ -127,7 +128,7 @@ class _Methods(GradientMethods):
     def expand(self: Any, *shape: Any) -> Tensor:
         return call("aten.expand", self, _unpacked(shape))
 
-    @repeatable_view
+    @memoised
     @public
     def swapaxes(self: Any, first: int, second: int) -> Tensor:
         order = list(range(self.ndim))
@@ -158,7 +159,7 @@ class _Methods(GradientMethods):
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
         flags = [(None, {"requires_grad": True})] * self.requires_grad
-        return partial(conversion.asarray, device=self.device), (snapshot(self),), *flags
+        return partial(dlpack.asarray, device=self.device), (snapshot(self),), *flags
 
     def contiguous(self: Any) -> Tensor:
         return self if self.is_contiguous() else call("aten.clone", self, memory_format="contiguous_format")
@@ -180,7 +181,7 @@ class _Methods(GradientMethods):
 
     def to_device(self: Any, device: str, /, *, stream: None = None) -> Tensor:
         is_other_kind = is_wrapped(self) and check_device(device) != self.device
-        if is_other_kind and (moved := self._link.key.moved(self, device)) is not None:
+        if is_other_kind and (moved := key_of(self).moved(self, device)) is not None:
             return moved
         if self.requires_grad and check_device(device) != self.device:
             from opweave.frontend.transforms.autograd.transfers import Moved
@@ -188,7 +189,7 @@ class _Methods(GradientMethods):
             return Moved.apply(self, device)
         if device == META != self.device:
             return call("aten.full", self.shape, 0, dtype=self.dtype, device=META)
-        return self if check_device(device) == self.device else conversion.asarray(snapshot(self), device=device)
+        return self if check_device(device) == self.device else dispatcher.asarray(snapshot(self), device=device)
 
     def item(self: Any) -> Any:
         return _element(self, "a Python number")
@@ -244,7 +245,7 @@ class _Methods(GradientMethods):
 
     def __repr__(self: Any) -> str:
         device = "" if self.device == "cpu" else f", device={self.device!r}"
-        if summary := is_wrapped(self) and self._link.key.summary(self):
+        if summary := is_wrapped(self) and key_of(self).summary(self):
             return f"Tensor(<{summary}>, shape={self.shape}, dtype={self.dtype}{device})"
         if active.get().tracer or self.device == META or not has_values(self):
             values = "..." if self.device == META else "<traced>" if has_values(self) else "<mapped>"

@@ -6,8 +6,8 @@ from typing import Any
 
 from opweave.frontend.composites.draws import check_probability
 from opweave.frontend.composites.operands import as_floats, rounded_like, widened
-from opweave.frontend.core.arguments import as_integer, as_tensor, names_errors
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integer, names_errors
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axis
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from opweave.frontend.core.arguments import names_errors
+from opweave.frontend.core.call_cache import memoised
 from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import repeatable
 from opweave.frontend.core.tensor import Tensor
 
 
-@repeatable
+@memoised
 @names_errors
 def scaled_dot_product_attention(
     query: Tensor,

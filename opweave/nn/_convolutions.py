@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from opweave.frontend.composites.operands import check_spatial, per_axis
-from opweave.frontend.core.arguments import as_integers, as_tensor
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integers
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.nn._pooling import named_for_rank
 

@@ -6,16 +6,16 @@ from typing import Any
 
 from opweave.frontend.api.creation import arange
 from opweave.frontend.composites.operands import as_labels, checked_below
-from opweave.frontend.core.arguments import as_integer, as_tensor, names_errors
-from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import repeatable
+from opweave.frontend.core.arguments import as_integer, names_errors
+from opweave.frontend.core.call_cache import memoised
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.transforms.autocast import policies
 from opweave.frontend.transforms.autocast.casts import with_policy
 from opweave.opset.types import dtypes
 
 
-@repeatable
+@memoised
 @names_errors
 @with_policy(policies.half)
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

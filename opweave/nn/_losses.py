@@ -8,8 +8,8 @@ from opweave.frontend.api.manipulation import expand_dims, reshape, squeeze
 from opweave.frontend.api.selecting import take
 from opweave.frontend.composites.operands import as_floats, as_labels, check_shape, checked_below, rounded_like, widened
 from opweave.frontend.composites.positions import counting
-from opweave.frontend.core.arguments import as_integer, as_tensor, names_errors
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integer, names_errors
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.transforms.autocast import policies
 from opweave.frontend.transforms.autocast.casts import with_policy

@@ -9,9 +9,9 @@ from opweave.frontend.api.data_types import finfo
 from opweave.frontend.api.manipulation import broadcast_arrays
 from opweave.frontend.composites.layers.norms import last_axes
 from opweave.frontend.composites.operands import as_floats, rounded_like, widened
-from opweave.frontend.core.arguments import as_integers, as_tensor, names_errors
-from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import repeatable
+from opweave.frontend.core.arguments import as_integers, names_errors
+from opweave.frontend.core.call_cache import memoised
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.writes import into
 from opweave.frontend.transforms.autocast import policies
@@ -51,7 +51,7 @@ def batch_norm(
     return call("aten._native_batch_norm_legit", x, weight, bias, running_mean, running_var, True, momentum, eps)[0]
 
 
-@repeatable
+@memoised
 @names_errors
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
@@ -61,7 +61,7 @@ def group_norm(
     return call("aten.native_group_norm", x, weight, bias, *x.shape[:2], math.prod(x.shape[2:]), num_groups, eps)[0]
 
 
-@repeatable
+@memoised
 @names_errors
 def layer_norm(
     input: Tensor, normalized_shape: Any, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
@@ -70,7 +70,7 @@ def layer_norm(
     return call("aten.native_layer_norm", input, normalized_shape, weight, bias, eps)[0]
 
 
-@repeatable
+@memoised
 @names_errors
 @with_policy(policies.float32)
 def rms_norm(input: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None) -> Tensor:

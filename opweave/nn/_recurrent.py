@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opweave.frontend.composites.operands import as_floats, check_shape, rounded_like, widened
-from opweave.frontend.core.arguments import as_tensor, names_errors
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import names_errors
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.storage import evaluate
 from opweave.frontend.core.tensor import Tensor
 from opweave.nn._layers import linear

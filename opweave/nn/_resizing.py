@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from opweave.frontend.composites.layers.pads import continued
-from opweave.frontend.core.arguments import as_integers, as_number, as_tensor, names_errors
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integers, as_number, names_errors
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import check_choice
 

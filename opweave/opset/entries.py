@@ -24,13 +24,14 @@ FindRule = Callable[[str, str], Rule]
 _TAGS = {"pointwise", "reduction", "view", "write", "overwrites", "contraction", "moves", "random", "data_dependent"}
 _TAGS |= {"uninitialized", "reads_layout", "unmarked_writes", "collective", "hermitian", "gives_statistics"}
 _PROMOTIONS = {"common", "float", "compare", "logical"}
-_FIELDS = {field.name for field in dataclasses.fields(Operator)} - {"kernels", "kinds", "origin"}
+_FIELDS = {field.name for field in dataclasses.fields(Operator)} - {"kernels", "kinds", "origin", "is_overridden"}
 _FIELDS |= {"primitive", "dispatch", "nesting", "sharding"}
 # Each field that names the rule for a kind of tensor, and that kind. A library's entry may have only the first two.
 _KINDS = {"nesting": "nested", "sharding": "sharded"}
 _KINDS |= {name: name for name in ("complex", "negated", "quantized", "sparse")}
 _FIELD_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "a string": (str, ("schema", "out", "in_place")),
+    "a string": (str, ("schema", "out", "in_place", "numpy")),
+    "a whole number": (int, ("cost",)),
     "a list": (list | tuple, ("offsets", "samples", "errors")),
     "a word or a list": (str | list | tuple | Set, ("tags",)),
     "a mapping": (Mapping, ("specialize", "dispatch")),
@@ -42,6 +43,7 @@ RULE_PACKAGES = {
     "shape": "opweave.opset.rules",
     "decomposition": "opweave.opset.rules",
     "index": "opweave.opset.rules",
+    "immediate": "opweave.opset.rules",
     "fault": "opweave.opset.rules",
     "external": "opweave.opset.rules",
     "flops": "opweave.opset.rules",

@@ -27,6 +27,9 @@ class Operator:
     shape: Callable[..., Inferred] | None = None
     decomposition: Callable[..., Value] | None = None
     index: Callable[..., Index] | None = None
+    immediate: Callable[..., Any] | None = None
+    numpy: str | None = None
+    cost: int = 1
     composite: Callable[..., Any] | None = None
     dissolves: bool = False
     external: Callable[..., Any] | None = None
@@ -49,6 +52,8 @@ class Operator:
     kinds: dict[str, Callable[..., Any]] = field(default_factory=dict)  # its rule for each kind of tensor, by name
     autocast: Callable[..., DType | None] | None = None
     derivative: Any = None  # as written; frontend/transforms/autograd/rules.py reads it
+    # Whether a library has given it a kernel, which must then see each call.
+    is_overridden: bool = False
     origin: str | None = None  # the file and line where a library defined it
 
     @property

@@ -13,9 +13,8 @@ from opweave.frontend.api.selecting import take
 from opweave.frontend.composites.draws import check_probability
 from opweave.frontend.composites.operands import as_floats, checked_unless, widened
 from opweave.frontend.composites.positions import counting
-from opweave.frontend.core.arguments import as_integer, as_integers, as_operand, as_tensor, public
-from opweave.frontend.core.conversion import asarray
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integer, as_integers, public
+from opweave.frontend.core.dispatcher import as_operand, as_tensor, asarray, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axis
 from opweave.opset.types import dtypes

@@ -18,6 +18,8 @@ from opweave.runtime.plugins import Plugin, as_plugins, installed_plugins
 
 _FUSE_MODES = ("auto", "always", "never")
 _MOST_THREADS = 1024
+# Recording a call and finding its plan take about as long as a loop over this many elements.
+SMALL = 1 << 13
 # An inner block adds to these, and replaces the others.
 _ADDED_TO = ("plugins", "observers")
 
@@ -34,6 +36,11 @@ class Execution(NamedTuple):
     plugins: tuple[Plugin, ...]
     # Each is a `plans.Observer`. While there is one, ops note the user's line.
     observers: tuple[Callable[..., Any], ...]
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether the runtime may choose, by sizes and by history, between running at the call and compiling."""
+        return self.fuse == "auto" and not (self.deterministic or self.plugins or self.observers)
 
 
 class Settings:
@@ -151,22 +158,30 @@ def _initial() -> Settings:
 class Scope:
     """What is in force in one thread or task."""
 
-    __slots__ = ("key", "keys", "settings", "shows_composites", "tracer")
+    __slots__ = ("key", "keys", "settings", "shows_composites", "small", "tracer")
 
-    def __init__(self, settings: Settings, tracer: Any = None, keys: tuple[Any, ...] = ()) -> None:
+    def __init__(self, settings: Settings, tracer: Any = None, keys: tuple[Any, ...] = (), small: int = SMALL) -> None:
         execution = settings.execution
         self.settings = settings
         self.tracer = tracer
         self.keys = keys  # the dispatch keys that are switched on, highest first
         # A composite's name costs a node, so it is recorded only for those who look at the graph.
         self.shows_composites = bool(execution.observers or execution.plugins or (tracer and tracer.shows_composites))
-        # What the dispatcher's fast paths key on. It is None where every call must take the general path.
+        # What the call cache keys on. It is None where every call must take the general path.
         self.key = None if tracer or keys or execution.observers else settings
+        # Work on fewer elements than this runs at the call.
+        self.small = small if self.key and execution.is_adaptive and not environment_errors else 0
 
 
 _process = Scope(_initial())
 active: ContextVar[Scope] = ContextVar("opweave", default=_process)
 _entered: ContextVar[tuple[Token[Scope], ...]] = ContextVar("opweave.entered", default=())
+
+
+def note_environment_error(message: str) -> None:
+    """For one that is found after this module has been imported."""
+    environment_errors.append(message)
+    _process.small = 0
 
 
 class Override:

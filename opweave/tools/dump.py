@@ -24,7 +24,7 @@ from opweave.passes.cuda.chains import is_mapped
 from opweave.passes.pipeline import STAGE_HOOKS, Scheduled
 from opweave.passes.running import run_passes
 from opweave.runtime.plan.plans import Planned
-from opweave.runtime.settings import Override, environment_errors
+from opweave.runtime.settings import Override, note_environment_error
 from opweave.tools.observing import Run, on_first_run, pipeline_of
 
 STAGES = (*stages.STAGES, "llvm", "asm", "ptx")
@@ -210,7 +210,7 @@ def dump_to_stderr(setting: str) -> None:
     wanted = [name.strip() for name in setting.split(",") if name.strip()]
     for name in wanted:
         if name not in (known := (*STAGES, "passes", "locations")):
-            environment_errors.append(f"OPWEAVE_DUMP: {unknown('stage', name, known)}")
+            note_environment_error(f"OPWEAVE_DUMP: {unknown('stage', name, known)}")
             return
     capture, dumper = Capture(), Dumper(locations="locations" in wanted)
 

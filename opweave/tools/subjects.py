@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.core import storage, trees
-from opweave.frontend.core.conversion import asarray
+from opweave.frontend.core.dispatcher import asarray
 from opweave.frontend.core.tensor import Tensor, alias_of
 from opweave.opset.errors import PluginError, unknown
 from opweave.opset.types import dtypes

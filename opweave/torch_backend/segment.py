@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Node, map_arg
 
-from opweave.frontend.capture.trace import Inputs, Trace
+from opweave.frontend.capture.program import Program
+from opweave.frontend.capture.tracer import Tracer
+from opweave.frontend.core import storage
 from opweave.frontend.core.arguments import ARGUMENT_ERRORS
+from opweave.frontend.core.call_cache import dependent_cache
 from opweave.frontend.core.conversion import ReadWhileTracing
-from opweave.frontend.core.memos import new_memo
-from opweave.frontend.core.tensor import Tensor, holding
+from opweave.frontend.core.tensor import Tensor
 from opweave.runtime.cache.bounded import BoundedCache
-from opweave.runtime.graph import evaluation
-from opweave.runtime.graph.nodes import Unavailable, leaf
-from opweave.runtime.graph.stages import run_stages
 from opweave.runtime.memory.buffers import Buffer, ForeignBuffer
 from opweave.runtime.settings import Override, active, context
 from opweave.torch_backend import operators, tensors
@@ -24,7 +23,6 @@ from opweave.torch_backend import operators, tensors
 _MOST_SIGNATURES = 256
 # How many counters each random operator of a graph has to itself.
 _COUNTERS_PER_DRAW = 1 << 44
-_IN_PYTORCH = Unavailable("this value is in PyTorch's memory")
 
 
 class Refused(Exception):
@@ -51,7 +49,7 @@ class Segment:
         self.numbers = [node for node in inputs if not isinstance(node.meta.get("val"), torch.Tensor)]
         shapes = (node.meta["val"].shape for node in self.tensors)
         self._dynamic = [at for at, shape in enumerate(shapes) if not all(isinstance(size, int) for size in shape)]
-        self._replays: BoundedCache[tuple[Any, ...], _Replay] = new_memo(_MOST_SIGNATURES)
+        self._replays: BoundedCache[tuple[Any, ...], _Replay] = dependent_cache(_MOST_SIGNATURES)
 
     def run(self, given: Sequence[torch.Tensor], numbers: Sequence[Any]) -> list[Any]:
         shapes = [given[at].shape for at in self._dynamic]
@@ -87,24 +85,18 @@ class _Replay:
     """It holds none of PyTorch's memory, and reads the addresses anew in each call."""
 
     def __init__(self, segment: Segment, given: Sequence[torch.Tensor], numbers: Sequence[Any]) -> None:
-        results: list[Any] = []
-
-        def function(*bases: Tensor) -> list[Tensor]:
-            values = dict(zip(segment.tensors, map(tensors.viewed_as, bases, given)))
-            results.extend(segment.record(values | dict(zip(segment.numbers, numbers))))
-            stored = ((x, node.meta["val"]) for x, node in zip(results, segment.outputs) if isinstance(x, Tensor))
-            return [tensors.in_memory_order(x, tensors.memory_order(promised)) for x, promised in stored]
-
-        bases = [holding(leaf(tensors.storage_type(x), _IN_PYTORCH)) for x in given]
-        with context(device="cpu", default_dtype=tensors.DTYPES[torch.get_default_dtype()]), segment.options.settings:
-            trace = Trace(function, bases, {}, Inputs(bases, bases, []))
-        self._recording, self._loads, self._numbers = trace.recording, trace.loads, trace.numbers
+        tracer = Tracer(list(map(tensors.storage_type, given)))
+        defaults = context(device="cpu", default_dtype=tensors.DTYPES[torch.get_default_dtype()])
+        with defaults, segment.options.settings, tracer.tracing(active.get().keys):
+            values = dict(zip(segment.tensors, map(tensors.viewed_as, tracer.stand_ins, given)))
+            results = segment.record(values | dict(zip(segment.numbers, numbers)))
+            promises = ((x, node.meta["val"]) for x, node in zip(results, segment.outputs) if isinstance(x, Tensor))
+            stored = [storage.read(tensors.in_memory_order(x, tensors.memory_order(it))) for x, it in promises]
+        self._program = program = Program(tracer, stored)
         self._buffer_of = segment.options.buffer_of
-        self._constants = {at: node.buffer for at, node in trace.constants.items()}
-        self._draws = [start for _, start in trace.actions if start is not None]
-        with evaluation.lock:
-            self._stages = trace.recording.stages(trace.outputs)
-        finals = iter(trace.finals)
+        self._draws = [start for _, start in program.actions if start is not None]
+        program.recording.schedule(program.outputs)  # Compiled now, as a part of PyTorch's compile.
+        finals = iter(program.finals)
         # For each result, its place and what lends it, or no place and a size.
         self._results: list[tuple[int | None, Callable[[Buffer], torch.Tensor]]] = [
             (next(finals), tensors.lender(x, node.meta["val"])) if isinstance(x, Tensor) else (None, x)
@@ -112,17 +104,13 @@ class _Replay:
         ]
 
     def run(self, given: Sequence[torch.Tensor]) -> list[Any]:
-        buffers = {at: self._buffer_of(given[place]) for at, place in self._loads}
-        buffers.update(self._constants)
-        with evaluation.lock:
-            run_stages(self._stages, buffers, self._seeded() if self._draws else self._numbers)
-        for failure in self._recording.failures(buffers).values():
-            raise failure.error(failure.reason)
+        numbers = self._seeded() if self._draws else self._program.numbers
+        buffers = self._program.run(lambda place: self._buffer_of(given[place]), numbers)
         return [result if at is None else result(buffers[at]) for at, result in self._results]
 
     def _seeded(self) -> list[Any]:
         """The seed comes from PyTorch's generator, so that `torch.manual_seed` repeats a run."""
-        numbers, seed = self._numbers[:], int(torch.empty((), dtype=torch.int64, device="cpu").random_())
+        numbers, seed = self._program.numbers[:], int(torch.empty((), dtype=torch.int64, device="cpu").random_())
         for count, start in enumerate(self._draws):
             numbers[start : start + 2] = seed, count * _COUNTERS_PER_DRAW
         return numbers

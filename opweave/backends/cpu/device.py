@@ -52,7 +52,7 @@ def _linker(generation: int) -> llvm.LLJIT:
     return llvm.create_lljit_compiler(suppress_errors=True)
 
 
-def _link(code: bytes, exports: Sequence[str]) -> Any:
+def link(code: bytes, exports: Sequence[str]) -> Any:
     """The library, which keeps its linker alive."""
     builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name in exports:
@@ -65,7 +65,7 @@ def load(code: bytes) -> Kernel:
     with contextlib.suppress(IndexError):
         while True:
             _dead_libraries.pop()
-    return Kernel(_link(code, [ENTRY]), ENTRY)
+    return Kernel(link(code, [ENTRY]), ENTRY)
 
 
 def usable_cpus() -> int:
@@ -95,7 +95,7 @@ def keep_forever(owner: object) -> None:
 
 class Pool:
     def __init__(self, code: bytes) -> None:
-        library = _link(code, scheduler.EXPORTS)
+        library = link(code, scheduler.EXPORTS)
         # Workers are still inside this code while the interpreter shuts down.
         keep_forever(library)
         self.copy = Kernel(library, "copy")

@@ -222,6 +222,11 @@ class Function:
         is_vector = condition.type.lanes > 1
         return self.call(I1, f"llvm.vector.reduce.or.{condition.type.suffix}", condition) if is_vector else condition
 
+    def give(self, value: Value) -> None:
+        """Return from the function. What is written next, up to the end of its branch, is never reached."""
+        self.do(f"ret {value}")
+        self._start(self._label())
+
     def _label(self) -> str:
         return f"b{next(self._numbers)}"
 

@@ -8,20 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend.api.manipulation import reshape
-from opweave.frontend.core.conversion import asarray, refuse_lossy
-from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.tensor import Tensor, alias_of
+from opweave.frontend.core.conversion import refuse_lossy
+from opweave.frontend.core.dispatcher import as_tensor, asarray, call
+from opweave.frontend.core.leases import write_lock
+from opweave.frontend.core.tensor import Face, Tensor, alias_of
 from opweave.frontend.core.writes import conformed, refuse_overlap, write
 from opweave.opset.rules.shape_rules import broadcast_shapes
 from opweave.opset.types import dtypes
-from opweave.runtime.graph import evaluation
 
 
 def as_index_array(entry: Any) -> Any:
     """A tensor or a NumPy array of integers or bools. Data that is on the host stays there, to be checked at once."""
     if isinstance(entry, np.ndarray):
         refuse_lossy({type(entry)})
-    array = entry if isinstance(entry, Tensor) else np.asarray(entry)
+    array = as_tensor(entry) if isinstance(entry, Tensor | Face) else np.asarray(entry)
     if isinstance(entry, list | tuple | range) and array.size == 0:
         return array.astype(np.int64)
     if (array.dtype.numpy if isinstance(array, Tensor) else array.dtype).kind not in "biu":
@@ -109,5 +109,5 @@ class Selection(NamedTuple):
         refuse_overlap(self.view)
         base, _, _, start = alias_of(self.view)
         values = conformed(value, base.dtype, self.offsets.shape, base.device)
-        with evaluation.lock:
+        with write_lock(base):
             write(base, call("opweave.scatter", base, self.offsets, values, self.strides, start, accumulate))

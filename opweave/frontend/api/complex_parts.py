@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from opweave.frontend.api.creation import zeros_like
-from opweave.frontend.core.arguments import as_tensor, public
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import public
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 
 

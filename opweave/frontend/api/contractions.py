@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from opweave.frontend.api.manipulation import moveaxis, permute_dims, reshape, squeeze
 from opweave.frontend.api.subscripts import Label, parse
-from opweave.frontend.core.arguments import as_integer, as_integers, as_tensor, public
-from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import repeatable
+from opweave.frontend.core.arguments import as_integer, as_integers, public
+from opweave.frontend.core.call_cache import memoised
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axes
 from opweave.opset.types import dtypes
@@ -23,7 +23,7 @@ def _grouped(x: Tensor, *groups: Sequence[int]) -> Tensor:
     return reshape(permute_dims(x, [axis for group in groups for axis in group]), sizes)
 
 
-@repeatable
+@memoised
 @public
 def tensordot(x1: Tensor, x2: Tensor, /, *, axes: Any = 2) -> Tensor:
     """Sums of products over the last `axes` axes of `x1` and the first of `x2`, or over two lists of axes."""
@@ -43,7 +43,7 @@ def tensordot(x1: Tensor, x2: Tensor, /, *, axes: Any = 2) -> Tensor:
     return reshape(product, [x1.shape[axis] for axis in kept1] + [x2.shape[axis] for axis in kept2])
 
 
-@repeatable
+@memoised
 @public
 def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     """The dot products of the vectors along an axis, with `x1` conjugated. The other axes broadcast."""
@@ -117,7 +117,7 @@ def _contracted(left: _Term, right: _Term, needed: set[Label], sizes: Mapping[La
     return _Term(reshape(product, [sizes[label] for label in labels]), labels)
 
 
-@repeatable
+@memoised
 @public
 def einsum(subscripts: str, /, *operands: Tensor, optimize: Any = False) -> Tensor:
     """Einstein summation, in NumPy's notation. Whatever `optimize` says, the cheapest pair is contracted first."""

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.api.manipulation import broadcast_shapes
-from opweave.frontend.core.arguments import as_integer, as_number, as_tensor, public
-from opweave.frontend.core.conversion import asarray
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integer, as_number, public
+from opweave.frontend.core.dispatcher import as_tensor, asarray, call
 from opweave.frontend.core.tensor import Tensor, is_wrapped
 from opweave.frontend.core.wrappers import bare, key_of
 from opweave.opset.registry import OPERATORS

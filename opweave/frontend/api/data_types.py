@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opweave.frontend.core.arguments import as_tensor, public
-from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.fast_paths import with_options
+from opweave.frontend.core.arguments import public
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
-from opweave.opset.registry import OPERATORS
 from opweave.opset.types import dtypes, promotion
 from opweave.opset.types.dtypes import DType, as_dtype
 from opweave.opset.types.promotion import Promotable
@@ -53,10 +51,7 @@ def astype(x: Tensor, dtype: Any, /, *, copy: bool = True, device: str | None = 
     """`x` in another dtype. With `copy=False`, `x` itself if it has that dtype already."""
     x, dtype = as_tensor(x), as_dtype(dtype)
     x = x.to_device(device) if device else x
-    return x if not copy and dtype is x.dtype else _converted(x, dtype)
-
-
-_converted = with_options(OPERATORS["aten._to_copy"], lambda x, dtype: call("aten._to_copy", x, dtype=dtype))
+    return x if not copy and dtype is x.dtype else call("aten._to_copy", x, dtype=dtype)
 
 
 def result_type(*arrays_and_dtypes: Any) -> DType:

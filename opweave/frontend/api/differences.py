@@ -7,9 +7,9 @@ from typing import Any
 from opweave.frontend.api.creation import full
 from opweave.frontend.api.data_types import result_type
 from opweave.frontend.api.manipulation import broadcast_to
-from opweave.frontend.core.arguments import as_integer, as_operand, as_tensor, public
-from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import repeatable
+from opweave.frontend.core.arguments import as_integer, public
+from opweave.frontend.core.call_cache import memoised
+from opweave.frontend.core.dispatcher import as_operand, as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axis
 
@@ -22,7 +22,7 @@ def _as_end(value: Any, x: Tensor, axis: int) -> Tensor:
     return full(shape, value, dtype=result_type(x, value), device=x.device)
 
 
-@repeatable
+@memoised
 @public
 def diff(x: Tensor, /, n: int = 1, *, axis: int = -1, prepend: Any = None, append: Any = None) -> Tensor:
     """Each element less the one before it along an axis, `n` times over. For bools, whether the two differ."""

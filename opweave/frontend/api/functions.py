@@ -6,9 +6,10 @@ from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Any
 
-from opweave.frontend.core import fast_paths
-from opweave.frontend.core.arguments import ARGUMENT_ERRORS, as_integers, as_tensor
-from opweave.frontend.core.dispatcher import call, dispatch
+from opweave.frontend.core import entry_points
+from opweave.frontend.core.arguments import ARGUMENT_ERRORS, as_integers
+from opweave.frontend.core.call_cache import operator_call
+from opweave.frontend.core.dispatcher import as_tensor, call, dispatch
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.writes import into
 from opweave.opset.operator import Operator
@@ -28,8 +29,8 @@ def function_for(op: Operator) -> Callable[..., Tensor]:
     if "reduction" in op.tags:
         return _reduction(op)
     if op.schema.positional_count <= 2:
-        return fast_paths.unary(op) if op.schema.positional_count == 1 else fast_paths.binary(op)
-    return lambda *operands, out=None: _delivered(fast_paths.call_as_standard(op, *operands), out, op.name)
+        return entry_points.unary(op) if op.schema.positional_count == 1 else entry_points.binary(op)
+    return lambda *operands, out=None: _delivered(entry_points.call_as_standard(op, *operands), out, op.name)
 
 
 def _delivered(result: Tensor, out: Any, name: str) -> Tensor:
@@ -45,7 +46,7 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
     def reduce(x: Tensor, /, axis: Any = None, *positional: Any, keepdims: bool = False, **options: Any) -> Tensor:
         is_plain = type(x) is Tensor and type(keepdims) is bool and not (positional or options)
         if is_plain and (axis is None or type(axis) is int or (type(axis) is tuple and {*map(type, axis)} == {int})):
-            return repeated(x, axis, keepdims)
+            return operator_call(op, callee, (x, axis, keepdims), general, x, axis, keepdims)
         return general(x, axis, keepdims, *positional, **options)
 
     def general(x: Tensor, axis: Any, keepdims: bool, /, *positional: Any, **options: Any) -> Tensor:
@@ -78,7 +79,7 @@ def _reduction(op: Operator) -> Callable[..., Tensor]:
             x, axis, keepdims = call("aten.unsqueeze", x, 0), 0, False
         return _delivered(dispatch(op, (x, axis), {"keepdim": keepdims, **options}), out, op.name)
 
-    repeated = fast_paths.with_options(op, general)
+    callee = (op, _reduction)
     reduce.__signature__ = _signature_of_reduction(op)  # type: ignore[attr-defined]
     return reduce
 
@@ -102,7 +103,7 @@ def clip(x: Tensor, /, min: Any = None, max: Any = None, *, out: Any = None) -> 
             return sorted((x.dtype.lowest, value, x.dtype.highest))[1]
         return value
 
-    result = fast_paths.call_as_standard(OPERATORS["aten.clamp.Tensor"], x, bound(min), bound(max))
+    result = entry_points.call_as_standard(OPERATORS["aten.clamp.Tensor"], x, bound(min), bound(max))
     return _delivered(
         result.astype(x.dtype, copy=False) if result.dtype.category is x.dtype.category else result, out, "clip"
     )

@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.frontend.api.array_indexing import Selection, as_index_array, is_mask, true_positions
-from opweave.frontend.core.conversion import asarray
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core import views
+from opweave.frontend.core.call_cache import ANY_LINE, function_call
+from opweave.frontend.core.dispatcher import asarray, call
 from opweave.frontend.core.keys import is_keyed, prepare_write
-from opweave.frontend.core.repeats import Repeater, frozen, repeatable_view
-from opweave.frontend.core.tensor import Tensor, alias_of, is_wrapped, linked
-from opweave.frontend.core.writes import conformed, write
-from opweave.runtime.graph.backlog import user_frame
+from opweave.frontend.core.tensor import Face, Tensor, alias_of, is_wrapped
+from opweave.frontend.core.views import BASIC
+from opweave.frontend.core.wrappers import is_plain_base
+from opweave.frontend.core.writes import conformed, write, write_stored
+from opweave.runtime.graph.calls import user_line
 from opweave.runtime.settings import active
-
-_BASIC = (int, slice, type(None), type(...))
-_repeat = Repeater(may_check=True)
 
 
 class _Applied(NamedTuple):
@@ -45,21 +44,24 @@ class _Applied(NamedTuple):
         return view, [None] * self.place + [asarray(array, device=view.device) for array in indexes.values()]
 
 
-@repeatable_view
 def get_item(x: Tensor, key: Any) -> Tensor:
+    if (result := views.of_stored(x, key)) is not None:
+        return result
     entries = _entries(key)
-    arrays = [entry for entry in entries if type(entry) is Tensor and entry.dtype.is_integer]
-    rest: list[Any] = []
-    if arrays and (len(arrays) == len(entries) or frozen(list(map(_without_integers, entries)), rest)):
-        # With the caller's place in the key, an index out of range names the right line.
-        frame = user_frame()
-        return _repeat([frame.f_code.co_filename, frame.f_lineno, *rest], (x, *arrays), _indexed, x, entries)
-    return _indexed(x, entries)
-
-
-def _without_integers(entry: Any) -> Any:
-    """An empty tuple marks the place of an array of them."""
-    return () if type(entry) is Tensor and entry.dtype.is_integer else entry
+    if BASIC.issuperset(map(type, entries)):
+        is_converted = entries and type(key) is not int and any(map(operator.is_not, entries, _listed(key)))
+        return (
+            result
+            if is_converted and (result := views.of_stored(x, tuple(entries))) is not None
+            else _indexed(x, entries)
+        )
+    if (result := views.gathered(x, entries)) is not None:
+        return result
+    if not all(type(entry) in BASIC or (type(entry) is Tensor and entry.dtype.is_integer) for entry in entries):
+        return _indexed(x, entries)
+    # A gather reads from a view's base, so only a base's can be repeated. With the line, an error names the right one.
+    callee = (get_item, ANY_LINE, user_line(), is_plain_base(x))
+    return function_call(callee, (x, *entries), _indexed, x, entries)
 
 
 def _indexed(x: Tensor, entries: list[Any]) -> Tensor:
@@ -71,7 +73,7 @@ def _indexed(x: Tensor, entries: list[Any]) -> Tensor:
     applied = _apply(_at_known_offset(x, entries), entries)
     if applied.arrays:
         return applied.selection().read()
-    return linked(alias_of(x)) if applied.view is x else applied.view
+    return views.whole(x) if applied.view is x else applied.view
 
 
 def index(x: Tensor, indices: tuple[Tensor | None, ...]) -> Tensor:
@@ -95,11 +97,13 @@ def index_put(x: Tensor, indices: Any, values: Any, accumulate: bool = False) ->
 
 
 def set_item(x: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
+    if not accumulate and write_stored(x, key, value):
+        return
     entries = _entries(key)
     keyed = is_keyed(x, value, *entries)
     if is_wrapped(x) and is_wrapped(value):
         prepare_write(x, value)
-    if not (keyed or accumulate) and all(type(entry) in _BASIC for entry in entries):
+    if not (keyed or accumulate) and all(type(entry) in BASIC for entry in entries):
         write(get_item(x, key), value)
         return
     target = x if keyed else _at_known_offset(x, entries)
@@ -125,26 +129,28 @@ def _is_single(value: Any) -> bool:
     return isinstance(value, int | float | complex) or getattr(value, "ndim", None) == 0
 
 
+def _listed(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
 def _entries(key: Any) -> list[Any]:
-    return [
-        entry if type(entry) in _BASIC else _other_entry(entry) for entry in (key if isinstance(key, tuple) else (key,))
-    ]
+    return [entry if type(entry) in BASIC else _other_entry(entry) for entry in _listed(key)]
 
 
 def _other_entry(entry: Any) -> Any:
-    is_integer = hasattr(entry, "__index__") and not isinstance(entry, Tensor | np.ndarray | bool | np.bool_)
+    is_integer = hasattr(entry, "__index__") and not isinstance(entry, Tensor | Face | np.ndarray | bool | np.bool_)
     return operator.index(entry) if is_integer else as_index_array(entry)
 
 
 def _at_known_offset(x: Tensor, entries: list[Any]) -> Tensor:
     """A gather bakes in its view's offset, which for an argument of a jitted function changes from call to call."""
-    if active.get().tracer and alias_of(x).steps and not all(type(entry) in _BASIC for entry in entries):
+    if active.get().tracer and alias_of(x).steps and not all(type(entry) in BASIC for entry in entries):
         return call("aten.clone", x, memory_format="contiguous_format")
     return x
 
 
 def _axes_used(entry: Any) -> int:
-    if type(entry) in _BASIC:
+    if type(entry) in BASIC:
         return entry is not None and entry is not ...
     return entry.ndim if is_mask(entry) else 1
 
@@ -169,7 +175,7 @@ def _apply(x: Tensor, entries: list[Any]) -> _Applied:
             choosers.append((number, axis))
             if not -x.shape[source_axis] <= entry < x.shape[source_axis]:
                 raise IndexError(f"index {entry} is out of range for axis {source_axis} of size {x.shape[source_axis]}")
-            view = call("aten.select.int", view, axis, entry)
+            view = _selected(view, axis, entry)
         else:
             choosers.append((number, axis))
             if not used:  # True or False: a mask for a new axis of size 1
@@ -189,10 +195,16 @@ def _fits(mask: tuple[int, ...], covered: tuple[int, ...]) -> bool:
     return all(own in (0, extent) for own, extent in zip(mask, covered))
 
 
+def _selected(x: Tensor, axis: int, index: int) -> Tensor:
+    return call("aten.select.int", x, axis, index) if is_keyed(x) else views.selected(x, axis, index)
+
+
 def _sliced(x: Tensor, axis: int, key: slice) -> Tensor:
     if key.start is None and key.stop is None and key.step is None:
         return x
     taken = range(x.shape[axis])[key]
+    if not is_keyed(x):
+        return views.sliced(x, axis, taken)
     if taken.step > 0:
         return call("aten.slice.Tensor", x, axis, taken.start, taken.stop, taken.step)
     start, stop = (taken[-1], taken[0] + 1) if taken else (0, 0)

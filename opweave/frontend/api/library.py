@@ -10,10 +10,11 @@ from functools import wraps
 from importlib import import_module
 from typing import Any
 
-from opweave.backends import check_device
+from opweave.backends import check_device, device_kinds
+from opweave.backends.meta import META
 from opweave.frontend.api import ops
 from opweave.frontend.api.ops import Overload
-from opweave.frontend.core import memos
+from opweave.frontend.core import call_cache
 from opweave.frontend.core.keys import Key, fallthrough
 from opweave.opset.entries import OpsetError, Rule, operator_from
 from opweave.opset.errors import unknown
@@ -74,6 +75,7 @@ class Library:
         except OpsetError as error:
             raise OpsetError(f"{place}: {error}") from None
         with _lock:
+            op.is_overridden = bool(op.kernels)
             OPERATORS.register(op)
             self._done(lambda: OPERATORS.remove(op))
         return ops.overload_of(op)
@@ -87,7 +89,13 @@ class Library:
         with _lock:
             _claim(entry, name, kernel, entry.place if name in entry.kernels else None, f"{entry}'s kernel for {name}")
             entry.kernels[name] = kernel
-            self._done(lambda: (entry.kernels.pop(name), _places.pop((entry, name))))
+            _note_devices(entry)
+
+            def undo() -> None:
+                del entry.kernels[name], _places[entry, name]
+                _note_devices(entry)
+
+            self._done(undo)
 
     def fallback(self, key: Key, kernel: Callable[..., Any]) -> None:
         """Run `kernel(op, *args, **kwargs)` under `key` for the operators that have no kernel for it."""
@@ -130,8 +138,13 @@ class Library:
         self.close()
 
 
+def _note_devices(op: Operator) -> None:
+    """A kernel for a dispatch key cannot serve a plain call, but one for a device can."""
+    op.is_overridden = bool(op.origin and op.kernels) or not op.kernels.keys().isdisjoint((*device_kinds(), META))
+
+
 def _announce() -> None:
-    memos.forget_all()
+    call_cache.clear()
     ops.refresh()
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from opweave.frontend.core.arguments import as_integer, as_integers, as_tensor, public
-from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import repeatable, repeatable_view
+from opweave.frontend.core.arguments import as_integer, as_integers, public
+from opweave.frontend.core.call_cache import memoised
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules import shape_rules
 from opweave.opset.rules.shape_rules import normal_axes, normal_axis
@@ -15,8 +15,7 @@ from opweave.opset.rules.views import complete_shape
 from opweave.opset.types import strides
 
 
-@repeatable_view
-@repeatable
+@memoised
 @public
 def reshape(x: Tensor, /, shape: Any, *, copy: bool | None = None) -> Tensor:
     """The same elements in another shape: a view if the strides allow one, and otherwise a copy."""
@@ -27,14 +26,14 @@ def reshape(x: Tensor, /, shape: Any, *, copy: bool | None = None) -> Tensor:
     return call("aten.view", x, shape)
 
 
-@repeatable_view
+@memoised
 @public
 def permute_dims(x: Tensor, /, axes: Sequence[int]) -> Tensor:
     """A view with the axes in the given order."""
     return call("aten.permute", x, axes)
 
 
-@repeatable_view
+@memoised
 @public
 def matrix_transpose(x: Tensor, /) -> Tensor:
     """A view with the last two axes swapped."""
@@ -112,7 +111,7 @@ def flip(x: Tensor, /, axis: Any = None) -> Tensor:
     return x
 
 
-@repeatable
+@memoised
 @public
 def concat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
     """The tensors joined along an axis that they have, or flattened and joined."""
@@ -126,7 +125,7 @@ def concat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
     return call("aten.cat", tensors, normal_axis(as_integer(axis), tensors[0].ndim) if tensors else axis)
 
 
-@repeatable
+@memoised
 @public
 def stack(arrays: Sequence[Tensor], /, axis: int = 0) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
@@ -144,7 +143,7 @@ def unstack(x: Tensor, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     return tuple(call("aten.select.int", x, axis, position) for position in range(x.shape[axis]))
 
 
-@repeatable
+@memoised
 @public
 def roll(x: Tensor, /, shift: Any, axis: Any = None) -> Tensor:
     """The elements moved along by `shift`, with those that fall off one end put back at the other."""

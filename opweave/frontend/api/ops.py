@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from opweave.frontend.api import overload_choice
-from opweave.frontend.core import dispatcher, fast_paths, writes
+from opweave.frontend.core import dispatcher, entry_points, writes
 from opweave.frontend.core.arguments import bind
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset import forms
@@ -35,7 +35,7 @@ class Overload:
         """Make the calls that a composite consists of, and not its own. Any other operator gives NotImplemented."""
         if self._entry.composite is None or self.schema is not self._entry.schema:
             return NotImplemented
-        dispatcher.check_dtype(self._entry, arguments := bind(self._entry, args, kwargs))
+        dispatcher.check_dtype(self._entry, arguments := bind(self._entry, args, kwargs, dispatcher.as_tensor))
         return dispatcher.decompose(self._entry, arguments)
 
     def __str__(self) -> str:
@@ -52,7 +52,7 @@ def _functional(op: Operator) -> Callable[..., Any]:
     count = op.schema.positional_count
     if op.tags.isdisjoint(("pointwise", "contraction")) or count not in (1, 2):
         return general
-    quick = fast_paths.unary(op) if count == 1 else fast_paths.binary(op, as_standard=False)
+    quick = entry_points.unary(op) if count == 1 else entry_points.binary(op, as_standard=False)
     return lambda *args, **kwargs: general(*args, **kwargs) if kwargs or len(args) != count else quick(*args)
 
 

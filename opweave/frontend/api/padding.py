@@ -6,9 +6,9 @@ from typing import Any
 
 from opweave.frontend.api.creation import full
 from opweave.frontend.api.manipulation import broadcast_to, concat, flip
-from opweave.frontend.core.arguments import as_integer, as_tensor, public
-from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import repeatable
+from opweave.frontend.core.arguments import as_integer, public
+from opweave.frontend.core.call_cache import memoised
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axis
 
@@ -67,7 +67,7 @@ def _padded(x: Tensor, axis: int, widths: list[int], mode: str, values: list[Any
     return concat([head, x, tail], axis)
 
 
-@repeatable
+@memoised
 @public
 def pad(array: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Tensor:
     """A copy with a border. The widths and the values are one number, a (before, after) pair, or a pair per axis."""

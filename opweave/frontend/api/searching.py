@@ -9,8 +9,8 @@ from opweave.frontend.api.creation import full
 from opweave.frontend.api.functions import function_for
 from opweave.frontend.api.manipulation import reshape
 from opweave.frontend.api.selecting import nonzero, take
-from opweave.frontend.core.arguments import as_operand, as_tensor, public
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import public
+from opweave.frontend.core.dispatcher import as_operand, as_tensor, call
 from opweave.frontend.core.keys import is_keyed
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.registry import OPERATORS

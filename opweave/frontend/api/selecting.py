@@ -6,8 +6,8 @@ from typing import Any
 
 from opweave.frontend.api.array_indexing import as_index_array, is_mask, true_positions
 from opweave.frontend.api.indexing import get_item
-from opweave.frontend.core.arguments import as_integer, as_tensor, public
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integer, public
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axis
 from opweave.opset.types import dtypes

@@ -11,7 +11,8 @@ from opweave.frontend.api.creation import full
 from opweave.frontend.api.manipulation import concat, reshape
 from opweave.frontend.api.selecting import nonzero
 from opweave.frontend.api.sorting import argsort, sort
-from opweave.frontend.core.arguments import as_tensor, public
+from opweave.frontend.core.arguments import public
+from opweave.frontend.core.dispatcher import as_tensor
 from opweave.frontend.core.storage import evaluate
 from opweave.frontend.core.tensor import Tensor
 

@@ -6,8 +6,8 @@ import math
 from typing import Any, NamedTuple
 
 from opweave.frontend.api.manipulation import expand_dims, permute_dims, reshape
-from opweave.frontend.core.arguments import as_integer, as_integers, as_tensor, public
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integer, as_integers, public
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor, is_wrapped
 from opweave.opset.rules.shape_rules import normal_axes
 from opweave.runtime.settings import active

@@ -6,9 +6,8 @@ from typing import Any
 
 from opweave.frontend.api.manipulation import broadcast_to, expand_dims, reshape
 from opweave.frontend.api.selecting import take
-from opweave.frontend.core.arguments import as_integer, as_integers, as_tensor, public
-from opweave.frontend.core.conversion import asarray
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import as_integer, as_integers, public
+from opweave.frontend.core.dispatcher import as_tensor, asarray, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axis
 from opweave.opset.types import dtypes

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from opweave.frontend.core.arguments import as_tensor
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes
 from opweave.opset.types.strides import Ints

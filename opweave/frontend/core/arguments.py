@@ -10,15 +10,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from opweave.backends import check_device
-from opweave.frontend.core.conversion import asarray
-from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.tensor import Face, Tensor
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.opset.operator import Operator
 from opweave.opset.schema import Argument
 from opweave.opset.types.dtypes import as_dtype
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Converter = Callable[[Any], Any]
 
+NUMBERS = (int, float, complex, np.generic)
 ARGUMENT_ERRORS = (TypeError, ValueError, IndexError, OverflowError)
 _REQUIRED: Any = object()
 _PLAIN_NUMBERS: tuple[tuple[Any, type], ...] = (
@@ -67,22 +68,9 @@ def as_number(value: Any) -> Any:
     is_bfloat16 = isinstance(value, np.generic) and value.dtype.name == "bfloat16"
     if isinstance(value, Tensor) and value.requires_grad:
         raise TypeError("expected a number, and this tensor requires a gradient, which would be lost; detach it")
-    if is_bfloat16 or (isinstance(value, Tensor | np.ndarray) and value.ndim == 0):
+    if is_bfloat16 or (isinstance(value, Tensor | np.ndarray | Face) and value.ndim == 0):
         return value.item()
     raise TypeError(f"expected a number, not {type(value).__name__}")
-
-
-def as_tensor(value: Any) -> Tensor:
-    if isinstance(value, Tensor):
-        return value
-    if isinstance(value, np.ndarray | np.generic | list | tuple | int | float | complex):
-        return asarray(value)
-    raise TypeError(f"expected a tensor, not {type(value).__name__}")
-
-
-def as_operand(value: Any) -> Any:
-    """A tensor, or a number that yields to the dtype of the tensors beside it."""
-    return as_number(value) if isinstance(value, int | float | complex | np.generic) else as_tensor(value)
 
 
 def as_integer(value: Any) -> int:
@@ -107,8 +95,7 @@ def _as_string(value: Any) -> str:
     return value
 
 
-_CONVERTERS: dict[str, Callable[[Any], Any]] = {
-    "Tensor": as_tensor,
+_CONVERTERS: dict[str, Converter] = {
     "Scalar": as_number,
     "float": _as_float,
     "Generator": lambda generator: generator,
@@ -121,8 +108,8 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _converter(op: Operator, declared: Argument) -> Callable[[Any], Any]:
-    convert = _CONVERTERS.get(declared.type.base, _as_string)
+def _converter(op: Operator, declared: Argument, as_tensor: Converter) -> Converter:
+    convert = as_tensor if declared.type.base == "Tensor" else _CONVERTERS.get(declared.type.base, _as_string)
     if declared.type.is_list and convert is as_integer:
         # One integer stands for all those of an `int[2]`.
         length = declared.type.length
@@ -130,18 +117,25 @@ def _converter(op: Operator, declared: Argument) -> Callable[[Any], Any]:
     if declared.type.is_list:
         has_gaps = declared.type.suffixes[0] == "?"
         return lambda values: tuple(None if has_gaps and value is None else convert(value) for value in values)
-    return as_operand if convert is as_tensor and "pointwise" in op.tags else convert
+    if convert is as_tensor and "pointwise" in op.tags:
+        return lambda value: as_number(value) if isinstance(value, NUMBERS) else as_tensor(value)
+    return convert
 
 
 @cache
-def _parameters(op: Operator) -> list[tuple[str, Any, bool, Callable[[Any], Any]]]:
+def _parameters(op: Operator, as_tensor: Converter) -> list[tuple[str, Any, bool, Converter]]:
     return [
-        (it.name, _REQUIRED if it.default_text is None else it.default, it.type.is_optional, _converter(op, it))
+        (
+            it.name,
+            _REQUIRED if it.default_text is None else it.default,
+            it.type.is_optional,
+            _converter(op, it, as_tensor),
+        )
         for it in op.schema.arguments
     ]
 
 
-def bind(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+def bind(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any], as_tensor: Converter) -> list[Any]:
     """The arguments in the schema's order."""
     if len(args) > op.schema.positional_count:
         raise TypeError(f"too many positional arguments for {op.schema}")
@@ -149,7 +143,7 @@ def bind(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[A
         if name not in op.argument_names[len(args) :]:
             raise TypeError(f"unexpected argument '{name}' for {op.schema}")
     bound = []
-    for position, (name, default, is_optional, convert) in enumerate(_parameters(op)):
+    for position, (name, default, is_optional, convert) in enumerate(_parameters(op, as_tensor)):
         value = args[position] if position < len(args) else kwargs.get(name, default)
         if value is _REQUIRED:
             raise TypeError(f"the argument '{name}' is missing from {op.schema}")
@@ -161,4 +155,4 @@ def bind(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[A
 
 
 def is_operand(value: Any) -> bool:
-    return isinstance(value, Tensor | int | float | complex | np.ndarray | np.generic | list | tuple)
+    return isinstance(value, Tensor | int | float | complex | np.ndarray | np.generic | list | tuple | Face)

@@ -1,18 +1,28 @@
-"""The way of a call: through its dispatch keys, to a kernel or the recorder. `fast_paths` repeats plain calls."""
+"""The way of a call: through its dispatch keys, to a kernel or the recorder.
+
+Arguments become tensors here too, since a list of tensors is joined by calls.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from opweave.frontend.core import blas, known_calls, recorder
-from opweave.frontend.core.arguments import ARGUMENT_ERRORS, bind
+import numpy as np
+
+from opweave.backends import check_device
+from opweave.frontend.core import blas, call_cache, recorder
+from opweave.frontend.core.arguments import ARGUMENT_ERRORS, NUMBERS, as_number, bind
+from opweave.frontend.core.conversion import dtypes_in, from_data, kinds_in, own_dtype, refuse_lossy
 from opweave.frontend.core.keys import PLAIN, Key, fallthrough, keys_of, only
-from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.leases import array_of
+from opweave.frontend.core.tensor import Face, Tensor, owning
+from opweave.frontend.core.traced_number import TracedNumber
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
+from opweave.opset.types.dtypes import DType, as_dtype, complex128, float64
 from opweave.opset.types.promotion import ACCEPTED_KINDS
-from opweave.runtime.settings import active
+from opweave.runtime.settings import SMALL, active
 
 
 def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -20,23 +30,20 @@ def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def dispatch(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    signature: list[Any] = [op, active.get().key, *kwargs]
-    tensors, floats = [], []  # type: ignore[var-annotated]
-    given = (*args, *kwargs.values()) if kwargs else args
-    is_plain = signature[1] and op.is_recorded and known_calls.described(given, signature, tensors, floats)
-    if is_plain and (known := known_calls.known.get(tuple(signature))):
-        return known.repeat(tensors, floats)
+    if op.is_recorded and not (op.offsets or op.fault):
+        values = (*args, *kwargs.values()) if kwargs else args
+        return call_cache.operator_call(op, (op, *kwargs), values, route, op, args, kwargs)
+    return route(op, args, kwargs)
+
+
+def route(op: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """As `dispatch`, past the call cache."""
     try:
-        arguments = bind(op, args, kwargs)
+        arguments = bind(op, args, kwargs, as_tensor)
     except ARGUMENT_ERRORS as error:
         raise type(error)(f"{op}: {error}") from None
     keys = keys_of(arguments)
-    if keys:
-        return _route(op, arguments, keys)
-    result = _run(op, arguments)
-    if is_plain and not (has_kernel(op, arguments) or op.fault or signature[1].values["blas"]):
-        known_calls.remember(tuple(signature), op, args, kwargs, arguments)
-    return result
+    return _through(op, arguments, keys) if keys else _run(op, arguments)
 
 
 def redispatch(key: Key, op: Operator, arguments: Sequence[Any]) -> Any:
@@ -44,9 +51,9 @@ def redispatch(key: Key, op: Operator, arguments: Sequence[Any]) -> Any:
     keys = keys_of(arguments)
     below = keys[keys.index(key) + 1 :] if key in keys else tuple(it for it in keys if it.priority < key.priority)
     if not (switched_on := active.get().keys):
-        return _route(op, list(arguments), below)
+        return _through(op, list(arguments), below)
     with only(tuple(it for it in switched_on if it in below)):
-        return _route(op, list(arguments), below)
+        return _through(op, list(arguments), below)
 
 
 def has_kernel(op: Operator, arguments: Sequence[Any]) -> bool:
@@ -62,7 +69,7 @@ def decompose(op: Operator, arguments: Sequence[Any]) -> Any:
     return run_kernel(op, op.composite, arguments)
 
 
-def _route(op: Operator, arguments: list[Any], keys: Sequence[Key]) -> Any:
+def _through(op: Operator, arguments: list[Any], keys: Sequence[Key]) -> Any:
     for key in keys:
         if kernel := key.kernel_for(op):
             if kernel is not fallthrough:
@@ -94,7 +101,9 @@ def _run(op: Operator, arguments: list[Any]) -> Any:
         return recorder.record_external(op, arguments)
     if op.composite is None:
         raise NotImplementedError(f"{op} has no decomposition, and no kernel for the device {_device_of(arguments)!r}")
-    results = decompose(op, arguments)
+    # A composite of large tensors records its small parts too, so that they fuse.
+    is_large = any(type(x) is Tensor and x.size >= SMALL for x in arguments)
+    results = call_cache.recording(decompose, op, arguments) if is_large else decompose(op, arguments)
     return recorder.labelled(op, arguments, results) if op.is_shown and active.get().shows_composites else results
 
 
@@ -119,3 +128,55 @@ def _device_of(arguments: Sequence[Any]) -> str:
     items = (item for value in arguments for item in (value if type(value) is tuple else (value,)))
     device = next((item.device for item in items if type(item) is Tensor), active.get().settings.defaults.device)
     return device.partition(":")[0]
+
+
+def as_tensor(value: Any) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, np.ndarray | np.generic | list | tuple | int | float | complex | Face):
+        return asarray(value)
+    raise TypeError(f"expected a tensor, not {type(value).__name__}")
+
+
+def as_operand(value: Any) -> Any:
+    """A tensor, or a number that yields to the dtype of the tensors beside it."""
+    return as_number(value) if isinstance(value, NUMBERS) else as_tensor(value)
+
+
+def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """As `ow.asarray`, for anything but another library's array on a device."""
+    wanted = None if dtype is None else as_dtype(dtype)
+    device = None if device is None else check_device(device)
+    if isinstance(obj := obj.as_tensor() if isinstance(obj, Face) else obj, Tensor):
+        if copy is False and (wanted not in (None, obj.dtype) or device not in (None, obj.device)):
+            raise ValueError("asarray: changing the dtype or the device needs a copy, and copy=False forbids it")
+        moved = obj.to_device(device) if device else obj
+        is_copied = bool(copy) and moved is obj
+        return moved.astype(wanted or obj.dtype, copy=is_copied) if wanted or is_copied else moved
+    if type(obj) is not np.ndarray:
+        refuse_lossy(kinds := kinds_in(obj))
+        if not kinds.isdisjoint((Tensor, TracedNumber)):
+            return _assembled(obj, wanted, device)
+    return from_data(obj, wanted, device, copy)
+
+
+def _assembled(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
+    """Of sequences that hold tensors. It is recorded, so that nothing is evaluated."""
+    if type(obj) is TracedNumber:
+        return call("aten.full", (), obj, dtype=dtype or own_dtype(obj), device=device)
+    if not (dtype or device) and (arrays := _alike_arrays(obj)):
+        return owning(np.array(arrays, order="C"))
+    # Known beforehand, so that Python floats beside float64 are not rounded to the default float on the way.
+    if dtype is None and any(it.real is float64 for it in dtypes_in(obj)):
+        dtype = complex128 if any(it.is_complex for it in dtypes_in(obj)) else float64
+    items = [asarray(item, dtype=dtype, device=device) for item in obj]
+    if len(shapes := [*dict.fromkeys(item.shape for item in items)]) > 1:
+        raise ValueError(f"asarray: the sequence is ragged, with items of shapes {shapes[0]} and {shapes[1]}")
+    return call("aten.cat", [call("aten.unsqueeze", item, 0) for item in items])
+
+
+def _alike_arrays(items: Sequence[Any]) -> list[np.ndarray] | None:
+    """The items' arrays, if they are small stored tensors of one dtype and shape."""
+    small = active.get().small
+    arrays = [it for x in items if type(x) is Tensor and x.size < small and (it := array_of(x)) is not None]
+    return arrays if len(arrays) == len(items) and len({(it.dtype, it.shape) for it in arrays}) == 1 else None

@@ -21,7 +21,7 @@ from opweave.opset.errors import with_article
 from opweave.opset.operator import Operator
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.tensors import tensor_type
-from opweave.runtime.settings import Scope, active
+from opweave.runtime.settings import SMALL, Scope, active
 
 # The name in `Operator.kernels` of a kernel that works on storage itself, below every key.
 PLAIN = "plain"
@@ -160,9 +160,11 @@ class _ComplexKey(Kind):
         return details_of(tensor)
 
     def snapshot(self, tensor: Tensor) -> np.ndarray:
-        from opweave.frontend.kinds.complex import arrays
-
-        return arrays.snapshot(tensor)
+        array = parts_of(tensor)[0].numpy().view(tensor.dtype.numpy)[..., 0]
+        if details_of(tensor):
+            array = np.asarray(np.conjugate(array))
+            array.flags.writeable = False
+        return array
 
 
 # Low, so that other keys see complex operators and not the real ones that they turn into.
@@ -221,7 +223,7 @@ def _carried(arguments: Iterable[Any]) -> tuple[Key, ...]:
 def only(keys: tuple[Key, ...]) -> Iterator[None]:
     """Switch these keys on in this thread, and all others off."""
     outer = active.get()
-    token = active.set(Scope(outer.settings, outer.tracer, keys))
+    token = active.set(Scope(outer.settings, outer.tracer, keys, outer.small if outer.key else SMALL))
     try:
         yield
     finally:

@@ -3,34 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from opweave.frontend.core import storage
 from opweave.frontend.core.arguments import ARGUMENT_ERRORS
 from opweave.frontend.core.keys import COMPLEX
-from opweave.frontend.core.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped, linked
+from opweave.frontend.core.leases import array_of
+from opweave.frontend.core.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped, linked, owning
 from opweave.frontend.core.traced_number import TracedNumber
-from opweave.opset.graph import Source
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
-from opweave.opset.rules.shape_rules import promotable
 from opweave.opset.types import dtypes, strides
 from opweave.opset.types.dtypes import DType
-from opweave.opset.types.tensors import SCALAR_TYPES, Inferred, TensorType, tensor_type
-from opweave.runtime.cache.bounded import BoundedCache
+from opweave.opset.types.tensors import SCALAR_TYPES, ScalarType, TensorType, tensor_type
 from opweave.runtime.graph import backlog
-from opweave.runtime.graph.nodes import OFFSET, Call, Node, is_pending, pending
+from opweave.runtime.graph.calls import infer, interned, number_dtype, user_line
+from opweave.runtime.graph.nodes import Call, Node, is_pending, pending
 from opweave.runtime.graph.retention import LARGE_BYTES
-from opweave.runtime.settings import Execution, Settings, active
+from opweave.runtime.plan.stepwise import checked, run_external
+from opweave.runtime.settings import active
 
 MOST_VIEW_STEPS = 12
 MOST_OPERANDS = 1 << 16
 _PIECES_PER_GROUP = 64
-
-_calls: BoundedCache[tuple[Any, ...], Call] = BoundedCache(1 << 15)
-_inferred: BoundedCache[tuple[Any, ...], tuple[Call, tuple[int, ...], int]] = BoundedCache(1 << 15)
-_turned: BoundedCache[tuple[Any, ...], tuple[Call, ViewStep]] = BoundedCache(1 << 12)
 
 
 def record_call(op: Operator, arguments: list[Any]) -> Tensor:
@@ -77,25 +75,49 @@ def record_external(op: Operator, arguments: list[Any]) -> Any:
     """Outside `jit` it runs at once. Nothing could fuse with it, and its errors then come from the call."""
     tensors, positions, described = _described(op, arguments)
     try:
-        first, _, _ = _infer(op, tuple(described))
+        first, _, _ = infer(op, tuple(described))
     except ARGUMENT_ERRORS as error:
         raise type(error)(f"{op}: {error}") from None
-    if any(call.type.dtype.is_complex for call in (first, *first.others)):
+    calls = (first, *first.others)
+    if any(call.type.dtype.is_complex for call in calls):
         assert COMPLEX.fallback is not None
         return COMPLEX.fallback(op, arguments)
-    operands, numbers = tuple(map(_stored_whole, tensors)), tuple(arguments[position] for position in positions)
-    # On their own, so that no input has been overwritten if the kernel raises.
-    storage.evaluate(*map(holding, operands))
-    results = tuple(storage.new_base(pending(call, operands, numbers)) for call in (first, *first.others))
-    if "collective" in op.tags and (tracer := active.get().tracer):
-        tracer.keep(storage.real_version(results[0]))
-    storage.evaluate(*results)
+    results = _run_on_arrays(calls, tensors, [arguments[position] for position in positions])
+    if results is None:
+        operands, numbers = tuple(map(_stored_whole, tensors)), tuple(arguments[position] for position in positions)
+        # On their own, so that no input has been overwritten if the kernel raises.
+        storage.evaluate(*map(holding, operands))
+        results = tuple(storage.new_base(pending(call, operands, numbers)) for call in calls)
+        if "collective" in op.tags and (tracer := active.get().tracer):
+            tracer.keep(storage.real_version(results[0]))
+        storage.evaluate(*results)
     return results if first.others else results[0]
+
+
+def _run_on_arrays(calls: Sequence[Call], tensors: list[Tensor], numbers: list[Any]) -> tuple[Tensor, ...] | None:
+    """One of our own external kernels on small stored operands needs no plan."""
+    op, small = calls[0].op, active.get().small
+    arrays = [array for x in tensors if x.size < small and (array := array_of(x)) is not None]
+    if op.origin or not 0 < len(arrays) == len(tensors) or any(call.type.dtype.is_half for call in calls):
+        return None
+    results = run_external(op, with_operands(calls[0].arguments, iter(arrays), iter(numbers)))
+    return tuple([owning(np.array(checked(op, results, call.result, call.type), order="C")) for call in calls])
+
+
+def with_operands(arguments: Sequence[Any], tensors: Iterator[Any], numbers: Iterator[Any]) -> list[Any]:
+    """A call's arguments, with these in place of its types."""
+    filled = list(arguments)
+    for at, given in enumerate(arguments):
+        if type(given) is TensorType or type(given) is ScalarType:
+            filled[at] = next(tensors if type(given) is TensorType else numbers)
+        elif type(given) is tuple:
+            filled[at] = tuple(with_operands(given, tensors, numbers))
+    return filled
 
 
 def result_types(op: Operator, arguments: Sequence[Any]) -> list[TensorType]:
     """What the shape rule says of a call, which is not recorded."""
-    first, _, _ = _infer(op, tuple(_described(op, list(arguments))[2]))
+    first, _, _ = infer(op, tuple(_described(op, list(arguments))[2]))
     return [call.type for call in (first, *first.others)]
 
 
@@ -111,8 +133,8 @@ def labelled(op: Operator, arguments: list[Any], results: Any) -> Any:
     """The results of a composite, each as a node that names the call and has the value as its last operand."""
     tensors, positions, described = _described(op, arguments)
     operands, numbers = tuple(map(storage.read, tensors)), tuple(arguments[position] for position in positions)
-    execution = active.get().settings.execution
-    source = _user_line() if execution.observers else None
+    settings = active.get().settings
+    source = user_line() if settings.execution.observers else None
 
     def label(number: int, result: Any) -> Any:
         if type(result) is not Tensor or is_wrapped(result):
@@ -121,7 +143,7 @@ def labelled(op: Operator, arguments: list[Any], results: Any) -> Any:
         if not layout.is_contiguous:
             steps = strides.like_operands(layout.shape, [layout.strides])
             layout = tensor_type(layout.dtype, layout.shape, layout.device, steps)
-        call = _interned(op, tuple(described), layout, execution, source, number)
+        call = interned(op, tuple(described), layout, settings, source, number)
         return _holding(pending(call, (*operands, storage.read(result)), numbers), [*tensors, result])
 
     return tuple(map(label, range(len(results)), results)) if isinstance(results, tuple) else label(0, results)
@@ -129,11 +151,11 @@ def labelled(op: Operator, arguments: list[Any], results: Any) -> Any:
 
 def record(name: str, *operands: Node) -> Node:
     """A call on nodes alone."""
-    return pending(_infer(OPERATORS[name], tuple(node.type for node in operands))[0], operands, ())
+    return pending(infer(OPERATORS[name], tuple(node.type for node in operands))[0], operands, ())
 
 
 def report(node: Node) -> None:
-    if node.depth and node.depth > node.call.depth_limit and not active.get().tracer:
+    if not active.get().tracer:
         backlog.report(node)
 
 
@@ -162,13 +184,13 @@ def _described(op: Operator, arguments: list[Any]) -> tuple[list[Tensor], list[i
 def check(op: Operator, arguments: list[Any]) -> tuple[list[Tensor], tuple[Any, ...], Call, int]:
     """The call's tensors, its run-time numbers, what it shares with calls like it, and for a view its offset."""
     tensors, positions, described = _described(op, arguments)
-    recorded, offsets, offset = _infer(op, tuple(described))
+    recorded, offsets, offset = infer(op, tuple(described))
     numbers = [arguments[position] for position in positions]
     for place, (position, value) in enumerate(zip(positions, numbers)):
         if type(value) is not int:
             _check_fits(value, recorded)
             continue
-        dtype = _number_dtype(recorded)
+        dtype = number_dtype(recorded)
         if dtype.is_integer and dtype.lowest <= value <= dtype.highest:
             numbers[place] = dtypes.int64.cast(value)
         elif dtype.is_integer or not dtypes.int64.lowest <= value <= dtypes.int64.highest:
@@ -193,72 +215,6 @@ def _float_for(op: Operator, value: int, dtype: DType) -> float:
     return math.inf if value > 0 else -math.inf
 
 
-def _user_line() -> Source:
-    frame = backlog.user_frame()
-    return Source(frame.f_code.co_filename, frame.f_lineno)
-
-
-def _infer(op: Operator, described: tuple[Any, ...]) -> tuple[Call, tuple[int, ...], int]:
-    settings = active.get().settings
-    source = _user_line() if settings.execution.observers or op.fault else None
-    # The types too, because 2 and 2.0 are equal but do not promote alike.
-    key = (op, described, settings, source, tuple(map(type, described)) if op.specialize else ())
-    return _inferred.get(key) or _inferred.remember(
-        key, _run_shape_rule(op, described, settings, source), _weight(described)
-    )
-
-
-def _weight(arguments: tuple[Any, ...]) -> int:
-    """In a memo. A list that is stacked each time that it has grown would otherwise leave all its lengths there."""
-    return 1 + sum(len(argument) for argument in arguments if type(argument) is tuple) // 64
-
-
-def _run_shape_rule(
-    op: Operator, described: tuple[Any, ...], settings: Settings, source: Source | None
-) -> tuple[Call, tuple[int, ...], int]:
-    if op.shape is None:
-        raise NotImplementedError(f"{op} has no shape rule")
-    inferred: Inferred = op.shape(op, settings.defaults, *described)
-    named = dict(zip(op.argument_names, described)) | inferred.normalised
-    offsets = tuple(named[name] for name in op.offsets)
-    arguments = tuple((named | dict.fromkeys(op.offsets, OFFSET)).values())
-    first = _interned(op, arguments, inferred.type, settings.execution, source, 0)
-    first.others = tuple(
-        _interned(op, arguments, layout, settings.execution, source, number)
-        for number, layout in enumerate(inferred.others, 1)
-    )
-    return first, offsets, inferred.offset
-
-
-def _interned(
-    op: Operator,
-    arguments: tuple[Any, ...],
-    layout: TensorType,
-    execution: Execution,
-    source: Source | None,
-    result: int,
-) -> Call:
-    key = (op, arguments, layout, execution, source, result)
-    operands = [given for argument in arguments for given in (argument if type(argument) is tuple else [argument])]
-    limit = backlog.depth_limit(given.nbytes for given in operands if isinstance(given, TensorType))
-    return _calls.get(key) or _calls.remember(key, Call(*key, limit), _weight(arguments))
-
-
-def _number_dtype(recorded: Call) -> DType:
-    """The dtype that the call's numbers are converted to."""
-    op = recorded.op
-    if "pointwise" not in op.tags:
-        return recorded.type.dtype
-    return op.computes_in(promotable(recorded.arguments[at] for at in op.promoted_arguments), recorded.type.dtype)
-
-
-def integer_range(recorded: Call) -> tuple[int, int]:
-    """The Python integers that the call takes as they are."""
-    dtype = _number_dtype(recorded)
-    dtype = dtype if dtype.is_integer else dtypes.int64
-    return dtype.lowest, min(dtype.highest, dtypes.int64.highest)
-
-
 def view(source: Alias, step: ViewStep, offset: int) -> Tensor:
     layout, offset = step.call.type, source.offset + offset
     if len(source.steps) >= MOST_VIEW_STEPS and not active.get().tracer:
@@ -269,10 +225,7 @@ def view(source: Alias, step: ViewStep, offset: int) -> Tensor:
 
 def view_of_row_major(node: Node) -> Tensor:
     """A result whose axes lie in another order in memory, as a permutation of a base that is row-major."""
-    known = _turned.get(key := (node.call, active.get().settings))
-    if known is None:
-        order = strides.memory_order(node.type.strides)
-        there, _, _ = _infer(OPERATORS["aten.permute"], (node.type, order))
-        back, _, _ = _infer(OPERATORS["aten.permute"], (there.type, tuple(map(order.index, range(len(order))))))
-        known = _turned.remember(key, (there, ViewStep(back, ())))
-    return linked(Alias(storage.new_base(pending(known[0], (node,), ())), known[1:], known[1].call.type, 0))
+    order = strides.memory_order(node.type.strides)
+    there, _, _ = infer(OPERATORS["aten.permute"], (node.type, order))
+    back, _, _ = infer(OPERATORS["aten.permute"], (there.type, tuple(map(order.index, range(len(order))))))
+    return linked(Alias(storage.new_base(pending(there, (node,), ())), (ViewStep(back, ()),), back.type, 0))

@@ -10,10 +10,22 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.core import trees
-from opweave.frontend.core.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped
-from opweave.runtime.graph import backlog, evaluation, retention
-from opweave.runtime.graph.nodes import UNREFERENCED, Node, next_serial, owns_its_buffer, pending, reference_counts
-from opweave.runtime.graph.retention import SMALL_FRACTION
+from opweave.frontend.core.leases import node_of, revoke
+from opweave.frontend.core.tensor import (
+    Alias,
+    Face,
+    Shared,
+    Tensor,
+    ViewStep,
+    alias_of,
+    base_of,
+    holding,
+    is_wrapped,
+    link_of,
+)
+from opweave.runtime.graph import evaluation, retention
+from opweave.runtime.graph.nodes import UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
+from opweave.runtime.graph.retention import LARGE_BYTES, SMALL_FRACTION
 from opweave.runtime.memory.buffers import heaps, wait_for
 from opweave.runtime.settings import active
 
@@ -24,17 +36,21 @@ def version(base: Tensor) -> Node:
 
 
 def real_version(base: Tensor) -> Node:
-    return base._node or base._link.node  # type: ignore[union-attr]
+    return base._node or node_of(base)
 
 
 def is_shared(tensor: Tensor) -> bool:
     """Whether work that touches the tensor must run at once. Inside `jit` it runs when the function returns."""
-    return tensor._node is None and alias_of(tensor).base._node is None and not active.get().tracer
+    return has_shared_memory(tensor) and not active.get().tracer
+
+
+def has_shared_memory(tensor: Tensor) -> bool:
+    return tensor._node is None and type(base_of(tensor)._link) is Shared
 
 
 def is_only_holder(base: Tensor) -> bool:
     """Whether nothing but `base` can see its stored version, which may then be overwritten."""
-    return reference_counts([base._node])[0] == UNREFERENCED + 1 and owns_its_buffer(real_version(base))
+    return reference_counts([real_version(base)])[0] == UNREFERENCED + 1 and owns_its_buffer(real_version(base))
 
 
 def through(node: Node, steps: Iterable[ViewStep]) -> Node:
@@ -44,21 +60,18 @@ def through(node: Node, steps: Iterable[ViewStep]) -> Node:
 
 
 def read(tensor: Tensor) -> Node:
-    base, steps, _, _ = alias_of(tensor)
-    if tracer := active.get().tracer:
-        current = tracer.version(base)
-        if (node := _read_before(tensor, current, steps) if steps else current) is None:
-            tensor._last_read = weakref.ref(node := through(current, steps))
+    tracer = active.get().tracer
+    if type(link := None if tensor._node else link_of(tensor)) is not Alias:
+        return tracer.version(alias_of(tensor).base) if tracer else tensor._node or node_of(alias_of(tensor).base)
+    current = tracer.version(link.base) if tracer else link.base._node or node_of(link.base)
+    if not link.steps:
+        return current
+    if tensor._last_read and (node := _read_before(tensor, current, link.steps)):
         return node
-    return _viewed(tensor, real_version(base), steps) if steps else real_version(base)
-
-
-def read_plain_view(tensor: Tensor) -> Node | None:
-    """For a tensor with no node of its own. None unless it is a view of a plain tensor, and calls may be repeated."""
-    link = tensor._link
-    if type(link) is not Alias or (current := link.base._node) is None or active.get().key is None:
-        return None
-    return _viewed(tensor, current, link.steps)
+    tensor._last_read = weakref.ref(node := through(current, link.steps))
+    if node.type.size * SMALL_FRACTION <= current.type.size and current.type.nbytes >= LARGE_BYTES:
+        retention.note_slice(current, node)
+    return node
 
 
 def _read_before(view: Tensor, current: Node, steps: Sequence[ViewStep]) -> Node | None:
@@ -68,26 +81,6 @@ def _read_before(view: Tensor, current: Node, steps: Sequence[ViewStep]) -> Node
             return None
         [node] = node.args
     return last if node is current else None
-
-
-def _viewed(view: Tensor, current: Node, steps: Sequence[ViewStep]) -> Node:
-    if view._last_read and (node := _read_before(view, current, steps)):
-        return node
-    node = current
-    # This is `through` in line, since every read of a view comes here.
-    for call, numbers in steps:
-        source, node = node, Node()
-        node.call = call
-        node.type = call.type
-        node.args = (source,)
-        node.numbers = numbers
-        node.depth = source.depth + 1
-        node.serial = next_serial()
-    if node.type.nbytes < backlog.WATCHED_FROM_BYTES or node.type.size * SMALL_FRACTION <= current.type.size:
-        retention.note_slice(current, node)
-        backlog.report_slice(current, node)
-    view._last_read = weakref.ref(node)
-    return node
 
 
 def read_region(view: Tensor) -> Node:
@@ -102,7 +95,13 @@ def assign(base: Tensor, node: Node) -> None:
     if tracer := active.get().tracer:
         tracer.assign(base, node)
     else:
-        base._node = node
+        replace_version(base, node)
+
+
+def replace_version(base: Tensor, node: Node) -> None:
+    """Point a plain base at another node, without telling a tracer."""
+    base._node = node
+    revoke(base)
 
 
 def new_base(node: Node) -> Tensor:
@@ -110,6 +109,19 @@ def new_base(node: Node) -> Tensor:
     if tracer := active.get().tracer:
         tracer.adopt(tensor)
     return tensor
+
+
+def stored_bases(values: Sequence[Any]) -> tuple[list[Any], list[Node]]:
+    """For as long as the values are distinct stored plain bases: the place and the type of each, and their nodes."""
+    signature: list[Any] = []
+    nodes: list[Node] = []
+    for x in values:
+        node = type(x) is Tensor and (x._node or (link_of(x) is None and node_of(x)))
+        if not node or node.call is not node.type or node in nodes:
+            break
+        signature += len(nodes), node.type
+        nodes.append(node)
+    return signature, nodes
 
 
 def evaluate(*tensors: Any) -> None:
@@ -129,15 +141,33 @@ def start(*tensors: Tensor) -> None:
         evaluation.evaluate(_versions(tensors))
 
 
+def try_to_store(bases: Iterable[Tensor]) -> bool:
+    """Evaluate these, so that work on them can run at the call, unless one may be too large for memory.
+
+    An index out of range is left for whoever reads the result.
+    """
+    nodes = [node for base in bases if (node := base._node) and node.call is not node.type]
+    if any(node.type.nbytes > retention.HUGE_BYTES for node in nodes):
+        return False
+    try:
+        evaluation.evaluate(nodes)
+    except IndexError:
+        return False
+    return True
+
+
 def _versions(items: Iterable[Any]) -> Iterator[Node]:
     for item in items:
         if is_wrapped(item):
             yield from _versions(item._link.parts)
         elif isinstance(item, Tensor):
-            yield item._node or real_version(alias_of(item).base)
+            if node := base_of(item)._node or getattr(base_of(item)._link, "node", None):
+                yield node
+        elif isinstance(item, Face):
+            yield from _versions(item.recorded_tensors())
         elif isinstance(item, tuple | list | dict):
             yield from _versions(item.values() if isinstance(item, dict) else item)
         elif trees.is_dataclass(item):
             yield from _versions(getattr(item, field.name) for field in dataclasses.fields(item))
-        elif not (item is None or isinstance(item, int | float | str | np.generic | np.ndarray)):
+        elif not (item is None or isinstance(item, int | float | complex | str | np.generic | np.ndarray)):
             raise TypeError(f"evaluate: expected tensors, not {type(item).__name__}")

@@ -7,10 +7,10 @@ import math
 
 from opweave.frontend.core import storage
 from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.tensor import Alias, Tensor, alias_of, holding
+from opweave.frontend.core.leases import revoke, write_lock
+from opweave.frontend.core.tensor import Alias, Tensor, alias_of, base_of, holding, link_of
 from opweave.opset.rules.shape_rules import strides_in_format
 from opweave.opset.types.strides import Ints
-from opweave.runtime.graph import evaluation
 from opweave.runtime.settings import active
 
 
@@ -38,12 +38,13 @@ def resize_(x: Tensor, size: Ints, memory_format: str | None) -> Tensor:
         return x
     if active.get().tracer:
         raise RuntimeError("aten.resize_: a tensor cannot change its shape inside jit")
-    with evaluation.lock:
+    with write_lock(base_of(x)):
         base, _, _, offset = alias_of(x)
         needed = 0 if 0 in size else offset + math.prod(size)
         if base is x or needed > base.size:
             base = _moved_storage(base, needed)
         x._node, x._last_read, x._link = None, None, alias_of(call("opweave.strided", base, size, stride, offset))
+        revoke(x)
     return x
 
 
@@ -58,7 +59,13 @@ def _moved_storage(old: Tensor, length: int) -> Tensor:
     whole = alias_of(call("opweave.strided", new, old.shape, old.stride(), 0))
     # A base keeps no list of its views, which would slow every slice for the sake of this rare call.
     for view in gc.get_objects():
-        if type(view) is Tensor and type(link := getattr(view, "_link", None)) is Alias and link.base is old:
+        if (
+            type(view) is Tensor
+            and hasattr(view, "_lease")
+            and type(link := link_of(view)) is Alias
+            and link.base is old
+        ):
             view._link = link._replace(base=new, steps=whole.steps + link.steps)
     old._node, old._last_read, old._link = None, None, whole
+    revoke(old)
     return new

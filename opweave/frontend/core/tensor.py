@@ -2,6 +2,10 @@
 
 Recorded values never change. A write makes a new version and points the base tensor at it, and a view is applied anew
 to its base's current version whenever it is read. So every view sees a write, and nothing recorded earlier does.
+
+Small work goes round the graph. A tensor whose values are in the host's memory may hold a NumPy array on them, under a
+lease that ends when its base gets another version. A tensor that such work made has only that array, until the graph
+needs a node for it.
 """
 
 from __future__ import annotations
@@ -10,11 +14,17 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from opweave.frontend.core.tensor_methods import TensorMethods
 from opweave.opset.errors import with_article
-from opweave.opset.types.dtypes import DType
-from opweave.opset.types.tensors import TensorType
-from opweave.runtime.graph.nodes import Call, Node
+from opweave.opset.registry import OPERATORS
+from opweave.opset.types.dtypes import BY_NUMPY, DType
+from opweave.opset.types.tensors import TensorType, tensor_type
+from opweave.runtime.graph.calls import interned
+from opweave.runtime.graph.nodes import OFFSET, Call, Node
+from opweave.runtime.memory.buffers import address_of
+from opweave.runtime.settings import active
 
 if TYPE_CHECKING:
     from opweave.frontend.core.keys import Key
@@ -50,42 +60,68 @@ class Wrapped(NamedTuple):
     details: Any = None  # hashable, since `jit` keys on it
 
 
-class Tensor(TensorMethods):
-    """An array whose operations are recorded, and run as compiled kernels when a value is needed."""
+class Lease:
+    """The right to use NumPy arrays on the memory that a base has now. The base and its views hold the same one.
 
-    # `_node` is None where the fast paths must not tread. Only then is `_link` set.
-    __slots__ = ("__weakref__", "_last_read", "_link", "_node")
-    _node: Node | None
-    _link: Alias | Shared | Wrapped
+    They may write while the graph cannot see the memory. The base's node, if it had one, then waits here.
+    """
+
+    __slots__ = ("can_read", "can_write", "memory", "node")
+
+    def __init__(self, memory: Any, can_write: bool) -> None:
+        self.memory = memory  # the base's own array
+        self.can_read = True
+        self.can_write = can_write
+        self.node: Node | None = None
+
+
+NO_LEASE = Lease(None, False)
+NO_LEASE.can_read = False
+# Held by each new array that has no views yet, which saves it an object.
+UNSHARED = Lease(None, True)
+
+
+class Tensor(TensorMethods):
+    """An array whose large operations are recorded, and run as compiled kernels when a value is needed."""
+
+    __slots__ = ("__weakref__", "_array", "_base", "_last_read", "_lease", "_link", "_node", "_write_lock")
+    _node: Node | None  # the version of a plain base, if the graph has seen it
+    _link: Alias | Shared | Wrapped | None
     # Of a view, and set with `_link`. While its base stays the same, its readers share a node, and so one load.
     _last_read: weakref.ref[Node] | None
+    _lease: Lease
+    # These two are set if the lease can be read, or if there is neither a node nor a link.
+    _array: np.ndarray
+    _base: Tensor | None
+    _write_lock: tuple[int, Any]  # of a base, once it has been written
 
     # Subclasses of NumPy's array that have operators of their own then leave `array + tensor` to us.
     __array_priority__ = 1000
 
     @property
     def _type(self) -> TensorType:
-        return (self._node or self._link).type
+        known = self._node or self._link
+        return known.type if known else type_of_array(self._array)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._type.shape
+        return known.type.shape if (known := self._node or self._link) else self._array.shape
 
     @property
     def dtype(self) -> DType:
-        return self._type.dtype
+        return known.type.dtype if (known := self._node or self._link) else BY_NUMPY[self._array.dtype]
 
     @property
     def device(self) -> str:
-        return self._type.device
+        return known.type.device if (known := self._node or self._link) else "cpu"
 
     @property
     def ndim(self) -> int:
-        return self._type.ndim
+        return known.type.ndim if (known := self._node or self._link) else self._array.ndim
 
     @property
     def size(self) -> int:
-        return self._type.size
+        return known.type.size if (known := self._node or self._link) else self._array.size
 
     @property
     def nbytes(self) -> int:
@@ -96,7 +132,7 @@ class Tensor(TensorMethods):
         return self._type.strides
 
     def storage_offset(self) -> int:
-        if self._node is None and type(self._link) is Wrapped:
+        if type(self._link) is Wrapped:
             part = self._link.parts[0]
             return part.storage_offset() * part.dtype.itemsize // self.dtype.itemsize
         return alias_of(self).offset
@@ -105,9 +141,40 @@ class Tensor(TensorMethods):
         return self._type.is_contiguous
 
 
+class Face:
+    """An array of another class, with other meanings, that can show the same storage as a tensor."""
+
+    __slots__ = ()
+    dtype: Any
+    ndim: Any
+    shape: Any
+
+    def as_tensor(self) -> Tensor:
+        """The tensor on the same storage."""
+        raise NotImplementedError
+
+    def showing(self, tensor: Any) -> Face:
+        """An array of this class on another tensor."""
+        raise NotImplementedError
+
+    def recorded_tensors(self) -> list[Tensor]:
+        """That tensor, if any work on it can be pending."""
+        raise NotImplementedError
+
+
+def type_of_array(array: np.ndarray) -> TensorType:
+    if array.flags.c_contiguous:
+        return tensor_type(BY_NUMPY[array.dtype], array.shape, "cpu")
+    shape, size = array.shape, array.itemsize
+    steps = tuple([step // size if extent > 1 else 1 for step, extent in zip(array.strides, shape)])
+    return tensor_type(BY_NUMPY[array.dtype], shape, "cpu", steps)
+
+
 def holding(node: Node) -> Tensor:
     tensor = Tensor()
     tensor._node = node
+    tensor._link = None
+    tensor._lease = NO_LEASE
     return tensor
 
 
@@ -115,24 +182,75 @@ def linked(link: Alias | Shared | Wrapped) -> Tensor:
     tensor = Tensor()
     tensor._node = tensor._last_read = None
     tensor._link = link
+    tensor._lease = NO_LEASE
     return tensor
+
+
+def owning(array: np.ndarray) -> Tensor:
+    """A base on a row-major array that nothing else will use."""
+    tensor = Tensor()
+    tensor._node = tensor._link = tensor._base = None
+    tensor._array = array
+    tensor._lease = UNSHARED
+    return tensor
+
+
+def viewing_array(source: Tensor, array: np.ndarray) -> Tensor:
+    """The view of a tensor that is this view of its array."""
+    if (lease := source._lease) is UNSHARED:
+        lease = source._lease = Lease(source._array, True)
+    view = Tensor()
+    view._node = view._link = None
+    view._array = array
+    view._lease = lease
+    view._base = source if source._base is None else source._base
+    return view
+
+
+def link_of(tensor: Tensor) -> Alias | Shared | Wrapped | None:
+    """None for a plain base. A view that is only an array gets its link here: one step, whatever slices made it."""
+    if tensor._link is None and tensor._node is None and (base := tensor._base) is not None:
+        whole, layout = base._type, type_of_array(tensor._array)
+        offset = (address_of(tensor._array) - address_of(tensor._lease.memory)) // layout.dtype.itemsize
+        offset *= layout.size > 0
+        steps: tuple[ViewStep, ...] = ()
+        if offset or layout is not whole:
+            arguments = (whole, layout.shape, layout.strides, OFFSET)
+            steps = (ViewStep(interned(_STRIDED, arguments, layout, active.get().settings), (offset,)),)
+        tensor._last_read, tensor._link = None, Alias(base, steps, layout, offset)
+    return tensor._link
+
+
+_STRIDED = OPERATORS["opweave.strided"]
 
 
 def is_wrapped(value: object) -> bool:
     if type(value) is not Tensor or value._node is not None:
         return False
     link = value._link
-    if type(link) is Alias and link.base._node is None and type(outer := link.base._link) is Wrapped:
-        # Its base has been wrapped in place. A base keeps no list of its views, so each finds out when it is used.
-        outer.key.adopt(value)
-    return type(value._link) is Wrapped
+    if type(link) is Wrapped:
+        return True
+    base = value._base if link is None else link.base if type(link) is Alias else None
+    if base is None or type(outer := base._link) is not Wrapped:
+        return False
+    # Its base has been wrapped in place. A base keeps no list of its views, so each finds out when it is used.
+    link_of(value)
+    outer.key.adopt(value)
+    return True
 
 
 def alias_of(tensor: Tensor) -> Alias:
     """Any tensor as a view. A base is a view of itself, with no steps."""
     if tensor._node is None:
-        if type(link := tensor._link) is Alias:
+        if type(link := tensor._link or link_of(tensor)) is Alias:
             return link
         if type(link) is Wrapped:
             raise TypeError(f"{with_article(link.key.name)} tensor has no storage of its own")
     return Alias(tensor, (), tensor._type, 0)
+
+
+def base_of(tensor: Tensor) -> Tensor:
+    """As `alias_of(tensor).base`, without working out the view."""
+    if tensor._node is None and tensor._link is None:
+        return tensor if tensor._base is None else tensor._base
+    return alias_of(tensor).base

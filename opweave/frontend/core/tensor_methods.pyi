@@ -5,12 +5,12 @@ import collections.abc
 from typing import Any, TypeAlias
 
 import numpy
-import numpy.typing
+from numpy.typing import ArrayLike
 
 import opweave.frontend.api.sorting
 from opweave.frontend.core.tensor import Tensor
 
-Operand: TypeAlias = Tensor | complex | numpy.typing.ArrayLike
+Operand: TypeAlias = Tensor | complex | ArrayLike
 
 class TensorMethods:
     @property

@@ -1,4 +1,7 @@
-"""Takes nested tuples, lists, dicts and dataclasses apart, and puts them together again."""
+"""Takes nested tuples, lists, dicts and dataclasses apart, and puts them together again.
+
+An array of another face counts as a container of one tensor.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from opweave.frontend.core.tensor import is_wrapped, linked
+from opweave.frontend.core.tensor import Face, is_wrapped, linked
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -25,7 +28,7 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
         for field in dataclasses.fields(tree):
             object.__setattr__(mapped, field.name, map_leaves(function, getattr(tree, field.name)))
         return mapped
-    return function(tree)
+    return tree.showing(function(tree.as_tensor())) if isinstance(tree, Face) else function(tree)
 
 
 def flatten(tree: Any, leaves: list[Any]) -> Any:
@@ -36,8 +39,8 @@ def flatten(tree: Any, leaves: list[Any]) -> Any:
         return type(tree), *[(type(key), key, flatten(item, leaves)) for key, item in tree.items()]
     if is_dataclass(tree):
         return type(tree), *[flatten(getattr(tree, field.name), leaves) for field in dataclasses.fields(tree)]
-    leaves.append(tree)
-    return None
+    leaves.append(tree.as_tensor() if isinstance(tree, Face) else tree)
+    return type(tree) if isinstance(tree, Face) else None
 
 
 def map_parts(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -64,6 +67,15 @@ def flatten_parts(tree: Any, leaves: list[Any]) -> Any:
     """As `flatten`, in the order of `map_parts`."""
     whole: list[Any] = []
     return flatten(tree, whole), *[_flattened_parts(leaf, leaves) for leaf in whole]
+
+
+def without_faces(tree: Any) -> Any:
+    """Tuples, lists and dicts again, with a tensor in place of each array of another face."""
+    if type(tree) in (tuple, list):
+        return type(tree)(map(without_faces, tree))
+    if type(tree) is dict:
+        return {key: without_faces(item) for key, item in tree.items()}
+    return tree.as_tensor() if isinstance(tree, Face) else tree
 
 
 def is_dataclass(value: Any) -> bool:

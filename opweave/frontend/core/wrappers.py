@@ -11,9 +11,10 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from opweave.frontend.core import storage
-from opweave.frontend.core.tensor import Alias, Tensor, Wrapped, alias_of, is_wrapped, linked
+from opweave.frontend.core.leases import revoke
+from opweave.frontend.core.tensor import NO_LEASE, Alias, Tensor, Wrapped, alias_of, is_wrapped, link_of, linked
 from opweave.opset.types.tensors import TensorType
-from opweave.runtime.graph.nodes import OFFSET, Node
+from opweave.runtime.graph.nodes import OFFSET
 
 if TYPE_CHECKING:
     from opweave.frontend.core.keys import Key, Step
@@ -33,6 +34,7 @@ def wrap(key: Key, layout: TensorType, parts: Sequence[Tensor], details: Any = N
     tensor = Tensor()
     tensor._node = tensor._last_read = None
     tensor._link = Wrapped(key, layout, parts, details)
+    tensor._lease = NO_LEASE
     return tensor
 
 
@@ -43,8 +45,10 @@ def rewrap(x: Any, **changes: Any) -> None:
 
 def wrap_in_place(key: Key, x: Tensor, details: Any) -> None:
     """What `x` was, with its storage, moves to a new tensor that is its only part."""
-    value = storage.new_base(x._node) if x._node else linked(x._link)
+    link = link_of(x)
+    value = linked(link) if link else storage.new_base(storage.real_version(x))
     x._link, x._node = Wrapped(key, value._type, (value,), details), None
+    revoke(x)
 
 
 def wrap_view_in_place(key: Key, view: Any, details: Any) -> tuple[Tensor, list[Step]]:
@@ -81,17 +85,12 @@ def bare(x: Any) -> Any:
 
 def is_plain_base(x: Tensor) -> bool:
     """Whether it is not wrapped, is no view, and shares its memory with no other library."""
-    return x._node is not None
-
-
-def replace_version(base: Tensor, node: Node) -> None:
-    """Point a plain base at another node, without telling a tracer."""
-    base._node = node
+    return link_of(x) is None
 
 
 def frozen(x: Any) -> Tensor:
     """`x` as it is now, whatever is written to it later. Values never change, so this copies nothing."""
-    if x._node is not None:
+    if x._node is not None or link_of(x) is None:
         return storage.new_base(storage.version(x))
     if is_wrapped(x):
         key, layout, parts, _ = x._link

@@ -8,66 +8,116 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.core import storage
-from opweave.frontend.core.arguments import as_operand
-from opweave.frontend.core.conversion import asarray, shared_buffer, snapshot
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.conversion import shared_buffer, snapshot
+from opweave.frontend.core.dispatcher import as_operand, asarray, call
 from opweave.frontend.core.keys import is_keyed
+from opweave.frontend.core.leases import array_of, writable_array_of, write_lock
 from opweave.frontend.core.recorder import record, report
-from opweave.frontend.core.tensor import Tensor, alias_of
+from opweave.frontend.core.tensor import Tensor, alias_of, base_of, link_of
+from opweave.frontend.core.views import BASIC, is_same_view
+from opweave.frontend.core.wrappers import innermost
 from opweave.opset.types import strides
 from opweave.opset.types.dtypes import DType
-from opweave.runtime.graph import evaluation
-from opweave.runtime.graph.nodes import Node, leaf
+from opweave.runtime.graph import backlog, evaluation
+from opweave.runtime.graph.nodes import Node, is_pending, leaf
 from opweave.runtime.memory.buffers import DeviceBuffer, window
 from opweave.runtime.memory.device_heap import DeviceHeap
+from opweave.runtime.plan.immediate import quietly
 from opweave.runtime.settings import active
+
+
+def write_stored(x: Tensor, key: Any, value: Any) -> bool:
+    """`x[key] = value` for the usual small case, by NumPy. False if it is left to `write`."""
+    lease = x._lease
+    if not (lease.can_write and (small := active.get().small)):
+        return False
+    array, kind = x._array, type(value)
+    if kind is Tensor:
+        if not value._lease.can_read or (source := value._array).dtype is not array.dtype or source.size >= small:
+            return False
+        if source.ndim and source.size == 1:
+            return False  # NumPy would not put it in one element.
+        value = source.copy() if value._lease is lease else source
+    elif not (kind is int or kind is bool or (kind is float and array.dtype.kind == "f")) or array.itemsize == 2:
+        return False
+    if (
+        type(key) is not int
+        and type(key) is not slice
+        and not (type(key) is tuple and BASIC.issuperset(map(type, key)))
+    ):
+        return False
+    try:
+        quietly().run(array.__setitem__, key, value)
+    except (IndexError, TypeError, ValueError, OverflowError):
+        return False
+    # Another thread may have shown this memory to the graph meanwhile. Then the write is made again.
+    return lease.can_write and x._lease is lease
 
 
 def write(target: Tensor, value: Any, region: Node | None = None) -> None:
     """Give the elements of `target` the value, broadcast and cast. `region` is `target` as it was just read."""
     is_whole = type(value) is Tensor and value._node and target._node and value._node.type is target._node.type
     if is_whole and active.get().key:
-        with evaluation.lock:
-            target._node = value._node
+        with write_lock(target):
+            storage.replace_version(target, storage.real_version(value))
         return
     if is_keyed(target, value):
         source = value if isinstance(value, Tensor) else conformed(value, target.dtype, target.shape, target.device)
         call("aten.copy_", target, source)
         return
-    if isinstance(value, Tensor) and alias_of(value)[1:] == alias_of(target)[1:] and _share_base(value, target):
+    if isinstance(value, Tensor) and is_same_view(value, target):
         return  # as when Python stores the result of `x[i] += 1` back
     refuse_overlap(target)
+    value = conformed(value, target.dtype, target.shape, target.device)
     base, steps, layout, _ = alias_of(target)
-    value = conformed(value, layout.dtype, layout.shape, layout.device)
-    if storage.is_shared(target):
-        overwrite_shared(target, value)
-        return
-    # Threads may write different parts of one tensor, and each write must build on the one before.
-    with evaluation.lock:
+    site = backlog.WriteSite() if steps and active.get().small and layout.device == "cpu" else None
+    # A loop is cut before its write and not after it, when the caller would still hold the value and have it stored.
+    if site and site.is_cut and base._node and is_pending(base._node) and base._node.call.op.overwrites:
+        storage.try_to_store([base])
+    with write_lock(base):
+        if layout.size < active.get().small and region is None and _write_small(target, value, site):
+            return
+        if storage.is_shared(target):
+            overwrite_shared(target, value)
+            return
         if steps:
             current = storage.version(base)
             node = record("opweave.write", current, region or storage.read_region(target), storage.read(value))
             del current, region
-        elif value.is_contiguous() and alias_of(value).base is value and not storage.is_shared(value):
+        elif value.is_contiguous() and base_of(value) is value and not storage.is_shared(value):
             node = storage.read(value)
         else:
             node = storage.read(call("aten.clone", value, memory_format="contiguous_format"))
         storage.assign(base, node)
-        # Under the lock too, since another thread could now evaluate the node.
         if storage.is_shared(value):
             storage.evaluate(base)
-        elif steps:
-            del value
-            report(node)
+            return
+    del value
+    if steps:
+        if site:
+            site.note(node)
+        report(node)
+
+
+def _write_small(target: Tensor, value: Tensor, site: backlog.WriteSite | None) -> bool:
+    """In place, if both are stored. In a loop they are evaluated for that."""
+    is_looping = bool(site and site.is_cut)
+    if is_looping and not storage.try_to_store([base_of(target), base_of(value)]):
+        return False
+    source = array_of(value)
+    array = None if source is None else writable_array_of(target, may_copy=is_looping)
+    if source is None or array is None or not array.flags.writeable:
+        return False
+    with evaluation.lock:
+        # Another thread may have read the tensor into the graph meanwhile.
+        if is_written := target._lease.can_write or storage.has_shared_memory(target):
+            array[...] = source.copy()
+    return is_written
 
 
 def copy_(target: Tensor, source: Tensor, non_blocking: bool) -> Tensor:
     write(target, source)
     return target
-
-
-def _share_base(a: Tensor, b: Tensor) -> bool:
-    return alias_of(a).base is alias_of(b).base
 
 
 def overwrite_shared(target: Tensor, value: Tensor) -> None:
@@ -78,14 +128,16 @@ def overwrite_shared(target: Tensor, value: Tensor) -> None:
     if buffer.heap is None:
         np.copyto(window(buffer, layout, offset, writable=True), snapshot(value))
     else:
-        with evaluation.lock:
+        with write_lock(base_of(target)):
             _overwrite_on_device(target, value, buffer.heap, buffer.address)
 
 
 def _overwrite_on_device(target: Tensor, value: Tensor, heap: DeviceHeap, address: int) -> None:
     base, steps, layout, offset = alias_of(target)
     # Row-major, and in memory that the write cannot reach.
-    source = storage.read(value if value._node else call("aten.clone", value, memory_format="contiguous_format"))
+    source = storage.read(
+        value if link_of(value) is None else call("aten.clone", value, memory_format="contiguous_format")
+    )
     evaluation.evaluate([source])
     if layout.is_contiguous:
         heap.memory.copy(address + offset * layout.dtype.itemsize, source.buffer.address, layout.nbytes)
@@ -144,10 +196,11 @@ def in_place(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor
     def apply(self: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
         if "out" in kwargs:
             raise TypeError(f"{name}: an in-place form takes no out")
-        with evaluation.lock:
+        with write_lock(base_of(innermost(self))):
             # Read and written through one node, a view is known to be the same elements, and needs no temporary.
             is_view = self._node is None and not is_keyed(self, *args) and alias_of(self).steps
-            region = storage.read_region(self) if is_view and not storage.is_shared(self) else None
+            is_recorded = is_view and not storage.is_shared(self) and self.size >= active.get().small
+            region = storage.read_region(self) if is_recorded else None
             result = function(self if region is None else storage.new_base(region), *args, **kwargs)
             if result is NotImplemented:
                 return result

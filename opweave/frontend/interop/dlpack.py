@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from opweave.backends import check_device, device_name, kind_and_number, memory_of
 from opweave.backends.meta import META
-from opweave.frontend.core import conversion
-from opweave.frontend.core.tensor import Tensor, alias_of, is_wrapped
-from opweave.frontend.core.wrappers import bare, key_of
+from opweave.frontend.core import conversion, dispatcher
+from opweave.frontend.core.complex_layout import pairs_as_array
+from opweave.frontend.core.tensor import Face, Tensor, alias_of, is_wrapped
+from opweave.frontend.core.wrappers import bare, inner, key_of
 from opweave.frontend.interop import capsules
 from opweave.frontend.interop.capsules import HOST, Carrier
 from opweave.runtime.memory.buffers import DeviceBuffer, window
@@ -57,9 +60,7 @@ def to_capsule(
     elif copy:
         tensor = tensor.clone()
     if tensor.dtype.is_complex:
-        from opweave.frontend.kinds.complex import arrays
-
-        carrier = arrays.lent(tensor, lambda pairs: _lent(pairs, stream))
+        carrier = Carrier(pairs_as_array(_lent(inner(tensor), stream).array), tensor.dtype)
     else:
         carrier = _lent(tensor, stream)
     return carrier.packed(device_of(tensor), max_version, is_copy=moves or bool(copy))
@@ -101,7 +102,7 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     if not hasattr(x, "__dlpack__"):
         raise TypeError(f"from_dlpack: {type(x).__name__} has no __dlpack__")
     if isinstance(x, Tensor):
-        return conversion.asarray(x, device=device, copy=copy)
+        return dispatcher.asarray(x, device=device, copy=copy)
     conversion.refuse_lossy({type(x)})
     place = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else HOST
     # From a device that we cannot reach, the producer must bring it to the host itself.
@@ -120,9 +121,16 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     if source is None:
         device = conversion.host_device() if device is None else check_device(device)
         copy = False if copy is None and memory_of(device) is None and conversion.can_share(carrier.array) else copy
-        return conversion.asarray(carrier.array.view(carrier.dtype.numpy), device=device, copy=copy)
-    return conversion.asarray(conversion.sharing(carrier, origin), device=device, copy=copy)
+        return dispatcher.asarray(carrier.array.view(carrier.dtype.numpy), device=device, copy=copy)
+    return dispatcher.asarray(conversion.sharing(carrier.array, carrier.dtype, origin), device=device, copy=copy)
 
 
-def is_on_a_device(obj: Any) -> bool:
-    return hasattr(obj, "__dlpack_device__") and _KINDS.get(int(obj.__dlpack_device__()[0])) != "cpu"
+def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: bool | None = None) -> Tensor:
+    """A tensor with the values of an array, a number or nested sequences.
+
+    Foreign memory is copied, unless `copy=False` asks to share it. A tensor is returned as it is where possible.
+    """
+    is_foreign = type(obj) is not np.ndarray and type(obj) is not Tensor and hasattr(obj, "__dlpack_device__")
+    if is_foreign and not isinstance(obj, Face) and _KINDS.get(int(obj.__dlpack_device__()[0])) != "cpu":
+        obj, copy = from_dlpack(obj), copy is not False
+    return dispatcher.asarray(obj, dtype=dtype, device=device, copy=copy)

@@ -20,8 +20,7 @@ from opweave.frontend.api import (
     sorting,
 )
 from opweave.frontend.core import trees
-from opweave.frontend.core.arguments import as_tensor
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 
 _OURS = functions.declared_functions()

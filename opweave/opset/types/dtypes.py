@@ -128,7 +128,7 @@ complex128 = DType("complex128", "c128")
 ALL = (bool_, int8, int16, int32, int64, uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64)
 BY_NAME = {dtype.name: dtype for dtype in (*ALL, complex64, complex128)}
 BY_IR_NAME = {dtype.ir_name: dtype for dtype in ALL}
-_BY_NUMPY = {dtype.numpy: dtype for dtype in BY_NAME.values() if dtype is not bfloat16}
+BY_NUMPY = {dtype.numpy: dtype for dtype in BY_NAME.values() if dtype is not bfloat16}
 
 
 def as_dtype(spec: object) -> DType:
@@ -141,7 +141,7 @@ def as_dtype(spec: object) -> DType:
         described = np.dtype(spec)  # type: ignore[call-overload]
     except TypeError:
         raise TypeError(f"{spec!r} is not a dtype") from None
-    dtype = _BY_NUMPY.get(described) or BY_NAME.get(described.name)
+    dtype = BY_NUMPY.get(described) or BY_NAME.get(described.name)
     if dtype is None:
         raise TypeError(f"dtype {described} is not supported; the dtypes are {', '.join(BY_NAME)}")
     return dtype

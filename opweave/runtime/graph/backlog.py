@@ -1,4 +1,7 @@
-"""Keeps pending work bounded: in ops, and in the memory that nothing but it keeps alive."""
+"""Keeps pending work bounded: in ops, and in the memory that nothing but it keeps alive.
+
+A loop is cut at the same place in the user's code each time. Its pieces are then one graph, which is compiled once.
+"""
 
 from __future__ import annotations
 
@@ -6,37 +9,38 @@ import os
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
-from types import FrameType
-from typing import Any
+from types import CodeType, FrameType
 
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.graph.evaluation import evaluate, lock
 from opweave.runtime.graph.nodes import UNREFERENCED, Node, is_pending, is_region, reference_counts, walk
+from opweave.runtime.graph.retention import LARGE_BYTES
+from opweave.runtime.memory.buffers import collect
+from opweave.runtime.settings import active
 from opweave.runtime.stats import counters
 
 MOST_OPS = 512
 MOST_PINNED_BYTES = 128 << 20
 
-# The ops behind a node are counted each time that its chain has grown by this many.
-_DEPTH_BETWEEN_COUNTS = 64
-# The depth given to a node with too many ops behind it, while it waits for a good place to cut.
+# A loop with a body of up to so many ops is cut once it has made this many. More would fuse no better.
+_LONGEST_PERIOD, _MOST_OPS_OF_A_LOOP = 32, 48
+_PERIODS_AS_EVIDENCE = 3
+# The ops that a node needs are counted each time that its chain has grown by this many.
+_DEPTH_BETWEEN_COUNTS = 24
+# The depth given to a node that needs too many ops, while it waits for a good place to cut.
 _OVERDUE = 1 << 30
 _LONGEST_WAIT = 128
-WATCHED_FROM_BYTES = 1 << 14
 _PACKAGE = str(Path(__file__).parents[2]) + os.sep
 
-# A loop that is always cut at the same line gives the same graph each time, and so stops compiling.
-_cut_sites: BoundedCache[tuple[Any, int], bool] = BoundedCache(1024)
+# An instruction in the user's code.
+Site = tuple[CodeType, int]
+
+_cut_sites: BoundedCache[Site, bool] = BoundedCache(1024)
+_latest_writes: BoundedCache[Site, list[weakref.ref[Node] | None]] = BoundedCache(1024)
 _watched: list[weakref.ref[Node]] = []
 _prune_at = 64
 _quiet_until_bytes = MOST_PINNED_BYTES
-
-
-def depth_limit(operand_bytes: Iterable[int]) -> int:
-    """The depth past which a call's nodes must be reported. Those with large operands always are."""
-    return 0 if max(operand_bytes, default=0) >= WATCHED_FROM_BYTES else _DEPTH_BETWEEN_COUNTS
 
 
 def user_frame() -> FrameType:
@@ -46,61 +50,93 @@ def user_frame() -> FrameType:
     return frame
 
 
+def user_site() -> Site:
+    frame = user_frame()
+    return frame.f_code, frame.f_lasti
+
+
 def report(node: Node) -> None:
-    if node.call.depth_limit == 0:
-        _watch(node)
+    """Call this with each new result."""
+    if len(_watched) >= _prune_at or counters.bytes_in_use > _quiet_until_bytes:
+        _bound_memory()
+    _watched.append(weakref.ref(node))
     if node.depth > _DEPTH_BETWEEN_COUNTS:
-        with lock:
-            _bound_ops(node)
+        _bound_ops(node)
 
 
-def report_slice(base: Node, view: Node) -> None:
-    """An op on a small view is not watched, so the view is: it pins the whole of its base."""
-    if view.type.nbytes < WATCHED_FROM_BYTES <= base.type.nbytes:
-        _watch(view)
+class WriteSite:
+    """Where the user's code writes a part of a tensor. A loop is found when it comes back to a pending write."""
+
+    def __init__(self) -> None:
+        site = user_site()
+        self._latest = _latest_writes.get(site) or _latest_writes.remember(site, [None])
+        previous = self._latest[0] and self._latest[0]()
+        if previous and is_pending(previous):
+            self._latest.append(None)
+        # A write stores its result anyway, so a cut there loses no fusion.
+        self.is_cut = len(self._latest) > 1
+
+    def note(self, write: Node) -> None:
+        self._latest[0] = None if self.is_cut else weakref.ref(write)
 
 
-def _recount(node: Node) -> int:
-    """How many pending ops the node needs. Their depths start again from zero."""
+def _recount(node: Node) -> list[Node]:
+    """The pending ops that the node needs. Their depths start again from zero."""
     order, seen = [node], {node}
-    for behind in order:
-        behind.depth = 0
-        for arg in behind.args:
+    for needed in order:
+        needed.depth = 0
+        for arg in needed.args:
             if arg.call is not arg.type and arg not in seen:
                 seen.add(arg)
                 order.append(arg)
-    return len(order)
+    return order
+
+
+def _period(nodes: list[Node]) -> int:
+    """How many ops the body has, if the latest of these came from a short loop, and otherwise 0."""
+    calls = [node.call for node in sorted(nodes, key=lambda node: -node.serial)]
+    for period in range(1, min(_LONGEST_PERIOD, len(calls) // _PERIODS_AS_EVIDENCE) + 1):
+        length = max(period * _PERIODS_AS_EVIDENCE, _MOST_OPS_OF_A_LOOP * 2 // 3)
+        if calls[period] is calls[0] and calls[period:length] == calls[: length - period]:
+            return period
+    return 0
 
 
 def _bound_ops(node: Node) -> None:
     if node.depth < _OVERDUE:
-        if _recount(node) <= MOST_OPS:
+        needed = _recount(node)
+        period = len(needed) >= _MOST_OPS_OF_A_LOOP and active.get().settings.execution.is_adaptive and _period(needed)
+        if not period and len(needed) <= MOST_OPS:
             return
-        node.depth = _OVERDUE
-    frame = user_frame()
-    site = (frame.f_code, frame.f_lasti)
+        # Within one period, a loop passes any place where it has been cut before.
+        node.depth = _OVERDUE + (_LONGEST_WAIT - period if period else 0)
+        del needed
+    site = user_site()
     if site in _cut_sites or node.depth >= _OVERDUE + _LONGEST_WAIT:
-        _cut_sites.remember(site, True)
+        if site not in _cut_sites:
+            _cut_sites.remember(site, True)
         evaluate([node])
 
 
-def _watch(node: Node) -> None:
+def _bound_memory() -> None:
     global _prune_at, _quiet_until_bytes
-    if len(_watched) >= _prune_at or counters.bytes_in_use > _quiet_until_bytes:
-        with lock:
-            waiting = [other for ref in _watched if (other := ref()) is not None and is_pending(other)]
-            _watched[:] = map(weakref.ref, waiting)
-            _prune_at = 2 * len(waiting) + 64
-            if counters.bytes_in_use > _quiet_until_bytes:
-                _release_pinned(waiting)
+    with lock:
+        waiting = [other for ref in _watched if (other := ref()) is not None and is_pending(other)]
+        _watched[:] = map(weakref.ref, waiting)
+        _prune_at = 2 * len(waiting) + 64
+        if counters.bytes_in_use <= _quiet_until_bytes:
             _quiet_until_bytes = min(_quiet_until_bytes, counters.bytes_in_use + MOST_PINNED_BYTES)
-            if counters.bytes_in_use > _quiet_until_bytes:
-                _quiet_until_bytes = counters.bytes_in_use + MOST_PINNED_BYTES
-    _watched.append(weakref.ref(node))
+            return
+        roots = _pinning(waiting)
+        _quiet_until_bytes = counters.bytes_in_use + MOST_PINNED_BYTES
+    for root in roots:
+        evaluate([root])
+    collect()
+    _quiet_until_bytes = counters.bytes_in_use + MOST_PINNED_BYTES
 
 
-def _release_pinned(waiting: list[Node]) -> None:
-    """If the waiting nodes are all that keeps too much memory alive, evaluate those that do. This empties the list."""
+def _pinning(waiting: list[Node]) -> list[Node]:
+    """The nodes to evaluate, if those that wait are all that keeps too much memory alive. This empties the list."""
     order, _, _ = walk(waiting)
     waiting.clear()
     uses = Counter(id(arg) for node in order for arg in node.args)
@@ -108,15 +144,13 @@ def _release_pinned(waiting: list[Node]) -> None:
     pinned = {id(node): node.type.nbytes for node in order if node.call is node.type and id(node) not in held}
     # One buffer alone is what eager code would have needed a moment ago, and is not worth a cut.
     if sum(pinned.values()) - max(pinned.values(), default=0) <= MOST_PINNED_BYTES // 2:
-        return
+        return []
     total, pinning, roots = sum(pinned.values()), set(pinned), []
     for node in sorted(filter(is_pending, order), key=lambda node: node.serial):
         if any(id(arg) in pinning for arg in node.args):
-            most = WATCHED_FROM_BYTES if node.call.op.is_view else total
+            most = LARGE_BYTES if node.call.op.is_view else total
             if id(node) in held and node.type.nbytes <= most and not is_region(node):
                 roots.append(node)
             else:
                 pinning.add(id(node))
-    del order
-    for root in roots:
-        evaluate([root])
+    return roots

@@ -1,4 +1,4 @@
-"""Runs pending work."""
+"""Runs pending work. Threads evaluate side by side, and wait for each other only where they need the same nodes."""
 
 from __future__ import annotations
 
@@ -8,20 +8,19 @@ from typing import Any
 
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.graph import retention
-from opweave.runtime.graph.nodes import Node, Unavailable, owns_its_buffer, reference_counts, settle, walk
-from opweave.runtime.graph.stages import Recording, Stage, run_stages
-from opweave.runtime.memory.buffers import Buffer
+from opweave.runtime.graph.nodes import Call, Node, Unavailable, owns_its_buffer, reference_counts, settle, walk
+from opweave.runtime.graph.stages import Recording, Schedule
 from opweave.runtime.signals import new_lock, uninterrupted
 
-# One evaluation at a time: each can use every core, and each settles nodes that another might be reading.
+# Held while nodes are walked or settled, and never while anything is compiled or run.
 lock = new_lock()
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)
+# The nodes of each evaluation that is under way, by a lock that it holds until it ends.
+_claims: dict[Any, Sequence[Node]] = {}
 
 # Past this many, tensors are evaluated in batches, so that those that are alike share a plan.
 _MOST_ROOTS = 2048
 _ROOTS_PER_BATCH = 128
 
-_NO_FAILURES: dict[int, Unavailable] = {}
 _SPOILED = Unavailable("this value was being overwritten in place when its evaluation failed")
 
 
@@ -29,83 +28,122 @@ class _Known:
     """A recording, and what was decided for each set of reference counts."""
 
     def __init__(self, order: list[Node]) -> None:
-        self.recording = Recording(order)
+        self.recording = Recording(order, must_pay=True)
         self.decided: BoundedCache[tuple[int, ...], retention.Retention] = BoundedCache(16)
-        # Where that was to run one plan, with nothing to overwrite or to check.
-        self.direct: BoundedCache[tuple[int, ...], Stage] = BoundedCache(16)
 
 
 _known: BoundedCache[tuple[Any, ...], _Known] = BoundedCache(1 << 16)
 
 
 def evaluate(nodes: Iterable[Node]) -> None:
+    roots = [node for node in nodes if node.call is not node.type]
+    if len(roots) > 1:
+        roots = list(dict.fromkeys(roots))
+    if len(roots) > _MOST_ROOTS:
+        for start in range(0, len(roots), _ROOTS_PER_BATCH):
+            evaluate(roots[start : start + _ROOTS_PER_BATCH])
+        return
+    while roots:
+        claim = new_lock()
+        try:
+            with claim:
+                other = _evaluate(roots, claim)
+        finally:
+            _claims.pop(claim, None)
+        if other:
+            _wait_for(other)
+
+
+def _wait_for(claim: Any) -> None:
+    with claim:
+        _claims.pop(claim, None)  # Ctrl-C may have kept its thread from doing so.
+
+
+def _rival(order: list[Node]) -> Any:
+    """The claim of another thread on one of these pending nodes, or None."""
+    pending = {node for node in order if type(node.call) is Call}
+    return next((it for it, nodes in [*_claims.items()] if not it._is_owned() and not pending.isdisjoint(nodes)), None)
+
+
+def is_under_way(node: Node) -> bool:
+    """Whether an evaluation is computing this node, and so may be overwriting what its operands depend on."""
+    return any(node in nodes for nodes in [*_claims.values()])
+
+
+def _evaluate(roots: list[Node], claim: Any) -> Any:
+    """Store `roots` and empty that list. Or else add to it, or give another thread's claim to wait for first."""
     with lock:
-        roots = [node for node in nodes if node.call is not node.type]
-        if len(roots) > 1:
-            roots = list(dict.fromkeys(roots))
-        if len(roots) > _MOST_ROOTS:
-            for start in range(0, len(roots), _ROOTS_PER_BATCH):
-                evaluate(roots[start : start + _ROOTS_PER_BATCH])
-            return
-        while roots:
-            roots = _evaluate(roots)
-
-
-def _evaluate(roots: list[Node]) -> list[Node]:
-    """Store `roots`, or else give a longer list to store in their place."""
-    order, key, numbers = walk(roots)
+        roots[:] = [node for node in roots if node.call is not node.type]
+        order, key, numbers = walk(roots)
+        if _claims and (other := _rival(order)):
+            return other
+        counts = reference_counts(order)
+        _claims[claim] = order
+    if not roots:
+        return None
     known = _known.get(key) or _known.remember(key, _Known(order), len(order) + 16)
-    counts = reference_counts(order)
-    if stage := known.direct.get(counts):
-        plan, inputs, wanted, stored = stage
-        made = plan.run([order[at].buffer for at in inputs], wanted and [numbers[at] for at in wanted])
-        for at, buffer in zip(stored, made):
-            settle(order[at], buffer)
-        return []
     recording = known.recording
     if recording.obstacle:
         raise recording.obstacle.error(recording.obstacle.reason)
     decided = known.decided.get(counts)
     if decided is None:
         if slices := retention.outside_slices(recording, order):
-            return roots + slices
+            roots += slices
+            return None
         decided = retention.decide(recording, order, len(roots), counts)
-        if decided.is_repeatable:
+        if decided.follows_from_counts:
             known.decided.remember(counts, decided)
     outputs, dead, _ = decided
     donated = dead and tuple([leaf for leaf in dead if owns_its_buffer(order[leaf]) and not recording.has_externals])
-    stages = recording.stages(outputs, donated)
-    if decided.is_repeatable and len(stages) == 1 and not (dead or recording.checks):
-        known.direct.remember(counts, stages[0])
-
-    buffers = {leaf: order[leaf].buffer for leaf in recording.leaves}
-    results = [(order[node], node) for node in outputs]
     if donated:
-        uninterrupted(run, recording, stages, buffers, numbers, [order[leaf] for leaf in donated], results)
+        uninterrupted(run, recording.schedule(outputs, donated), order, numbers)
     else:
-        run(recording, stages, buffers, numbers, (), results)
-    return []
+        _run(recording.schedule(outputs), order, numbers)
+    roots.clear()
+    return None
 
 
-def run(
-    recording: Recording,
-    stages: Sequence[Stage],
-    buffers: dict[int, Buffer],
-    numbers: Sequence[Any],
-    donated: Sequence[Node],
-    results: Sequence[tuple[Node, int]],
-) -> None:
-    """Run the stages, and settle each of the nodes `results` with the buffer at its position."""
+def _run(schedule: Schedule, nodes: Any, numbers: Sequence[Any]) -> None:
+    buffers = {}
+    for at in schedule.inputs:
+        buffers[at] = nodes[at].buffer
+    failed = schedule.run(buffers, numbers)
+    with lock:
+        for at in schedule.outputs:
+            # A signal's handler may have evaluated it meanwhile, and then written to it.
+            if nodes[at].call is not nodes[at].type:
+                settle(nodes[at], failed.get(at) or buffers[at])
+    for failure in failed.values():
+        raise failure.error(failure.reason)
+
+
+def run(schedule: Schedule, nodes: Any, numbers: Sequence[Any]) -> None:
+    """Run a schedule on the stored nodes at its inputs' positions, and settle those at its outputs' positions."""
+    claim = new_lock()
     try:
-        run_stages(stages, buffers, numbers)
-        failed = recording.failures(buffers) if recording.checks else _NO_FAILURES
-        for node, position in results:
-            settle(node, failed.get(position) or buffers[position])
-        for failure in failed.values():
-            raise failure.error(failure.reason)
+        with claim:
+            with lock:
+                _claims[claim] = ()  # for a fork to wait on
+            _run(schedule, nodes, numbers)
     except BaseException as error:
-        # A plan allocates before it writes. After anything else, what was donated may hold a result already.
-        if not (isinstance(error, MemoryError) and len(stages) == 1):
-            for node in donated:
-                settle(node, _SPOILED)
+        # A compiled plan allocates before it writes. After anything else, such as NumPy's own kind of MemoryError,
+        # what was donated may hold a result already.
+        if type(error) is not MemoryError or len(schedule.stages) > 1:
+            for at in schedule.donated:
+                settle(nodes[at], _SPOILED)
         raise
+    finally:
+        _claims.pop(claim, None)
+
+
+def _before_fork() -> None:
+    """Other threads do not come along into a child, so none of them may be halfway through an evaluation."""
+    while True:
+        lock.acquire()
+        if not (others := [claim for claim in [*_claims] if not claim._is_owned()]):
+            return
+        lock.release()
+        _wait_for(others[0])
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=lock._at_fork_reinit)

@@ -30,8 +30,8 @@ class Call:
     source: Source | None
     # An operator with several results has a call and a node for each.
     result: int
-    # A node deeper than this is reported to the backlog.
-    depth_limit: int
+    # Whether it could run at the call, if its operands are stored.
+    is_small: bool
     others: tuple[Call, ...] = ()  # the calls for the later results
 
 
@@ -52,7 +52,7 @@ class Node:
     type: TensorType
     args: tuple[Node, ...]
     numbers: tuple[Any, ...]
-    depth: int  # how many pending ops lie in a row behind it, since the backlog last looked
+    depth: int  # the longest chain of pending ops that ends here, since the backlog last looked
     serial: int  # the order in which pending nodes were recorded
     buffer: Buffer  # row-major, whatever strides the type has
     slices: list[weakref.ref[Node]]  # small pending views of it
@@ -84,6 +84,16 @@ def leaf(layout: TensorType, content: Buffer | Unavailable) -> Node:
     return node
 
 
+def stored(layout: TensorType, buffer: Buffer) -> Node:
+    """`leaf` for a buffer, in half the time."""
+    node = Node()
+    node.call = node.type = layout
+    node.buffer = buffer
+    node.args = node.numbers = ()
+    node.depth = 0
+    return node
+
+
 def settle(node: Node, content: Buffer | Unavailable) -> None:
     """Give a node its final content, and let go of what it was computed from."""
     if isinstance(content, Buffer):
@@ -109,7 +119,7 @@ def is_region(node: Node) -> bool:
 
 
 def walk(roots: list[Node]) -> tuple[list[Node], tuple[Any, ...], list[Any]]:
-    """The nodes behind `roots`, breadth first; a key that only graphs of this structure have; and their numbers."""
+    """The backward slice of `roots`, breadth first; a key for its structure; and its numbers."""
     order = roots[:]
     count = len(order)
     place = ({order[0]: 0} if count == 1 else dict(zip(order, range(count)))).setdefault

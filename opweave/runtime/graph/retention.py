@@ -18,12 +18,14 @@ LARGE_BYTES = 1 << 16
 # A value counts as small beside one that is this many times its size.
 SMALL_FRACTION = 8
 
-# A value that is much larger than its inputs is no longer cheap once it has this many ops in a row behind it, or once
-# this many evaluations have each left a part of it pending, as they do the state of a loop that began with `zeros`.
+# A value is costly if computing an element again takes this many additions. A trip through memory takes about that.
+_COSTLY = 16
+# A value that is much larger than its inputs is stored once it has a chain of this many ops, or once this many
+# evaluations have each left a part of it pending, as they do the state of a loop that began with `zeros`.
 _LONG_CHAIN = 32
 _MOST_GENERATIONS = 3
 # Past this, it may never have been meant to fit in memory.
-_HUGE_BYTES = 1 << 30
+HUGE_BYTES = 1 << 30
 
 # With the generation of each. Not a WeakKeyDictionary, whose callback is Python code that could swallow a Ctrl-C.
 _left_pending: dict[weakref.ref[Node], int] = {}
@@ -33,100 +35,139 @@ class Retention(NamedTuple):
     outputs: tuple[int, ...]
     dead: tuple[int, ...]  # large inputs that nothing else will read
     # Whether the reference counts alone decided it, so that it holds whenever they are the same.
-    is_repeatable: bool
+    follows_from_counts: bool
 
 
-def _is_small_part(view: TensorType, base: TensorType) -> bool:
+def is_small_part(view: TensorType, base: TensorType) -> bool:
     return base.nbytes >= LARGE_BYTES and view.size * SMALL_FRACTION <= base.size
 
 
 def note_slice(base: Node, view: Node) -> None:
     """Remember a small view of a large value, so that it can be saved before a write instead of the whole value."""
-    if _is_small_part(view.type, base.type):
-        slices = base.slices = getattr(base, "slices", None) or []
-        slices.append(weakref.ref(view))
-        if len(slices) >= 16 and len(slices).bit_count() == 1:
-            slices[:] = [ref for ref in slices if ref() is not None]
+    slices = base.slices = getattr(base, "slices", None) or []
+    slices.append(weakref.ref(view))
+    if len(slices) >= 16 and len(slices).bit_count() == 1:
+        slices[:] = [ref for ref in slices if ref() is not None]
 
 
 def pending_slices(base: Node) -> list[Node]:
     return [view for ref in getattr(base, "slices", ()) if (view := ref()) is not None and is_pending(view)]
 
 
-def overwritten(recording: Recording) -> list[int]:
-    return [recording.args[node][0] for node in recording.pending if recording.calls[node].op.overwrites]
-
-
 def outside_slices(recording: Recording, order: list[Node]) -> list[Node]:
     """Slices that other pending work has taken of values that this work overwrites."""
-    slices = [view for base in overwritten(recording) for view in pending_slices(order[base])]
+    slices = [view for base in recording.overwritten for view in pending_slices(order[base])]
     inside = set(order) if slices else ()
     return [view for view in slices if view not in inside]
 
 
-def _repeated_products(recording: Recording) -> list[int]:
-    """For each matrix product, how many bytes are worth storing so as not to compute it again."""
-    worth, feeding = [0] * len(recording.calls), set[int]()
-    for node in reversed(recording.pending):
-        if is_product := "contraction" in recording.calls[node].op.tags:
-            # What leads to another product may be attention's scores, which are best never stored.
-            operands = max(recording.types[arg].nbytes for arg in recording.args[node])
-            worth[node] = operands * (1 if node in feeding else SMALL_FRACTION)
-        if is_product or node in feeding:
-            feeding.update(recording.args[node])
-    return worth
-
-
 def decide(recording: Recording, order: list[Node], root_count: int, counts: tuple[int, ...]) -> Retention:
-    types, args = recording.types, recording.args
-    held = [count - UNREFERENCED > uses for count, uses in zip(counts, recording.uses)]
-    stored = {*range(root_count), *recording.checks}
-    bases = set(overwritten(recording))
-    for node in reversed(recording.pending):
-        if held[node] and node not in stored and recording.is_view(node):
-            source = args[node][0]
-            while source not in bases and recording.is_view(source):
-                source = args[source][0]
-            if source in bases and _is_small_part(types[node], types[source]) and not is_region(order[node]):
-                stored.add(node)
-            else:
-                held[args[node][0]] = True
-
-    largest = max(types[node].nbytes for node in (*recording.leaves, *stored))
-
-    def is_stored_if_held(node: int) -> bool:
-        """Whatever its history is."""
-        nbytes, op = types[node].nbytes, recording.calls[node].op
-        return not op.is_view and (op.overwrites or nbytes < LARGE_BYTES or nbytes * SMALL_FRACTION <= largest)
-
-    undecided = (node for node in recording.pending if held[node] and not is_stored_if_held(node))
-    watched = bases.union(undecided).difference(range(root_count))
-    is_repeatable = not any(
-        held[node] and (types[node].nbytes >= LARGE_BYTES or recording.is_view(node)) for node in watched
-    )
-    is_repeatable |= all(layout.nbytes < LARGE_BYTES for layout in types)
-    repeats = [False] * len(order)  # whether leaving the node pending would repeat work for a second time, or a write
-    products = _repeated_products(recording)
-    generations, chains = [0] * len(order), [0] * len(order)
-    for node in recording.pending:
-        left = _left_pending.get(weakref.ref(order[node]), 0)
-        generations[node] = max([left, *(generations[arg] for arg in args[node])])
-        chains[node] = max([0, *(chains[arg] for arg in args[node])]) + (not recording.is_view(node))
-        is_write = recording.calls[node].op.overwrites
-        repeats[node] = is_write or left > 0 or any(repeats[arg] for arg in args[node])
-        products[node] = max([products[node], *(products[arg] for arg in args[node] if arg not in stored)])
-        if held[node] and not recording.is_view(node):
-            nbytes = types[node].nbytes
-            is_costly = chains[node] >= _LONG_CHAIN or (not left and generations[node] >= _MOST_GENERATIONS)
-            fits = nbytes <= largest * SMALL_FRACTION or (is_costly and nbytes <= _HUGE_BYTES)
-            if is_stored_if_held(node) or (repeats[node] and fits) or nbytes <= products[node]:
-                stored.add(node)
-
-    for node in reversed(recording.pending):
-        if held[node] and node not in stored:
-            if not recording.is_view(node):
-                _left_pending.setdefault(weakref.ref(order[node], _left_pending.pop), generations[node] + 1)
-            for arg in args[node]:
-                held[arg] = True
+    """Nodes are named by their position in `order`, which starts with the roots. `counts` are their references."""
+    decision = _Decision(recording, order, root_count, counts)
+    decision.resolve_held_views()
+    follows_from_counts = decision.store_by_size()
+    decision.store_by_history()
+    decision.leave_the_rest_pending()
+    types, held = recording.types, decision.held
     dead = (node for node in recording.leaves if not held[node] and types[node].nbytes >= LARGE_BYTES)
-    return Retention(tuple(sorted(stored)), tuple(dead), is_repeatable)
+    return Retention(tuple(sorted(decision.stored)), tuple(dead), follows_from_counts)
+
+
+class _History(NamedTuple):
+    """Of a node and the pending work that it depends on."""
+
+    generation: int = 0  # how many evaluations have left a part of it pending
+    chain: int = 0  # the most ops in a row
+    is_repeated: bool = False  # whether leaving it pending would repeat a write, or other work for a second time
+    # These two count only work that is not being stored.
+    work: int = 0  # in additions
+    product_bytes: int = 0  # how much is worth storing so as not to repeat a matrix product
+
+
+class _Decision:
+    def __init__(self, recording: Recording, order: list[Node], root_count: int, counts: tuple[int, ...]) -> None:
+        self.recording, self.order, self.root_count = recording, order, root_count
+        self.held = [count - UNREFERENCED > uses for count, uses in zip(counts, recording.uses)]
+        self.stored = {*range(root_count), *recording.checks}
+        self.histories = [_History()] * len(order)
+        self.largest = 0
+
+    def resolve_held_views(self) -> None:
+        """A small part of a value that is being overwritten is saved. Any other view holds its source."""
+        recording, types, bases = self.recording, self.recording.types, set(self.recording.overwritten)
+        for node in reversed(recording.pending):
+            if self.held[node] and node not in self.stored and recording.is_view(node):
+                source = recording.args[node][0]
+                while source not in bases and recording.is_view(source):
+                    source = recording.args[source][0]
+                if source in bases and is_small_part(types[node], types[source]) and not is_region(self.order[node]):
+                    self.stored.add(node)
+                else:
+                    self.held[recording.args[node][0]] = True
+
+    def store_by_size(self) -> bool:
+        """Store the held writes and small values. Says whether that leaves nothing for history to decide."""
+        recording, types = self.recording, self.recording.types
+        self.largest = max(types[node].nbytes for node in (*recording.leaves, *self.stored))
+        undecided = set(recording.overwritten)
+        for node in filter(self.held.__getitem__, recording.pending):
+            nbytes, op = types[node].nbytes, recording.calls[node].op
+            if not op.is_view and (op.overwrites or nbytes < LARGE_BYTES or nbytes * SMALL_FRACTION <= self.largest):
+                self.stored.add(node)
+            else:
+                undecided.add(node)
+        open_questions = (node for node in undecided if node >= self.root_count and self.held[node])
+        is_open = any(types[node].nbytes >= LARGE_BYTES or recording.is_view(node) for node in open_questions)
+        return not is_open or all(layout.nbytes < LARGE_BYTES for layout in types)
+
+    def store_by_history(self) -> None:
+        """Store the held values that are costly to compute again, or that keep being built on."""
+        recording, feeding = self.recording, self._feeding_products()
+        for node in recording.pending:
+            left = _left_pending.get(weakref.ref(self.order[node]), 0)
+            history = self.histories[node] = self._history(node, left, node in feeding)
+            if not self.held[node] or recording.is_view(node):
+                continue
+            layout = recording.types[node]
+            is_old = history.chain >= _LONG_CHAIN or (not left and history.generation >= _MOST_GENERATIONS)
+            # What leads to a product may be attention's scores or weights, which are best never stored.
+            is_costly = history.work >= _COSTLY * layout.size and node not in feeding
+            fits = layout.nbytes <= self.largest * SMALL_FRACTION or (
+                (is_old or is_costly) and layout.nbytes <= HUGE_BYTES
+            )
+            if ((history.is_repeated or is_costly) and fits) or layout.nbytes <= history.product_bytes:
+                self.stored.add(node)
+
+    def _feeding_products(self) -> set[int]:
+        feeding: set[int] = set()
+        for node in reversed(self.recording.pending):
+            if node in feeding or "contraction" in self.recording.calls[node].op.tags:
+                feeding.update(self.recording.args[node])
+        return feeding
+
+    def _history(self, node: int, left: int, feeds_a_product: bool) -> _History:
+        op, types, args = self.recording.calls[node].op, self.recording.types, self.recording.args[node]
+        earlier = [self.histories[arg] for arg in args]
+        unstored = [self.histories[arg] for arg in set(args) if arg not in self.stored]
+        size = types[args[0] if "reduction" in op.tags else node].size
+        product_bytes = 0
+        if "contraction" in op.tags:
+            product_bytes = max(types[arg].nbytes for arg in args) * (1 if feeds_a_product else SMALL_FRACTION)
+        return _History(
+            max([left, *(it.generation for it in earlier)]),
+            max([0, *(it.chain for it in earlier)]) + (not op.is_view),
+            op.overwrites or left > 0 or any(it.is_repeated for it in earlier),
+            # The longest branch, since a sum would count shared work once for each path to it.
+            max([0, *(it.work for it in unstored)]) + (0 if op.is_view else op.cost * size),
+            max([product_bytes, *(it.product_bytes for it in unstored)]),
+        )
+
+    def leave_the_rest_pending(self) -> None:
+        """A held value that stays pending holds its operands."""
+        for node in reversed(self.recording.pending):
+            if self.held[node] and node not in self.stored:
+                if not self.recording.is_view(node):
+                    reference = weakref.ref(self.order[node], _left_pending.pop)
+                    _left_pending.setdefault(reference, self.histories[node].generation + 1)
+                for arg in self.recording.args[node]:
+                    self.held[arg] = True

@@ -17,6 +17,7 @@ from opweave.runtime.settings import Execution
 
 # Compiling takes about a millisecond for each.
 MOST_VALUES = 1 << 18
+_NO_FAILURES: dict[int, Unavailable] = {}
 
 
 class Stage(NamedTuple):
@@ -28,15 +29,38 @@ class Stage(NamedTuple):
     outputs: list[int]
 
 
-def run_stages(stages: Sequence[Stage], buffers: dict[int, Buffer], numbers: Sequence[Any]) -> None:
-    for plan, inputs, wanted, outputs in stages:
-        results = plan.run([buffers[at] for at in inputs], wanted and [numbers[at] for at in wanted])
-        for at, result in zip(outputs, results):
-            buffers[at] = result
+class Schedule:
+    """The plans that compute some values of a recording. Every caller runs its plans through one of these."""
+
+    def __init__(
+        self, recording: Recording, stages: list[Stage], outputs: tuple[int, ...], donated: tuple[int, ...]
+    ) -> None:
+        self.stages, self.inputs, self.outputs, self.donated = stages, recording.leaves, outputs, donated
+        self._checks = [(node, recording.calls[node]) for node in recording.checks]
+        self._operands = [(node, recording.args[node]) for node in recording.pending if recording.checks]
+
+    def run(self, buffers: dict[int, Buffer], numbers: Sequence[Any]) -> dict[int, Unavailable]:
+        """Add the outputs to `buffers`, which has the inputs. Gives the checks that failed, and all that needs them."""
+        for plan, inputs, wanted, outputs in self.stages:
+            results = plan.run([*map(buffers.__getitem__, inputs)], wanted and [*map(numbers.__getitem__, wanted)])
+            buffers.update(zip(outputs, results))
+        return self._failures(buffers) if self._checks else _NO_FAILURES
+
+    def _failures(self, buffers: dict[int, Buffer]) -> dict[int, Unavailable]:
+        failed = {}
+        for node, call in self._checks:
+            if found := as_array(buffers[node], call.type).item():
+                place = f"{call.source.file}:{call.source.line}"
+                failed[node] = Unavailable(f"{call.op.fault(found, *call.arguments)}, at {place}", IndexError)
+        for node, args in self._operands if failed else ():
+            if cause := next((failed[arg] for arg in args if arg in failed), None):
+                failed[node] = cause
+        return failed
 
 
 class Recording:
-    def __init__(self, order: list[Node]) -> None:
+    def __init__(self, order: list[Node], must_pay: bool = False) -> None:
+        """`must_pay` is as in `make_plan`."""
         if len(order) > MOST_VALUES:
             raise ValueError(
                 f"one graph has at most {MOST_VALUES:,} values, and this one has {len(order):,}; "
@@ -51,40 +75,41 @@ class Recording:
         for arg in itertools.chain(*self.args):
             self.uses[arg] += 1
         self.leaves = [number for number, call in enumerate(self.calls) if type(call) is not Call]
-        # In the order of the calls, so that what read an old version comes before the write.
-        self.pending = sorted(set(range(len(order))).difference(self.leaves), key=lambda number: order[number].serial)
+        self.pending = self._in_call_order(order)
         self.siblings = {
             node: before
             for before, node in itertools.pairwise(self.pending)
             if self.calls[node].result and is_later_result(order[node], order[before])
         }
         self.obstacle = next((call for call in self.calls if isinstance(call, Unavailable)), None)
-        # These are always among the outputs, so that `failures` can read them.
+        # These are always among the outputs, so that a schedule can read them.
         self.checks = [node for node in self.pending if self.calls[node].op.fault]
         # Such a kernel may raise, so no input may have been overwritten before it runs.
         self.has_externals = any(self.calls[node].op.external for node in self.pending)
-        self._stages: BoundedCache[Any, list[Stage]] = BoundedCache(32)
+        self.overwritten = [self.args[node][0] for node in self.pending if self.calls[node].op.overwrites]
+        self._must_pay = must_pay
+        self._schedules: BoundedCache[Any, Schedule] = BoundedCache(32)
+
+    def _in_call_order(self, order: list[Node]) -> list[int]:
+        """So what read an old version comes before the write. A view goes before its first reader, whenever made."""
+        placed = dict.fromkeys(self.leaves)
+        for node in sorted(set(range(len(order))).difference(placed), key=lambda number: order[number].serial):
+            if not (self.uses[node] and self.is_view(node)):
+                for arg in self.args[node]:
+                    views = [arg]
+                    while views[-1] not in placed:
+                        views += self.args[views[-1]]
+                    placed.update(dict.fromkeys(reversed(views)))
+                placed[node] = None
+        return list(placed)[len(self.leaves) :]
 
     def is_view(self, node: int) -> bool:
         return type(self.calls[node]) is Call and self.calls[node].op.is_view
 
-    def failures(self, buffers: dict[int, Buffer]) -> dict[int, Unavailable]:
-        """After a run, the checks that failed and all that depends on them."""
-        failed = {}
-        for node in self.checks:
-            call = self.calls[node]
-            if found := as_array(buffers[node], call.type).item():
-                place = f"{call.source.file}:{call.source.line}"
-                failed[node] = Unavailable(f"{call.op.fault(found, *call.arguments)}, at {place}", IndexError)
-        for node in self.pending if failed else ():
-            if cause := next((failed[arg] for arg in self.args[node] if arg in failed), None):
-                failed[node] = cause
-        return failed
-
-    def stages(self, outputs: tuple[int, ...], donated: tuple[int, ...] = ()) -> list[Stage]:
+    def schedule(self, outputs: tuple[int, ...], donated: tuple[int, ...] = ()) -> Schedule:
         """What computes the pending nodes `outputs`, and may overwrite the leaves `donated`."""
-        known = self._stages.get((outputs, donated))
-        return self._stages.remember((outputs, donated), self._plan(outputs, donated)) if known is None else known
+        known = self._schedules.get(key := (outputs, donated))
+        return known or self._schedules.remember(key, Schedule(self, self._plan(outputs, donated), outputs, donated))
 
     def _plan(self, outputs: Collection[int], donated: Collection[int]) -> list[Stage]:
         needed = set(outputs)
@@ -95,16 +120,19 @@ class Recording:
         kept = set(self.leaves).difference(donated)
         for (device, execution, _), run in reversed([(settings, list(run)) for settings, run in runs]):
             if results := [node for node in run if node in needed]:
-                graph, inputs, numbers = self._graph(set(run), results)
+                graph, inputs, numbers = self.graph(set(run), results)
                 given = [number for number, node in enumerate(inputs) if node not in needed and node not in kept]
-                stages.append(Stage(make_plan(graph, device, execution, given), inputs, numbers, results))
+                stages.append(
+                    Stage(make_plan(graph, device, execution, given, self._must_pay), inputs, numbers, results)
+                )
                 needed.update(inputs)
         return stages[::-1]
 
     def _stage_key(self, node: int) -> tuple[str, Execution, bool]:
         return self.types[node].device, self.calls[node].execution, self.calls[node].op.external is not None
 
-    def _graph(self, run: set[int], results: list[int]) -> tuple[Graph, list[int], list[int]]:
+    def graph(self, run: set[int], results: list[int]) -> tuple[Graph, list[int], list[int]]:
+        """The nodes `run` that `results` need, with the positions of its tensors and of its numbers and offsets."""
         reached, members = set(results), []
         for node in reversed(self.pending):
             if node in reached and (node in run or self.is_view(node)):
@@ -112,7 +140,8 @@ class Recording:
                 reached.update(self.args[node])
         members.reverse()
         inside = set(members)
-        tensors = list(dict.fromkeys(arg for node in members for arg in self.args[node] if arg not in inside))
+        read = itertools.chain(*map(self.args.__getitem__, members), results)
+        tensors = list(dict.fromkeys(node for node in read if node not in inside))
 
         inputs = [Input(self.types[node].dtype, self.types[node].shape) for node in tensors]
         repeats = {node for node in members if self.siblings.get(node) in inside}

@@ -5,6 +5,8 @@ Fresh memory costs a page fault for every page, which takes longer than most ker
 
 from __future__ import annotations
 
+import ctypes
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -32,8 +34,10 @@ _SPACED_FROM, _PAGE, _GAP = 1 << 18, 4096, 5 * 4096
 
 _Block = tuple[np.ndarray, int]
 _free: dict[int, list[_Block]] = {}
-_dead: list[tuple[int, _Block]] = []
+_dead: list[tuple[int, Any]] = []
 _deferred_bytes = 0
+_ONLY_IN_A_BLOCK = (lambda block: sys.getrefcount(block[0]))((object(),))
+_pointer_at = ctypes.c_size_t.from_address
 
 # Of the devices in use that have memory of their own.
 heaps: dict[str, DeviceHeap] = {}
@@ -60,7 +64,7 @@ class Buffer:
             try:
                 # In a loop, the buffer that has just died is usually the one that is wanted.
                 entry = _dead.pop()
-                if entry[0] == capacity and not _dead:
+                if entry[0] == capacity and not _dead and entry[1] and _is_idle(entry[1]):
                     self.capacity, (self.owner, self.address) = entry
                     self.__del__ = partial(_dead.append, entry)
                     return
@@ -71,6 +75,7 @@ class Buffer:
         try:
             block = _free[capacity].pop()
             counters.bytes_cached -= capacity
+            block = block if _is_idle(block) else _fresh(capacity)
         except (KeyError, IndexError):
             block = _fresh(capacity)
         self.owner, self.address = block
@@ -81,6 +86,34 @@ class Buffer:
             self.__del__ = partial(_dead.append, (capacity, block))
         else:
             self.__del__ = partial(_recycle, capacity, block)
+
+
+def _is_idle(block: _Block) -> bool:
+    """An array from `direct` can outlive its buffer, and another thread may still be reading it."""
+    return sys.getrefcount(block[0]) == _ONLY_IN_A_BLOCK
+
+
+def adopted(array: np.ndarray) -> Buffer:
+    """A buffer on the memory of a row-major array that NumPy allocated, and that nothing else will write."""
+    if _dead:
+        _collect_on_host()
+    buffer = Buffer.__new__(Buffer)
+    buffer.owner, buffer.address, buffer.capacity = array, address_of(array), array.nbytes
+    counters.bytes_in_use += buffer.capacity
+    buffer.__del__ = partial(_dead.append, (buffer.capacity, None))
+    return buffer
+
+
+def address_of(array: np.ndarray) -> int:
+    """Read from the array's C structure, where it follows the object's header. NumPy's ways are ten times slower."""
+    return _pointer_at(id(array) + object.__basicsize__).value
+
+
+def direct(buffer: Buffer, layout: TensorType) -> np.ndarray:
+    """A row-major array on a host buffer. It keeps the memory mapped, but does not count as a reader of the buffer."""
+    if isinstance(buffer, ForeignBuffer):
+        return window(buffer, layout, 0, buffer.is_writable)
+    return np.ndarray(layout.shape, layout.dtype.numpy, buffer.owner, buffer.address - address_of(buffer.owner))
 
 
 def collect() -> None:
@@ -95,17 +128,19 @@ def _collect_on_host() -> None:
     try:
         while _dead:
             capacity, block = _dead.pop()
-            _deferred_bytes -= capacity
+            _deferred_bytes -= capacity if block else 0
             _recycle(capacity, block)
     except IndexError:
         pass  # another thread took the last one
 
 
-def _recycle(capacity: int, block: _Block) -> None:
+def _recycle(capacity: int, block: _Block | None) -> None:
     # No lock: this can run in any thread, even in the middle of an allocation. Each list operation is atomic.
     if _free is None:
         return
     counters.bytes_in_use -= capacity
+    if block is None:
+        return
     blocks = _free.setdefault(capacity, [])
     if len(blocks) < _MOST_CACHED_OF_A_SIZE:
         blocks.append(block)
@@ -173,7 +208,7 @@ def _fresh(capacity: int) -> _Block:
         release_cache(0)
         return _fresh(capacity)
     counters.bytes_allocated += capacity
-    address = owner.__array_interface__["data"][0]
+    address = address_of(owner)
     return owner, address + -address % alignment
 
 

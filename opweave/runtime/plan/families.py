@@ -36,6 +36,7 @@ class Family:
         products = sum("contraction" in step.op.tags for step in graph.steps)
         self._most_constants = _MOST_CONSTANTS + _MORE_CONSTANTS_PER_PRODUCT * min(products, _MOST_PRODUCTS)
         self.programs: dict[Pattern, Loaded] = {}
+        self.work = 0  # what its members have done without a program; see `budget`
         self.latest = 0  # the identity of the plan that last ran one of them for symbolic sizes
         self._pattern: Pattern = ()
         self._members: set[tuple[int, ...]] = set()

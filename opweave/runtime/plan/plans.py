@@ -12,26 +12,21 @@ import numpy as np
 from opweave.backends import backend_for
 from opweave.backends.interface import BoundLaunch, Interpreter, KernelBackend, Word
 from opweave.backends.meta import MetaBackend
-from opweave.opset.graph import Graph, Step
-from opweave.opset.rules.shape_rules import broadcast_shapes
+from opweave.opset.graph import Graph
 from opweave.opset.types.dtypes import int64
 from opweave.opset.types.expr import Size, evaluate, product, substitute, terms_of
 from opweave.opset.types.tensors import tensor_type
 from opweave.runtime.memory.buffers import Buffer, allocator, as_array, capacity_for, copied_from
 from opweave.runtime.memory.packing import Packer, Packings
-from opweave.runtime.plan import families
-from opweave.runtime.plan.external import ExternalPlan
+from opweave.runtime.plan import budget, families
 from opweave.runtime.plan.foreign_rules import transcript
 from opweave.runtime.plan.placement import Copy, Placed, Placement, Storage
 from opweave.runtime.plan.programs import Loaded, cached_code, load_program
+from opweave.runtime.plan.stepwise import ExternalPlan, stepwise_plan
 from opweave.runtime.plan.unfused import unfused_program
 from opweave.runtime.settings import Execution, check_environment
 from opweave.runtime.stats import counters
 
-# A graph is fused if its steps touch this many elements in all, and one of them touches that many.
-FUSED_FROM_TOTAL = 1 << 16
-FUSED_FROM_LARGEST = 1 << 13
-_MANY_STEPS = 2048
 _BYTES_PER_UNIT_OF_WORK = 16
 # In a row. The work is in cycles, and is about what compiling a product takes.
 _SETTLED_AFTER_RUNS, _SETTLED_AFTER_WORK, _WORK_OF_A_CALL = 16, 50_000_000, 20_000
@@ -62,10 +57,15 @@ class Planned(NamedTuple):
 Observer = Callable[[Planned, Plan], Plan]
 
 
-def make_plan(graph: Graph, device: str, execution: Execution, donated: Collection[int]) -> Plan:
+def make_plan(
+    graph: Graph, device: str, execution: Execution, donated: Collection[int], must_pay: bool = False
+) -> Plan:
+    """With `must_pay`, nobody asked for a compile, so the plan puts it off until the graph's work has paid for it."""
     check_environment()
-    backend = backend_for(device)
     counters.plans_bound += 1
+    if must_pay and device == "cpu" and execution.is_adaptive and not graph.steps[-1].op.external:
+        return _ProvisionalPlan(graph, execution, donated)
+    backend = backend_for(device)
     plan: Plan
     if isinstance(backend, MetaBackend):
         return _MetaPlan(graph)
@@ -77,53 +77,50 @@ def make_plan(graph: Graph, device: str, execution: Execution, donated: Collecti
         plan = _InterpretedPlan(graph, device, backend, execution)
     else:
         assert isinstance(backend, KernelBackend)
-        planned, family = _find_program(graph, device, backend, execution)
-        assert planned.loaded is not None
-        plan = KernelPlan(graph, planned.loaded, planned.sizes, device, execution, donated)
-        planned = planned._replace(bound=plan)
-        if family and planned.sizes and _may_settle(graph, execution):
-            plan = _SettlingPlan(plan, family, partial(_exact_plan, graph, device, backend, execution, donated))
+        planned, plan = _kernel_plan(graph, _member(graph, device, execution), device, execution, donated)
     for observer in execution.observers:
         plan = observer(planned, plan)
     return plan
 
 
-def is_worth_fusing(graph: Graph) -> bool:
-    touched = [_elements_touched(graph, step) for step in graph.steps]
-    # Compiling takes time for each step, so a very wide graph, such as a stack of thousands, must earn it for each.
-    least_total = FUSED_FROM_TOTAL if len(touched) <= _MANY_STEPS else FUSED_FROM_LARGEST * len(touched)
-    return sum(touched) >= least_total and max(touched) >= FUSED_FROM_LARGEST
-
-
-def _elements_touched(graph: Graph, step: Step) -> Any:
-    if step.op.is_view or step.parts:
-        return 0
-    if step.op.overwrites:
-        return product(graph.shape_of(step.arguments[2].number))
-    if "contraction" in step.op.tags:
-        shapes: list[Any] = [graph.shape_of(operand.number) for operand in step.arguments[:2]]
-        return product(broadcast_shapes(*shapes)) if step.arguments[2:] else product(step.shape) * shapes[0][-1]
-    return product(graph.shape_of(step.arguments[0].number) if "reduction" in step.op.tags else step.shape)
-
-
-def _find_program(
-    graph: Graph, device: str, backend: KernelBackend, execution: Execution
-) -> tuple[Planned, families.Family | None]:
-    def generic() -> tuple[Planned, None]:
-        loaded = unfused_program(graph, backend, execution._replace(fuse="auto"))
-        return Planned(graph, device, execution, "generic", graph, {}, loaded), None
-
+def _member(graph: Graph, device: str, execution: Execution) -> families.Member | None:
+    """None where nothing is fused."""
     if execution.fuse == "never" and not execution.plugins:
-        return generic()
+        return None
     # Source lines change neither what is compiled nor what is found in a cache.
     member = families.Member(graph.with_sources(None), device, execution._replace(observers=()))
+    member.family.meet(member.sizes)
+    return member
+
+
+def _kernel_plan(
+    graph: Graph, member: families.Member | None, device: str, execution: Execution, donated: Collection[int]
+) -> tuple[Planned, Plan]:
+    backend = backend_for(device)
+    assert isinstance(backend, KernelBackend)
+    planned = member and _fused(graph, member, device, backend, execution)
+    if not planned:
+        loaded = unfused_program(graph, backend, execution._replace(fuse="auto"))
+        planned = Planned(graph, device, execution, "generic", graph, {}, loaded)
+    assert planned.loaded is not None
+    plan = KernelPlan(graph, planned.loaded, planned.sizes, device, execution, donated)
+    planned = planned._replace(bound=plan)
+    if member and planned.sizes and _may_settle(graph, execution):
+        make_exact = partial(_exact_plan, graph, device, backend, execution, donated)
+        return planned, _SettlingPlan(plan, member.family, make_exact)
+    return planned, plan
+
+
+def _fused(
+    graph: Graph, member: families.Member, device: str, backend: KernelBackend, execution: Execution
+) -> Planned | None:
+    """None for a graph that is better off on generic kernels."""
     family, sizes = member.family, member.sizes
-    family.meet(sizes)
     # A small member takes a fused program that is already there, so that shrinking sizes compile nothing.
     pattern = None if execution.deterministic else family.compiled_for(sizes)
     if pattern is None:
-        if execution.fuse == "auto" and not execution.plugins and not is_worth_fusing(graph):
-            return generic()
+        if execution.fuse == "auto" and not execution.plugins and not budget.is_worth_fusing(graph):
+            return None
         pattern = families.without_history(sizes) if execution.deterministic else family.pattern_for(sizes)
     origin = "memory"
     symbolic = member.graph_with(pattern) if execution.observers or pattern not in family.programs else graph
@@ -131,7 +128,7 @@ def _find_program(
         loaded = family.programs[pattern] = _loaded(symbolic, backend, execution)
         origin = "disk" if loaded.is_from_disk else "compiled"
     bound, loaded = families.bind(pattern, sizes) or {}, family.programs[pattern]
-    return Planned(graph, device, execution, origin, symbolic.with_sources(graph), bound, loaded), family
+    return Planned(graph, device, execution, origin, symbolic.with_sources(graph), bound, loaded)
 
 
 def _loaded(graph: Graph, backend: KernelBackend, execution: Execution) -> Loaded:
@@ -210,7 +207,7 @@ class KernelPlan:
                 words = [address(step.source), address(step.target), Word(count)]
                 launches.append(BoundLaunch(backend.copy_kernel(cached_code), words, count // _BYTES_PER_UNIT_OF_WORK))
         self.launch = backend.launcher(launches, execution.threads, cached_code)
-        self.launches = launches
+        self.launches, self.work = launches, sum(launch.work for launch in launches)
 
         codes = ["d" if shape is None and dtype.is_float else "q" for dtype, shape in graph.inputs]
         codes += "q" * (len(graph.offsets) + len(self.capacities) + 2 * len(self.packers))
@@ -239,6 +236,7 @@ class KernelPlan:
         else:
             self.launch(self.pack(*frame))
         counters.kernels_launched += len(self.launches)
+        budget.earn(self.work)
         for place in self.results:
             results.append(known[place])
         return results
@@ -252,21 +250,42 @@ def _packer(step: Placed, donated: Collection[int]) -> Packer | None:
     return None if source is None or source in donated else Packer(source, step.launch.kernel, nbytes)
 
 
+class _ProvisionalPlan:
+    """Runs a graph on the CPU step by step until that has paid for a compile, and then becomes the compiled plan."""
+
+    def __init__(self, graph: Graph, execution: Execution, donated: Collection[int]) -> None:
+        member = _member(graph, "cpu", execution)
+        assert member is not None
+        self._graph, self._member, self._execution, self._donated = graph, member, execution, donated
+        self._account = budget.Account(graph, member.family, member.sizes)
+        self._unpaid: Plan | None = None
+
+    def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        graph, execution, donated = self._graph, self._execution, self._donated
+        if self._account.pays():
+            self.run = _kernel_plan(graph, self._member, "cpu", execution, donated)[1].run  # type: ignore[method-assign]
+            return self.run(buffers, numbers)
+        if self._unpaid is None:
+            stepwise = stepwise_plan(graph, execution, donated)
+            self._unpaid = stepwise or _kernel_plan(graph, None, "cpu", execution, donated)[1]
+        return self._unpaid.run(buffers, numbers)
+
+
 class _SettlingPlan:
     """Runs code for any sizes, until its own sizes have lasted long enough to have paid for code of their own."""
 
     def __init__(self, general: KernelPlan, family: families.Family, make_exact: Callable[[], KernelPlan]) -> None:
         self.plan, self.family = general, family
         self.make_exact: Callable[[], KernelPlan] | None = make_exact
-        work = sum(launch.work for launch in general.launches)
-        self.patience = self.runs_left = max(_SETTLED_AFTER_RUNS, _SETTLED_AFTER_WORK // (work + _WORK_OF_A_CALL))
+        runs = _SETTLED_AFTER_WORK // (general.work + _WORK_OF_A_CALL)
+        self.patience = self.runs_left = max(_SETTLED_AFTER_RUNS, runs)
 
     def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
-        if self.make_exact:
+        if make_exact := self.make_exact:
             self.runs_left = self.runs_left - 1 if self.family.latest == id(self) else self.patience
             self.family.latest = id(self)
             if self.runs_left <= 0:
-                self.plan, self.make_exact = self.make_exact(), None
+                self.plan, self.make_exact = make_exact(), None
         return self.plan.run(buffers, numbers)
 
 

@@ -51,6 +51,8 @@ def _compile(
     plain = execution._replace(fuse="auto", plugins=())
     program, kernels, _ = load_program(title, backend, plain, lambda it: it.module_of_rule(inputs, ["n"], checked))
     launches = program.launches
+    if not launches and program.results[0] < len(operands):
+        return lambda *arrays: np.array(arrays[program.results[0]])  # type: ignore[return-value]
     if len(launches) != 1 or len(program.buffer_bytes) != 1 or launches[0].updates or launches[0].sizes != shape:
         raise ValueError(f"{title}: the rule must be one elementwise launch without temporaries, not {len(launches)}")
     return make_ufunc(name, dtypes, launches[0], kernels[launches[0].kernel], cached_code)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from types import FrameType
 
-from opweave.frontend.capture import trace
+from opweave.frontend.capture import replay
 from opweave.frontend.core import dispatcher, recorder, writes
 from opweave.frontend.kinds.nested import buckets
 from opweave.opset.graph import Source
@@ -18,7 +18,7 @@ _EXTERNAL = "an external kernel runs on its own"
 _BY_MODULE = {
     backlog.__name__: "pending work reached its bound on ops or on memory",
     buckets.__name__: "each bucket of a nested tensor's sequences is a graph of its own",
-    trace.__name__: "a jitted function was called",
+    replay.__name__: "a jitted function was called",
     dispatcher.__name__: "an op used memory that is shared with another library",
     writes.__name__: "a write had to be made at once",
 }
@@ -41,6 +41,6 @@ def current_trigger() -> tuple[str, Source | None]:
 
 
 def _has_stages_left(frame: FrameType) -> bool:
-    if frame.f_code is not stages.run_stages.__code__:
+    if frame.f_code is not stages.Schedule.run.__code__:
         return False
-    return frame.f_locals["plan"] is not frame.f_locals["stages"][-1].plan
+    return frame.f_locals["plan"] is not frame.f_locals["self"].stages[-1].plan

@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
+import bisect
 import inspect
-import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from opweave.frontend.capture.program import Program
 from opweave.frontend.core import storage, trees
 from opweave.frontend.core.conversion import ReadWhileTracing, snapshot
-from opweave.frontend.core.recorder import integer_range
-from opweave.frontend.core.tensor import Tensor, holding, is_wrapped
+from opweave.frontend.core.tensor import Face, Tensor, holding, is_wrapped
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.frontend.core.wrappers import bare
 from opweave.frontend.kinds.complex.external import ON_PAIRS
-from opweave.opset.graph import Graph, Input, Ref, Step
+from opweave.opset.graph import Graph, Input
 from opweave.opset.types import dtypes
-from opweave.opset.types.tensors import ScalarType, TensorType
-from opweave.runtime.graph.nodes import OFFSET, Node, is_later_result, is_pending, walk
+from opweave.opset.types.expr import symbol
+from opweave.runtime.graph.calls import integer_range
 from opweave.runtime.settings import active
 from opweave.tools.export.signature import Parameter, nesting_of
-from opweave.tools.export.tracing import Formula, FormulaTape, Tracer, stand_in
+from opweave.tools.export.tracing import ExportTracer, Formula, FormulaTape
 
 # Where an input of the graph comes from.
 Feed = Parameter | Formula | np.ndarray | bool | int | float
@@ -53,27 +53,30 @@ def capture(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
     examples = dict(zip(_positional_names(function, len(args), kwargs), args)) | dict(kwargs)
     parameters = [found for name, value in examples.items() if (found := _parameter(name, value))]
     floats = [parameter for parameter in parameters if parameter.shape is None]
-    tape, tracer = FormulaTape(floats, [float(examples[parameter.name]) for parameter in floats]), Tracer()
+    arrays = [parameter for parameter in parameters if parameter.shape is not None]
+    tape, tracer = FormulaTape(floats, [float(examples[parameter.name]) for parameter in floats]), ExportTracer(arrays)
 
     with tracer.tracing():
-        tensors = {parameter: stand_in(parameter) for parameter in parameters if parameter.shape is not None}
-        before = {parameter: storage.read(tensor) for parameter, tensor in tensors.items()}
+        tensors = {
+            parameter: example.showing(x) if isinstance(example := examples[parameter.name], Face) else x
+            for parameter, x in zip(arrays, tracer.stand_ins)
+        }
         passed = examples | {parameter.name: x for parameter, x in [*tensors.items(), *zip(floats, tape.inputs)]}
         results: list[Tensor] = []
         result = _called(function, list(passed.values())[: len(args)], {name: passed[name] for name in kwargs})
-        nesting = nesting_of(result, results)
+        nesting = nesting_of(trees.without_faces(result), results)
         if any(x.dtype.is_complex for x in results):
             raise ValueError("cannot export a complex result; return its parts, or ow.ops.aten.view_as_real of it")
         results = [x.clone() if is_wrapped(x) else x for x in map(bare, results)]
-        written = [parameter for parameter, tensor in tensors.items() if storage.read(tensor) is not before[parameter]]
-        outputs = [storage.read(tensor) for tensor in (*results, *map(tensors.__getitem__, written))]
+        written = [arrays[place] for place in tracer.written]
+        outputs = [*map(storage.read, results), *map(tracer.versions.__getitem__, tracer.written)]
     if not outputs:
         raise ValueError("there is nothing to export: the function returns no tensor and writes to no argument")
 
-    arguments = {node: parameter for parameter, node in before.items()}
-    graph, feeds = _graph(
-        outputs, lambda node: arguments.get(node) or snapshot(tracer.captured.get(node, holding(node))), tape
-    )
+    def feed_of(place: int) -> Feed:
+        return arrays[place] if place < len(arrays) else snapshot(tracer.outside[place])
+
+    graph, feeds = _exported(Program(tracer, outputs), feed_of, tape)
     name = getattr(function, "__name__", "")
     name = name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else "exported"
     return Captured(name, parameters, tape.formulas, graph, feeds, nesting, written)
@@ -97,9 +100,9 @@ def _positional_names(function: Callable[..., Any], count: int, kwargs: Mapping[
 
 def _parameter(name: str, value: Any) -> Parameter | None:
     """None for a value, such as an axis, that becomes part of the function."""
-    if isinstance(value, Tensor | np.ndarray | complex | np.complexfloating) and np.iscomplexobj(value):
+    if isinstance(value, Tensor | Face | np.ndarray | complex | np.complexfloating) and np.iscomplexobj(value):
         raise ValueError(f"cannot export the complex argument '{name}'; pass its parts, or view_as_real of it")
-    if isinstance(value, Tensor | np.ndarray):
+    if isinstance(value, Tensor | Face | np.ndarray):
         return Parameter(name, dtypes.as_dtype(value.dtype), value.shape)
     if isinstance(value, float | np.floating):
         return Parameter(name, dtypes.float64, None)
@@ -119,41 +122,27 @@ def _called(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
         raise refusal.with_traceback(error.__traceback__) from None
 
 
-def _graph(outputs: list[Node], feed_of: Callable[[Node], Feed], tape: FormulaTape) -> tuple[Graph, list[Feed]]:
-    order, _, _ = walk(list(dict.fromkeys(outputs)))
-    calls = sorted(filter(is_pending, order), key=lambda node: node.serial)
-    leaves = [node for node in order if not is_pending(node)]
-    inputs = [Input(node.type.dtype, node.type.shape) for node in leaves]
-    feeds = list(map(feed_of, leaves))
-    repeats = {node for before, node in itertools.pairwise(calls) if is_later_result(node, before)}
-    arguments_of = (node.call.arguments for node in calls if node not in repeats)
-    number_count = sum(isinstance(given, ScalarType) for arguments in arguments_of for given in arguments)
-    refs = {node: Ref(number) for number, node in enumerate(leaves)}
-    refs |= {node: Ref(number) for number, node in enumerate(calls, len(leaves) + number_count)}
+def _exported(program: Program, feed_of: Callable[[int], Feed], tape: FormulaTape) -> tuple[Graph, list[Feed]]:
+    """The program as one graph that has its offsets written in, and names neither a device nor a source line."""
+    recording, places = program.recording, dict(program.loads)
+    graph, tensors, numbers = recording.graph(set(recording.pending), program.finals)
+    feeds = [feed_of(places[at]) if at in places else snapshot(holding(program.constants[at])) for at in tensors]
+    count = len(numbers) - len(graph.offsets)
+    feeds += [_number(program, at, tape) for at in numbers[:count]]
+    offsets = {symbol(name): program.numbers[at] for name, at in zip(graph.offsets, numbers[count:])}
+    steps = []
+    for step in graph.steps:
+        if ON_PAIRS in step.op.tags:
+            raise ValueError(f"cannot export {step.op}, an external kernel that takes or gives complex numbers")
+        named = zip(step.op.argument_names, step.arguments)
+        given = (None if name == "device" else offsets[it] if name in step.op.offsets else it for name, it in named)
+        steps.append(step._replace(arguments=tuple(given), source=None))
+    return graph._replace(offsets=(), steps=tuple(steps)), feeds
 
-    def resolve(given: Any, node: Node, args: Iterator[Node], numbers: Iterator[Any]) -> Any:
-        if isinstance(given, TensorType):
-            return refs[next(args)]
-        if isinstance(given, ScalarType):
-            number = next(numbers)
-            if type(number) is int and node.call.op.is_recorded and integer_range(node.call)[0] == 0:
-                number = dtypes.uint64.cast(number)  # a large one was recorded as the int64 with its bits
-            feeds.append(tape.meaning(number) if type(number) is TracedNumber else number)
-            inputs.append(Input(given.dtype, None))
-            return Ref(len(inputs) - 1)
-        if isinstance(given, tuple):
-            return tuple(resolve(item, node, args, numbers) for item in given)
-        return next(numbers) if given is OFFSET else given
 
-    steps: list[Step] = []
-    for node in calls:
-        op = node.call.op
-        if ON_PAIRS in op.tags:
-            raise ValueError(f"cannot export {op}, an external kernel that takes or gives complex numbers")
-        if node not in repeats:
-            arguments = resolve(node.call.arguments, node, iter(node.args), iter(node.numbers))
-        # The function runs wherever its arguments are.
-        arguments = tuple(None if name == "device" else value for name, value in zip(op.argument_names, arguments))
-        parts = refs[node.args[-1]] if op.composite else None
-        steps.append(Step(op, arguments, node.type.dtype, node.type.shape, None, node.call.result, parts))
-    return Graph(tuple(inputs), (), tuple(steps), tuple(refs[node].number for node in outputs)), feeds
+def _number(program: Program, position: int, tape: FormulaTape) -> Feed:
+    number = program.numbers[position]
+    call = program.recording.calls[bisect.bisect_right(program.recording.first_number, position) - 1]
+    if type(number) is int and call.op.is_recorded and integer_range(call)[0] == 0:
+        return dtypes.uint64.cast(number)  # a large one was recorded as the int64 with its bits
+    return tape.meaning(number) if type(number) is TracedNumber else number

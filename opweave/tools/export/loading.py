@@ -13,7 +13,8 @@ from xdsl.ir import Operation, SSAValue
 
 from opweave.frontend.core import storage
 from opweave.frontend.core.arguments import ARGUMENT_ERRORS
-from opweave.frontend.core.conversion import asarray, may_share_memory
+from opweave.frontend.core.conversion import may_share_memory
+from opweave.frontend.core.dispatcher import asarray
 from opweave.frontend.core.tensor import Tensor, alias_of
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.frontend.core.writes import write
@@ -34,7 +35,7 @@ from opweave.tools.export.dialect import (
 )
 from opweave.tools.export.replay import Instruction, detached
 from opweave.tools.export.signature import Parameter, nested
-from opweave.tools.export.tracing import Tracer, stand_in
+from opweave.tools.export.tracing import ExportTracer
 
 
 class LoadedFunction:
@@ -62,9 +63,11 @@ class LoadedFunction:
         with _blaming(signature):
             self._read_signature(function, signature)
         # A dry run, in which every op meets its shape rule. The floats' values decide no shape.
-        with Tracer().tracing():
-            with _blaming(function):
-                examples = [1.0 if parameter.shape is None else stand_in(parameter) for parameter in self._parameters]
+        with _blaming(function):
+            tracer = ExportTracer([parameter for parameter in self._parameters if parameter.shape is not None])
+        with tracer.tracing():
+            tensors = iter(tracer.stand_ins)
+            examples = [1.0 if parameter.shape is None else next(tensors) for parameter in self._parameters]
             values: dict[SSAValue, Any] = dict(zip(self._arguments, examples))
             for op in ops[:-1]:
                 with _blaming(op):
@@ -95,7 +98,7 @@ class LoadedFunction:
             return self._instructions[-1].run(values)
         if isinstance(op, TensorOp):
             self._arrays[op.result] = array = op.decoded()
-            return [stand_in(Parameter("", op.type.dtype, array.shape))]
+            return [active.get().tracer.made(op.type.dtype, array.shape)]
         if isinstance(op, FloatOp):
             self._floats[op.result] = op.value
         elif isinstance(op, ArithmeticOp):

@@ -3,66 +3,42 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from opweave.frontend.capture.tracer import Tracer
 from opweave.frontend.core import storage
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import NumberTape, TracedNumber
-from opweave.opset.types.tensors import TensorType, tensor_type
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.tensors import tensor_type
 from opweave.runtime.graph.nodes import Node, Unavailable, leaf
-from opweave.runtime.settings import Scope, active
+from opweave.runtime.settings import active
 from opweave.tools.export.dialect import ARITHMETIC
 from opweave.tools.export.signature import Parameter
 
-_PLACEHOLDER = Unavailable("this tensor was made while a function was being exported, so it has no value")
 _OPERATIONS = {function: name for name, (function, _) in ARITHMETIC.items()}
 
 
-def placeholder(layout: TensorType) -> Node:
-    return leaf(layout, _PLACEHOLDER)
-
-
-def stand_in(parameter: Parameter) -> Tensor:
-    device = active.get().settings.defaults.device
-    return storage.new_base(placeholder(tensor_type(parameter.dtype, parameter.shape or (), device)))
-
-
-class Tracer:
-    """Gives a placeholder for each tensor that the function reaches by itself, whatever work is pending behind it."""
+class ExportTracer(Tracer):
+    """Refuses what a function cannot do once it has left Python."""
 
     shows_composites = True
+    no_value = Unavailable("this tensor was made while a function was being exported, so it has no value")
 
-    def __init__(self) -> None:
-        self.captured: dict[Node, Tensor] = {}
-        self._placeholders: dict[int, Node] = {}
-        self._local: dict[int, Tensor] = {}
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        device = active.get().settings.defaults.device
+        super().__init__([tensor_type(it.dtype, it.shape or (), device) for it in parameters])
 
-    @contextmanager
-    def tracing(self) -> Iterator[None]:
-        token = active.set(Scope(active.get().settings, self))
-        try:
-            yield
-        finally:
-            active.reset(token)
-
-    def adopt(self, base: Tensor) -> None:
-        self._local[id(base)] = base
-
-    def version(self, base: Tensor) -> Node:
-        if id(base) in self._local:
-            return storage.real_version(base)
-        if id(base) not in self._placeholders:
-            self._placeholders[id(base)] = node = placeholder(base._type)
-            self.captured[node] = base
-        return self._placeholders[id(base)]
+    def made(self, dtype: DType, shape: tuple[int, ...]) -> Tensor:
+        """A tensor of the function's own that has no value."""
+        return storage.new_base(leaf(tensor_type(dtype, shape, active.get().settings.defaults.device), self.no_value))
 
     def assign(self, base: Tensor, node: Node) -> None:
-        if id(base) not in self._local:
+        if id(base) not in self.local and self.place_of(base) >= len(self.stand_ins):
             raise ValueError(f"cannot export a write to a captured {base._type} tensor; pass it as an argument")
-        base._node = node
+        super().assign(base, node)
 
     def keep(self, node: Node) -> NoReturn:
         raise ValueError(f"cannot export {node.call.op}, which needs other processes")
@@ -71,7 +47,9 @@ class Tracer:
         """Of a tensor that requires a gradient, only the value is exported."""
 
     def on_each_call(self, action: Callable[[], Any], node: Node | None = None) -> NoReturn:
-        raise ValueError("cannot export a function that uses a random generator; draw outside, and pass the tensor in")
+        raise ValueError(
+            "cannot export a function that uses a random generator or an optimiser; use it outside, and pass tensors in"
+        )
 
 
 @dataclass(frozen=True, eq=False)

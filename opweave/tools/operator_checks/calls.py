@@ -10,8 +10,7 @@ import numpy as np
 
 from opweave.backends.meta import META
 from opweave.frontend.api.ops import ops
-from opweave.frontend.core.conversion import asarray
-from opweave.frontend.core.dispatcher import dispatch
+from opweave.frontend.core.dispatcher import asarray, dispatch
 from opweave.frontend.core.tensor import Tensor, alias_of
 from opweave.frontend.core.wrappers import innermost
 from opweave.opset import forms

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.api.bit_generator import DEFAULT
-from opweave.frontend.core.conversion import asarray
-from opweave.frontend.core.dispatcher import dispatch
+from opweave.frontend.core.dispatcher import asarray, dispatch
 from opweave.frontend.core.storage import evaluate
 from opweave.frontend.core.tensor import Tensor
 from opweave.tools.operator_checks.samples import Sample

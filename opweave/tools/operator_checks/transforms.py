@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opweave.frontend.core.conversion import asarray
-from opweave.frontend.core.dispatcher import dispatch
+from opweave.frontend.core.dispatcher import asarray, dispatch
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.transforms.autocast.block import autocast as autocasting
 from opweave.frontend.transforms.vmap.mapping import vmap as mapping

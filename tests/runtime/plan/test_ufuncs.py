@@ -180,8 +180,6 @@ assert ufunc(np.uint16(5), np.uint16(3)) == 7 and "xdsl" not in sys.modules and 
 
 def test_refuses_what_is_not_one_elementwise_kernel():
     with pytest.raises(ValueError, match="one elementwise launch"):
-        of_rule("same", ["int32"], "int32", lambda _, a: a)
-    with pytest.raises(ValueError, match="one elementwise launch"):
         of_rule("centred", ["int32"], "int32", lambda _, a: a - prims.broadcast(prims.reduce("add", a, [0]), a.shape))
     with pytest.raises(TypeError, match="the rule gives int32"):
         of_rule("neg", ["int32"], "int64", lambda _, a: -a)

@@ -8,14 +8,14 @@ from typing import Any
 from opweave.frontend.api.linalg.factorisations import svdvals
 from opweave.frontend.api.linalg.operands import computed, inexact, matrices, rounded
 from opweave.frontend.api.manipulation import expand_dims, moveaxis
-from opweave.frontend.core.arguments import as_integers, as_tensor, public
-from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import repeatable
+from opweave.frontend.core.arguments import as_integers, public
+from opweave.frontend.core.call_cache import memoised
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axes
 
 
-@repeatable
+@memoised
 @public
 def vector_norm(x: Tensor, /, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
     """The `ord`-norm of the elements along some axes, or of all."""
@@ -43,7 +43,7 @@ def matrix_norm(x: Tensor, /, *, keepdims: bool = False, ord: Any = "fro") -> Te
     return rounded(result[..., None, None] if keepdims else result, dtype)
 
 
-@repeatable
+@memoised
 @public
 def norm(x: Tensor, /, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
     """NumPy's: a vector norm along one axis, a matrix norm along two, and by default the 2-norm of all elements."""

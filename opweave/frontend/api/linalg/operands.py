@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opweave.frontend.api.complex_parts import conj
-from opweave.frontend.core.arguments import as_tensor
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType

@@ -8,9 +8,9 @@ from opweave.frontend.api.creation import eye
 from opweave.frontend.api.linalg.operands import matrices
 from opweave.frontend.api.linalg.solvers import inv
 from opweave.frontend.api.manipulation import broadcast_to, expand_dims
-from opweave.frontend.core.arguments import as_integer, as_tensor, names_errors, public
-from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import repeatable
+from opweave.frontend.core.arguments import as_integer, names_errors, public
+from opweave.frontend.core.call_cache import memoised
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes
 
@@ -20,7 +20,7 @@ def matmul(x1: Tensor, x2: Tensor, /) -> Tensor:
     return call("aten.matmul", x1, x2)
 
 
-@repeatable
+@memoised
 @public
 def cross(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
     """The cross products of the vectors of three elements along an axis. The other axes broadcast."""

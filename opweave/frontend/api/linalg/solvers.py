@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from opweave.frontend.api.linalg.factorisations import svd, svdvals
 from opweave.frontend.api.linalg.operands import adjoint, computed, inexact, matrices, rounded
-from opweave.frontend.core.arguments import as_operand, as_tensor, names_errors
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import names_errors
+from opweave.frontend.core.dispatcher import as_operand, as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 
 

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from numpy.lib import format as header
 
-from opweave.frontend.core.arguments import as_tensor
+from opweave.frontend.core.dispatcher import as_tensor
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.interop.files.elements import read_elements, write_elements
 from opweave.opset.types import dtypes

@@ -9,7 +9,7 @@ from io import BufferedReader
 from typing import Any, BinaryIO, NamedTuple
 
 from opweave.frontend.core import storage
-from opweave.frontend.core.arguments import as_tensor
+from opweave.frontend.core.dispatcher import as_tensor
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.interop.files.elements import read_elements, require_bytes, write_elements
 from opweave.opset.types import dtypes

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 
+from opweave.frontend.core.complex_layout import is_interleaved, viewing
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.kinds.complex import arithmetic, pairs
 from opweave.frontend.kinds.complex.negated import negated
-from opweave.frontend.kinds.complex.pairs import is_conjugate, is_interleaved, stored_pairs, viewing
+from opweave.frontend.kinds.complex.pairs import is_conjugate, stored_pairs
 from opweave.opset.types import dtypes
 
 

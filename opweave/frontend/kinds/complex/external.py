@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.core import recorder
+from opweave.frontend.core.complex_layout import array_as_pairs, pairs_as_array, viewing
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.kinds.complex.arrays import array_as_pairs, pairs_as_array
-from opweave.frontend.kinds.complex.pairs import is_complex, pairs_in, viewing
+from opweave.frontend.kinds.complex.pairs import is_complex, pairs_in
 from opweave.opset.operator import Operator
 from opweave.opset.types.tensors import Defaults, Inferred, TensorType, tensor_type
 

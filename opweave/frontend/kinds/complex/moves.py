@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opweave.frontend.core import recorder, strided
+from opweave.frontend.core.complex_layout import viewing
 from opweave.frontend.core.dispatcher import call, dispatch
 from opweave.frontend.core.tensor import Tensor, alias_of
 from opweave.frontend.core.wrappers import rewrap
@@ -18,7 +19,6 @@ from opweave.frontend.kinds.complex.pairs import (
     pairs_in,
     parts,
     stored_pairs,
-    viewing,
 )
 from opweave.opset.operator import Operator
 from opweave.opset.rules.shape_rules import normal_axis

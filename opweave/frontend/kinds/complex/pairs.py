@@ -1,18 +1,18 @@
-"""How a complex tensor is held: as real pairs along a last axis, and a flag that says whether it is their conjugate."""
+"""Takes complex tensors apart into real ones, and puts them together again."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
 from opweave.frontend.core import storage
+from opweave.frontend.core.complex_layout import is_interleaved, viewing
 from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.keys import COMPLEX
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.core.wrappers import details_of, inner, is_plain_base, wrap
+from opweave.frontend.core.wrappers import details_of, inner, is_plain_base
 from opweave.opset.registry import OPERATORS
 from opweave.opset.rules.shape_rules import broadcast_shapes
 from opweave.opset.types.dtypes import DType
-from opweave.opset.types.tensors import tensor_type
+from opweave.runtime.graph.evaluation import is_under_way, lock
 
 _PAIR = OPERATORS["opweave.pair"]
 
@@ -35,19 +35,6 @@ def stored_pairs(z: Tensor) -> Tensor:
 
 def is_conjugate(z: Tensor) -> bool:
     return z.dtype.is_complex and details_of(z)
-
-
-def is_interleaved(pairs: Tensor) -> bool:
-    """Whether each pair lies in memory as a complex number would."""
-    *outer, inner = pairs.stride()
-    return not pairs.size or (inner == 1 and not any(step % 2 for step, n in zip(outer, pairs.shape) if n > 1))
-
-
-def viewing(pairs: Tensor, conjugate: bool = False) -> Tensor:
-    """The complex tensor on these interleaved pairs."""
-    steps = tuple(step // 2 for step in pairs.stride()[:-1])
-    layout = tensor_type(pairs.dtype.complex, pairs.shape[:-1], pairs.device, steps if pairs.size else None)
-    return wrap(COMPLEX, layout, (pairs,), conjugate)
 
 
 def from_pairs(pairs: Tensor) -> Tensor:
@@ -73,9 +60,9 @@ def _paired(pairs: Tensor) -> tuple[Tensor, ...]:
     if not is_plain_base(pairs):
         return ()
     node = storage.version(pairs)
-    # In this order, because another thread may be storing the node, which clears its call before its operands.
-    operands = node.args
-    return tuple(map(storage.new_base, operands)) if getattr(node.call, "op", None) is _PAIR else ()
+    with lock:
+        is_pair = getattr(node.call, "op", None) is _PAIR and not is_under_way(node)
+        return tuple(map(storage.new_base, node.args)) if is_pair else ()
 
 
 def real_in(x: Any, dtype: DType, device: str) -> Tensor:

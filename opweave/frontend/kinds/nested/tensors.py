@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opweave.frontend.core.conversion import asarray
 from opweave.frontend.core.keys import Kind
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import details_of, inner
+from opweave.frontend.interop.dlpack import asarray
 from opweave.frontend.transforms.vmap.tensors import moved
 from opweave.opset.operator import Operator
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from opweave.frontend.api.searching import where
 from opweave.frontend.composites.operands import as_floats, widened
-from opweave.frontend.core.arguments import as_integer, as_integers, as_tensor, public
-from opweave.frontend.core.conversion import asarray
+from opweave.frontend.core.arguments import as_integer, as_integers, public
+from opweave.frontend.core.dispatcher import as_tensor
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.interop.dlpack import asarray
 from opweave.frontend.kinds.quantized.tensors import Parts, floats, grouped_axis, packed, parts_of, ungrouped, wrapped
 from opweave.opset.rules.shape_rules import normal_axes, normal_axis
 from opweave.opset.types import dtypes

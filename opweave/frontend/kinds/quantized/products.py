@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from opweave.frontend.core.call_cache import memoised
 from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import repeatable
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.kinds.calls import check_inner_size
 from opweave.frontend.kinds.quantized.conversion import dequantize
@@ -77,7 +77,7 @@ def _factor(x: Tensor, inner: int, dtype: DType) -> tuple[Tensor, list[Tensor]]:
     return dequantize(x) if is_quantized(x) else x, []
 
 
-@repeatable
+@memoised
 def _with_int8_weights(x: Tensor, name: str, integers: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
     """The usual case, with arguments that let a model's later steps skip this Python."""
     dtype = dtypes.as_dtype(name)

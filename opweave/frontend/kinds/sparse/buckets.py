@@ -15,10 +15,10 @@ from opweave.frontend.api.searching import where
 from opweave.frontend.api.selecting import nonzero
 from opweave.frontend.composites.positions import counting
 from opweave.frontend.core import storage
-from opweave.frontend.core.conversion import asarray
+from opweave.frontend.core.call_cache import memoised
 from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import repeatable
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.interop.dlpack import asarray
 from opweave.frontend.kinds.sparse.indexing import inverse, narrow, picked, spread, starts_of, tally, wide
 from opweave.opset.types.strides import Ints
 
@@ -55,7 +55,7 @@ class Layout(NamedTuple):
         return _rows(pieces, self.pieces, row) + _rows(self.rest.product(None, pieces, row), self.long_rows, row)
 
 
-@repeatable
+@memoised
 def _rows(x: Tensor, indexes: Tensor, row: Ints) -> Tensor:
     """As `picked`, with all the leading axes of `x` taken as one. To reshape a result would copy it."""
     offsets = (wide(indexes) * row[0])[..., None].expand(indexes.shape + row) if row else wide(indexes)

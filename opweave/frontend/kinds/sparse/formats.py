@@ -8,10 +8,11 @@ from typing import Any
 from opweave.frontend.api.creation import zeros
 from opweave.frontend.api.selecting import cumulative_sum, nonzero
 from opweave.frontend.composites.operands import as_labels
-from opweave.frontend.core.arguments import as_integers, as_tensor, names_errors
-from opweave.frontend.core.conversion import asarray
+from opweave.frontend.core.arguments import as_integers, names_errors
+from opweave.frontend.core.dispatcher import as_tensor
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import inner
+from opweave.frontend.interop.dlpack import asarray
 from opweave.frontend.kinds.sparse.indexing import picked, scattered, spread, tally, wide
 from opweave.frontend.kinds.sparse.matrices import SPARSE, densified, matrix, pattern_of
 from opweave.frontend.kinds.sparse.pattern import coalesced, pattern_at

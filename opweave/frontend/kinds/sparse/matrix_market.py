@@ -9,9 +9,9 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from opweave.frontend.core.conversion import asarray
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.interop.dlpack import asarray
 from opweave.frontend.interop.files import blaming, replacing
 from opweave.frontend.kinds.sparse.formats import coo, to_coo
 from opweave.opset.rules.shape_rules import check_choice

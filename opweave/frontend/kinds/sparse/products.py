@@ -7,8 +7,8 @@ from typing import Any
 
 from opweave.frontend.api.creation import ones, zeros
 from opweave.frontend.api.manipulation import moveaxis
-from opweave.frontend.core.arguments import as_tensor, names_errors
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.arguments import names_errors
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import inner
 from opweave.frontend.kinds.calls import check_inner_size

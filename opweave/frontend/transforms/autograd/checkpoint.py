@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from opweave.frontend.core import storage
-from opweave.frontend.core.storage import real_version
+from opweave.frontend.core.storage import real_version, replace_version
 from opweave.frontend.core.tensor import Tensor, alias_of
-from opweave.frontend.core.wrappers import innermost, is_plain_base, key_of, replace_version
+from opweave.frontend.core.wrappers import innermost, is_plain_base, key_of
 from opweave.frontend.transforms.autograd.reverse import Record, Reverse, backward_slice
 from opweave.frontend.transforms.autograd.transforms import leaves_of
 from opweave.frontend.transforms.autograd.variables import history_of, layers

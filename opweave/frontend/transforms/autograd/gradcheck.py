@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.core import storage
-from opweave.frontend.core.conversion import asarray, snapshot
+from opweave.frontend.core.conversion import snapshot
+from opweave.frontend.core.dispatcher import asarray
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.transforms.autograd.transforms import jvp, leaves_of, vjp
 from opweave.opset.types import dtypes

@@ -8,8 +8,7 @@ from contextlib import ContextDecorator
 from contextvars import ContextVar
 from typing import Any
 
-from opweave.frontend.core.arguments import as_tensor
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.keys import FIRST_LEVEL, next_level
 from opweave.frontend.core.tensor import Tensor, is_wrapped
 from opweave.frontend.core.wrappers import frozen, inner, key_of, wrap_in_place

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.core import conversion
+from opweave.frontend.core.call_cache import function_call, operator_call
 from opweave.frontend.core.dispatcher import decompose, redispatch
 from opweave.frontend.core.keys import Key, Step
-from opweave.frontend.core.repeats import Repeater
 from opweave.frontend.core.tensor import Tensor, is_wrapped
 from opweave.frontend.core.wrappers import inner, key_of, parts_of, wrap_view_in_place
 from opweave.frontend.transforms.autograd import mutation
@@ -18,8 +18,6 @@ from opweave.frontend.transforms.autograd.rules import Rule, Source, rule_of
 from opweave.frontend.transforms.autograd.variables import Variable, history_of, is_tracked, tracked, variable_of
 from opweave.opset.operator import Operator
 from opweave.runtime.settings import active
-
-_repeat = Repeater()
 
 
 class Level(Key):
@@ -54,8 +52,10 @@ class Level(Key):
             return redispatch(self, op, values)
         if rule.writes:
             return mutation.write(self, rule, arguments[0], values, sources, is_on)
-        if rule.is_repeatable and not op.kernels:
-            result = _repeat([op], values, redispatch, self, op, values)
+        if op.is_recorded and not (op.offsets or op.fault):
+            result = operator_call(op, (op, Level), values, redispatch, self, op, values)
+        elif rule.is_repeatable and not op.kernels:
+            result = function_call((op, Level), values, redispatch, self, op, values)
         else:
             result = redispatch(self, op, values)
         if not rule.gives_view:

@@ -7,12 +7,14 @@ plan cannot repeat is a graph that outlives the call. Such a call runs its Pytho
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from opweave.frontend.capture.jit import jit, signature_of
+from opweave.frontend.capture.function import replaying, signature_of
+from opweave.frontend.capture.tracer import Tracer
 from opweave.frontend.core import trees
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.core.wrappers import bare
+from opweave.frontend.core.wrappers import bare, is_plain_base, key_of
 from opweave.frontend.transforms.autograd.leaves import AMBIENT, Keeper
 from opweave.frontend.transforms.autograd.reverse import backward_slice
 from opweave.frontend.transforms.autograd.variables import Variable, history_of, is_tracked, layers, variable_of
@@ -34,7 +36,7 @@ class _FoundMore(BaseException):
 
 def _has_past(x: Tensor) -> bool:
     """Whether gradients go on from `x` to anything but itself."""
-    histories = ((layer._link.key, history_of(layer)) for layer in layers(x) if layer._link.key.is_on())
+    histories = ((key_of(layer), history_of(layer)) for layer in layers(x) if key_of(layer).is_on())
     return any(it is not None and (level is not AMBIENT or it[0].rule is not None) for level, it in histories)
 
 
@@ -43,11 +45,33 @@ def _state(variable: Variable) -> tuple[bool, ...]:
     return (False,) if (edge := variable.history) is None else (True, edge[0].rule is None, bool(edge[0].hooks))
 
 
+class _GradientTracer(Tracer):
+    """Lets the function use tracked leaves, and adds those that it meets to `variables`."""
+
+    def __init__(self, variables: dict[Variable, None], arguments: list[Tensor]) -> None:
+        super().__init__(arguments)
+        self._variables, self._start = variables, next_serial()
+        self.gradients_before = [(it.keeper, it.keeper.grad) for it in variables if it.keeper]
+
+    def meet(self, tensor: Tensor, is_changed: bool) -> None:
+        if not is_tracked(tensor):
+            # It is about to be wrapped. Only a tensor that the function made can be.
+            if is_plain_base(tensor) and id(tensor) not in self.local:
+                raise _NeedsPython
+        elif (variable := variable_of(tensor)).serial < self._start:
+            if is_changed or not is_tracked(tensor, AMBIENT) or _has_past(tensor) or _state(variable) == _HOOKED_LEAF:
+                raise _NeedsPython
+            if variable not in self._variables:
+                self._variables[variable] = None
+                if variable.keeper:
+                    self.gradients_before.append((variable.keeper, variable.keeper.grad))
+
+
 class Replayer:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._variables: dict[Variable, None] = {}  # all outside ones that the function has met
-        self._jitted = jit(self._recorded)
+        self._jitted = replaying(self._recorded, partial(_GradientTracer, self._variables))
         self._in_python: BoundedCache[Any, bool] = BoundedCache(_MOST_SIGNATURES)
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -83,24 +107,7 @@ class Replayer:
         return [variable.keeper for variable in self._variables if variable.keeper]
 
     def _recorded(self, state: _Opaque, grads: list[Any], args: Any, kwargs: Any) -> Any:
-        start, tracer, known = next_serial(), active.get().tracer, len(self._variables)
-        keepers = self._keepers()
-        before = [(keeper, keeper.grad) for keeper in keepers]
-
-        def meet(x: Tensor, is_changed: bool) -> None:
-            if not is_tracked(x):
-                # It is about to be wrapped. Only a tensor that the function made can be.
-                if x._node is not None and id(x) not in tracer.local:
-                    raise _NeedsPython
-            elif (variable := variable_of(x)).serial < start:
-                if is_changed or not is_tracked(x, AMBIENT) or _has_past(x) or _state(variable) == _HOOKED_LEAF:
-                    raise _NeedsPython
-                if variable not in self._variables:
-                    self._variables[variable] = None
-                    if variable.keeper:
-                        before.append((variable.keeper, variable.keeper.grad))
-
-        tracer.meet = meet
+        known, keepers, before = len(self._variables), self._keepers(), active.get().tracer.gradients_before
         for keeper, grad in zip(keepers, grads):
             keeper.grad = grad
         try:
@@ -133,7 +140,7 @@ def _bare_if_constant(x: Any) -> Any:
 def _returned(x: Any) -> Any:
     """A tensor whose graph has been freed comes back as its value."""
     for layer in layers(x):
-        if not layer._link.key.is_open or (edge := history_of(layer)) is None:
+        if not key_of(layer).is_open or (edge := history_of(layer)) is None:
             continue
         if not is_tracked(layer, AMBIENT) or not any(record.is_spent for record in backward_slice([edge[0]])):
             raise _NeedsPython

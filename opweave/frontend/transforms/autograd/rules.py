@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from opweave.frontend.core.call_cache import ANY_LINE, function_call
 from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.repeats import Repeater
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import frozen
 from opweave.frontend.transforms.autograd import formulas
@@ -19,9 +19,6 @@ from opweave.opset.types.tensors import TensorType
 _OF_THE_TYPE = re.compile(r"\b\w+\.(?:shape|dtype|device|ndim|size)\b|\btype_of\(\w+\)")
 _UNREPEATABLE = {"random", "data_dependent"}
 _NAME = re.compile(r"(?<![.\w])[A-Za-z_]\w*")
-
-# The forward pass has checked the same indexes.
-_repeat = Repeater(may_check=True)
 
 
 class Source(NamedTuple):
@@ -100,10 +97,16 @@ class OperatorRule(Rule):
         return self._formulas[source.position]
 
     def pull(self, grads: Sequence[Any], saved: Sequence[Any], sources: Sequence[Source]) -> list[Any]:
-        if self.op.origin or self.op.external:
+        # A formula that reads its operand's offset gives other calls for the same types.
+        if (
+            self.op.origin
+            or self.op.external
+            or (self.gives_view and not self.op.is_view and "reads_layout" in self.op.tags)
+        ):
             return self._pulled(grads, saved, sources)
-        wanted = [self, *[(source.position, source.item, source.type) for source in sources]]
-        return _repeat(wanted, (*grads, *saved), self._pulled, grads, saved, sources)
+        # The forward pass has checked the same indexes.
+        wanted = (self, ANY_LINE, *[(source.position, source.item, source.type) for source in sources])
+        return function_call(wanted, (*grads, *saved), self._pulled, grads, saved, sources)
 
     def _pulled(self, grads: Sequence[Any], saved: Sequence[Any], sources: Sequence[Source]) -> list[Any]:
         grad = grads[0]

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.core import trees
-from opweave.frontend.core.conversion import asarray
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.dispatcher import asarray, call
 from opweave.frontend.core.keys import next_level
 from opweave.frontend.core.tensor import Tensor, is_wrapped
 from opweave.frontend.core.wrappers import frozen, inner, key_of

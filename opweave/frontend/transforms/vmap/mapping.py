@@ -11,8 +11,7 @@ import numpy as np
 
 from opweave.frontend.core import trees
 from opweave.frontend.core.arguments import as_integer
-from opweave.frontend.core.conversion import asarray
-from opweave.frontend.core.dispatcher import call
+from opweave.frontend.core.dispatcher import asarray, call
 from opweave.frontend.core.keys import by_priority, only
 from opweave.frontend.core.tensor import Tensor, is_wrapped
 from opweave.frontend.core.traced_number import TracedNumber

@@ -1,0 +1,253 @@
+"""The one cache that lets a call skip the dispatcher, and a function of tensors skip its Python.
+
+A key is the callee, the settings, and what `describe` says of each argument. For an operator on small stored operands
+it names no sizes, and the entry is the loop that computes the result at once. Otherwise it names the operands' types,
+and the entry is the nodes and views to make. Indexes are never part of it, and nor are an operator's numbers.
+
+Each entry is learnt by letting the call take the general path, and reading off what it recorded.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+from opweave.frontend.core import storage
+from opweave.frontend.core.arguments import Function
+from opweave.frontend.core.leases import array_of
+from opweave.frontend.core.recipes import Immediate, Recipe, learn
+from opweave.frontend.core.recorder import MOST_VIEW_STEPS
+from opweave.frontend.core.tensor import Alias, Tensor, base_of, is_wrapped, link_of
+from opweave.opset.operator import Operator
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.tensors import TensorType
+from opweave.runtime.cache.bounded import BoundedCache
+from opweave.runtime.graph.backlog import user_site
+from opweave.runtime.graph.nodes import next_serial
+from opweave.runtime.settings import SMALL, Scope, active
+
+_PLAIN = frozenset((int, bool, str, type(None), type(...), DType, TensorType, range))
+_INTEGERS = frozenset((int,))
+_FLOATS, _NUMBERS = (float,), (int, float)
+
+# A place in the user's code whose sizes have been new this often is taken to keep changing them. Its calls then run
+# at once up to so many elements, which take as long as making a plan does, unless they come back soon.
+_MISSES_BEFORE_CHANGING, _SMALL_WHILE_CHANGING, _SOON = 32, 1 << 19, 256
+# In a callee: the error for an index out of range may name the line of an earlier call.
+ANY_LINE = object()
+
+entries: BoundedCache[tuple[Any, ...], Any] = BoundedCache(1 << 15)
+_misses: BoundedCache[tuple[Any, ...], BoundedCache[int, bool]] = BoundedCache(1 << 10)
+_dependents: weakref.WeakValueDictionary[int, BoundedCache[Any, Any]] = weakref.WeakValueDictionary()
+
+
+def dependent_cache(limit: int) -> BoundedCache[Any, Any]:
+    """A cache of captured programs, which `clear` empties too."""
+    cache: BoundedCache[Any, Any] = BoundedCache(limit)
+    _dependents[id(cache)] = cache
+    return cache
+
+
+def clear() -> None:
+    """Call this when an operator gets or loses a kernel."""
+    for cache in (entries, *_dependents.values()):
+        cache.clear()
+
+
+class Operands:
+    """What a call runs on, as opposed to what decides how."""
+
+    __slots__ = ("lifted", "numbers", "places", "tensors")
+
+    def __init__(self, lifted: tuple[type, ...] = ()) -> None:
+        self.lifted = lifted  # the kinds of number that reach kernels at run time
+        self.tensors: list[Tensor] = []
+        self.numbers: list[Any] = []
+        self.places: dict[int, int] = {}
+
+
+def describe(values: Sequence[Any], key: list[Any], operands: Operands, tensor_key: Callable[[Tensor], Any]) -> bool:
+    """Add the values to `key` and `operands`. False if one of them needs the dispatcher.
+
+    A tensor that has come before is named by its place. `entry_points` writes this out for one and two operands.
+    """
+    for value in values:
+        kind = type(value)
+        if kind is Tensor:
+            count = len(operands.tensors)
+            place = operands.places.setdefault(id(value._node or value), count)
+            if (described := tensor_key(value) if place == count else place) is None:
+                return False
+            key.append(described)
+            operands.tensors.append(value)
+        elif kind in operands.lifted:
+            key.append(kind)
+            operands.numbers.append(value)
+        elif kind in _PLAIN:
+            key += kind, value
+        elif kind is float:
+            key += kind, value.hex()  # which tells the zeros apart, and finds NaN equal to itself
+        elif kind is tuple or kind is list:
+            key += kind, len(value)
+            if _INTEGERS.issuperset(map(type, value)):
+                key += value
+            elif not describe(value, key, operands, tensor_key):
+                return False
+        elif kind is slice:
+            key.append(kind)
+            if not describe((value.start, value.stop, value.step), key, operands, tensor_key):
+                return False
+        else:
+            return False
+    return True
+
+
+def _by_type(x: Tensor) -> TensorType | None:
+    if x._node:
+        return x._node.type
+    link = link_of(x)
+    is_plain = link is None or (
+        type(link) is Alias and link.base._link is None and len(link.steps) < MOST_VIEW_STEPS // 2
+    )
+    return x._type if is_plain else None
+
+
+def _by_dtype(x: Tensor) -> tuple[Any, int] | None:
+    array = x._array if x._lease.can_read else array_of(x) if x.size < active.get().small else None
+    return None if array is None or array.size >= active.get().small else (array.dtype, array.ndim)
+
+
+def operator_call(
+    op: Operator, callee: tuple[Any, ...], values: Sequence[Any], function: Callable[..., Any], /, *args: Any
+) -> Any:
+    """`function(*args)`, which calls `op` on `values` in a way that `callee` names."""
+    scope = active.get()
+    if scope.key is None or op.is_overridden:
+        return function(*args)
+    lifted = _FLOATS if "pointwise" not in op.tags else () if op.specialize and _is_special(op, values) else _NUMBERS
+    if scope.small and not op.is_view and (result := _at_once(op, callee, values, lifted, function, args)) is not None:
+        return result
+    return _recorded(op, callee, values, Operands(lifted), function, args)
+
+
+def _is_special(op: Operator, values: Sequence[Any]) -> bool:
+    """Whether one of the numbers may get code of its own."""
+    numbers = [it for it in values if type(it) in _NUMBERS]
+    return any(it in special for special in op.specialize.values() for it in numbers)
+
+
+def _at_once(
+    op: Operator, callee: Any, values: Sequence[Any], lifted: Any, function: Callable[..., Any], args: Any
+) -> Tensor | None:
+    scope, operands = active.get(), Operands(lifted)
+    key = [callee, scope.key, Immediate]
+    if not describe(values, key, operands, _by_dtype):
+        return None
+    entry = entries.get(known := tuple(key))
+    if entry is None:
+        if any(map(storage.has_shared_memory, operands.tensors)):
+            return None
+        result, recipe = _learn(op, operands, function, args)
+        if recipe is None:
+            return result
+        entry = entries.remember(known, Immediate.of(recipe) or False, 1 + len(known) // 64)
+    return entry.run(operands.tensors, operands.numbers, scope.small) if entry else None
+
+
+def function_call(callee: tuple[Any, ...], values: Sequence[Any], function: Callable[..., Any], /, *args: Any) -> Any:
+    """`function(*args)`, whose calls must follow from `callee` and `values` alone.
+
+    It must neither read a value nor write to an argument.
+    """
+    scope = active.get()
+    if scope.key is None or scope.shows_composites:
+        return function(*args)
+    return _recorded(None, callee, values, Operands(), function, args)
+
+
+def _names_a_line(recipe: Recipe) -> bool:
+    return any(step.call.op.fault for step in recipe.steps)
+
+
+def _recorded(
+    op: Operator | None, callee: Any, values: Sequence[Any], operands: Operands, function: Callable[..., Any], args: Any
+) -> Any:
+    scope = active.get()
+    key = [callee, scope.key]
+    if scope.small > SMALL or not describe(values, key, operands, _by_type):
+        return function(*args)
+    recipe: Recipe | None = entries.get(known := tuple(key))
+    if recipe is None:
+        if scope.small and keeps_changing(callee, known) and _store(operands.tensors):
+            return _within(
+                Scope(scope.settings, small=_SMALL_WHILE_CHANGING), _directly, op, callee, values, function, args
+            )
+        result, recipe = _learn(op, operands, function, args)
+        if recipe and (ANY_LINE in callee or not _names_a_line(recipe)):
+            entries.remember(known, recipe, 1 + len(known) // 64)
+        return result
+    if recipe.is_small and scope.small and all(array_of(x) is not None for x in operands.tensors):
+        return function(*args)
+    return recipe.repeat(operands.tensors, operands.numbers) if recipe.takes(operands.numbers) else function(*args)
+
+
+def _directly(op: Operator | None, callee: Any, values: Sequence[Any], function: Callable[..., Any], args: Any) -> Any:
+    return operator_call(op, callee, values, function, *args) if op else function(*args)
+
+
+def keeps_changing(callee: Any, key: Any) -> bool:
+    """Note a miss. Says whether the user's line has had too many, and this key is not among the latest."""
+    place = (user_site(), callee[0])
+    latest = _misses.get(place)
+    if latest is None:
+        latest = _misses.remember(place, BoundedCache(_SOON))
+    if (digest := hash(key)) in latest:
+        return False
+    latest.remember(digest, True)
+    return len(latest) > _MISSES_BEFORE_CHANGING
+
+
+def _store(tensors: list[Tensor]) -> bool:
+    """Evaluate these, unless one is too large to run at the call, or on a device."""
+    if any(x.size >= _SMALL_WHILE_CHANGING or x.device != "cpu" for x in tensors):
+        return False
+    return storage.try_to_store(map(base_of, tensors))
+
+
+def _learn(
+    op: Operator | None, operands: Operands, function: Callable[..., Any], args: Any
+) -> tuple[Any, Recipe | None]:
+    since, nodes = next_serial(), list(map(storage.read, operands.tensors))
+    result = recording(function, *args)
+    is_aliased = len(set(nodes)) < len(operands.places) or any(map(is_wrapped, operands.tensors))
+    return result, None if is_aliased else learn(op, operands.tensors, nodes, operands.numbers, result, since)
+
+
+def recording(function: Callable[..., Any], /, *args: Any) -> Any:
+    """Call it with nothing run at the call."""
+    scope = active.get()
+    return _within(Scope(scope.settings, small=0), function, *args) if scope.small else function(*args)
+
+
+def _within(scope: Scope, function: Callable[..., Any], /, *args: Any) -> Any:
+    token = active.set(scope)
+    try:
+        return function(*args)
+    finally:
+        active.reset(token)
+
+
+def memoised(function: Function) -> Function:
+    """For a function of tensors and plain values that gives new tensors or views, as `function_call` needs."""
+
+    @wraps(function)
+    def cached(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs:
+            return function_call((function,), args, function, *args)
+        if "out" in kwargs:
+            return function(*args, **kwargs)
+        return function_call((function, *kwargs), (*args, *kwargs.values()), lambda: function(*args, **kwargs))
+
+    return cached  # type: ignore[return-value]
