@@ -1,0 +1,195 @@
+"""`ndarray`: NumPy's meanings on the storage of tensors. `_methods` gives it its methods.
+
+An array has a NumPy array on its elements, a tensor on them, or both. Small work uses the first, under the same lease
+as a tensor would. Large work is recorded on the second, which is made when it is first needed.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend.core import complex_layout, leases, storage
+from opweave.frontend.core.conversion import stored_version
+from opweave.frontend.core.dispatcher import asarray
+from opweave.frontend.core.keys import COMPLEX
+from opweave.frontend.core.tensor import NO_LEASE, UNSHARED, Face, Lease, Tensor, base_of, is_wrapped
+from opweave.frontend.core.wrappers import details_of, inner
+from opweave.numpy import _entry
+from opweave.opset.types.dtypes import BY_NUMPY
+from opweave.runtime.graph.evaluation import lock
+from opweave.runtime.memory.buffers import address_of
+from opweave.runtime.settings import Scope, active
+
+
+class ndarray(_entry.Operators, Face):
+    """NumPy's array, whose large operations are recorded and run as compiled kernels when a value is needed."""
+
+    __module__ = "opweave.numpy"
+    __slots__ = ("__weakref__", "_elements", "_source", "_tenure")
+    _elements: Any  # None if it has only been a tensor so far. It is out of date once the lease has ended.
+    _tenure: Lease
+    # Its tensor. Before it has one: for a view, an array on the same storage that is no such view, and otherwise None.
+    _source: Any
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        return owner_of(np.ndarray(*args, **kwargs))
+
+    def __init_subclass__(cls) -> None:
+        raise TypeError("opweave.numpy.ndarray cannot be subclassed; subclass NumPy's own")
+
+    def showing(self, tensor: Any) -> ndarray:
+        return showing(tensor)
+
+    def recorded_tensors(self) -> list[Tensor]:
+        source = self._source._source if type(self._source) is ndarray else self._source
+        return [] if source is None else [source]
+
+    def as_tensor(self) -> Tensor:
+        source = self._source
+        if source is not None and type(source) is not ndarray:
+            return source
+        if self._elements.dtype not in BY_NUMPY:
+            raise TypeError(f"a tensor cannot hold the dtype {self._elements.dtype}")
+        with lock:
+            return self._source if self._source is not source else _attach_tensor(self)
+
+    def _view(self, elements: np.ndarray) -> ndarray:
+        """The array for a view of its elements, even of those that are out of date."""
+        return _made(elements, _own_lease(self), self._source if type(self._source) is ndarray else self)
+
+
+_new = object.__new__
+
+
+def _made(elements: Any, lease: Lease, source: Any) -> ndarray:
+    x = _new(ndarray)
+    x._elements, x._tenure, x._source = elements, lease, source
+    return x
+
+
+def showing(tensor: Tensor) -> ndarray:
+    x = _new(ndarray)
+    x._elements, x._tenure, x._source = None, NO_LEASE, tensor
+    return x
+
+
+def owner_of(elements: np.ndarray) -> ndarray:
+    """The array for a dense one of NumPy's that nothing else will use."""
+    if active.get().tracer and elements.dtype in BY_NUMPY:
+        return showing(asarray(elements, device="cpu"))  # A constant of the recording, and not state outside it.
+    return _made(elements, UNSHARED, None)
+
+
+def wrapped(result: Any) -> Any:
+    """What the user gets for the result of a NumPy function that gives new arrays or scalars."""
+    return owner_of(result) if type(result) is np.ndarray else result
+
+
+def _own_lease(x: ndarray) -> Lease:
+    if x._tenure is UNSHARED:
+        lease = Lease(x._elements, True)
+        # Another thread may have been quicker.
+        x._tenure = lease if x._tenure is UNSHARED else x._tenure
+    return x._tenure
+
+
+def _plain(tensor: Tensor) -> Tensor | None:
+    """The tensor on real memory that holds the values of this one as they are, if there is one."""
+    if not is_wrapped(tensor):
+        return tensor
+    return inner(tensor) if COMPLEX.owns(tensor) and not details_of(tensor) and not is_wrapped(inner(tensor)) else None
+
+
+def _base(x: ndarray) -> Tensor:
+    """The tensor that owns the storage of an array which has had elements."""
+    plain = _plain((x._source if type(x._source) is ndarray else x).as_tensor())
+    if plain is None:
+        raise TypeError("this array's storage is now tracked or mapped; use the tensor that ow.asarray gave")
+    return base_of(plain)
+
+
+def _attach_tensor(x: ndarray) -> Tensor:
+    elements, lease = x._elements, _own_lease(x)
+    real = complex_layout.array_as_pairs(elements) if elements.dtype.kind == "c" else elements
+    if x._source is None:
+        memory = lease.memory
+        if not memory.flags.c_contiguous:
+            memory = memory.transpose(sorted(range(memory.ndim), key=lambda axis: -memory.strides[axis]))
+        lease.memory = complex_layout.array_as_pairs(memory) if memory.dtype.kind == "c" else memory
+        base = leases.tensor_on(lease.memory, lease, None)
+    else:
+        base = _base(x)
+    if real.dtype != lease.memory.dtype or not real.flags.aligned:
+        raise TypeError(f"a tensor cannot show {lease.memory.dtype} storage as {elements.dtype}")
+    tensor = base if real is lease.memory else leases.tensor_on(real, lease, base)
+    x._source = complex_layout.viewing(tensor) if real is not elements else tensor
+    return x._source
+
+
+def stored(x: ndarray) -> np.ndarray | None:
+    """The elements, to be read at once. None unless they are in the host's memory already."""
+    if x._tenure.can_read:
+        return x._elements
+    old = x._elements
+    if old is None:
+        plain = _plain(x._source)
+        if plain is None or (loan := leases.borrow(plain)) is None:
+            return None
+        elements = loan[0] if plain is x._source else complex_layout.pairs_as_array(loan[0])
+    else:
+        if (loan := leases.borrow(_base(x))) is None:
+            return None
+        # The same view, of the memory that the storage has moved to.
+        offset = (address_of(old) - address_of(x._tenure.memory)) * (old.size > 0)
+        elements = np.ndarray(old.shape, old.dtype, loan[0], offset, old.strides)
+        if not old.flags.writeable:
+            elements.flags.writeable = False
+    x._elements, x._tenure = elements, loan[1]
+    return elements
+
+
+def evaluated(x: ndarray, is_written: bool = False) -> np.ndarray:
+    """The elements, to be used at once. Pending work is run, and for a write what needs the old values keeps them."""
+    lease, tracer = x._tenure, active.get().tracer
+    if (lease.can_write if is_written else lease.can_read) and (not tracer or x._elements.dtype not in BY_NUMPY):
+        return x._elements
+    if x._elements is None and _plain(x._source) is None:
+        raise TypeError(f"NumPy would have to compute this, and it cannot follow {x._source!r}")
+    base = _base(x) if x._elements is not None else base_of(_plain(x._source))  # type: ignore[arg-type]
+    while True:
+        stored_version(base)
+        if is_written:
+            with leases.write_lock(base):
+                leases.writable_array_of(base, may_copy=True)
+        elements = stored(x)
+        if elements is not None and (not is_written or x._tenure.can_write or storage.has_shared_memory(base)):
+            return elements
+        if base.device != "cpu" or base.dtype.numpy not in BY_NUMPY:
+            raise TypeError(f"NumPy would have to compute this, and it cannot reach {base.dtype} on {base.device}")
+
+
+def layout(x: ndarray) -> Any:
+    """What has its shape, rank and size."""
+    return x._source._type if x._elements is None else x._elements
+
+
+def dtype_of(x: ndarray) -> np.dtype[Any]:
+    return x._source._type.dtype.numpy if x._elements is None else x._elements.dtype
+
+
+def is_symbolic(x: ndarray) -> bool:
+    """Whether its values cannot be read, or not without losing what a transform knows of them."""
+    return bool(active.get().tracer) or (x._elements is None and _plain(x._source) is None)
+
+
+_entry.supply({"ours": ndarray, "numpys": np.ndarray, "integer": np.integer, "generic": np.generic})
+_entry.supply({kind.__name__: kind for kind in (int, float, complex, bool, tuple, slice)})
+_entry.supply(
+    {str(it): it for it in (None, True, ..., 2)} | {"own_lease": _own_lease, "UNSHARED": UNSHARED, "active": active}
+)
+_entry.supply({"acquire": lock.acquire, "release": lock.release})
+_entry.locate(ndarray, {"array": "_elements", "lease": "_tenure", "source": "_source"})
+_entry.locate(Lease, {"can_read": "can_read", "can_write": "can_write"})
+_entry.locate(Scope, {"small": "small"})

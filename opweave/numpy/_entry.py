@@ -1,0 +1,91 @@
+"""Loads the native slots of `_entry_code`, and makes a base class and functions of them by CPython's stable ABI."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+from opweave.backends.cpu import device
+from opweave.backends.cpu.target import target_named
+from opweave.backends.llvm import machine
+from opweave.numpy._entry_code import EXPORTS, FUNCTIONS, GENERAL, TABLE, write_entry
+from opweave.runtime.plan.programs import cached_code
+
+# The numbers of the slots in CPython's typeslots.h.
+_SLOTS = {"setitem": 3, "getitem": 5, "abs": 6, "add": 7, "and": 8, "floordiv": 12, "iadd": 14, "iand": 15}
+_SLOTS |= {"ifloordiv": 16, "ilshift": 17, "imul": 18, "ior": 19, "imod": 21, "irshift": 22, "isub": 23}
+_SLOTS |= {"itruediv": 24, "ixor": 25, "invert": 27, "lshift": 28, "mul": 29, "neg": 30, "or": 31, "pow": 33, "mod": 34}
+_SLOTS |= {"rshift": 35, "sub": 36, "truediv": 37, "xor": 38, "compare": 67, "matmul": 75}
+_CAN_BE_A_BASE, _FAST_CALL_WITH_KEYWORDS = 1 << 10, 0x82
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+
+
+class _Slot(ctypes.Structure):
+    _fields_ = (("number", ctypes.c_int), ("function", ctypes.c_void_p))
+
+
+class _Specification(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("sizes", ctypes.c_int * 2),
+        ("flags", ctypes.c_uint),
+        ("slots", ctypes.POINTER(_Slot)),
+    )
+
+
+class _Method(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+def _object_code() -> bytes:
+    write_entry(module := _host.new_module())
+    return _host.generate(str(module))
+
+
+def _python_api(name: str, *arguments: Any) -> Any:
+    device.keep_forever(arguments)  # CPython copies few of them.
+    given = [ctypes.byref(it) if isinstance(it, ctypes.Structure) else it for it in arguments]
+    return ctypes.PYFUNCTYPE(ctypes.py_object)((name, ctypes.pythonapi))(*given)
+
+
+_host = target_named("host")
+_library = device.link(cached_code(f"numpy entry {_host} LLVM {machine.VERSION}", _object_code), EXPORTS)
+device.keep_forever(_library)
+_table = (ctypes.c_size_t * len(TABLE)).from_address(_library["table"])
+for _name in FUNCTIONS:
+    _table[TABLE.index(_name)] = ctypes.cast(getattr(ctypes.pythonapi, _name), ctypes.c_void_p).value or 0
+
+_slots = (_Slot * (len(GENERAL) + 1))(*[_Slot(_SLOTS[name], _library[f"slot_{name}"]) for name in GENERAL])
+# No instance of it may be used before `supply` and `locate` have filled the table.
+Operators: Any = _python_api(
+    "PyType_FromSpec", _Specification(b"opweave.numpy.Operators", (0, 0), _CAN_BE_A_BASE, _slots)
+)
+
+
+def supply(objects: dict[str, Any]) -> None:
+    device.keep_forever(objects)
+    for name, value in objects.items():
+        _table[TABLE.index(name)] = id(value)
+
+
+def locate(kind: type, slots: dict[str, str]) -> None:
+    """Find out where the instances of a class keep these slots, by filling each and looking."""
+    for field, slot in slots.items():
+        probe: Any = object.__new__(kind)
+        setattr(probe, slot, marker := object())
+        _table[TABLE.index(field)] = _WORD * list(
+            (ctypes.c_size_t * (kind.__basicsize__ // _WORD)).from_address(id(probe))
+        ).index(id(marker))
+
+
+# An object's header ends with its type. An array of NumPy's goes on with its address, rank and shape.
+for _name, _words in {"type": -1, "ndim": 1, "shape": 2}.items():
+    _table[TABLE.index(_name)] = object.__basicsize__ + _WORD * _words
+
+
+def function(name: str, numpys: Callable[..., Any], general: Callable[..., Any], positional: int) -> Any:
+    """`general`, which for small stored arrays is `numpys`, unless it has more than so many positional arguments."""
+    method = _Method(name.encode(), _library["call"], _FAST_CALL_WITH_KEYWORDS, (numpys.__doc__ or "").encode())
+    bound, module = (ctypes.py_object(it) for it in ((numpys, general, positional), "opweave.numpy"))
+    return _python_api("PyCFunction_NewEx", method, bound, module)

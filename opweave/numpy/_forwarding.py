@@ -1,0 +1,96 @@
+"""Hands a call to NumPy itself, on the arrays' own memory, and gives its arrays back as ours."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend.core.tensor import Tensor
+from opweave.numpy._array import evaluated, ndarray, owner_of, showing
+
+_CONTAINERS = (list, tuple)
+_HOLDERS = frozenset((ndarray, Tensor, np.ndarray, *_CONTAINERS))
+_Lent = list[tuple[Any, np.ndarray]]
+
+
+def by_numpy(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], may_write: bool = True
+) -> Any:
+    """Unless `may_write`, only `out` is written."""
+    lent: _Lent = []
+    # Pending work among them may hold the old values of one that is written, which would then have to be copied.
+    if may_write or "out" in kwargs:
+        unwrapped((*args, *kwargs.values()) if kwargs else args, False, lent)
+        if not lent:
+            return adopted(function(*args, **kwargs), lent)
+        lent.clear()
+    given = unwrapped(args, may_write, lent)
+    named = kwargs and {name: unwrapped(value, may_write or name == "out", lent) for name, value in kwargs.items()}
+    return adopted(function(*given, **named), lent)
+
+
+def unwrapped(value: Any, is_written: bool, lent: _Lent) -> Any:
+    """With NumPy's arrays in place of ours. `lent` gains each array that was given, beside the one that NumPy gets."""
+    kind = type(value)
+    if kind is ndarray or kind is Tensor:
+        ours = value if kind is ndarray else showing(value)
+        lent.append((ours, evaluated(ours, is_written)))
+        return lent[-1][1]
+    if kind in _CONTAINERS and not _HOLDERS.isdisjoint(map(type, value)):
+        return kind([unwrapped(item, is_written, lent) for item in value])
+    if isinstance(value, np.ndarray):
+        lent.append((value, value))
+    return value
+
+
+def adopted(result: Any, lent: _Lent) -> Any:
+    if isinstance(result, _CONTAINERS) and not _HOLDERS.isdisjoint(map(type, result)):
+        items = [adopted(item, lent) for item in result]
+        return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
+    if type(result) is not np.ndarray:
+        return result
+    for given, array in lent:
+        if result is array:
+            return given
+    if result.base is None:
+        lent.append((ours := owner_of(result), result))
+        return ours
+    for given, array in lent:
+        if _memory_of(result) is _memory_of(array) or np.may_share_memory(result, array):
+            # A view of one of NumPy's own arrays stays NumPy's.
+            return given._view(result) if type(given) is ndarray else result
+    return owner_of(result if result.flags.c_contiguous and _is_private(result) else result.copy("K"))
+
+
+def _memory_of(array: np.ndarray) -> Any:
+    return array if array.base is None else array.base
+
+
+def _is_private(view: np.ndarray) -> bool:
+    """Whether it shows a temporary of NumPy's that nothing else holds."""
+    return (
+        type(view.base) is np.ndarray and view.base.base is None and view.flags.writeable and _holders(view) == _ALONE
+    )
+
+
+def _holders(view: np.ndarray) -> int:
+    return sys.getrefcount(view.base)
+
+
+_ALONE = _holders(np.empty(2)[1:])
+
+
+def forwarded(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return by_numpy(function, args, kwargs)
+
+    return named_like(call, function)
+
+
+def named_like(ours: Any, numpys: Any) -> Any:
+    ours.__name__ = ours.__qualname__ = getattr(numpys, "__name__", type(numpys).__name__)
+    ours.__doc__, ours.__module__ = numpys.__doc__, f"opweave.{getattr(numpys, '__module__', 'numpy')}"
+    return ours

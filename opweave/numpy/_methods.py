@@ -1,0 +1,190 @@
+"""Gives `ndarray` NumPy's methods and attributes, and Python's and NumPy's protocols."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend.core.conversion import snapshot
+from opweave.frontend.core.tensor import Tensor
+from opweave.numpy import _ufuncs
+from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray
+from opweave.numpy._forwarding import by_numpy, named_like
+from opweave.numpy._functions import array, function_for
+from opweave.runtime.settings import SMALL
+
+_PROTOCOLS: dict[str, Any] = {it.__name__: it for it in (bool, int, float, complex, str, format, divmod)}
+_PROTOCOLS |= {"index": operator.index, "contains": operator.contains, "rdivmod": lambda x, y: divmod(y, x)}
+
+_reshape, _transpose = map(function_for, (np.ndarray.reshape, np.ndarray.transpose))
+
+
+def _unpacked(sizes: tuple[Any, ...]) -> Any:
+    """Methods take `x.reshape(2, 3)` as well as `x.reshape((2, 3))`."""
+    return sizes[0] if len(sizes) == 1 else sizes
+
+
+class _Flat:
+    """`x.flat`. NumPy's own would keep memory that the array may leave."""
+
+    def __init__(self, base: ndarray) -> None:
+        self.base = base
+
+    def __len__(self) -> int:
+        return layout(self.base).size
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        return by_numpy(lambda x, key: x.flat[key], (self.base, key), {}, False)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        by_numpy(lambda x, key, value: x.flat.__setitem__(key, value), (self.base, key, value), {})
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(evaluated(self.base), dtype).ravel()
+
+
+class _Methods:
+    __hash__ = None  # type: ignore[assignment]
+    __array_priority__ = 100
+    dtype = property(dtype_of)
+    ndim = property(lambda self: layout(self).ndim)
+    size = property(lambda self: layout(self).size)
+    nbytes = property(lambda self: layout(self).nbytes)
+    itemsize = property(lambda self: dtype_of(self).itemsize)
+    flat = property(_Flat, lambda self, value: _Flat(self).__setitem__(slice(None), value))
+    T = property(_transpose)
+    mT = property(lambda self: self.swapaxes(-1, -2))
+    device = "cpu"
+
+    @property
+    def shape(self: Any) -> tuple[int, ...]:
+        return self._source.shape if self._elements is None else self._elements.shape
+
+    @shape.setter
+    def shape(self: Any, shape: Any) -> None:
+        elements = evaluated(self)
+        if (reshaped := elements.reshape(shape)).size and not np.may_share_memory(reshaped, elements):
+            raise AttributeError("this shape needs a copy, so it cannot be set in place; use reshape")
+        # Its earlier views name it as their source, so it keeps a tensor if it has one.
+        tensor = self._source if type(self._source) is Tensor else None
+        view = self._view(reshaped)
+        self._elements, self._tenure = reshaped, view._tenure
+        if tensor is not None:
+            self._source = tensor.view(reshaped.shape)
+
+    @property
+    def base(self: Any) -> Any:
+        return self._source if type(self._source) is ndarray else None
+
+    @property
+    def flags(self: Any) -> Any:
+        """Those of a view, so that setting one changes nothing."""
+        return evaluated(self).view().flags
+
+    def reshape(self: Any, *shape: Any, **options: Any) -> ndarray:
+        return _reshape(self, _unpacked(shape), **options)
+
+    def transpose(self: Any, *axes: Any) -> ndarray:
+        return _transpose(self, _unpacked(axes) if axes else None)
+
+    def clip(self: Any, min: Any = None, max: Any = None, *args: Any, **options: Any) -> Any:
+        return function_for(np.clip)(self, min, max, *args, **options)
+
+    def __len__(self: Any) -> int:
+        if not (shape := self.shape):
+            raise TypeError("len() of unsized object")
+        return shape[0]
+
+    def __iter__(self: Any) -> Iterator[Any]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return map(self.__getitem__, range(len(self)))
+
+    def __reversed__(self: Any) -> Iterator[Any]:
+        return iter(self[::-1])
+
+    def __pos__(self: Any) -> Any:
+        return _ufuncs.call(np.positive, self)
+
+    def __ipow__(self: Any, other: Any) -> Any:
+        return _ufuncs.in_place(np.power, self, other)
+
+    def __imatmul__(self: Any, other: Any) -> Any:
+        return by_numpy(operator.imatmul, (self, other), {})
+
+    def __repr__(self: Any) -> str:
+        return f"array({self.as_tensor()!r})" if is_symbolic(self) else repr(evaluated(self))
+
+    def __copy__(self: Any) -> ndarray:
+        return array(self)
+
+    def __deepcopy__(self: Any, memo: Any) -> ndarray:
+        return by_numpy(np.ndarray.__deepcopy__, (self, memo), {}, False)
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        return array, (self.__array__(),)
+
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """A read-only snapshot, as that of a tensor is, unless it must be a copy."""
+        elements = evaluated(self)
+        if copy or (dtype is not None and dtype != elements.dtype):
+            return np.array(elements, dtype, copy=copy)
+        if elements.size >= SMALL and elements.dtype.kind in "biufc":
+            with contextlib.suppress(TypeError):
+                return snapshot(self.as_tensor())
+        (elements := elements.copy("K")).setflags(write=False)
+        return elements
+
+    def __array_ufunc__(self, function: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:
+        if method == "__call__" and not options:
+            return _ufuncs.ufunc_for(function)(*operands)
+        return getattr(_ufuncs.ufunc_for(function), method)(*operands, **options)
+
+    def __array_function__(self, function: Any, types: Collection[Any], args: Any, kwargs: Any) -> Any:
+        if any(kind is not ndarray and kind.__array_function__ is not np.ndarray.__array_function__ for kind in types):
+            return NotImplemented
+        return function_for(function)(*args, **kwargs)
+
+    def __dlpack__(self: Any, **options: Any) -> Any:
+        return self.as_tensor().__dlpack__(**options)
+
+    def __dlpack_device__(self: Any) -> Any:
+        return self.as_tensor().__dlpack_device__()
+
+
+def _method(function: Callable[..., Any], numpys: Any) -> Callable[..., Any]:
+    return named_like(lambda self, /, *args, **kwargs: function(self, *args, **kwargs), numpys)
+
+
+def _protocol(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda self, *others: by_numpy(function, (self, *others), {}, False)
+
+
+def _attribute(name: str) -> property:
+    def assign(self: ndarray, value: Any) -> None:
+        by_numpy(setattr, (self, name, value), {})
+
+    return property(_protocol(operator.attrgetter(name)), assign if name in ("real", "imag") else None)
+
+
+def install() -> None:
+    members: dict[str, Any] = {name: _attribute(name) for name in ("real", "imag", "strides")}
+    for name, member in vars(np.ndarray).items():
+        # `resize` would move the memory, and `setflags` would be forgotten when it next moves.
+        if callable(member) and not name.startswith("_") and name not in ("resize", "setflags"):
+            members[name] = _method(function_for(member), member)
+    members |= {f"__{name}__": _protocol(function) for name, function in _PROTOCOLS.items()}
+    members |= {
+        name: it
+        for name, it in vars(_Methods).items()
+        if name not in ("__dict__", "__weakref__", "__module__", "__doc__")
+    }
+    for name, member in members.items():
+        setattr(ndarray, name, member)

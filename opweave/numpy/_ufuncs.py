@@ -1,0 +1,286 @@
+"""NumPy's ufuncs, and the Python operators that stand for them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend.api import functions
+from opweave.frontend.core import entry_points, writes
+from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.traced_number import TracedNumber
+from opweave.numpy import _entry
+from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray, showing, stored, wrapped
+from opweave.numpy._forwarding import by_numpy, named_like
+from opweave.numpy._recording import NUMBERS, REFUSALS, array_or_scalar, is_worth_recording, size_of, small, tensor_of
+from opweave.opset.operator import Operator
+from opweave.opset.registry import OPERATORS
+from opweave.opset.types.dtypes import BY_NUMPY
+from opweave.opset.types.tensors import tensor_type
+from opweave.runtime.graph.calls import elements
+from opweave.runtime.graph.evaluation import lock
+from opweave.runtime.plan.immediate import form_of
+from opweave.runtime.settings import Settings, active
+
+# NumPy knows its ufuncs by the Array API's names too.
+_OPERATORS: dict[np.ufunc, Operator] = {
+    getattr(np, name): op
+    for op in OPERATORS.with_public_names()
+    for name in op.function
+    if isinstance(getattr(np, name, None), np.ufunc)
+}
+_FUNCTIONS = {it: functions.function_for(op) for it, op in _OPERATORS.items()}
+_REFLECTED = {it: entry_points.binary(op, reflected=True) for it, op in _OPERATORS.items() if it.nin == 2}
+# On floats these are our own code in every tier, so that their bits do not depend on the size of the array.
+_MATH = frozenset(it for it, op in _OPERATORS.items() if op.cost > 1 or it is np.power)
+_MATH_DTYPES = frozenset(map(np.dtype, "fd"))
+_SPECIAL_EXPONENTS = frozenset(_OPERATORS[np.power].specialize["exponent"])
+_REAL_NUMBERS = (int, float, np.integer, np.floating)
+_SCALARS = frozenset((int, float, bool, complex, *np.sctypeDict.values()))
+_PLAIN = _SCALARS | {np.ndarray}
+_PREPARED = _PLAIN | {ndarray, TracedNumber}
+_SEQUENCES = (list, tuple, range)
+_NO_BYTES: np.dtype[Any] = np.dtype([])
+_NUMBER_OF_KIND: dict[str, Any] = {"f": float, "c": complex, "b": bool}
+_KINDS_OF_NUMBERS = {int: int, float: float, complex: complex, bool: np.dtype(bool), TracedNumber: float}
+_MATMUL = _OPERATORS[np.matmul]
+# BLAS has a product of stored operands up to this size, which takes as long as making a plan for new sizes does.
+_SMALL_PRODUCT = 1 << 19
+
+
+@cache
+def _loop_dtypes(function: np.ufunc, kinds: tuple[Any, ...]) -> tuple[np.dtype[Any], ...]:
+    return function.resolve_dtypes((*kinds, None))
+
+
+def _kinds(operands: Sequence[Any]) -> tuple[Any, ...]:
+    """What NumPy promotes by."""
+    kinds = []
+    for x in operands:
+        kind = type(x)
+        kinds.append(dtype_of(x) if kind is ndarray else _KINDS_OF_NUMBERS[kind] if kind in NUMBERS else x.dtype)
+    return tuple(kinds)
+
+
+def _prepared(operands: Sequence[Any]) -> Sequence[Any] | None:
+    """Each as an array, a scalar or a Python number. None if one is of a class that NumPy must ask."""
+    if _PREPARED.issuperset(map(type, operands)):
+        return operands
+    if not _PREPARED.union(_SEQUENCES, (Tensor,)).issuperset(map(type, operands)):
+        return None
+    arrays = [showing(x) if type(x) is Tensor else x for x in operands]
+    return [by_numpy(np.asarray, (x,), {}, False) if type(x) in _SEQUENCES else x for x in arrays]
+
+
+def _size(function: np.ufunc, operands: Sequence[Any]) -> int:
+    a, b = operands[0], operands[-1]
+    a = layout(a) if type(a) is ndarray else a if type(a) is np.ndarray else None
+    b = layout(b) if type(b) is ndarray else b if type(b) is np.ndarray else None
+    if a is None or b is None:
+        return a.size if a is not None else b.size if b is not None else 1
+    if function is np.matmul:
+        size = elements(_MATMUL, (a, b))
+        return size if size >= _SMALL_PRODUCT and a.ndim > 1 < b.ndim else 0
+    return a.size if a.shape == b.shape else np.broadcast(_hollow(a.shape), _hollow(b.shape)).size
+
+
+def _hollow(shape: tuple[int, ...]) -> np.ndarray:
+    """An array whose elements take no memory."""
+    return np.empty(shape, _NO_BYTES)
+
+
+def _recorded(function: np.ufunc, operands: Sequence[Any], target: Any = None) -> Tensor:
+    """Raises one of `REFUSALS` for a call that NumPy is to have. With `target`, that is its first operand's tensor."""
+    dtypes = _loop_dtypes(function, kinds := _kinds(operands))
+    dtype = dtypes[0]
+    if dtypes[-2] != dtype:
+        _refuse()
+    if function is np.power:
+        exponent = operands[1]
+        # NumPy refuses a negative power of an integer.
+        if dtype.kind in "iu" and not (isinstance(exponent, int | np.integer) and exponent >= 0):
+            _refuse()
+        if dtype.kind == "f" and type(exponent) is float and exponent == 0.5:
+            return _recorded(np.sqrt, operands[:1], target) if kinds[0] is dtype else _refuse()
+    first = operands[0] if target is None else target
+    first = first.as_tensor() if type(first) is ndarray and kinds[0] is dtype else converted(first, dtype)
+    if len(operands) == 1:
+        return _FUNCTIONS[function](first)
+    second = operands[1]
+    second = second.as_tensor() if type(second) is ndarray and kinds[1] is dtype else converted(second, dtype)
+    return _FUNCTIONS[function](first, second) if type(first) is Tensor else _REFLECTED[function](second, first)
+
+
+def _refuse() -> Any:
+    raise TypeError("NumPy has this loop")
+
+
+def converted(x: Any, dtype: np.dtype[Any]) -> Any:
+    """A tensor of that dtype, or a number that yields to it."""
+    if type(x) is TracedNumber:
+        return x
+    return _NUMBER_OF_KIND.get(dtype.kind, int)(x) if type(x) in _SCALARS else tensor_of(x, dtype)
+
+
+def call(function: np.ufunc, *given: Any) -> Any:
+    """`function(*given)`, for its inputs alone."""
+    if (operands := _prepared(given)) is None:
+        return by_numpy(function, given, {}, False)
+    if function in _FUNCTIONS and ndarray in map(type, operands):
+        try:
+            if is_worth_recording(operands, _size(function, operands)):
+                return array_or_scalar(_recorded(function, operands))
+        except REFUSALS:
+            pass
+    return wrapped(_computed(function, *[evaluated(x) if type(x) is ndarray else x for x in operands]))
+
+
+def _computed(function: np.ufunc, *arrays: Any) -> Any:
+    """On NumPy's arrays and on numbers."""
+    if function not in _MATH:
+        return function(*arrays)
+    exponent = arrays[1] if function is np.power and isinstance(arrays[1], _REAL_NUMBERS) else None
+    if exponent is not None and (exponent == 2 or (type(exponent) is float and exponent == 0.5)):
+        return function(*arrays)  # which is a square or a square root there too
+    exponent = exponent if exponent in _SPECIAL_EXPONENTS else None
+    return _loop(function, _kinds(arrays), exponent, active.get().settings)(*arrays)
+
+
+@cache
+def _loop(function: np.ufunc, kinds: tuple[Any, ...], exponent: Any, settings: Settings) -> Callable[..., Any]:
+    if (dtype := _loop_dtypes(function, kinds)[-1]) not in _MATH_DTYPES:
+        return function
+    operands = [tensor_type(BY_NUMPY[dtype], (1,), "cpu")] * function.nin
+    arguments = operands if exponent is None else [operands[0], float(exponent)]
+    return form_of(_OPERATORS[function], arguments, BY_NUMPY[dtype], settings.execution)
+
+
+def _math(function: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
+    is_plain = len(args) == function.nin and not kwargs and _PLAIN.issuperset(map(type, args))
+    return _computed(function, *args) if is_plain else function(*args, **kwargs)
+
+
+def call_into(function: np.ufunc, out: ndarray, *given: Any) -> ndarray:
+    """`function(*given, out=out)`."""
+    if (operands := _prepared(given)) is None:
+        return by_numpy(function, given, {"out": out}, False)
+    is_large = size_of(out) >= small() or (stored(out) is None and is_symbolic(out))
+    if function in _FUNCTIONS and is_large and is_worth_recording([out, *operands], size_of(out) + small()):
+        with contextlib.suppress(*REFUSALS):
+            _record_into(function, out, operands)
+            return out
+    arrays = [evaluated(x) if type(x) is ndarray else x for x in operands]
+    while True:
+        target = evaluated(out, is_written=True)
+        # NumPy may let other threads run, and none of them may show this memory to the graph meanwhile.
+        with lock if target.size < small() else contextlib.nullcontext():
+            if stored(out) is target and (out._tenure.can_write or evaluated(out, is_written=True) is target):
+                inputs = [target if x is out else array for x, array in zip(operands, arrays)]
+                if function in _MATH:
+                    np.copyto(target, _computed(function, *inputs))
+                else:
+                    function(*inputs, out=target)
+                return out
+
+
+def _record_into(function: np.ufunc, out: ndarray, operands: Sequence[Any]) -> None:
+    if not np.can_cast(_loop_dtypes(function, _kinds(operands))[-1], dtype_of(out), "same_kind"):
+        _refuse()
+    if out._elements is not None and not out._elements.flags.writeable:
+        _refuse()
+    if operands[0] is out:
+        writes.in_place(function.__name__, partial(_recorded, function, operands))(out.as_tensor())
+    else:
+        writes.into(out.as_tensor(), _recorded(function, operands), function.__name__)
+
+
+class ufunc:
+    """One of NumPy's ufuncs, on our arrays. What is not recorded, it does itself."""
+
+    __module__ = "opweave.numpy"
+    __slots__ = ("__call__", "_numpys")
+
+    def __init__(self, numpys: np.ufunc) -> None:
+        self._numpys = numpys
+        self.__call__: Callable[..., Any] = self._call
+        if numpys.nout == 1 and numpys.signature is None:
+            direct = named_like(partial(_math, numpys), numpys) if numpys in _MATH else numpys
+            self.__call__ = _entry.function(numpys.__name__, direct, self._call, numpys.nin)
+
+    def _call(self, *args: Any, **kwargs: Any) -> Any:
+        numpys = self._numpys
+        if len(args) == numpys.nin and not kwargs and numpys.nout == 1:
+            return call(numpys, *args)
+        if len(args) > numpys.nin and "out" not in kwargs:
+            args, kwargs = args[: numpys.nin], {**kwargs, "out": args[numpys.nin :]}
+        out = kwargs.get("out")
+        out = out[0] if type(out) is tuple and len(out) == 1 else out
+        if type(out) is ndarray and len(kwargs) == 1 and len(args) == numpys.nin and numpys.nout == 1:
+            return call_into(numpys, out, *args)
+        return by_numpy(numpys, args, kwargs, False)
+
+    def outer(self, a: Any, b: Any, /, **kwargs: Any) -> Any:
+        operands = _prepared((a, b))
+        if kwargs or self._numpys.signature or not operands or any(type(x) is not ndarray for x in operands):
+            return by_numpy(self._numpys.outer, (a, b), kwargs, False)
+        return self._call(operands[0][(..., *[None] * operands[1].ndim)], operands[1])
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_numpys":
+            raise AttributeError(name)
+        value = getattr(self._numpys, name)
+        if name not in ("reduce", "accumulate", "reduceat", "at"):
+            return value
+        return lambda *args, **kwargs: by_numpy(value, args, kwargs)
+
+    def __repr__(self) -> str:
+        return repr(self._numpys)
+
+    def __reduce__(self) -> str:
+        return self._numpys.__name__
+
+
+ufunc_for = cache(ufunc)
+
+_BINARY: dict[str, Any] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+_BINARY |= {"mod": np.remainder, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_BINARY |= {"floordiv": np.floor_divide, "lshift": np.left_shift, "rshift": np.right_shift}
+_COMPARISONS = (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)
+
+
+def _declines(other: Any) -> bool:
+    """As NumPy's arrays do, for a class that wants its reflected operator called."""
+    if type(other) in _PREPARED or isinstance(other, np.ndarray | np.generic):
+        return False
+    handler = getattr(type(other), "__array_ufunc__", False)
+    return type(other) is Tensor or handler is None or (not handler and getattr(other, "__array_priority__", -1) > 0)
+
+
+def operator(function: np.ufunc, a: Any, b: Any) -> Any:
+    return NotImplemented if type(a) is ndarray and _declines(b) else call(function, a, b)
+
+
+def in_place(function: np.ufunc, a: ndarray, b: Any) -> Any:
+    return NotImplemented if type(b) is not Tensor and _declines(b) else call_into(function, a, a, b)
+
+
+def _compare(a: ndarray, b: Any, code: int) -> Any:
+    if _prepared((b,)) is None and not _declines(b):
+        return by_numpy(getattr(np.ndarray, f"__{('lt', 'le', 'eq', 'ne', 'gt', 'ge')[code]}__"), (a, b), {}, False)
+    return operator(_COMPARISONS[code], a, b)
+
+
+def _power(a: Any, b: Any, modulus: Any) -> Any:
+    return operator(np.power, a, b) if modulus is None else NotImplemented
+
+
+_entry.supply({name: partial(operator, it) for name, it in (_BINARY | {"matmul": np.matmul}).items()})
+_entry.supply({f"i{name}": partial(in_place, it) for name, it in _BINARY.items()})
+_entry.supply(
+    {name: partial(call, it) for name, it in {"neg": np.negative, "invert": np.invert, "abs": np.abs}.items()}
+)
+_entry.supply({"compare": _compare, "pow": _power})
