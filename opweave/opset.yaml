@@ -967,6 +967,7 @@
 - schema: aten::_softmax(Tensor self, int dim, bool half_to_float) -> Tensor
   shape: softmax.softmax_shape
   decomposition: softmax.softmax
+  immediate: immediate.softmax
   cost: 8
   flops: flops.softmax
   derivative:
@@ -982,6 +983,7 @@
 - schema: aten::_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor
   shape: softmax.softmax_shape
   decomposition: softmax.log_softmax
+  immediate: immediate.log_softmax
   cost: 8
   flops: flops.softmax
   derivative:
@@ -1034,6 +1036,7 @@
 - schema: opweave::label_fault(Tensor self, SymInt[1] size) -> Tensor
   shape: data_movement.fault_shape
   decomposition: data_movement.label_fault
+  immediate: immediate.label_fault
   fault: data_movement.fault_message
   derivative: none
   batching: indexing.index_fault
@@ -1440,6 +1443,7 @@
   tags: [moves]
   shape: data_movement.gather_shape
   decomposition: data_movement.gather
+  immediate: immediate.gather
   derivative:
     self: call("opweave.scatter", zeros(type_of(self)), offsets, grad, stride, start, True)
   batching: indexing.gather
@@ -1453,6 +1457,7 @@
   tags: [overwrites, moves]
   shape: data_movement.scatter_shape
   decomposition: data_movement.scatter
+  immediate: immediate.scatter
   derivative:
     self, values: >-
       places.scatter(grad, values, accumulate, offsets, stride, start) if fold == "add" or not accumulate else
@@ -1469,6 +1474,7 @@
 - schema: opweave::index_fault(Tensor self, SymInt[1] size) -> Tensor
   shape: data_movement.fault_shape
   decomposition: data_movement.fault
+  immediate: immediate.index_fault
   fault: data_movement.fault_message
   derivative: none
   batching: indexing.index_fault
@@ -1481,6 +1487,7 @@
 - schema: opweave::wrap_index(Tensor self, Tensor checked, SymInt[1] size) -> Tensor
   shape: data_movement.wrap_shape
   decomposition: data_movement.wrap
+  immediate: immediate.wrap_index
   derivative: none
   batching: indexing.wrap_index
   sharding: rules.pointwise
@@ -3168,6 +3175,7 @@
 - schema: opweave::fault_if(Tensor self, str message) -> Tensor
   shape: faults.fault_shape
   decomposition: faults.fault
+  immediate: immediate.copy
   fault: faults.fault_message
   derivative: none
   batching: indexing.fault_if

@@ -16,14 +16,14 @@ from opweave.frontend.core.dispatcher import asarray
 from opweave.frontend.core.keys import COMPLEX
 from opweave.frontend.core.tensor import NO_LEASE, UNSHARED, Face, Lease, Tensor, base_of, is_wrapped
 from opweave.frontend.core.wrappers import details_of, inner
-from opweave.numpy import _entry
+from opweave.numpy import _native
 from opweave.opset.types.dtypes import BY_NUMPY
 from opweave.runtime.graph.evaluation import lock
 from opweave.runtime.memory.buffers import address_of
 from opweave.runtime.settings import Scope, active
 
 
-class ndarray(_entry.Operators, Face):
+class ndarray(_native.Operators, Face):
     """NumPy's array, whose large operations are recorded and run as compiled kernels when a value is needed."""
 
     __module__ = "opweave.numpy"
@@ -184,12 +184,12 @@ def is_symbolic(x: ndarray) -> bool:
     return bool(active.get().tracer) or (x._elements is None and _plain(x._source) is None)
 
 
-_entry.supply({"ours": ndarray, "numpys": np.ndarray, "integer": np.integer, "generic": np.generic})
-_entry.supply({kind.__name__: kind for kind in (int, float, complex, bool, tuple, slice)})
-_entry.supply(
+_native.supply({"ours": ndarray, "numpys": np.ndarray, "integer": np.integer, "generic": np.generic})
+_native.supply({kind.__name__: kind for kind in (int, float, complex, bool, tuple, list, slice, Tensor)})
+_native.supply(
     {str(it): it for it in (None, True, ..., 2)} | {"own_lease": _own_lease, "UNSHARED": UNSHARED, "active": active}
 )
-_entry.supply({"acquire": lock.acquire, "release": lock.release})
-_entry.locate(ndarray, {"array": "_elements", "lease": "_tenure", "source": "_source"})
-_entry.locate(Lease, {"can_read": "can_read", "can_write": "can_write"})
-_entry.locate(Scope, {"small": "small"})
+_native.supply({"acquire": lock.acquire, "release": lock.release})
+_native.locate(ndarray, {"array": "_elements", "lease": "_tenure", "source": "_source"})
+_native.locate(Lease, {"can_read": "can_read", "can_write": "can_write"})
+_native.locate(Scope, {"small": "small"})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.core.tensor import Tensor
+from opweave.numpy import _native
 from opweave.numpy._array import evaluated, ndarray, owner_of, showing
 
 _CONTAINERS = (list, tuple)
@@ -40,7 +42,8 @@ def unwrapped(value: Any, is_written: bool, lent: _Lent) -> Any:
         lent.append((ours, evaluated(ours, is_written)))
         return lent[-1][1]
     if kind in _CONTAINERS and not _HOLDERS.isdisjoint(map(type, value)):
-        return kind([unwrapped(item, is_written, lent) for item in value])
+        items = [unwrapped(item, is_written, lent) for item in value]
+        return value if all(map(operator.is_, items, value)) else kind(items)
     if isinstance(value, np.ndarray):
         lent.append((value, value))
     return value
@@ -83,11 +86,28 @@ def _holders(view: np.ndarray) -> int:
 _ALONE = _holders(np.empty(2)[1:])
 
 
-def forwarded(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return by_numpy(function, args, kwargs)
+def _adopted_natively(result: Any, *pairs: Any) -> Any:
+    """The pairs are each argument, and what NumPy got for it."""
+    lent: _Lent = []
+    stack = list(zip(pairs[::2], pairs[1::2]))
+    for given, array in stack:
+        if isinstance(array, np.ndarray):
+            lent.append((given, array))
+        elif type(array) in _CONTAINERS and not _HOLDERS.isdisjoint(map(type, array)):
+            stack += zip(given, array)
+    return adopted(result, lent)
 
-    return named_like(call, function)
+
+_native.supply({"adopt": _adopted_natively})
+
+
+def forwarded(function: Callable[..., Any], only_read: int = 0) -> Callable[..., Any]:
+    """It may write to any argument but its first `only_read` positional ones."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return by_numpy(function, args, kwargs, not 0 < len(args) <= only_read)
+
+    return _native.function(function, named_like(call, function), only_read)
 
 
 def named_like(ours: Any, numpys: Any) -> Any:

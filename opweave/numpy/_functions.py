@@ -6,6 +6,7 @@ Each rule takes NumPy's arguments, and raises one of `REFUSALS` for a call that 
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -15,11 +16,11 @@ import numpy as np
 from opweave.frontend.api import creation, functions, manipulation
 from opweave.frontend.core.dispatcher import asarray as as_tensor
 from opweave.frontend.core.tensor import Tensor
-from opweave.numpy import _entry, _ufuncs
+from opweave.numpy import _native, _ufuncs
 from opweave.numpy._array import dtype_of, is_symbolic, layout, ndarray, showing, stored
-from opweave.numpy._forwarding import adopted, by_numpy, forwarded, named_like
-from opweave.numpy._recording import REFUSALS, array_or_scalar, is_worth_recording, size_of, tensor_of
-from opweave.runtime.settings import active
+from opweave.numpy._forwarding import by_numpy, forwarded, named_like
+from opweave.numpy._native.writer import ANY_SIZE
+from opweave.numpy._recording import REFUSALS, SMALL_ARRAY, array_or_scalar, is_worth_recording, size_of, tensor_of
 
 _OURS = functions.declared_functions()
 # A reduction to a scalar is evaluated at once, which NumPy beats on stored arrays up to this many times the small size.
@@ -126,8 +127,15 @@ _VIEWS: dict[Any, Callable[..., Any]] = {
     np.flip: _on_tensor(manipulation.flip),
 }
 _VIEWS |= {getattr(np.ndarray, it.__name__): rule for it, rule in _VIEWS.items() if hasattr(np.ndarray, it.__name__)}
-# How many positional arguments of each are no `out`, where it gives nothing but new arrays and scalars.
-_NATIVE = {**dict.fromkeys(_REDUCTIONS, 2), np.dot: 2, np.ndarray.dot: 2, np.clip: 3, np.copy: 1, np.ndarray.copy: 1}
+_VIEWS[np.ndarray.reshape] = lambda a, *shape: _VIEWS[np.reshape](a, _unpacked(shape))
+_VIEWS[np.ndarray.transpose] = lambda a, *axes: _VIEWS[np.transpose](a, _unpacked(axes) if axes else None)
+# How many positional arguments come before `out`, where that is more than two.
+_ONLY_READ = {np.where: 3, np.clip: 3, np.roll: 3, **dict.fromkeys(_VIEWS, 64)}
+
+
+def _unpacked(sizes: tuple[Any, ...]) -> Any:
+    """Methods take `x.reshape(2, 3)` as well as `x.reshape((2, 3))`."""
+    return sizes[0] if len(sizes) == 1 else sizes
 
 
 def _arrays_among(args: Any) -> list[Any]:
@@ -144,31 +152,17 @@ def _work(numpys: Any, args: Any, kwargs: Any, arrays: list[ndarray]) -> int:
 
 
 def _recordable(numpys: Callable[..., Any], rule: Callable[..., Any]) -> Callable[..., Any]:
+    only_read = _ONLY_READ.get(numpys, 2)
+
     def call(*args: Any, **kwargs: Any) -> Any:
         arrays = _arrays_among(args)
         if arrays and is_worth_recording(arrays, _work(numpys, args, kwargs, arrays)):
             with contextlib.suppress(*REFUSALS, AttributeError):
                 return rule(*args, **kwargs)
-        return by_numpy(numpys, args, kwargs, may_write=len(args) > _NATIVE.get(numpys, 2))
+        return by_numpy(numpys, args, kwargs, may_write=len(args) > only_read)
 
-    named_like(call, numpys)
-    return _entry.function(call.__name__, numpys, call, _NATIVE[numpys]) if numpys in _NATIVE else call
-
-
-def _viewing(numpys: Callable[..., Any], rule: Callable[..., Any]) -> Callable[..., Any]:
-    general = _recordable(numpys, rule)
-
-    def call(a: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if type(a) is ndarray and a._tenure.can_read and active.get().small:
-            elements = a._elements
-            result = numpys(elements, *args, **kwargs)
-            # NumPy names the array that owns the memory as the base of every view.
-            if result is not elements and type(result) is np.ndarray and result.base is not None:
-                is_view = result.base is elements or result.base is elements.base
-                return a._view(result) if is_view else adopted(result, [(a, elements)])
-        return general(a, *args, **kwargs)
-
-    return named_like(call, numpys)
+    limit = ANY_SIZE if numpys in _VIEWS else math.isqrt(SMALL_ARRAY) if numpys is np.outer else SMALL_ARRAY
+    return _native.function(numpys, named_like(call, numpys), only_read, limit)
 
 
 def _like(numpys: Callable[..., Any]) -> Callable[..., Any]:
@@ -182,23 +176,34 @@ def _like(numpys: Callable[..., Any]) -> Callable[..., Any]:
             prototype = np.lib.stride_tricks.as_strided(np.empty(1, model.dtype.numpy), model.shape, steps)
         return by_numpy(numpys, (prototype, *args), kwargs, False)
 
-    return named_like(call, numpys)
+    return _native.function(numpys, named_like(call, numpys), 2)
+
+
+def _copied(obj: Any, dtype: Any) -> ndarray:
+    if type(obj) is ndarray:
+        return function_for(np.ndarray.astype)(obj, dtype_of(obj) if dtype is None else dtype)
+    return by_numpy(np.array, (obj, dtype), {}, False)
+
+
+_copy = _native.function(np.array, _copied, 2, SMALL_ARRAY)
 
 
 def array(obj: Any, dtype: Any = None, *, copy: bool | None = True, **options: Any) -> Any:
     """As NumPy's. Its own arrays are copied, unless `copy=False` shares their memory. Work on that runs at once."""
     if type(obj) is Tensor or (type(obj) is np.ndarray and copy is False):
         obj = showing(as_tensor(obj, copy=None if type(obj) is Tensor else False))
-    if type(obj) is not ndarray:
-        return by_numpy(np.array, (obj, dtype), {"copy": copy is not False, **options}, False)
-    if options or (copy is False and dtype is not None):
-        return by_numpy(np.array, (obj, dtype), {"copy": copy, **options}, False)
-    return function_for(np.ndarray.astype)(obj, dtype_of(obj) if dtype is None else dtype, copy=bool(copy))
+    if options or (copy is False and (dtype is not None or type(obj) is not ndarray)):
+        is_ours = type(obj) is ndarray
+        return by_numpy(np.array, (obj, dtype), {"copy": copy if is_ours else copy is not False, **options}, False)
+    is_same = type(obj) is ndarray and not copy and (dtype is None or dtype_of(obj) == dtype)
+    return obj if is_same else _copy(obj, dtype)
 
 
 def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None, **options: Any) -> Any:
     """As NumPy's. Its own arrays are copied, unless `copy=False` shares their memory. Work on that runs at once."""
-    return array(a, dtype, copy=copy, **options, **({} if order is None else {"order": order}))
+    if order is not None or options:
+        return array(a, dtype, copy=copy, order=order, **options)
+    return array(a, dtype, copy=copy)
 
 
 def _of_the_layout(name: str) -> Callable[..., Any]:
@@ -211,10 +216,8 @@ def _of_the_layout(name: str) -> Callable[..., Any]:
 @cache
 def function_for(numpys: Callable[..., Any]) -> Callable[..., Any]:
     """Ours for one of NumPy's functions, or of its array's methods."""
-    if numpys in _COMPUTED:
-        return _recordable(numpys, _COMPUTED[numpys])
-    if numpys in _VIEWS:
-        return _viewing(numpys, _VIEWS[numpys])
+    if rule := _COMPUTED.get(numpys) or _VIEWS.get(numpys):
+        return _recordable(numpys, rule)
     if numpys in (np.zeros_like, np.ones_like, np.empty_like, np.full_like):
         return _like(numpys)
     if numpys in (np.shape, np.ndim, np.size):

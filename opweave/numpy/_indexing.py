@@ -12,7 +12,7 @@ from opweave.frontend.core import writes
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.frontend.core.views import BASIC
-from opweave.numpy import _entry
+from opweave.numpy import _native
 from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray, showing, stored
 from opweave.numpy._forwarding import by_numpy, unwrapped
 from opweave.numpy._recording import REFUSALS, is_worth_recording, size_of, small, tensor_of
@@ -100,4 +100,4 @@ def _scalar_or_tensor(array: np.ndarray) -> Any:
     return tensor_of(array) if array.ndim else array.item()
 
 
-_entry.supply({"getitem": get_item, "setitem": set_item})
+_native.supply({"getitem": _native.function(operator.getitem, get_item, 2), "setitem": set_item})

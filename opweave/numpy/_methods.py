@@ -11,21 +11,14 @@ import numpy as np
 
 from opweave.frontend.core.conversion import snapshot
 from opweave.frontend.core.tensor import Tensor
-from opweave.numpy import _ufuncs
+from opweave.numpy import _native, _ufuncs
 from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray
-from opweave.numpy._forwarding import by_numpy, named_like
+from opweave.numpy._forwarding import by_numpy
 from opweave.numpy._functions import array, function_for
 from opweave.runtime.settings import SMALL
 
 _PROTOCOLS: dict[str, Any] = {it.__name__: it for it in (bool, int, float, complex, str, format, divmod)}
 _PROTOCOLS |= {"index": operator.index, "contains": operator.contains, "rdivmod": lambda x, y: divmod(y, x)}
-
-_reshape, _transpose = map(function_for, (np.ndarray.reshape, np.ndarray.transpose))
-
-
-def _unpacked(sizes: tuple[Any, ...]) -> Any:
-    """Methods take `x.reshape(2, 3)` as well as `x.reshape((2, 3))`."""
-    return sizes[0] if len(sizes) == 1 else sizes
 
 
 class _Flat:
@@ -59,7 +52,7 @@ class _Methods:
     nbytes = property(lambda self: layout(self).nbytes)
     itemsize = property(lambda self: dtype_of(self).itemsize)
     flat = property(_Flat, lambda self, value: _Flat(self).__setitem__(slice(None), value))
-    T = property(_transpose)
+    T = property(function_for(np.ndarray.transpose))
     mT = property(lambda self: self.swapaxes(-1, -2))
     device = "cpu"
 
@@ -88,17 +81,11 @@ class _Methods:
         """Those of a view, so that setting one changes nothing."""
         return evaluated(self).view().flags
 
-    def reshape(self: Any, *shape: Any, **options: Any) -> ndarray:
-        return _reshape(self, _unpacked(shape), **options)
-
-    def transpose(self: Any, *axes: Any) -> ndarray:
-        return _transpose(self, _unpacked(axes) if axes else None)
-
     def clip(self: Any, min: Any = None, max: Any = None, *args: Any, **options: Any) -> Any:
         return function_for(np.clip)(self, min, max, *args, **options)
 
     def __len__(self: Any) -> int:
-        if not (shape := self.shape):
+        if not (shape := self._source.shape if self._elements is None else self._elements.shape):
             raise TypeError("len() of unsized object")
         return shape[0]
 
@@ -143,8 +130,6 @@ class _Methods:
         return elements
 
     def __array_ufunc__(self, function: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:
-        if method == "__call__" and not options:
-            return _ufuncs.ufunc_for(function)(*operands)
         return getattr(_ufuncs.ufunc_for(function), method)(*operands, **options)
 
     def __array_function__(self, function: Any, types: Collection[Any], args: Any, kwargs: Any) -> Any:
@@ -157,10 +142,6 @@ class _Methods:
 
     def __dlpack_device__(self: Any) -> Any:
         return self.as_tensor().__dlpack_device__()
-
-
-def _method(function: Callable[..., Any], numpys: Any) -> Callable[..., Any]:
-    return named_like(lambda self, /, *args, **kwargs: function(self, *args, **kwargs), numpys)
 
 
 def _protocol(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -179,12 +160,13 @@ def install() -> None:
     for name, member in vars(np.ndarray).items():
         # `resize` would move the memory, and `setflags` would be forgotten when it next moves.
         if callable(member) and not name.startswith("_") and name not in ("resize", "setflags"):
-            members[name] = _method(function_for(member), member)
+            members[name] = _native.method(function_for(member))
     members |= {f"__{name}__": _protocol(function) for name, function in _PROTOCOLS.items()}
     members |= {
         name: it
         for name, it in vars(_Methods).items()
         if name not in ("__dict__", "__weakref__", "__module__", "__doc__")
     }
+    members["__array_ufunc__"] = _native.method(_native.array_ufunc(_Methods.__array_ufunc__, _ufuncs.CALLS))
     for name, member in members.items():
         setattr(ndarray, name, member)

@@ -11,13 +11,14 @@ from opweave.frontend.core.dispatcher import asarray
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray, showing, stored
-from opweave.numpy._entry_code import SMALL_FACTOR
+from opweave.numpy._native.writer import SMALL_FACTOR
 from opweave.opset.types.dtypes import BY_NUMPY
-from opweave.runtime.settings import active
+from opweave.runtime.settings import SMALL, active
 
 # What our operators raise for a call that they lack. If it is simply wrong, NumPy goes on to say so in its own words.
 REFUSALS = (TypeError, ValueError, IndexError, OverflowError)
 NUMBERS = (int, float, bool, complex, TracedNumber)
+SMALL_ARRAY = SMALL * SMALL_FACTOR
 _COMPILED = frozenset(dtype for dtype in BY_NUMPY if dtype.kind != "c")
 
 

@@ -13,17 +13,26 @@ from opweave.frontend.api import functions
 from opweave.frontend.core import entry_points, writes
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
-from opweave.numpy import _entry
+from opweave.numpy import _native
 from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray, showing, stored, wrapped
 from opweave.numpy._forwarding import by_numpy, named_like
-from opweave.numpy._recording import NUMBERS, REFUSALS, array_or_scalar, is_worth_recording, size_of, small, tensor_of
+from opweave.numpy._recording import (
+    NUMBERS,
+    REFUSALS,
+    SMALL_ARRAY,
+    array_or_scalar,
+    is_worth_recording,
+    size_of,
+    small,
+    tensor_of,
+)
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.opset.types.dtypes import BY_NUMPY
 from opweave.opset.types.tensors import tensor_type
 from opweave.runtime.graph.calls import elements
 from opweave.runtime.graph.evaluation import lock
-from opweave.runtime.plan.immediate import form_of
+from opweave.runtime.plan.immediate import ufunc_of
 from opweave.runtime.settings import Settings, active
 
 # NumPy knows its ufuncs by the Array API's names too.
@@ -47,6 +56,8 @@ _SEQUENCES = (list, tuple, range)
 _NO_BYTES: np.dtype[Any] = np.dtype([])
 _NUMBER_OF_KIND: dict[str, Any] = {"f": float, "c": complex, "b": bool}
 _KINDS_OF_NUMBERS = {int: int, float: float, complex: complex, bool: np.dtype(bool), TracedNumber: float}
+# What calls each ufunc that has been used so far.
+CALLS: dict[np.ufunc, Callable[..., Any]] = {}
 _MATMUL = _OPERATORS[np.matmul]
 # BLAS has a product of stored operands up to this size, which takes as long as making a plan for new sizes does.
 _SMALL_PRODUCT = 1 << 19
@@ -139,29 +150,42 @@ def call(function: np.ufunc, *given: Any) -> Any:
     return wrapped(_computed(function, *[evaluated(x) if type(x) is ndarray else x for x in operands]))
 
 
-def _computed(function: np.ufunc, *arrays: Any) -> Any:
+def _computed(function: np.ufunc, /, *args: Any, **options: Any) -> Any:
     """On NumPy's arrays and on numbers."""
-    if function not in _MATH:
-        return function(*arrays)
-    exponent = arrays[1] if function is np.power and isinstance(arrays[1], _REAL_NUMBERS) else None
-    if exponent is not None and (exponent == 2 or (type(exponent) is float and exponent == 0.5)):
-        return function(*arrays)  # which is a square or a square root there too
-    exponent = exponent if exponent in _SPECIAL_EXPONENTS else None
-    return _loop(function, _kinds(arrays), exponent, active.get().settings)(*arrays)
+    if function not in _MATH or len(args) < function.nin or (options and not options.keys() <= {"out", "where"}):
+        return function(*args, **options)
+    x, settings = args[0], active.get().settings
+    kind = x.dtype if type(x) is np.ndarray else _kind(x)
+    if function.nin == 1:
+        return _loop(function, (kind,), None, settings)(*args, **options)
+    y = args[1]
+    if function is np.power and isinstance(y, _REAL_NUMBERS):
+        if y in (0, 1, 2) or (type(y) is float and y == 0.5):
+            return function(*args, **options)  # which is exact, or a square root there too
+        if y in _SPECIAL_EXPONENTS and (loop := _loop(function, (kind, _kind(y)), y, settings)) is not function:
+            return loop(x, *args[2:], **options)
+    return _loop(function, (kind, _kind(y)), None, settings)(*args, **options)
+
+
+def _kind(x: Any) -> Any:
+    """Objects stand for any class that has rules of its own."""
+    if type(x) in _SEQUENCES:
+        return np.asarray(x).dtype
+    return type(x) if type(x) in NUMBERS else x.dtype if type(x) in _PLAIN else np.dtype(object)
 
 
 @cache
 def _loop(function: np.ufunc, kinds: tuple[Any, ...], exponent: Any, settings: Settings) -> Callable[..., Any]:
-    if (dtype := _loop_dtypes(function, kinds)[-1]) not in _MATH_DTYPES:
+    """Our ufunc for these operands, or NumPy's own where we have none."""
+    try:
+        dtype = _loop_dtypes(function, tuple([_KINDS_OF_NUMBERS[it] if type(it) is type else it for it in kinds]))[-1]
+    except TypeError:
+        return function
+    if dtype not in _MATH_DTYPES:
         return function
     operands = [tensor_type(BY_NUMPY[dtype], (1,), "cpu")] * function.nin
     arguments = operands if exponent is None else [operands[0], float(exponent)]
-    return form_of(_OPERATORS[function], arguments, BY_NUMPY[dtype], settings.execution)
-
-
-def _math(function: np.ufunc, /, *args: Any, **kwargs: Any) -> Any:
-    is_plain = len(args) == function.nin and not kwargs and _PLAIN.issuperset(map(type, args))
-    return _computed(function, *args) if is_plain else function(*args, **kwargs)
+    return ufunc_of(_OPERATORS[function], arguments, BY_NUMPY[dtype], settings.execution)
 
 
 def call_into(function: np.ufunc, out: ndarray, *given: Any) -> ndarray:
@@ -180,10 +204,7 @@ def call_into(function: np.ufunc, out: ndarray, *given: Any) -> ndarray:
         with lock if target.size < small() else contextlib.nullcontext():
             if stored(out) is target and (out._tenure.can_write or evaluated(out, is_written=True) is target):
                 inputs = [target if x is out else array for x, array in zip(operands, arrays)]
-                if function in _MATH:
-                    np.copyto(target, _computed(function, *inputs))
-                else:
-                    function(*inputs, out=target)
+                _computed(function, *inputs, out=target)
                 return out
 
 
@@ -208,8 +229,9 @@ class ufunc:
         self._numpys = numpys
         self.__call__: Callable[..., Any] = self._call
         if numpys.nout == 1 and numpys.signature is None:
-            direct = named_like(partial(_math, numpys), numpys) if numpys in _MATH else numpys
-            self.__call__ = _entry.function(numpys.__name__, direct, self._call, numpys.nin)
+            direct = partial(_computed, numpys) if numpys in _MATH else numpys
+            general = named_like(partial(self._call), numpys)
+            self.__call__ = CALLS[numpys] = _native.function(direct, general, numpys.nin, SMALL_ARRAY)
 
     def _call(self, *args: Any, **kwargs: Any) -> Any:
         numpys = self._numpys
@@ -221,13 +243,12 @@ class ufunc:
         out = out[0] if type(out) is tuple and len(out) == 1 else out
         if type(out) is ndarray and len(kwargs) == 1 and len(args) == numpys.nin and numpys.nout == 1:
             return call_into(numpys, out, *args)
-        return by_numpy(numpys, args, kwargs, False)
+        return by_numpy(partial(_computed, numpys), args, kwargs, False)
 
     def outer(self, a: Any, b: Any, /, **kwargs: Any) -> Any:
-        operands = _prepared((a, b))
-        if kwargs or self._numpys.signature or not operands or any(type(x) is not ndarray for x in operands):
+        if kwargs or self._numpys.signature or not type(a) is type(b) is ndarray:
             return by_numpy(self._numpys.outer, (a, b), kwargs, False)
-        return self._call(operands[0][(..., *[None] * operands[1].ndim)], operands[1])
+        return self.__call__(a[(..., *[None] * b.ndim)], b)
 
     def __getattr__(self, name: str) -> Any:
         if name == "_numpys":
@@ -246,6 +267,7 @@ class ufunc:
 
 ufunc_for = cache(ufunc)
 
+_POWER = ufunc_for(np.power).__call__
 _BINARY: dict[str, Any] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
 _BINARY |= {"mod": np.remainder, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 _BINARY |= {"floordiv": np.floor_divide, "lshift": np.left_shift, "rshift": np.right_shift}
@@ -275,12 +297,12 @@ def _compare(a: ndarray, b: Any, code: int) -> Any:
 
 
 def _power(a: Any, b: Any, modulus: Any) -> Any:
-    return operator(np.power, a, b) if modulus is None else NotImplemented
+    return NotImplemented if modulus is not None or (type(a) is ndarray and _declines(b)) else _POWER(a, b)
 
 
-_entry.supply({name: partial(operator, it) for name, it in (_BINARY | {"matmul": np.matmul}).items()})
-_entry.supply({f"i{name}": partial(in_place, it) for name, it in _BINARY.items()})
-_entry.supply(
+_native.supply({name: partial(operator, it) for name, it in (_BINARY | {"matmul": np.matmul}).items()})
+_native.supply({f"i{name}": partial(in_place, it) for name, it in _BINARY.items()})
+_native.supply(
     {name: partial(call, it) for name, it in {"neg": np.negative, "invert": np.invert, "abs": np.abs}.items()}
 )
-_entry.supply({"compare": _compare, "pow": _power})
+_native.supply({"compare": _compare, "pow": _power})

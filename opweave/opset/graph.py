@@ -45,13 +45,14 @@ class Step(NamedTuple):
 
     def resolved(self, value_of: Callable[[int], Any]) -> list[Any]:
         """The arguments, with `value_of(number)` in place of each reference."""
+        return _resolved(self.arguments, value_of)
 
-        def resolve(argument: Any) -> Any:
-            if isinstance(argument, Ref):
-                return value_of(argument.number)
-            return tuple(map(resolve, argument)) if isinstance(argument, tuple) else argument
 
-        return [resolve(argument) for argument in self.arguments]
+def _resolved(arguments: tuple[Any, ...], value_of: Callable[[int], Any]) -> list[Any]:
+    return [
+        value_of(it.number) if type(it) is Ref else tuple(_resolved(it, value_of)) if type(it) is tuple else it
+        for it in arguments
+    ]
 
 
 @cache

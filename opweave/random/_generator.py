@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from opweave.frontend.api.bit_generator import BitGenerator
+from opweave.frontend.api.bit_generator import BitGenerator, draw
 from opweave.frontend.api.creation import zeros
 from opweave.frontend.api.manipulation import broadcast_shapes
 from opweave.frontend.api.searching import searchsorted
@@ -16,14 +16,19 @@ from opweave.frontend.composites.positions import counting
 from opweave.frontend.core.arguments import as_integer, as_integers, public
 from opweave.frontend.core.dispatcher import as_operand, as_tensor, asarray, call
 from opweave.frontend.core.tensor import Tensor
+from opweave.opset.registry import OPERATORS
 from opweave.opset.rules.shape_rules import normal_axis
 from opweave.opset.types import dtypes
 from opweave.opset.types.strides import Ints
-from opweave.runtime.settings import active
+from opweave.runtime.settings import SMALL, active
+
+_DRAWS = {"uniform": OPERATORS["aten.rand.generator"], "normal": OPERATORS["aten.randn.generator"]}
 
 
 def _shape(size: Any, *shapes: Ints) -> Ints:
     """`size`, which the parameters must broadcast to, or else their own common shape."""
+    if size is None and not shapes:
+        return ()
     shape = broadcast_shapes(*shapes) if size is None else as_integers(size)
     if broadcast_shapes(shape, *shapes) != shape:
         raise ValueError(f"parameters of shape {' and '.join(map(str, shapes))} do not broadcast to the size {shape}")
@@ -50,25 +55,33 @@ class Generator:
         """Start again from a seed, or from the system's entropy."""
         self.bit_generator.seed(seed)
 
-    def _scaled(self, name: str, start: Any, scale: Any, size: Any, dtype: Any, device: str | None) -> Tensor:
+    def _drawn(self, distribution: str, shape: Ints, dtype: Any, device: str | None) -> Tensor:
+        op = _DRAWS[distribution]
+        # The dispatcher would take longer than a small draw does.
+        is_plain = device is None and (dtype is None or dtype is dtypes.float32 or dtype is dtypes.float64)
+        if is_plain and active.get().small and not op.is_overridden and 0 < math.prod(shape) < SMALL:
+            return draw(shape, distribution, self, dtype, None)
+        return call(op.name, shape, generator=self, dtype=dtype, device=device)
+
+    def _scaled(self, distribution: str, start: Any, scale: Any, size: Any, dtype: Any, device: str | None) -> Tensor:
         tensors = [it for it in (start, scale) if isinstance(it, Tensor)]
         if dtype is None:
             floats = [it.dtype for it in tensors if it.dtype.is_float] or [active.get().settings.defaults.floating]
             dtype = dtypes.promote(floats[0], floats[-1])
         dtype, shape = dtypes.as_dtype(dtype), _shape(size, *(it.shape for it in tensors))
         device = device or next((it.device for it in tensors), None)
-        drawn = call(name, shape, generator=self, dtype=dtype, device=device)
+        drawn = self._drawn(distribution, shape, dtype, device)
         return (widened(drawn) * scale + start).astype(dtype, copy=False)
 
     @public
     def random(self, size: Any = None, dtype: Any = None, *, device: str | None = None) -> Tensor:
         """Uniform from 0 up to but not including 1."""
-        return call("aten.rand.generator", _shape(size), generator=self, dtype=dtype, device=device)
+        return self._drawn("uniform", _shape(size), dtype, device)
 
     @public
     def standard_normal(self, size: Any = None, dtype: Any = None, *, device: str | None = None) -> Tensor:
         """Normal, with mean 0 and deviation 1."""
-        return call("aten.randn.generator", _shape(size), generator=self, dtype=dtype, device=device)
+        return self._drawn("normal", _shape(size), dtype, device)
 
     @public
     def uniform(
@@ -76,7 +89,7 @@ class Generator:
     ) -> Tensor:
         """Uniform from `low` up to `high`, which only rounding can reach."""
         low, high = as_operand(low), as_operand(high)
-        return self._scaled("aten.rand.generator", low, high - low, size, dtype, device)
+        return self._scaled("uniform", low, high - low, size, dtype, device)
 
     @public
     def normal(
@@ -86,7 +99,7 @@ class Generator:
         loc, scale = as_operand(loc), as_operand(scale)
         if not isinstance(scale, Tensor) and scale < 0:
             raise ValueError(f"the scale cannot be negative, and is {scale}")
-        return self._scaled("aten.randn.generator", loc, scale, size, dtype, device)
+        return self._scaled("normal", loc, scale, size, dtype, device)
 
     @public
     def integers(

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
+
+import numpy as np
 
 from opweave.frontend.core import recorder, storage
 from opweave.frontend.core.arguments import as_integer
-from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.tensor import Tensor, owning
 from opweave.opset.registry import OPERATORS
+from opweave.opset.rules.random_bits import at_counters
 from opweave.opset.types.dtypes import DType, int64, uint64
 from opweave.opset.types.strides import Ints
-from opweave.runtime.settings import active
+from opweave.runtime.plan.ufuncs import compiled_ufunc
+from opweave.runtime.settings import Settings, active
 
 _lock = threading.Lock()
+_THREEFRY = OPERATORS["opweave.threefry"]
 
 
 def _as_word(name: str, value: Any) -> int:
@@ -67,12 +73,35 @@ class BitGenerator:
 DEFAULT = BitGenerator()
 
 
+@lru_cache(maxsize=256)
+def _loop(distribution: str, dtype: DType | None, device: str | None, settings: Settings) -> np.ufunc | None:
+    """What gives the numbers for a seed and some counters at the call."""
+    drawn = recorder.record_call(_THREEFRY, [(), 0, 0, distribution, dtype, device])
+    if drawn.device != "cpu" or (result := drawn.dtype).is_half:
+        return None
+    return compiled_ufunc(
+        distribution,
+        (int64, int64),
+        result,
+        lambda _, *words: at_counters(distribution, result, *words),
+        settings.execution,
+    )
+
+
 def draw(size: Ints, distribution: str, generator: Any, dtype: DType | None, device: str | None) -> Tensor:
     """Below every dispatch key, since `jit` must know the very node that takes the counter."""
     state = DEFAULT if generator is None else getattr(generator, "bit_generator", None)
     if not isinstance(state, BitGenerator):
         raise TypeError(f"expected an ow.random.Generator, not {type(generator).__name__}")
-    result = recorder.record_call(OPERATORS["opweave.threefry"], [size, 0, 0, distribution, dtype, device])
+    scope, count = active.get(), math.prod(size)
+    if (
+        0 < count < scope.small
+        and min(size or (1,)) > 0
+        and (loop := _loop(distribution, dtype, device, scope.settings))
+    ):
+        seed, first = state.reserve(count)
+        return owning(np.asarray(loop(seed, (np.arange(count) + first).reshape(size) if size else first)))
+    result = recorder.record_call(_THREEFRY, [size, 0, 0, distribution, dtype, device])
     # Only now, so that a call that raises draws nothing.
     node, reserve = storage.read(result), partial(state.reserve, result.size)
     if tracer := active.get().tracer:

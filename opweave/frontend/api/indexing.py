@@ -15,7 +15,7 @@ from opweave.frontend.core.keys import is_keyed, prepare_write
 from opweave.frontend.core.tensor import Face, Tensor, alias_of, is_wrapped
 from opweave.frontend.core.views import BASIC
 from opweave.frontend.core.wrappers import is_plain_base
-from opweave.frontend.core.writes import conformed, write, write_stored
+from opweave.frontend.core.writes import conformed, scatter_stored, write, write_stored
 from opweave.runtime.graph.calls import user_line
 from opweave.runtime.settings import active
 
@@ -49,12 +49,8 @@ def get_item(x: Tensor, key: Any) -> Tensor:
         return result
     entries = _entries(key)
     if BASIC.issuperset(map(type, entries)):
-        is_converted = entries and type(key) is not int and any(map(operator.is_not, entries, _listed(key)))
-        return (
-            result
-            if is_converted and (result := views.of_stored(x, tuple(entries))) is not None
-            else _indexed(x, entries)
-        )
+        is_converted = any(map(operator.is_not, entries, _listed(key)))
+        return get_item(x, tuple(entries)) if is_converted else _indexed(x, entries)
     if (result := views.gathered(x, entries)) is not None:
         return result
     if not all(type(entry) in BASIC or (type(entry) is Tensor and entry.dtype.is_integer) for entry in entries):
@@ -103,9 +99,12 @@ def set_item(x: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
     keyed = is_keyed(x, value, *entries)
     if is_wrapped(x) and is_wrapped(value):
         prepare_write(x, value)
-    if not (keyed or accumulate) and all(type(entry) in BASIC for entry in entries):
-        write(get_item(x, key), value)
-        return
+    if not (keyed or accumulate):
+        if BASIC.issuperset(map(type, entries)):
+            write(get_item(x, key), value)
+            return
+        if scatter_stored(x, entries, value):
+            return
     target = x if keyed else _at_known_offset(x, entries)
     view, arrays, _ = applied = _apply(target, entries)
     if not arrays:

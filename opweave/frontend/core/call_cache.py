@@ -34,7 +34,7 @@ _FLOATS, _NUMBERS = (float,), (int, float)
 
 # A place in the user's code whose sizes have been new this often is taken to keep changing them. Its calls then run
 # at once up to so many elements, which take as long as making a plan does, unless they come back soon.
-_MISSES_BEFORE_CHANGING, _SMALL_WHILE_CHANGING, _SOON = 32, 1 << 19, 256
+_MISSES_BEFORE_CHANGING, SMALL_WHILE_CHANGING, _SOON = 32, 1 << 19, 256
 # In a callee: the error for an index out of range may name the line of an earlier call.
 ANY_LINE = object()
 
@@ -115,8 +115,9 @@ def _by_type(x: Tensor) -> TensorType | None:
 
 
 def _by_dtype(x: Tensor) -> tuple[Any, int] | None:
-    array = x._array if x._lease.can_read else array_of(x) if x.size < active.get().small else None
-    return None if array is None or array.size >= active.get().small else (array.dtype, array.ndim)
+    small = active.get().small
+    array = x._array if x._lease.can_read else array_of(x) if x.size < small else None
+    return None if array is None or array.size >= small else (array.dtype, array.ndim)
 
 
 def operator_call(
@@ -180,9 +181,9 @@ def _recorded(
         return function(*args)
     recipe: Recipe | None = entries.get(known := tuple(key))
     if recipe is None:
-        if scope.small and keeps_changing(callee, known) and _store(operands.tensors):
+        if scope.small and _keeps_changing(callee, known) and store(operands.tensors):
             return _within(
-                Scope(scope.settings, small=_SMALL_WHILE_CHANGING), _directly, op, callee, values, function, args
+                Scope(scope.settings, small=SMALL_WHILE_CHANGING), _directly, op, callee, values, function, args
             )
         result, recipe = _learn(op, operands, function, args)
         if recipe and (ANY_LINE in callee or not _names_a_line(recipe)):
@@ -197,7 +198,7 @@ def _directly(op: Operator | None, callee: Any, values: Sequence[Any], function:
     return operator_call(op, callee, values, function, *args) if op else function(*args)
 
 
-def keeps_changing(callee: Any, key: Any) -> bool:
+def _keeps_changing(callee: Any, key: Any) -> bool:
     """Note a miss. Says whether the user's line has had too many, and this key is not among the latest."""
     place = (user_site(), callee[0])
     latest = _misses.get(place)
@@ -209,9 +210,9 @@ def keeps_changing(callee: Any, key: Any) -> bool:
     return len(latest) > _MISSES_BEFORE_CHANGING
 
 
-def _store(tensors: list[Tensor]) -> bool:
-    """Evaluate these, unless one is too large to run at the call, or on a device."""
-    if any(x.size >= _SMALL_WHILE_CHANGING or x.device != "cpu" for x in tensors):
+def store(tensors: list[Tensor]) -> bool:
+    """Evaluate these, unless one is too large to run at the call, on a device, or wrapped."""
+    if any([x.size >= SMALL_WHILE_CHANGING or x.device != "cpu" or is_wrapped(x) for x in tensors]):
         return False
     return storage.try_to_store(map(base_of, tensors))
 

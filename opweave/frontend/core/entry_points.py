@@ -101,6 +101,7 @@ def unary(op: Operator) -> Callable[..., Tensor]:
         node.args = (a,)
         node.numbers = ()
         node.depth = a.depth + 1
+        node.generation = 0
         node.serial = next_serial()
         report(node)
         return result
@@ -186,6 +187,7 @@ def binary(op: Operator, reflected: bool = False, declines: bool = False, as_sta
         node.args = args
         node.numbers = numbers
         node.depth = depth + 1
+        node.generation = 0
         node.serial = next_serial()
         report(node)
         return result

@@ -25,7 +25,7 @@ from opweave.opset.types import strides
 from opweave.opset.types.tensors import TensorType
 from opweave.runtime.graph import backlog
 from opweave.runtime.graph.calls import elements, integer_range
-from opweave.runtime.graph.nodes import Call, Node, is_pending, is_region, next_serial
+from opweave.runtime.graph.nodes import Call, Node, is_pending, next_serial
 from opweave.runtime.plan.immediate import form_of, has_form, quietly
 
 # A function of more ops than this is quicker to record from its recipe than to run.
@@ -36,7 +36,7 @@ class _Step(NamedTuple):
     call: Call
     args: list[int]  # the nodes are numbered from the operands' on
     numbers: tuple[Any, ...] | None  # None for the call's own
-    is_region: bool
+    generation: int
 
 
 class _Result(NamedTuple):
@@ -77,16 +77,15 @@ class Recipe:
             nodes.append(node := x._node or storage.read(x))
             depth = max(depth, node.depth)
         operand, depth = nodes.__getitem__, depth + self._depth
-        for call, args, own, region in self.steps:
+        for call, args, own, generation in self.steps:
             nodes.append(node := Node())
             node.call = call
             node.type = call.type
             node.args = tuple(map(operand, args))
             node.numbers = tuple(numbers) if own is None else own
             node.depth = depth
+            node.generation = generation
             node.serial = next_serial()
-            if region:
-                node.is_region = True
         bases = {it.source: holding(nodes[it.source]) for it in self.results if it and it.source >= self._operands}
         # Held by this list, the inner nodes would be stored, should the backlog evaluate now.
         nodes.clear()
@@ -128,7 +127,7 @@ def learn(
     if made is None or not places.keys().isdisjoint(roots):
         return None
     places.update((node, number) for number, node in enumerate(made, len(nodes)))
-    steps = [_Step(it.call, [places[arg] for arg in it.args], it.numbers, is_region(it)) for it in made]
+    steps = [_Step(it.call, [places[arg] for arg in it.args], it.numbers, min(it.generation, 0)) for it in made]
     if numbers and not _lift(op, steps, numbers):
         return None
     found = [it and _located(it, tensors, places) for it in aliases]
@@ -203,6 +202,9 @@ class Immediate:
         self._order = step.args
         self._numbers = None if step.numbers is None else list(map(np.asarray, step.numbers))
         self._least = 0 if step.args else call.type.size
+        # The other arguments, if they follow the tensors and never change.
+        is_plain = step.numbers == () and all(type(it) is TensorType for it in call.arguments[: len(step.args)])
+        self._rest = call.arguments[len(step.args) :] if is_plain else None
         named = dict(zip(call.op.argument_names, call.arguments))
         self._keeps_layout = "pointwise" in call.op.tags or named.get("memory_format", "") in (None, "preserve_format")
 
@@ -218,9 +220,12 @@ class Immediate:
         """None if the call is too large or NumPy refuses it. The general path then says what is wrong."""
         arrays = [tensors[at]._array for at in self._order]
         try:
-            if elements(self._op, arrays) >= small or self._least >= small:
+            if self._least >= small or (len(arrays) > 1 and elements(self._op, arrays) >= small):
                 return None
-            given = with_operands(self._arguments, iter(arrays), iter(self._numbers or numbers))
+            if self._rest is None:
+                given = with_operands(self._arguments, iter(arrays), iter(self._numbers or numbers))
+            else:
+                given = [*arrays, *self._rest]
             result = np.asarray(quietly().run(self._form, *given), self._dtype)
         except (ValueError, TypeError, IndexError, OverflowError, AttributeError):
             return None

@@ -24,7 +24,7 @@ from opweave.frontend.core.tensor import (
     link_of,
 )
 from opweave.runtime.graph import evaluation, retention
-from opweave.runtime.graph.nodes import UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
+from opweave.runtime.graph.nodes import REGION, UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
 from opweave.runtime.graph.retention import LARGE_BYTES, SMALL_FRACTION
 from opweave.runtime.memory.buffers import heaps, wait_for
 from opweave.runtime.settings import active
@@ -87,7 +87,7 @@ def read_region(view: Tensor) -> Node:
     """A view as a node that can be both read and written through."""
     base, steps, _, _ = alias_of(view)
     node = through(version(base), steps)
-    node.is_region = True
+    node.generation = REGION
     return node
 
 

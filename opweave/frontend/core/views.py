@@ -18,6 +18,8 @@ from opweave.runtime.settings import active
 BASIC = frozenset((int, slice, type(None), type(...)))
 _SELECT, _SLICE, _REVERSE = (OPERATORS[it] for it in ("aten.select.int", "aten.slice.Tensor", "opweave.reverse"))
 _scope = active.get
+# A loop over the pieces of a pending tensor will need its values.
+_VIEWS_OF_A_LOOP = 64
 
 
 def of_stored(x: Tensor, key: Any) -> Tensor | None:
@@ -47,26 +49,30 @@ def of_stored(x: Tensor, key: Any) -> Tensor | None:
     return view
 
 
-def gathered(x: Tensor, entries: list[Any]) -> Tensor | None:
-    """`x[entries]` where some are arrays. None unless all are stored, the result is small and NumPy takes them."""
-    small, key = _scope().small, [array_of(it) if type(it) is Tensor else it for it in entries]
+def numpys_key(x: Tensor, entries: list[Any], small: int) -> tuple[Any, ...] | None:
+    """For an index with arrays in it. None unless they and `x` are stored, and it chooses few elements."""
+    key = tuple([array_of(it) if type(it) is Tensor else it for it in entries])
     arrays: list[Any] = [it for it, entry in zip(key, entries) if type(entry) not in BASIC]
     # NumPy would read a huge uint64 as a negative index.
-    if (
-        not small
-        or any(it is None or it.size >= small or it.dtype == "u8" for it in arrays)
-        or (array := array_of(x)) is None
-    ):
+    if any([it is None or it.size >= small or it.dtype == "u8" for it in arrays]) or (array := array_of(x)) is None:
         return None
+    chosen = math.prod([it.size for it in arrays]) if len({it.shape for it in arrays}) > 1 else arrays[0].size
+    if chosen * array.size < small or (array.size < small and len(arrays) == 1 and arrays[0].dtype == bool):
+        return key
     try:
-        chosen = math.prod([it.size for it in arrays]) if len({it.shape for it in arrays}) > 1 else arrays[0].size
-        is_surely_small = chosen * array.size < small or (
-            array.size < small and len(arrays) == 1 and arrays[0].dtype == bool
-        )
         # With an integer in place of each array, the result has only the other axes.
-        if not is_surely_small and chosen * array[tuple(map(_first_of, key))].size >= small:
-            return None
-        return owning(np.array(array[tuple(key)], order="C"))
+        return key if chosen * array[tuple(map(_first_of, key))].size < small else None
+    except (IndexError, TypeError, ValueError):
+        return None
+
+
+def gathered(x: Tensor, entries: list[Any]) -> Tensor | None:
+    small, tensors = _scope().small, [it for it in entries if type(it) is Tensor]
+    # A mask must be evaluated to be counted, and as a rule the count is a size that no plan has had.
+    if small and any([it.dtype.is_bool for it in tensors]) and call_cache.store([x, *tensors]):
+        small = call_cache.SMALL_WHILE_CHANGING
+    try:
+        return owning(np.array(x._array[key], order="C")) if (key := numpys_key(x, entries, small)) else None
     except (IndexError, TypeError, ValueError):
         return None
 
@@ -102,9 +108,10 @@ def _stepped(source: Alias, op: Operator, at_origin: tuple[int, ...], offset: in
         call = infer(op, (source.type, *at_origin))[0]
         if key[1]:
             call_cache.entries.remember(key, call)
-            # A loop over the pieces of a pending tensor will need its values.
-            if _scope().small and call_cache.keeps_changing((op,), key):
-                storage.try_to_store([source.base])
+    if (node := source.base._node) and _scope().small:
+        node.views_taken = getattr(node, "views_taken", 0) + 1
+        if node.views_taken == _VIEWS_OF_A_LOOP:
+            storage.try_to_store([source.base])
     return recorder.view(source, ViewStep(call, numbers), offset)
 
 

@@ -14,20 +14,20 @@ from opweave.frontend.core.keys import is_keyed
 from opweave.frontend.core.leases import array_of, writable_array_of, write_lock
 from opweave.frontend.core.recorder import record, report
 from opweave.frontend.core.tensor import Tensor, alias_of, base_of, link_of
-from opweave.frontend.core.views import BASIC, is_same_view
+from opweave.frontend.core.views import BASIC, is_same_view, numpys_key
 from opweave.frontend.core.wrappers import innermost
 from opweave.opset.types import strides
 from opweave.opset.types.dtypes import DType
 from opweave.runtime.graph import backlog, evaluation
-from opweave.runtime.graph.nodes import Node, is_pending, leaf
+from opweave.runtime.graph.nodes import REGION, Node, is_pending, leaf
 from opweave.runtime.memory.buffers import DeviceBuffer, window
 from opweave.runtime.memory.device_heap import DeviceHeap
 from opweave.runtime.plan.immediate import quietly
 from opweave.runtime.settings import active
 
 
-def write_stored(x: Tensor, key: Any, value: Any) -> bool:
-    """`x[key] = value` for the usual small case, by NumPy. False if it is left to `write`."""
+def write_stored(x: Tensor, key: Any, value: Any, has_arrays: bool = False) -> bool:
+    """`x[key] = value` for the usual small case, by NumPy. False if it is left to the general path."""
     lease = x._lease
     if not (lease.can_write and (small := active.get().small)):
         return False
@@ -40,11 +40,7 @@ def write_stored(x: Tensor, key: Any, value: Any) -> bool:
         value = source.copy() if value._lease is lease else source
     elif not (kind is int or kind is bool or (kind is float and array.dtype.kind == "f")) or array.itemsize == 2:
         return False
-    if (
-        type(key) is not int
-        and type(key) is not slice
-        and not (type(key) is tuple and BASIC.issuperset(map(type, key)))
-    ):
+    if not (type(key) in BASIC or has_arrays or (type(key) is tuple and BASIC.issuperset(map(type, key)))):
         return False
     try:
         quietly().run(array.__setitem__, key, value)
@@ -52,6 +48,14 @@ def write_stored(x: Tensor, key: Any, value: Any) -> bool:
         return False
     # Another thread may have shown this memory to the graph meanwhile. Then the write is made again.
     return lease.can_write and x._lease is lease
+
+
+def scatter_stored(x: Tensor, entries: list[Any], value: Any) -> bool:
+    """The same for an index with arrays in it."""
+    if (key := numpys_key(x, entries, active.get().small)) is None:
+        return False
+    with write_lock(base_of(x)):
+        return writable_array_of(x, may_copy=False) is not None and write_stored(x, key, value, has_arrays=True)
 
 
 def write(target: Tensor, value: Any, region: Node | None = None) -> None:
@@ -82,7 +86,8 @@ def write(target: Tensor, value: Any, region: Node | None = None) -> None:
             return
         if steps:
             current = storage.version(base)
-            node = record("opweave.write", current, region or storage.read_region(target), storage.read(value))
+            region = region if region and is_pending(region) else storage.read_region(target)
+            node = record("opweave.write", current, region, storage.read(value))
             del current, region
         elif value.is_contiguous() and base_of(value) is value and not storage.is_shared(value):
             node = storage.read(value)
@@ -145,7 +150,7 @@ def _overwrite_on_device(target: Tensor, value: Tensor, heap: DeviceHeap, addres
         # Nothing else holds this version, so a plan may write it in place.
         current = leaf(base._type, DeviceBuffer(heap, base.nbytes, address))
         region = storage.through(current, steps)
-        region.is_region = True
+        region.generation = REGION
         written = record("opweave.write", current, region, source)
         del current, region
         evaluation.evaluate([written])

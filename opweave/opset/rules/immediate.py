@@ -22,10 +22,11 @@ _REDUCTIONS: list[Any] = [
     it.reduce for it in (np.add, np.multiply, np.maximum, np.minimum, np.logical_or, np.logical_and)
 ]
 _add, _multiply, _maximum, _minimum, _any, _all = _REDUCTIONS
+_FOLDS: dict[str, Any] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
 def _axes(x: ndarray, dim: Axes) -> tuple[int, ...]:
-    return tuple(axis % x.ndim for axis in dim) if dim and x.ndim else tuple(range(x.ndim))
+    return tuple([axis % x.ndim for axis in dim]) if dim and x.ndim else tuple(range(x.ndim))
 
 
 def _count(x: ndarray, axes: tuple[int, ...]) -> int:
@@ -92,6 +93,20 @@ def cumprod(dtype: Any, x: ndarray, dim: int, *options: object) -> ndarray:
     return np.multiply.accumulate(x, dim, dtype) if x.ndim else x.astype(dtype)
 
 
+def _below_peak(x: ndarray, dim: int) -> ndarray:
+    return x - _maximum(x, _axes(x, (dim,)), None, None, True, -np.inf)
+
+
+def softmax(dtype: Any, x: ndarray, dim: int, half_to_float: bool) -> ndarray:
+    weights = np.exp(_below_peak(x, dim))
+    return weights / total(dtype, weights, (dim,), True)
+
+
+def log_softmax(dtype: Any, x: ndarray, dim: int, half_to_float: bool) -> ndarray:
+    shifted = _below_peak(x, dim)
+    return shifted - np.log(total(dtype, np.exp(shifted), (dim,), True))
+
+
 def matmul(dtype: Any, a: ndarray, b: ndarray) -> ndarray:
     return a.astype(dtype, copy=False) @ b.astype(dtype, copy=False)
 
@@ -118,6 +133,45 @@ def cat(dtype: Any, tensors: Sequence[ndarray], dim: int) -> ndarray:
 
 def pair(dtype: Any, first: ndarray, second: ndarray) -> ndarray:
     return np.stack((first, second), -1)
+
+
+def _positions(offsets: ndarray, stride: Sequence[int], start: int) -> ndarray:
+    steps = (step * index for step, index in zip(stride, np.indices(offsets.shape, sparse=True)) if step)
+    return np.asarray(sum(steps, start) + offsets)
+
+
+def gather(dtype: Any, x: ndarray, offsets: ndarray, stride: Sequence[int], start: int) -> ndarray:
+    at = _positions(offsets, stride, start)
+    values = np.asarray(x.take(at, mode="clip")) if x.size else np.empty(at.shape, dtype)
+    values[at.astype(np.uint64) >= x.size] = 0
+    return values
+
+
+def scatter(
+    dtype: Any, x: ndarray, offsets: ndarray, values: ndarray, stride: Any, start: int, accumulate: bool, fold: str
+) -> ndarray:
+    """`x` is row-major, and is overwritten."""
+    at = _positions(offsets, stride, start)
+    is_inside = at.astype(np.uint64) < x.size
+    (_FOLDS[fold].at if accumulate else ndarray.__setitem__)(x.reshape(-1), at[is_inside], values[is_inside])
+    return x
+
+
+def _outside(index: ndarray, first: int, limit: int) -> Any:
+    lowest, highest = index.min(initial=0), index.max(initial=0)
+    return highest if highest >= limit else lowest if lowest < first else 0
+
+
+def index_fault(dtype: Any, index: ndarray, size: Sequence[int]) -> Any:
+    return _outside(index, -size[0], size[0])
+
+
+def label_fault(dtype: Any, index: ndarray, size: Sequence[int]) -> Any:
+    return _outside(index, 0, size[0])
+
+
+def wrap_index(dtype: Any, index: ndarray, checked: ndarray, size: Sequence[int]) -> ndarray:
+    return np.where(index < 0, index + size[0], index)
 
 
 def alias(dtype: Any, x: ndarray) -> ndarray:

@@ -87,9 +87,14 @@ def threefry(
     out: Out, size: Shape, seed: Value, counter: Value, distribution: str, dtype: DType, device: None
 ) -> Value:
     integers = out._replace(dtype=int64)
-    key = decompositions.full(integers, size, seed).bitcast(uint64)
-    block = (decompositions.full(integers, size, counter) + decompositions.iota(integers, size, None)).bitcast(uint64)
+    keys = decompositions.full(integers, size, seed)
+    counters = decompositions.full(integers, size, counter) + decompositions.iota(integers, size, None)
+    return at_counters(distribution, out.dtype if distribution == "normal" else dtype, keys, counters)
+
+
+def at_counters(distribution: str, dtype: DType, keys: Value, counters: Value) -> Value:
+    key, block = keys.bitcast(uint64), counters.bitcast(uint64)
     if distribution == "normal":
-        return _normal(key, block, out.dtype)
+        return _normal(key, block, dtype)
     high, low = _encrypted(key, block)
     return _joined(high, low).bitcast(int64) if distribution == "bits" else _uniform(high, low, dtype)

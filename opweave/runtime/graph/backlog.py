@@ -14,7 +14,7 @@ from types import CodeType, FrameType
 
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.graph.evaluation import evaluate, lock
-from opweave.runtime.graph.nodes import UNREFERENCED, Node, is_pending, is_region, reference_counts, walk
+from opweave.runtime.graph.nodes import REGION, UNREFERENCED, Node, is_pending, reference_counts, walk
 from opweave.runtime.graph.retention import LARGE_BYTES
 from opweave.runtime.memory.buffers import collect
 from opweave.runtime.settings import active
@@ -149,7 +149,7 @@ def _pinning(waiting: list[Node]) -> list[Node]:
     for node in sorted(filter(is_pending, order), key=lambda node: node.serial):
         if any(id(arg) in pinning for arg in node.args):
             most = LARGE_BYTES if node.call.op.is_view else total
-            if id(node) in held and node.type.nbytes <= most and not is_region(node):
+            if id(node) in held and node.type.nbytes <= most and node.generation != REGION:
                 roots.append(node)
             else:
                 pinning.add(id(node))

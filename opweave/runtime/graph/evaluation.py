@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from operator import attrgetter, gt
 from typing import Any
 
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.graph import retention
-from opweave.runtime.graph.nodes import Call, Node, Unavailable, owns_its_buffer, reference_counts, settle, walk
+from opweave.runtime.graph.nodes import (
+    UNREFERENCED,
+    Call,
+    Node,
+    Unavailable,
+    owns_its_buffer,
+    reference_counts,
+    settle,
+    walk,
+)
 from opweave.runtime.graph.stages import Recording, Schedule
 from opweave.runtime.signals import new_lock, uninterrupted
 
@@ -21,14 +31,16 @@ _claims: dict[Any, Sequence[Node]] = {}
 _MOST_ROOTS = 2048
 _ROOTS_PER_BATCH = 128
 
+_generation = attrgetter("generation")
 _SPOILED = Unavailable("this value was being overwritten in place when its evaluation failed")
 
 
 class _Known:
-    """A recording, and what was decided for each set of reference counts."""
+    """A recording, and what was decided for each set of held values and generations."""
 
     def __init__(self, order: list[Node]) -> None:
         self.recording = Recording(order, must_pay=True)
+        self.own_counts = [uses + UNREFERENCED for uses in self.recording.uses]
         self.decided: BoundedCache[tuple[int, ...], retention.Retention] = BoundedCache(16)
 
 
@@ -85,15 +97,15 @@ def _evaluate(roots: list[Node], claim: Any) -> Any:
     recording = known.recording
     if recording.obstacle:
         raise recording.obstacle.error(recording.obstacle.reason)
-    decided = known.decided.get(counts)
-    if decided is None:
-        if slices := retention.outside_slices(recording, order):
-            roots += slices
-            return None
-        decided = retention.decide(recording, order, len(roots), counts)
-        if decided.follows_from_counts:
-            known.decided.remember(counts, decided)
-    outputs, dead, _ = decided
+    if recording.overwritten and (slices := retention.outside_slices(recording, order)):
+        roots += slices
+        return None
+    state = (*map(gt, counts, known.own_counts), *map(_generation, order))
+    outputs, dead, left = known.decided.get(state) or known.decided.remember(
+        state, retention.decide(recording, len(roots), state[: len(order)], state[len(order) :])
+    )
+    for at, generation in left:
+        order[at].generation = generation
     donated = dead and tuple([leaf for leaf in dead if owns_its_buffer(order[leaf]) and not recording.has_externals])
     if donated:
         uninterrupted(run, recording.schedule(outputs, donated), order, numbers)

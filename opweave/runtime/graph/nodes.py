@@ -17,6 +17,9 @@ from opweave.runtime.settings import Execution
 # In a call's arguments, an integer whose value is among the node's numbers.
 OFFSET: Any = type("Offset", (), {"__repr__": lambda self: "OFFSET"})()
 
+# The generation of a view that tells a write where to go, and so should not be stored.
+REGION = -1
+
 
 @dataclass(eq=False, slots=True)
 class Call:
@@ -46,17 +49,19 @@ class Unavailable:
 class Node:
     """The slots after `serial` are set only when they apply, because nodes are made on the hottest path there is."""
 
-    __slots__ = ("__weakref__", "args", "buffer", "call", "depth", "is_region", "numbers", "serial", "slices", "type")
+    __slots__ = ("__weakref__", "args", "call", "depth", "generation", "numbers", "serial", "type")
+    __slots__ += ("buffer", "slices", "views_taken")  # type: ignore[assignment]
 
     call: Any  # a Call while it is pending, its own type once it is stored, or Unavailable
     type: TensorType
     args: tuple[Node, ...]
     numbers: tuple[Any, ...]
     depth: int  # the longest chain of pending ops that ends here, since the backlog last looked
+    generation: int  # how many evaluations have left a part of it pending, or REGION
     serial: int  # the order in which pending nodes were recorded
     buffer: Buffer  # row-major, whatever strides the type has
     slices: list[weakref.ref[Node]]  # small pending views of it
-    is_region: bool  # a view that tells a write where to go, and so must never be stored
+    views_taken: int
 
 
 next_serial = itertools.count().__next__
@@ -72,7 +77,7 @@ def pending(call: Call, args: tuple[Node, ...], numbers: tuple[Any, ...]) -> Nod
     for arg in args:
         if arg.depth > depth:
             depth = arg.depth
-    node.depth = depth + 1
+    node.depth, node.generation = depth + 1, 0
     node.serial = next_serial()
     return node
 
@@ -90,7 +95,7 @@ def stored(layout: TensorType, buffer: Buffer) -> Node:
     node.call = node.type = layout
     node.buffer = buffer
     node.args = node.numbers = ()
-    node.depth = 0
+    node.depth = node.generation = 0
     return node
 
 
@@ -102,7 +107,7 @@ def settle(node: Node, content: Buffer | Unavailable) -> None:
     else:
         node.call = content
     node.args = node.numbers = ()
-    node.depth = 0
+    node.depth = node.generation = 0
 
 
 def is_pending(node: Node) -> bool:
@@ -112,10 +117,6 @@ def is_pending(node: Node) -> bool:
 def is_later_result(node: Node, before: Node) -> bool:
     """Whether two pending nodes are results of one call. Those are recorded in a row."""
     return node.call.op is before.call.op and node.serial - before.serial == node.call.result - before.call.result
-
-
-def is_region(node: Node) -> bool:
-    return getattr(node, "is_region", False)
 
 
 def walk(roots: list[Node]) -> tuple[list[Node], tuple[Any, ...], list[Any]]:

@@ -7,10 +7,11 @@ stored, unless it is large and cheap to compute again, in which case it stays pe
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from opweave.opset.types.tensors import TensorType
-from opweave.runtime.graph.nodes import UNREFERENCED, Node, is_pending, is_region
+from opweave.runtime.graph.nodes import REGION, Node, is_pending
 from opweave.runtime.graph.stages import Recording
 
 # Below this, storing or copying a value costs less than deciding not to.
@@ -27,15 +28,11 @@ _MOST_GENERATIONS = 3
 # Past this, it may never have been meant to fit in memory.
 HUGE_BYTES = 1 << 30
 
-# With the generation of each. Not a WeakKeyDictionary, whose callback is Python code that could swallow a Ctrl-C.
-_left_pending: dict[weakref.ref[Node], int] = {}
-
 
 class Retention(NamedTuple):
     outputs: tuple[int, ...]
     dead: tuple[int, ...]  # large inputs that nothing else will read
-    # Whether the reference counts alone decided it, so that it holds whenever they are the same.
-    follows_from_counts: bool
+    left: tuple[tuple[int, int], ...]  # the values that stay pending for the first time, each with its generation
 
 
 def is_small_part(view: TensorType, base: TensorType) -> bool:
@@ -61,16 +58,17 @@ def outside_slices(recording: Recording, order: list[Node]) -> list[Node]:
     return [view for view in slices if view not in inside]
 
 
-def decide(recording: Recording, order: list[Node], root_count: int, counts: tuple[int, ...]) -> Retention:
-    """Nodes are named by their position in `order`, which starts with the roots. `counts` are their references."""
-    decision = _Decision(recording, order, root_count, counts)
+def decide(recording: Recording, root_count: int, held: Sequence[bool], generations: Sequence[int]) -> Retention:
+    """Nodes are named by their position in the recording, which starts with the roots."""
+    decision = _Decision(recording, root_count, list(held), generations)
     decision.resolve_held_views()
-    follows_from_counts = decision.store_by_size()
+    decision.store_by_size()
     decision.store_by_history()
-    decision.leave_the_rest_pending()
-    types, held = recording.types, decision.held
-    dead = (node for node in recording.leaves if not held[node] and types[node].nbytes >= LARGE_BYTES)
-    return Retention(tuple(sorted(decision.stored)), tuple(dead), follows_from_counts)
+    left = tuple(decision.leave_the_rest_pending())
+    dead = (node for node in recording.leaves if not decision.held[node])
+    return Retention(
+        tuple(sorted(decision.stored)), tuple(it for it in dead if recording.types[it].nbytes >= LARGE_BYTES), left
+    )
 
 
 class _History(NamedTuple):
@@ -85,11 +83,10 @@ class _History(NamedTuple):
 
 
 class _Decision:
-    def __init__(self, recording: Recording, order: list[Node], root_count: int, counts: tuple[int, ...]) -> None:
-        self.recording, self.order, self.root_count = recording, order, root_count
-        self.held = [count - UNREFERENCED > uses for count, uses in zip(counts, recording.uses)]
+    def __init__(self, recording: Recording, root_count: int, held: list[bool], generations: Sequence[int]) -> None:
+        self.recording, self.held, self.generations = recording, held, generations
         self.stored = {*range(root_count), *recording.checks}
-        self.histories = [_History()] * len(order)
+        self.histories = [_History()] * len(held)
         self.largest = 0
 
     def resolve_held_views(self) -> None:
@@ -100,31 +97,25 @@ class _Decision:
                 source = recording.args[node][0]
                 while source not in bases and recording.is_view(source):
                     source = recording.args[source][0]
-                if source in bases and is_small_part(types[node], types[source]) and not is_region(self.order[node]):
+                if source in bases and is_small_part(types[node], types[source]) and self.generations[node] != REGION:
                     self.stored.add(node)
                 else:
                     self.held[recording.args[node][0]] = True
 
-    def store_by_size(self) -> bool:
-        """Store the held writes and small values. Says whether that leaves nothing for history to decide."""
+    def store_by_size(self) -> None:
+        """Store the held writes and small values."""
         recording, types = self.recording, self.recording.types
         self.largest = max(types[node].nbytes for node in (*recording.leaves, *self.stored))
-        undecided = set(recording.overwritten)
         for node in filter(self.held.__getitem__, recording.pending):
             nbytes, op = types[node].nbytes, recording.calls[node].op
             if not op.is_view and (op.overwrites or nbytes < LARGE_BYTES or nbytes * SMALL_FRACTION <= self.largest):
                 self.stored.add(node)
-            else:
-                undecided.add(node)
-        open_questions = (node for node in undecided if node >= self.root_count and self.held[node])
-        is_open = any(types[node].nbytes >= LARGE_BYTES or recording.is_view(node) for node in open_questions)
-        return not is_open or all(layout.nbytes < LARGE_BYTES for layout in types)
 
     def store_by_history(self) -> None:
         """Store the held values that are costly to compute again, or that keep being built on."""
         recording, feeding = self.recording, self._feeding_products()
         for node in recording.pending:
-            left = _left_pending.get(weakref.ref(self.order[node]), 0)
+            left = max(self.generations[node], 0)
             history = self.histories[node] = self._history(node, left, node in feeding)
             if not self.held[node] or recording.is_view(node):
                 continue
@@ -162,12 +153,11 @@ class _Decision:
             max([product_bytes, *(it.product_bytes for it in unstored)]),
         )
 
-    def leave_the_rest_pending(self) -> None:
+    def leave_the_rest_pending(self) -> Iterator[tuple[int, int]]:
         """A held value that stays pending holds its operands."""
         for node in reversed(self.recording.pending):
             if self.held[node] and node not in self.stored:
-                if not self.recording.is_view(node):
-                    reference = weakref.ref(self.order[node], _left_pending.pop)
-                    _left_pending.setdefault(reference, self.histories[node].generation + 1)
+                if not (self.recording.is_view(node) or self.generations[node]):
+                    yield node, min(self.histories[node].generation + 1, _MOST_GENERATIONS)
                 for arg in self.recording.args[node]:
                     self.held[arg] = True

@@ -1,8 +1,8 @@
 """Decides when a graph has paid for its compile. Counts decide, never a clock or what the disk holds.
 
 All figures are rough nanoseconds, worked out from shapes. A graph is compiled once its family has done half as much
-work as that takes. It is compiled sooner while the process has credit, which starts at a fixed allowance and is
-earned back by work. So compiling costs a program at most the allowance, plus a few times its own work.
+work as that takes. It is compiled sooner if that takes at most half of the process's credit, which starts at a fixed
+allowance and is earned back by work. So compiling costs a program the allowance, plus a few times its own work.
 """
 
 from __future__ import annotations
@@ -83,9 +83,9 @@ class Account:
         family.work += self._work
         to_compile = 0 if family.compiled_for(self._sizes) is not None else self._to_compile
         if 2 * self._done >= self._to_bind and 2 * family.work >= to_compile:
-            family.work -= to_compile // 2 * self._is_large
+            family.work -= to_compile // 2
             return True
-        if self._is_large and credit >= self._to_bind + to_compile:
+        if self._is_large and credit >= 2 * (self._to_bind + to_compile):
             credit -= self._to_bind + to_compile
             return True
         earn(self._work // 2)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,28 +41,29 @@ def has_form(op: Operator, arguments: Sequence[Any], dtype: DType) -> bool:
 
 def form_of(op: Operator, arguments: Sequence[Any], dtype: DType, execution: Execution) -> Form:
     """For a call that `has_form`. The form serves all calls with the same dtypes, ranks and options."""
-    if (rule := op.immediate) is not None:
-        result = dtype.numpy
-        return lambda *values: rule(result, *values)
+    if op.immediate is not None:
+        return partial(op.immediate, dtype.numpy)
+    types = _operand_dtypes(op, arguments, dtype)
+    has_numpys_bits = op.numpy and len(types) == op.schema.positional_count
+    function = getattr(np, str(op.numpy)) if has_numpys_bits else ufunc_of(op, arguments, dtype, execution)
+    if list(types) == [0]:
+        return lambda x, *constants, only=types[0].numpy: function(np.asarray(x, only))
+    return lambda *values: function(*[np.asarray(values[at], it.numpy) for at, it in types.items()])
+
+
+def _operand_dtypes(op: Operator, arguments: Sequence[Any], dtype: DType) -> dict[int, DType]:
     common = op.computes_in(promotable(arguments[at] for at in op.promoted_arguments), dtype)
     places = [at for at, given in enumerate(arguments) if isinstance(given, TensorType | ScalarType)]
-    types = [dtypes.bool_ if op.argument_names[at] == "condition" else common for at in places]
-    has_numpys_bits = op.numpy and len(places) == op.schema.positional_count
-    function = getattr(np, str(op.numpy)) if has_numpys_bits else _ufunc(op, arguments, places, types, dtype, execution)
-    if places == [0] and len(arguments) == 1:
-        return lambda x, only=types[0].numpy: function(np.asarray(x, only))
-    conversions = [(at, it.numpy) for at, it in zip(places, types)]
-    return lambda *values: function(*[np.asarray(values[at], it) for at, it in conversions])
+    return {at: dtypes.bool_ if op.argument_names[at] == "condition" else common for at in places}
 
 
-def _ufunc(
-    op: Operator, arguments: Sequence[Any], places: list[int], types: list[DType], dtype: DType, execution: Execution
-) -> np.ufunc:
-    constants = [None if at in places else given for at, given in enumerate(arguments)]
+def ufunc_of(op: Operator, arguments: Sequence[Any], dtype: DType, execution: Execution) -> np.ufunc:
+    """A pointwise operator's own code. It takes the tensors and run-time numbers, and has the rest built in."""
+    types = _operand_dtypes(op, arguments, dtype)
+    constants = [None if at in types else given for at, given in enumerate(arguments)]
 
     def rule(builder: Builder, *operands: Value) -> Value:
-        given = dict(zip(places, operands))
-        filled = [given.get(at, constant) for at, constant in enumerate(constants)]
-        return op.decompose(Out(builder, dtype, operands[0].shape), filled, lambda x: False)
+        filled = dict(enumerate(constants)) | dict(zip(types, operands))
+        return op.decompose(Out(builder, dtype, operands[0].shape), list(filled.values()), lambda x: False)
 
-    return compiled_ufunc(f"{op} {places} {constants}", tuple(types), dtype, rule, execution)
+    return compiled_ufunc(f"{op} {list(types)} {constants}", tuple(types.values()), dtype, rule, execution)

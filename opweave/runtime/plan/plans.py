@@ -77,7 +77,9 @@ def make_plan(
         plan = _InterpretedPlan(graph, device, backend, execution)
     else:
         assert isinstance(backend, KernelBackend)
-        planned, plan = _kernel_plan(graph, _member(graph, device, execution), device, execution, donated)
+        member = _member(graph, device, execution)
+        fused = member if member and _is_fused(graph, member, execution) else None
+        planned, plan = _kernel_plan(graph, fused, device, execution, donated)
     for observer in execution.observers:
         plan = observer(planned, plan)
     return plan
@@ -93,13 +95,20 @@ def _member(graph: Graph, device: str, execution: Execution) -> families.Member 
     return member
 
 
+def _is_fused(graph: Graph, member: families.Member, execution: Execution) -> bool:
+    """A small member takes a fused program that is already there, so that shrinking sizes compile nothing."""
+    is_there = not execution.deterministic and member.family.compiled_for(member.sizes) is not None
+    return is_there or execution.fuse != "auto" or bool(execution.plugins) or budget.is_worth_fusing(graph)
+
+
 def _kernel_plan(
     graph: Graph, member: families.Member | None, device: str, execution: Execution, donated: Collection[int]
 ) -> tuple[Planned, Plan]:
     backend = backend_for(device)
     assert isinstance(backend, KernelBackend)
-    planned = member and _fused(graph, member, device, backend, execution)
-    if not planned:
+    if member:
+        planned = _fused(graph, member, device, backend, execution)
+    else:
         loaded = unfused_program(graph, backend, execution._replace(fuse="auto"))
         planned = Planned(graph, device, execution, "generic", graph, {}, loaded)
     assert planned.loaded is not None
@@ -111,16 +120,10 @@ def _kernel_plan(
     return planned, plan
 
 
-def _fused(
-    graph: Graph, member: families.Member, device: str, backend: KernelBackend, execution: Execution
-) -> Planned | None:
-    """None for a graph that is better off on generic kernels."""
+def _fused(graph: Graph, member: families.Member, device: str, backend: KernelBackend, execution: Execution) -> Planned:
     family, sizes = member.family, member.sizes
-    # A small member takes a fused program that is already there, so that shrinking sizes compile nothing.
     pattern = None if execution.deterministic else family.compiled_for(sizes)
     if pattern is None:
-        if execution.fuse == "auto" and not execution.plugins and not budget.is_worth_fusing(graph):
-            return None
         pattern = families.without_history(sizes) if execution.deterministic else family.pattern_for(sizes)
     origin = "memory"
     symbolic = member.graph_with(pattern) if execution.observers or pattern not in family.programs else graph

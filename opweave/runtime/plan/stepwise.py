@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from opweave.opset.graph import Graph, Ref, Step
+from opweave.opset.graph import Graph, Step
 from opweave.opset.types.expr import Expr
 from opweave.opset.types.tensors import ScalarType, TensorType, tensor_type
-from opweave.runtime.memory.buffers import Buffer, adopted, as_array, copied_from, window
+from opweave.runtime.memory.buffers import Buffer, adopted, as_array, copied_from, direct
 from opweave.runtime.plan.immediate import form_of, has_form, quietly
 from opweave.runtime.settings import Execution
 from opweave.runtime.stats import counters
@@ -61,15 +61,12 @@ def checked(op: Any, results: Any, number: int, promised: TensorType) -> np.ndar
 def stepwise_plan(graph: Graph, execution: Execution, donated: Collection[int]) -> StepwisePlan | None:
     """None if a step has no form on arrays."""
     types = _types(graph, "cpu")
-    described = [step.resolved(types.__getitem__) for step in graph.steps]
-    if not all("write" in it.op.tags or has_form(it.op, given, it.dtype) for it, given in zip(graph.steps, described)):
-        return None
-    if any(it.dtype.is_half for it in types):
-        return None
-    forms = [
-        None if "write" in step.op.tags else form_of(step.op, given, step.dtype, execution)
-        for step, given in zip(graph.steps, described)
-    ]
+    forms = []
+    for step in graph.steps:
+        given, is_write = step.resolved(types.__getitem__), "write" in step.op.tags
+        if step.dtype.is_half or not (is_write or has_form(step.op, given, step.dtype)):
+            return None
+        forms.append(None if is_write else form_of(step.op, given, step.dtype, execution))
     return StepwisePlan(graph, types, forms, donated)
 
 
@@ -78,61 +75,60 @@ class StepwisePlan:
 
     def __init__(self, graph: Graph, types: list[Any], forms: list[Any], donated: Collection[int]) -> None:
         self._graph, self._types, self._forms, self._donated = graph, types, forms, donated
-        first = len(graph.inputs)
         self._homes = list(range(len(types)))
         last_read: dict[int, int] = {}
-        for number, step in enumerate(graph.steps, first):
+        for number, step in enumerate(graph.steps, len(graph.inputs)):
             if step.op.is_view:
                 self._homes[number] = self._homes[step.arguments[0].number]
             step.resolved(lambda read, number=number: last_read.__setitem__(read, number))  # type: ignore[misc]
         last_read.update(dict.fromkeys(graph.outputs, len(types)))
-        self._dying: dict[int, list[int]] = {}
+        self._dying: list[list[int]] = [[] for _ in range(len(types) + 1)]
         self._needed_until = [0] * len(types)
         for value, number in last_read.items():
-            self._dying.setdefault(number, []).append(value)
+            self._dying[number].append(value)
             self._needed_until[self._homes[value]] = max(self._needed_until[self._homes[value]], number)
+        self._work = sum(not step.op.is_view for step in graph.steps)
 
     def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
-        return quietly().run(self._run, buffers, numbers)
-
-    def _run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
         graph, count = self._graph, len(numbers) - len(self._graph.offsets)
-        arrays = [window(it, self._types[at], 0, at in self._donated) for at, it in enumerate(buffers)]
+        arrays = list(map(direct, buffers, self._types))
         values: list[Any] = [*arrays, *map(np.asarray, numbers[:count])]
-        offsets = dict(zip(graph.offsets, numbers[count:]))
+        quietly().run(self._compute, values, dict(zip(graph.offsets, numbers[count:])))
+        counters.kernels_launched += self._work
+        overwritten = {id(arrays[at]): buffers[at] for at in self._donated}
+        for buffer in overwritten.values():
+            buffer.packed = None
+        copies = [None if self._homes[at] == at else True for at in graph.outputs]
+        results = [np.array(values[at], order="C", copy=copy) for at, copy in zip(graph.outputs, copies)]
+        return [overwritten.get(id(array)) or adopted(array) for array in results]
 
+    def _compute(self, values: list[Any], offsets: dict[str, int]) -> None:
         def arguments(step: Step) -> list[Any]:
             given = step.resolved(values.__getitem__)
             return [offsets[str(it)] if type(it) is Expr else it for it in given] if step.op.offsets else given
 
-        for number, (step, form) in enumerate(zip(graph.steps, self._forms), len(values)):
-            result = form(*arguments(step)) if form else self._written(number, values, arguments)
+        for number, (step, form) in enumerate(zip(self._graph.steps, self._forms), len(values)):
+            given = arguments(step)
+            if step.op.overwrites:
+                given[0] = self._overwritable(step.arguments[0].number, number, given[0])
+            result = form(*given) if form else self._written(step, given[0], given[2], arguments)
             values.append(np.asarray(result, step.dtype.numpy))
-            counters.kernels_launched += not step.op.is_view
-            for dead in self._dying.get(number, ()):
+            for dead in self._dying[number]:
                 values[dead] = None
-        overwritten = {id(arrays[at]): buffers[at] for at in self._donated}
-        for buffer in overwritten.values():
-            buffer.packed = None
-        return [overwritten.get(id(values[at])) or self._stored(at, values[at]) for at in graph.outputs]
 
-    def _written(self, number: int, values: list[Any], arguments: Any) -> np.ndarray:
-        steps, first = self._graph.steps, len(self._graph.inputs)
-        base, region, source = steps[number - first].arguments
-        is_ours = base.number in self._donated or (base.number >= first and self._homes[base.number] == base.number)
-        is_last_use = is_ours and self._needed_until[base.number] == number
-        whole = np.array(values[base.number], order="C", copy=None if is_last_use else True)
-        views: list[Ref] = []
+    def _overwritable(self, base: int, number: int, array: np.ndarray) -> np.ndarray:
+        """The value `base`, for the step `number` to write into."""
+        is_ours = base in self._donated or (base >= len(self._graph.inputs) and self._homes[base] == base)
+        return np.array(array, order="C", copy=None if is_ours and self._needed_until[base] == number else True)
+
+    def _written(self, write: Step, whole: np.ndarray, value: np.ndarray, arguments: Any) -> np.ndarray:
+        steps, first, views = self._graph.steps, len(self._graph.inputs), []
+        base, region, source = write.arguments
         while region != base:
-            views.append(region)
-            region = steps[region.number - first].arguments[0]
+            views.append(region.number - first)
+            region = steps[views[-1]].arguments[0]
         target = whole
         for view in reversed(views):
-            step = steps[view.number - first]
-            target = self._forms[view.number - first](target, *arguments(step)[1:])
-        value = values[source.number]
+            target = self._forms[view](target, *arguments(steps[view])[1:])
         target[...] = value.copy() if self._homes[source.number] == base.number else value
         return whole
-
-    def _stored(self, number: int, array: np.ndarray) -> Buffer:
-        return adopted(np.array(array, order="C", copy=None if self._homes[number] == number else True))

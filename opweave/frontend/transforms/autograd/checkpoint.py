@@ -16,7 +16,7 @@ from opweave.frontend.transforms.autograd.reverse import Record, Reverse, backwa
 from opweave.frontend.transforms.autograd.transforms import leaves_of
 from opweave.frontend.transforms.autograd.variables import history_of, layers
 from opweave.runtime.graph import evaluation
-from opweave.runtime.graph.nodes import Node, Unavailable, is_pending, is_region, leaf, next_serial, pending
+from opweave.runtime.graph.nodes import Node, Unavailable, is_pending, leaf, next_serial, pending
 from opweave.runtime.settings import active
 
 _DROPPED = Unavailable("a checkpoint dropped this value")
@@ -60,7 +60,7 @@ class _Recipe:
             seen.update(fresh)
         nodes.sort(key=lambda node: node.serial)
         places = {node: at for at, node in enumerate(nodes)}
-        self._steps = [(it.call, [places.get(arg, arg) for arg in it.args], it.numbers, is_region(it)) for it in nodes]
+        self._steps = [(it.call, [places.get(arg, arg) for arg in it.args], it.numbers, it.generation) for it in nodes]
         self._dropped = [(base, places[real_version(base)]) for base in bases]
         for base in bases:
             replace_version(base, leaf(base._type, _DROPPED))
@@ -71,9 +71,9 @@ class _Recipe:
         # The work so far runs first, and lets go of what the last checkpoint restored.
         storage.evaluate(gradients)
         nodes: list[Node] = []
-        for call, args, numbers, region in self._steps:
+        for call, args, numbers, generation in self._steps:
             nodes.append(pending(call, tuple(nodes[arg] if type(arg) is int else arg for arg in args), numbers))  # type: ignore[misc]
-            nodes[-1].is_region = region
+            nodes[-1].generation = generation
         for base, at in self._dropped:
             replace_version(base, nodes[at])
         self._steps, self._dropped = [], []

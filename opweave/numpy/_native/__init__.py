@@ -1,4 +1,9 @@
-"""Loads the native slots of `_entry_code`, and makes a base class and functions of them by CPython's stable ABI."""
+"""The native way into `ndarray`, through CPython's own interface.
+
+NumPy reads an element in 60 ns, and a Python method that only forwards to it takes three times that. Each slot and
+function here checks that its operands' leases hold and that the work is small, calls NumPy, and wraps what it gives.
+In every other case it calls a Python function that can do everything.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +14,8 @@ from typing import Any
 from opweave.backends.cpu import device
 from opweave.backends.cpu.target import target_named
 from opweave.backends.llvm import machine
-from opweave.numpy._entry_code import EXPORTS, FUNCTIONS, GENERAL, TABLE, write_entry
+from opweave.numpy._native import arrays, functions, slots
+from opweave.numpy._native.writer import ANY_SIZE, EXPORTS, FUNCTIONS, GENERAL, TABLE
 from opweave.runtime.plan.programs import cached_code
 
 # The numbers of the slots in CPython's typeslots.h.
@@ -39,7 +45,10 @@ class _Method(ctypes.Structure):
 
 
 def _object_code() -> bytes:
-    write_entry(module := _host.new_module())
+    module = _host.new_module()
+    module.declarations["@table"] = f"@table = global [{len(TABLE)} x ptr] zeroinitializer"
+    for part in (arrays, functions, slots):
+        part.write(module)
     return _host.generate(str(module))
 
 
@@ -69,9 +78,9 @@ def supply(objects: dict[str, Any]) -> None:
         _table[TABLE.index(name)] = id(value)
 
 
-def locate(kind: type, slots: dict[str, str]) -> None:
+def locate(kind: type, names: dict[str, str]) -> None:
     """Find out where the instances of a class keep these slots, by filling each and looking."""
-    for field, slot in slots.items():
+    for field, slot in names.items():
         probe: Any = object.__new__(kind)
         setattr(probe, slot, marker := object())
         _table[TABLE.index(field)] = _WORD * list(
@@ -79,13 +88,30 @@ def locate(kind: type, slots: dict[str, str]) -> None:
         ).index(id(marker))
 
 
-# An object's header ends with its type. An array of NumPy's goes on with its address, rank and shape.
-for _name, _words in {"type": -1, "ndim": 1, "shape": 2}.items():
+# An object's header ends with its type. An array of NumPy's goes on with its address, rank, shape, strides and base.
+for _name, _words in {"type": -1, "ndim": 1, "shape": 2, "base": 4}.items():
     _table[TABLE.index(_name)] = object.__basicsize__ + _WORD * _words
 
 
-def function(name: str, numpys: Callable[..., Any], general: Callable[..., Any], positional: int) -> Any:
-    """`general`, which for small stored arrays is `numpys`, unless it has more than so many positional arguments."""
-    method = _Method(name.encode(), _library["call"], _FAST_CALL_WITH_KEYWORDS, (numpys.__doc__ or "").encode())
-    bound, module = (ctypes.py_object(it) for it in ((numpys, general, positional), "opweave.numpy"))
-    return _python_api("PyCFunction_NewEx", method, bound, module)
+def _builtin(code: str, like: Any, bound: Any) -> Any:
+    names = (like.__name__.encode(), _library[code], _FAST_CALL_WITH_KEYWORDS, (like.__doc__ or "").encode())
+    return _python_api("PyCFunction_NewEx", _Method(*names), ctypes.py_object(bound), ctypes.py_object(like.__module__))
+
+
+def function(numpys: Callable[..., Any], general: Callable[..., Any], only_read: int, limit: int = ANY_SIZE) -> Any:
+    """`general`, which is just `numpys` while its arrays are stored and broadcast to fewer elements than `limit`.
+
+    It may write to any argument but its first `only_read` positional ones.
+    """
+    return _builtin("call", general, (numpys, general, only_read, limit))
+
+
+def array_ufunc(general: Callable[..., Any], known: dict[Any, Any]) -> Any:
+    """`general`, which for a call of a ufunc that is `known` is the function that it has there."""
+    supply({"array_ufunc": general, "ufuncs": known, "__call__": "__call__"})
+    return _builtin("on_ufunc", general, None)
+
+
+def method(builtin: Callable[..., Any]) -> Any:
+    """A built-in function does not bind to an instance by itself."""
+    return _python_api("PyInstanceMethod_New", ctypes.py_object(builtin))

@@ -1,0 +1,109 @@
+"""What the slots and the functions share: looking at operands, and making arrays of ours."""
+
+from __future__ import annotations
+
+from opweave.backends.llvm.builder import I1, I32, I64, POINTER, Module, Value, constant
+from opweave.numpy._native.writer import NULL, SMALL_FACTOR, Writer, number
+
+
+def _small(module: Module) -> None:
+    """As `_recording.small`."""
+    w = Writer(module, "small", [], I64)
+    w.api("PyContextVar_Get", w["active"], NULL, found := w.f.stack_slot(POINTER, 8), gives=I32)
+    scope = w.f.load(POINTER, found)
+    limit = w.api("PyLong_AsSsize_t", w.get(scope, "small"), gives=I64)
+    w.drop(scope)
+    w.give(w.f.binary("mul", limit, SMALL_FACTOR))
+
+
+def _operand(module: Module) -> None:
+    """What NumPy is to be given for an array or a number, or null."""
+    w = Writer(module, "operand", [POINTER])
+    [x] = w.parameters
+    with w.f.when(w.is_a(x, "ours")):
+        w.give(w.f.select(w.same(w.get(w.get(x, "lease"), "can_read"), "True"), w.get(x, "array"), NULL))
+    w.give_if(w.is_a(x, "float", "int", "numpys", "bool", "complex"), x)
+    w.give(w.f.select(w.derives_from(x, "generic"), x, NULL))
+
+
+def _broadcast_size(module: Module) -> None:
+    """Of two operands. If they do not broadcast, it is some number, and NumPy will say so."""
+    w = Writer(module, "broadcast_size", [POINTER, POINTER], I64)
+    f = w.f
+
+    def rank(x: Value) -> Value:
+        read = lambda: [f.cast("sext", f.load(I32, w.place(x, "ndim"), 4), "i64")]  # noqa: E731
+        return f.choose(w.is_a(x, "numpys"), read, lambda: [number(0)])[0]
+
+    def extent(x: Value, axis: Value) -> Value:
+        read = lambda: [f.load(I64, f.offset(w.get(x, "shape"), "i64", axis))]  # noqa: E731
+        return f.choose(f.compare("sge", axis, 0), read, lambda: [number(1)])[0]
+
+    ranks = list(map(rank, w.parameters))
+    with f.count(number(0), f.intrinsic("smax", *ranks), carried=[number(1)]) as loop:
+        from_the_end = f.binary("add", loop.counter, 1)
+        extents = [extent(x, f.binary("sub", own, from_the_end)) for x, own in zip(w.parameters, ranks)]
+        # Held below 2**31 each, the product cannot overflow.
+        factors = (f.intrinsic("smin", it, number(1 << 30)) for it in (loop.carried[0], f.intrinsic("smax", *extents)))
+        loop.carried = [f.binary("mul", *factors)]
+    w.give(loop.results[0])
+
+
+def _new_array(module: Module) -> None:
+    """A new array of ours, which takes over the reference to NumPy's."""
+    w = Writer(module, "new_array", [POINTER] * 3)
+    array, lease, source = w.parameters
+    new = w.api("PyType_GenericAlloc", w["ours"], number(0))
+    with w.f.when(w.is_null(new)):
+        w.drop(array)
+        w.give(new)
+    w.f.store(array, w.place(new, "array"))
+    w.put(new, "lease", lease)
+    w.put(new, "source", source)
+    w.give(new)
+
+
+def _wrapped(module: Module) -> None:
+    """What the user gets for a new object from NumPy, or for an error."""
+    w = Writer(module, "wrapped", [POINTER])
+    [result] = w.parameters
+    w.give_if(w.is_null(result), result)
+    with w.f.when(w.is_a(result, "numpys")):
+        w.give(w.own("new_array", result, w["UNSHARED"], w["None"]))
+    w.give(result)
+
+
+def _is_basic(module: Module) -> None:
+    """Whether an index is made of integers, slices, None and an ellipsis."""
+    w = Writer(module, "is_basic", [POINTER], I1)
+    [key], f = w.parameters, w.f
+    w.give_if(w.is_a(key, "int", "slice"), constant(I1, 1))
+    with f.when(w.is_a(key, "tuple")):
+        with f.count(number(0), w.api("PyTuple_Size", key, gives=I64)) as loop:
+            entry = w.api("PyTuple_GetItem", key, loop.counter)
+            w.give_if(w.is_a(entry, "tuple"), constant(I1, 0))
+            w.give_if(f.binary("xor", w.own("is_basic", entry, gives=I1), 1), constant(I1, 0))
+        w.give(constant(I1, 1))
+    w.give(w.any(w.same(key, "None", "Ellipsis"), w.derives_from(key, "integer")))
+
+
+def _new_view(module: Module) -> None:
+    """As `ndarray._view`, given the lease that `x` had. It takes over the reference to `part`."""
+    w = Writer(module, "new_view", [POINTER] * 3)
+    (x, lease, part), f = w.parameters, w.f
+    source = w.get(x, "source")
+    source = f.select(w.is_a(source, "ours"), source, x)
+    with f.when(w.same(lease, "UNSHARED")):
+        own = w.python(w["own_lease"], x)
+        with f.when(w.is_null(own)):
+            w.drop(part)
+            w.give(own)
+        view = w.own("new_array", part, own, source)
+        w.drop(own)
+        w.give(view)
+    w.give(w.own("new_array", part, lease, source))
+
+
+def write(module: Module) -> None:
+    for part in (_small, _operand, _broadcast_size, _new_array, _wrapped, _is_basic, _new_view):
+        part(module)

@@ -1,0 +1,130 @@
+"""The operators and indexing of `ndarray` for small stored arrays, as CPython slots in LLVM IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from opweave.backends.llvm.builder import I1, I32, I64, POINTER, VOID, Module, constant
+from opweave.numpy._native.writer import ANY_SIZE, BINARY, KEEPS_THE_GIL, UNARY, Writer, number
+
+
+def _getitem(module: Module) -> None:
+    w = Writer(module, "slot_getitem", [POINTER, POINTER])
+    (x, key), f = w.parameters, w.f
+    array = w.own("operand", x)
+    with f.when(w.all(w.exists(array), f.compare("sgt", w.small(), 0))), f.when(w.own("is_basic", key, gives=I1)):
+        # The bound of a slice may run Python, which may end the lease. The view then finds that out like any other.
+        with w.holding(array, lease := w.get(x, "lease")):
+            result = w.api("PyObject_GetItem", array, key)
+            is_view = f.choose(w.is_null(result), lambda: [constant(I1, 0)], lambda: [w.is_a(result, "numpys")])[0]
+            [result] = f.choose(is_view, lambda: [w.own("new_view", x, lease, result)], lambda: [result])
+        w.give(result)
+    w.give(w.python(w["getitem"], x, key))
+
+
+def _setitem(module: Module) -> None:
+    w = Writer(module, "slot_setitem", [POINTER] * 3, I32)
+    (x, key, value), f = w.parameters, w.f
+    lease = w.get(x, "lease")
+    with f.when(w.all(w.exists(value), w.same(w.get(lease, "can_write"), "True"))):
+        source = w.own("operand", value)
+        is_ready = w.all(w.exists(source), f.compare("sgt", w.small(), 0))
+        with f.when(is_ready), f.when(w.exists(index := w.lent(key, "can_read", number(ANY_SIZE)))):
+            with w.holding(array := w.get(x, "array"), source):
+                status = w.api("PyObject_SetItem", array, index, source, gives=I32)
+                w.drop(index)
+                # Another thread may have shown this memory to the graph meanwhile. Then the write is made again.
+                is_kept = f.compare("eq", w.get(x, "array"), array)
+                is_kept = w.all(is_kept, w.same(w.get(w.get(x, "lease"), "can_write"), "True"))
+            w.give_if(w.any(is_kept, f.compare("ne", status, 0)), status)
+    # Without a value it is `del`.
+    general = lambda *arguments: lambda: [w.python(w["setitem"], x, key, *arguments)]  # noqa: E731
+    [result] = f.choose(w.exists(value), general(value), general())
+    w.give_if(w.is_null(result), constant(I32, -1))
+    w.drop(result)
+    w.give(constant(I32, 0))
+
+
+def _binary(module: Module, name: str) -> None:
+    w = Writer(module, f"slot_{name}", [POINTER, POINTER])
+    with w.small_operands(*w.parameters) as (x, y):
+        w.give_wrapped(f"PyNumber_{BINARY[name]}", x, y)
+    w.give(w.python(w[name], *w.parameters))
+
+
+def _in_place(module: Module, name: str) -> None:
+    w = Writer(module, f"slot_i{name}", [POINTER, POINTER])
+    (a, b), f = w.parameters, w.f
+
+    def update(unlock: Callable[[], None]) -> None:
+        with f.when(w.same(w.get(w.get(a, "lease"), "can_write"), "True")), w.small_operands(a, b) as (x, y):
+            with w.holding(x, y):
+                result = w.api(f"PyNumber_InPlace{BINARY[name]}", x, y)
+            unlock()
+            w.give_if(w.is_null(result), result)
+            w.drop(result)
+            w.give(w.hold(a))
+        unlock()
+
+    def release() -> None:
+        # Python must not be called while an error is set.
+        error = [f.stack_slot(POINTER, 8) for _ in range(3)]
+        w.api("PyErr_Fetch", *error, gives=VOID)
+        w.drop(w.python(w["release"]))
+        w.api("PyErr_Restore", *(f.load(POINTER, it) for it in error), gives=VOID)
+
+    with w.small_operands(a, b) as (x, y):
+        is_short = f.compare("sle", w.own("broadcast_size", x, y, gives=I64), KEEPS_THE_GIL)
+        with f.when(is_short):
+            update(lambda: None)
+        # Otherwise another thread could show the memory to the graph halfway through.
+        with f.when(f.binary("xor", is_short, 1)):
+            w.give_if(w.is_null(taken := w.python(w["acquire"])), taken)
+            w.drop(taken)
+            update(release)
+    w.give(w.python(w[f"i{name}"], a, b))
+
+
+def _unary(module: Module, name: str) -> None:
+    w = Writer(module, f"slot_{name}", [POINTER])
+    with w.small_operands(w.parameters[0], w["2"]) as (x, _):
+        w.give_wrapped(f"PyNumber_{UNARY[name]}", x)
+    w.give(w.python(w[name], *w.parameters))
+
+
+def _power(module: Module) -> None:
+    """Only a square is sure to have the same bits in NumPy as in a kernel."""
+    w = Writer(module, "slot_pow", [POINTER] * 3)
+    a, b, modulus = w.parameters
+    with w.f.when(w.all(w.same(b, "2"), w.same(modulus, "None"))), w.small_operands(a, b) as (x, y):
+        w.give_wrapped("PyNumber_Power", x, y, modulus)
+    w.give(w.python(w["pow"], a, b, modulus))
+
+
+def _matmul(module: Module) -> None:
+    w = Writer(module, "slot_matmul", [POINTER, POINTER])
+    x, y = (w.own("operand", it) for it in w.parameters)
+    with w.f.when(w.all(w.exists(x), w.exists(y))), w.f.when(w.all(w.is_small(x, x), w.is_small(y, y))):
+        w.give_wrapped("PyNumber_MatrixMultiply", x, y)
+    w.give(w.python(w["matmul"], *w.parameters))
+
+
+def _compare(module: Module) -> None:
+    w = Writer(module, "slot_compare", [POINTER, POINTER, I32])
+    a, b, code = w.parameters
+    with w.small_operands(a, b) as (x, y):
+        w.give_wrapped("PyObject_RichCompare", x, y, code)
+    # CPython keeps its small integers, so this cannot fail.
+    result = w.python(w["compare"], a, b, boxed := w.api("PyLong_FromLong", w.f.cast("sext", code, "i64")))
+    w.drop(boxed)
+    w.give(result)
+
+
+def write(module: Module) -> None:
+    for part in (_getitem, _setitem, _power, _matmul, _compare):
+        part(module)
+    for name in BINARY:
+        _binary(module, name)
+        _in_place(module, name)
+    for name in UNARY:
+        _unary(module, name)

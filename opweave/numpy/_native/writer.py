@@ -1,0 +1,144 @@
+"""Writes LLVM IR that works on Python's objects.
+
+The code is the same for every Python: it finds objects, functions and offsets in a table, which is filled on loading.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from opweave.backends.llvm.builder import I32, I64, POINTER, VOID, Function, Module, Type, Value, constant
+
+# Each slot of a binary operator, with the name that CPython's functions have for it.
+BINARY = {"add": "Add", "sub": "Subtract", "mul": "Multiply", "truediv": "TrueDivide", "floordiv": "FloorDivide"}
+BINARY |= {"mod": "Remainder", "and": "And", "or": "Or", "xor": "Xor", "lshift": "Lshift", "rshift": "Rshift"}
+UNARY = {"neg": "Negative", "invert": "Invert", "abs": "Absolute"}
+
+FUNCTIONS = ["Py_IncRef", "Py_DecRef", "PyType_GenericAlloc", "PyType_IsSubtype", "PyObject_Vectorcall", "PyTuple_Size"]
+FUNCTIONS += ["PyTuple_GetItem", "PyContextVar_Get", "PyLong_AsSsize_t", "PyLong_FromLong", "PyObject_RichCompare"]
+FUNCTIONS += ["PyObject_GetItem", "PyObject_SetItem", "PyNumber_MatrixMultiply", "PyNumber_Power"]
+FUNCTIONS += ["PyErr_Fetch", "PyErr_Restore", "PyDict_GetItem", "PyObject_RichCompareBool", "PySequence_List"]
+FUNCTIONS += ["PyList_Size", "PyList_GetItem", "PyList_SetItem", "PyList_AsTuple"]
+FUNCTIONS += [f"PyNumber_{it}" for it in (*BINARY.values(), *UNARY.values())]
+FUNCTIONS += [f"PyNumber_InPlace{it}" for it in BINARY.values()]
+FIELDS = ["array", "lease", "source", "can_read", "can_write", "small", "type", "ndim", "shape", "base"]
+OBJECTS = ["ours", "numpys", "integer", "generic", "int", "float", "complex", "bool", "tuple", "list", "slice"]
+OBJECTS += ["None", "True", "Ellipsis", "2", "own_lease", "UNSHARED", "active", "acquire", "release"]
+OBJECTS += ["Tensor", "adopt", "__call__", "ufuncs", "array_ufunc"]
+# The Python functions that do the rest.
+GENERAL = [*BINARY, *(f"i{it}" for it in BINARY), *UNARY, "pow", "matmul", "compare", "getitem", "setitem"]
+TABLE = [*FUNCTIONS, *FIELDS, *OBJECTS, *GENERAL]
+EXPORTS = ["table", "call", "on_ufunc", *(f"slot_{name}" for name in GENERAL)]
+
+ANY_SIZE = 1 << 62
+# An array is small up to this many times the size that a tensor is. Its loops are mostly made of slices, which NumPy
+# takes in a fiftieth of the time that recording them does.
+SMALL_FACTOR = 8
+# NumPy lets other threads run during a loop over more elements than this.
+KEEPS_THE_GIL = 500
+NULL = Value(POINTER, "null")
+
+
+def number(value: int) -> Value:
+    return constant(I64, value)
+
+
+class Writer:
+    """One function that runs with the GIL. Objects are borrowed, unless a method says that they are new."""
+
+    def __init__(self, module: Module, name: str, parameters: list[Type], result: Type = POINTER) -> None:
+        self.f: Function = module.function(name, parameters, result)
+        self.f.is_internal = name not in EXPORTS
+        self.parameters = self.f.parameters
+
+    def __getitem__(self, name: str) -> Value:
+        return self.f.load(POINTER, self.f.offset(Value(POINTER, "@table"), "ptr", TABLE.index(name)))
+
+    def place(self, owner: Value, field: str) -> Value:
+        return self.f.offset(owner, "i8", self.f.cast("ptrtoint", self[field], "i64"))
+
+    def get(self, owner: Value, field: str) -> Value:
+        return self.f.load(POINTER, self.place(owner, field))
+
+    def put(self, owner: Value, field: str, value: Value) -> None:
+        """Into a slot that is empty."""
+        self.f.store(self.hold(value), self.place(owner, field))
+
+    def api(self, name: str, *arguments: Value, gives: Type = POINTER) -> Value:
+        return self.f.call(gives, self[name], *arguments)
+
+    def own(self, name: str, *arguments: Value, gives: Type = POINTER) -> Value:
+        return self.f.call(gives, name, *arguments)
+
+    def hold(self, value: Value) -> Value:
+        self.api("Py_IncRef", value, gives=VOID)
+        return value
+
+    def drop(self, *values: Value) -> None:
+        for value in values:
+            self.api("Py_DecRef", value, gives=VOID)
+
+    def same(self, value: Value, *names: str) -> Value:
+        return self.any(*(self.f.compare("eq", value, self[name]) for name in names))
+
+    def is_a(self, value: Value, *names: str) -> Value:
+        return self.same(self.get(value, "type"), *names)
+
+    def derives_from(self, value: Value, name: str) -> Value:
+        return self.f.compare("ne", self.api("PyType_IsSubtype", self.get(value, "type"), self[name], gives=I32), 0)
+
+    def is_null(self, value: Value) -> Value:
+        return self.f.compare("eq", value, NULL)
+
+    def exists(self, value: Value) -> Value:
+        return self.f.compare("ne", value, NULL)
+
+    def any(self, first: Value, *others: Value) -> Value:
+        return self.f.binary("or", first, self.any(*others)) if others else first
+
+    def all(self, first: Value, *others: Value) -> Value:
+        return self.f.binary("and", first, self.all(*others)) if others else first
+
+    def give(self, value: Value) -> None:
+        self.f.give(value)
+
+    def give_if(self, condition: Value, value: Value) -> None:
+        with self.f.when(condition):
+            self.give(value)
+
+    def python(self, function: Value, *arguments: Value) -> Value:
+        """A new object."""
+        stack = self.f.stack_slot(f"[{max(len(arguments), 1)} x ptr]", 8)
+        for at, argument in enumerate(arguments):
+            self.f.store(argument, self.f.offset(stack, "ptr", at))
+        return self.api("PyObject_Vectorcall", function, stack, number(len(arguments)), NULL)
+
+    def lent(self, value: Value, right: str, limit: Value) -> Value:
+        """A new object, or null. See `functions._lent`."""
+        return self.own("lent", value, self.f.cast("ptrtoint", self[right], "i64"), limit, number(0))
+
+    def small(self) -> Value:
+        return self.own("small", gives=I64)
+
+    def is_small(self, a: Value, b: Value) -> Value:
+        return self.f.compare("slt", self.own("broadcast_size", a, b, gives=I64), self.small())
+
+    @contextmanager
+    def holding(self, *values: Value) -> Iterator[None]:
+        """While NumPy runs, another thread may give an array of ours other memory."""
+        for value in values:
+            self.hold(value)
+        yield
+        self.drop(*values)
+
+    @contextmanager
+    def small_operands(self, a: Value, b: Value) -> Iterator[tuple[Value, Value]]:
+        x, y = self.own("operand", a), self.own("operand", b)
+        with self.f.when(self.all(self.exists(x), self.exists(y))), self.f.when(self.is_small(x, y)):
+            yield x, y
+
+    def give_wrapped(self, function: str, *arguments: Value) -> None:
+        with self.holding(*[it for it in arguments if it.type == POINTER]):
+            result = self.api(function, *arguments)
+        self.give(self.own("wrapped", result))

@@ -1,0 +1,39 @@
+"""NumPy's generators, which give NumPy's numbers in our arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from opweave.numpy import _native
+from opweave.numpy._forwarding import forwarded, named_like
+
+
+def _shuffling(numpys: Callable[..., Any]) -> Callable[..., Any]:
+    """A list of our arrays must reach NumPy itself, and not as a list of its arrays."""
+    general = forwarded(numpys)
+    return named_like(lambda *args, **named: (numpys if list in map(type, args) else general)(*args, **named), numpys)
+
+
+class Generator(np.random.Generator):
+    __doc__ = np.random.Generator.__doc__
+    __module__ = "opweave.numpy.random"
+    shuffle = _shuffling(np.random.Generator.shuffle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (self.bit_generator,)
+
+
+for _name in dir(np.random.Generator):
+    if not _name.startswith("_") and _name not in ("bit_generator", "shuffle", "spawn"):
+        setattr(Generator, _name, _native.method(forwarded(getattr(np.random.Generator, _name))))
+
+
+def default_rng(seed: Any = None) -> Generator:
+    """As NumPy's."""
+    return seed if isinstance(seed, Generator) else Generator(np.random.default_rng(seed).bit_generator)
+
+
+shuffle = _shuffling(np.random.shuffle)
