@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from opweave.frontend.core.call_cache import is_passing_size
 from opweave.frontend.core.dispatcher import asarray
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
@@ -33,7 +34,7 @@ def is_worth_recording(operands: Iterable[Any], size: int) -> bool:
     Small work is recorded only on pending results, which it may fuse with. An array that is being written gets stored
     anyway. NumPy has complex numbers too, unless their values cannot be had.
     """
-    is_wanted = size >= small()
+    is_wanted = size >= small() and not is_passing_size(size)
     for x in operands:
         if type(x) is ndarray:
             if dtype_of(x) not in _COMPILED:

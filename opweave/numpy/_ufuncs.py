@@ -193,7 +193,7 @@ def call_into(function: np.ufunc, out: ndarray, *given: Any) -> ndarray:
     if (operands := _prepared(given)) is None:
         return by_numpy(function, given, {"out": out}, False)
     is_large = size_of(out) >= small() or (stored(out) is None and is_symbolic(out))
-    if function in _FUNCTIONS and is_large and is_worth_recording([out, *operands], size_of(out) + small()):
+    if function in _FUNCTIONS and is_large and is_worth_recording([out, *operands], max(size_of(out), small())):
         with contextlib.suppress(*REFUSALS):
             _record_into(function, out, operands)
             return out

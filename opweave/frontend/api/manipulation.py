@@ -7,7 +7,7 @@ from typing import Any
 
 from opweave.frontend.core.arguments import as_integer, as_integers, public
 from opweave.frontend.core.call_cache import memoised
-from opweave.frontend.core.dispatcher import as_tensor, call
+from opweave.frontend.core.dispatcher import as_tensor, call, stacked
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules import shape_rules
 from opweave.opset.rules.shape_rules import normal_axes, normal_axis
@@ -125,10 +125,15 @@ def concat(arrays: Sequence[Tensor], /, axis: int | None = 0) -> Tensor:
     return call("aten.cat", tensors, normal_axis(as_integer(axis), tensors[0].ndim) if tensors else axis)
 
 
-@memoised
 @public
 def stack(arrays: Sequence[Tensor], /, axis: int = 0) -> Tensor:
     """Tensors of one shape, joined along a new axis."""
+    result = stacked(arrays) if type(axis) is int and not axis and type(arrays) in (list, tuple) else None
+    return _stack(arrays, axis) if result is None else result
+
+
+@memoised
+def _stack(arrays: Sequence[Tensor], axis: int) -> Tensor:
     tensors = list(map(as_tensor, arrays))
     if len(shapes := dict.fromkeys(x.shape for x in tensors)) > 1:
         raise ValueError(f"the shapes {' and '.join(map(str, shapes))} differ")

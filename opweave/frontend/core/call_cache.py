@@ -181,10 +181,8 @@ def _recorded(
         return function(*args)
     recipe: Recipe | None = entries.get(known := tuple(key))
     if recipe is None:
-        if scope.small and _keeps_changing(callee, known) and store(operands.tensors):
-            return _within(
-                Scope(scope.settings, small=SMALL_WHILE_CHANGING), _directly, op, callee, values, function, args
-            )
+        if scope.small and _keeps_changing(callee[0], known) and store(operands.tensors):
+            return unplanned(operator_call, op, callee, values, function, *args) if op else unplanned(function, *args)
         result, recipe = _learn(op, operands, function, args)
         if recipe and (ANY_LINE in callee or not _names_a_line(recipe)):
             entries.remember(known, recipe, 1 + len(known) // 64)
@@ -194,20 +192,25 @@ def _recorded(
     return recipe.repeat(operands.tensors, operands.numbers) if recipe.takes(operands.numbers) else function(*args)
 
 
-def _directly(op: Operator | None, callee: Any, values: Sequence[Any], function: Callable[..., Any], args: Any) -> Any:
-    return operator_call(op, callee, values, function, *args) if op else function(*args)
-
-
 def _keeps_changing(callee: Any, key: Any) -> bool:
     """Note a miss. Says whether the user's line has had too many, and this key is not among the latest."""
-    place = (user_site(), callee[0])
-    latest = _misses.get(place)
+    latest = _misses.get(place := (user_site(), callee))
     if latest is None:
         latest = _misses.remember(place, BoundedCache(_SOON))
     if (digest := hash(key)) in latest:
         return False
     latest.remember(digest, True)
     return len(latest) > _MISSES_BEFORE_CHANGING
+
+
+def is_passing_size(size: int) -> bool:
+    """Whether work of this size, which is not small, is better done `unplanned` at this line of the user's."""
+    return 0 < active.get().small <= size < SMALL_WHILE_CHANGING and _keeps_changing(None, size)
+
+
+def unplanned(function: Callable[..., Any], /, *args: Any) -> Any:
+    """Call it with all work run at the call that is quicker than making a plan."""
+    return _within(Scope(active.get().settings, small=SMALL_WHILE_CHANGING), function, *args)
 
 
 def store(tensors: list[Tensor]) -> bool:

@@ -24,6 +24,9 @@ from opweave.opset.types.dtypes import DType, as_dtype, complex128, float64
 from opweave.opset.types.promotion import ACCEPTED_KINDS
 from opweave.runtime.settings import SMALL, active
 
+# A plan takes time for each operand.
+_MANY_ITEMS = 16
+
 
 def call(name: str, /, *args: Any, **kwargs: Any) -> Any:
     return dispatch(OPERATORS[name], args, kwargs)
@@ -164,8 +167,8 @@ def _assembled(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
     """Of sequences that hold tensors. It is recorded, so that nothing is evaluated."""
     if type(obj) is TracedNumber:
         return call("aten.full", (), obj, dtype=dtype or own_dtype(obj), device=device)
-    if not (dtype or device) and (arrays := _alike_arrays(obj)):
-        return owning(np.array(arrays, order="C"))
+    if not (dtype or device) and (result := stacked(obj)) is not None:
+        return result
     # Known beforehand, so that Python floats beside float64 are not rounded to the default float on the way.
     if dtype is None and any(it.real is float64 for it in dtypes_in(obj)):
         dtype = complex128 if any(it.is_complex for it in dtypes_in(obj)) else float64
@@ -175,8 +178,9 @@ def _assembled(obj: Any, dtype: DType | None, device: str | None) -> Tensor:
     return call("aten.cat", [call("aten.unsqueeze", item, 0) for item in items])
 
 
-def _alike_arrays(items: Sequence[Any]) -> list[np.ndarray] | None:
-    """The items' arrays, if they are small stored tensors of one dtype and shape."""
-    small = active.get().small
+def stacked(items: Sequence[Any]) -> Tensor | None:
+    """None unless they are stored tensors of one dtype and shape, and are small or many."""
+    small = active.get().small * (len(items) if len(items) >= _MANY_ITEMS else 1)
     arrays = [it for x in items if type(x) is Tensor and x.size < small and (it := array_of(x)) is not None]
-    return arrays if len(arrays) == len(items) and len({(it.dtype, it.shape) for it in arrays}) == 1 else None
+    is_alike = len(arrays) == len(items) and len({(it.dtype, it.shape) for it in arrays}) == 1
+    return owning(np.array(arrays, order="C")) if is_alike and not OPERATORS["aten.cat"].is_overridden else None

@@ -143,13 +143,17 @@ def node_of(base: Tensor) -> Node:
         return base._node
 
 
-def revoke(tensor: Tensor) -> None:
-    """Call this once a tensor has its new node or link. If it was a base, its views' arrays are out of date too."""
+def revoke(tensor: Tensor, is_partial: bool = False) -> None:
+    """Call this once a tensor has its new node or link. If it was a base, its views' arrays are out of date too.
+
+    After a partial write, which as a rule is made in place, a base keeps its array to take views of.
+    """
     if (lease := tensor._lease) is not NO_LEASE:
         with lock:
             if lease is not UNSHARED and tensor._base is None:
                 _end(lease)
-            tensor._lease, tensor._array = NO_LEASE, None  # type: ignore[assignment]
+            if not is_partial or lease is UNSHARED:
+                tensor._lease, tensor._array = NO_LEASE, None  # type: ignore[assignment]
 
 
 def _end(lease: Lease) -> None:

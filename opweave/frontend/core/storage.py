@@ -24,7 +24,7 @@ from opweave.frontend.core.tensor import (
     link_of,
 )
 from opweave.runtime.graph import evaluation, retention
-from opweave.runtime.graph.nodes import REGION, UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
+from opweave.runtime.graph.nodes import REGION, UNREFERENCED, Call, Node, owns_its_buffer, pending, reference_counts
 from opweave.runtime.graph.retention import LARGE_BYTES, SMALL_FRACTION
 from opweave.runtime.memory.buffers import heaps, wait_for
 from opweave.runtime.settings import active
@@ -101,7 +101,7 @@ def assign(base: Tensor, node: Node) -> None:
 def replace_version(base: Tensor, node: Node) -> None:
     """Point a plain base at another node, without telling a tracer."""
     base._node = node
-    revoke(base)
+    revoke(base, type(node.call) is Call and node.call.op.overwrites)
 
 
 def new_base(node: Node) -> Tensor:

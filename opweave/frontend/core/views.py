@@ -9,7 +9,18 @@ import numpy as np
 
 from opweave.frontend.core import call_cache, recorder, storage
 from opweave.frontend.core.leases import array_of
-from opweave.frontend.core.tensor import UNSHARED, Alias, Lease, Tensor, ViewStep, alias_of, base_of, linked, owning
+from opweave.frontend.core.tensor import (
+    NO_LEASE,
+    UNSHARED,
+    Alias,
+    Lease,
+    Tensor,
+    ViewStep,
+    alias_of,
+    base_of,
+    linked,
+    owning,
+)
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.runtime.graph.calls import infer
@@ -23,8 +34,11 @@ _VIEWS_OF_A_LOOP = 64
 
 
 def of_stored(x: Tensor, key: Any) -> Tensor | None:
-    """`x[key]` as NumPy takes it. None unless `x` is stored, the key is basic and NumPy has no objection."""
-    if not (_scope().small and (x._lease.can_read or array_of(x) is not None)):
+    """`x[key]` as NumPy takes it. None unless `x` has an array, if only an old one, and NumPy takes the basic key."""
+    has_array = (
+        x._lease.can_read or (_scope().small and array_of(x) is not None) or (x._node and x._lease is not NO_LEASE)
+    )
+    if not (has_array and _scope().small):
         return None
     array, lease, kind = x._array, x._lease, type(key)
     if lease is UNSHARED:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from opweave.frontend.core import storage
+from opweave.frontend.core import call_cache, storage
 from opweave.frontend.core.conversion import shared_buffer, snapshot
 from opweave.frontend.core.dispatcher import as_operand, asarray, call
 from opweave.frontend.core.keys import is_keyed
@@ -71,15 +72,18 @@ def write(target: Tensor, value: Any, region: Node | None = None) -> None:
         return
     if isinstance(value, Tensor) and is_same_view(value, target):
         return  # as when Python stores the result of `x[i] += 1` back
-    refuse_overlap(target)
-    value = conformed(value, target.dtype, target.shape, target.device)
     base, steps, layout, _ = alias_of(target)
+    if steps and region is None and call_cache.is_passing_size(layout.size) and storage.try_to_store([base]):
+        return call_cache.unplanned(write, target, value)
+    refuse_overlap(target)
+    value = conformed(value, layout.dtype, layout.shape, layout.device)
     site = backlog.WriteSite() if steps and active.get().small and layout.device == "cpu" else None
     # A loop is cut before its write and not after it, when the caller would still hold the value and have it stored.
-    if site and site.is_cut and base._node and is_pending(base._node) and base._node.call.op.overwrites:
-        storage.try_to_store([base])
+    is_small, is_looping = layout.size < active.get().small and region is None, bool(site and site.is_cut)
+    if site and (is_looping or is_small) and base._node and is_pending(base._node) and base._node.call.op.overwrites:
+        is_looping = storage.try_to_store([base])
     with write_lock(base):
-        if layout.size < active.get().small and region is None and _write_small(target, value, site):
+        if is_small and _write_small(target, value, is_looping):
             return
         if storage.is_shared(target):
             overwrite_shared(target, value)
@@ -104,9 +108,8 @@ def write(target: Tensor, value: Any, region: Node | None = None) -> None:
         report(node)
 
 
-def _write_small(target: Tensor, value: Tensor, site: backlog.WriteSite | None) -> bool:
+def _write_small(target: Tensor, value: Tensor, is_looping: bool) -> bool:
     """In place, if both are stored. In a loop they are evaluated for that."""
-    is_looping = bool(site and site.is_cut)
     if is_looping and not storage.try_to_store([base_of(target), base_of(value)]):
         return False
     source = array_of(value)
@@ -205,6 +208,8 @@ def in_place(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor
             # Read and written through one node, a view is known to be the same elements, and needs no temporary.
             is_view = self._node is None and not is_keyed(self, *args) and alias_of(self).steps
             is_recorded = is_view and not storage.is_shared(self) and self.size >= active.get().small
+            if is_recorded and call_cache.is_passing_size(self.size) and storage.try_to_store([base_of(self)]):
+                return call_cache.unplanned(partial(apply, **kwargs), self, *args)
             region = storage.read_region(self) if is_recorded else None
             result = function(self if region is None else storage.new_base(region), *args, **kwargs)
             if result is NotImplemented:

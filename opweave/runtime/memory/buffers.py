@@ -39,6 +39,10 @@ _deferred_bytes = 0
 _ONLY_IN_A_BLOCK = (lambda block: sys.getrefcount(block[0]))((object(),))
 _pointer_at = ctypes.c_size_t.from_address
 
+# Until glibc has seen a block this large freed, it returns the top of its heap to the system whenever a few of NumPy's
+# temporaries die together. Page faults then make a loop over arrays of 300 KB four times slower.
+np.empty(8 << 20, np.uint8)
+
 # Of the devices in use that have memory of their own.
 heaps: dict[str, DeviceHeap] = {}
 
