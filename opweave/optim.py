@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from opweave.frontend.core import storage
+from opweave.frontend.core.call_cache import recording
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.frontend.core.wrappers import bare, inner
 from opweave.frontend.transforms.autograd.leaves import AMBIENT, grad_of, is_leaf, latest_losses, no_grad, set_grad
 from opweave.frontend.transforms.autograd.variables import is_tracked
-from opweave.runtime.settings import active
+from opweave.runtime.settings import SMALL, active
 
 __all__ = ["SGD", "AdamW", "Optimizer"]
 
@@ -75,9 +76,14 @@ class Optimizer:
         """Update each parameter that has a gradient, and run all the work behind that."""
         if tracer := active.get().tracer:
             tracer.assume(lambda: len(self.state))
+        # Beside large parameters, the small ones cost least as a part of the same plan.
+        is_large = any(x.size >= SMALL for x in self.state)
         with no_grad():
-            changed = [self._step(x, group) for group in self.param_groups for x in group["params"]]
+            changed = recording(self._step_all) if is_large else self._step_all()
         storage.evaluate(changed)
+
+    def _step_all(self) -> list[list[Tensor | None]]:
+        return [self._step(x, group) for group in self.param_groups for x in group["params"]]
 
     def _step(self, parameter: Tensor, group: Group) -> list[Tensor | None]:
         if (grad := grad_of(parameter)) is None:

@@ -9,10 +9,14 @@ from opweave.frontend.api.selecting import take
 from opweave.frontend.composites.operands import as_floats, as_labels, check_shape, checked_below, rounded_like, widened
 from opweave.frontend.composites.positions import counting
 from opweave.frontend.core.arguments import as_integer, names_errors
+from opweave.frontend.core.call_cache import recording
 from opweave.frontend.core.dispatcher import as_tensor, call
+from opweave.frontend.core.leases import array_of
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.wrappers import innermost
 from opweave.frontend.transforms.autocast import policies
 from opweave.frontend.transforms.autocast.casts import with_policy
+from opweave.runtime.settings import active
 
 
 def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -157,6 +161,9 @@ def _at_labels(scores: Tensor, labels: Tensor, axis: int) -> Tensor:
 def _label_loss(
     scores: Any, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float = 0.0
 ) -> Tensor:
+    # Beside scores that are pending, the labels' few operations cost least as a part of the same plan.
+    if active.get().small and array_of(innermost(scores)) is None:
+        return recording(_label_loss, scores, target, weight, ignore_index, reduction, smoothing)
     labels, axis = as_labels(target), _class_axis(scores)
     classes, shape = scores.shape[axis], scores.shape[:axis] + scores.shape[axis + 1 :]
     if labels.shape != shape:

@@ -30,7 +30,7 @@ from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.opset.types.dtypes import BY_NUMPY
 from opweave.opset.types.tensors import tensor_type
-from opweave.runtime.graph.calls import elements
+from opweave.runtime.graph.calls import broadcast_size, elements
 from opweave.runtime.graph.evaluation import lock
 from opweave.runtime.plan.immediate import ufunc_of
 from opweave.runtime.settings import Settings, active
@@ -53,7 +53,6 @@ _SCALARS = frozenset((int, float, bool, complex, *np.sctypeDict.values()))
 _PLAIN = _SCALARS | {np.ndarray}
 _PREPARED = _PLAIN | {ndarray, TracedNumber}
 _SEQUENCES = (list, tuple, range)
-_NO_BYTES: np.dtype[Any] = np.dtype([])
 _NUMBER_OF_KIND: dict[str, Any] = {"f": float, "c": complex, "b": bool}
 _KINDS_OF_NUMBERS = {int: int, float: float, complex: complex, bool: np.dtype(bool), TracedNumber: float}
 # What calls each ufunc that has been used so far.
@@ -96,12 +95,7 @@ def _size(function: np.ufunc, operands: Sequence[Any]) -> int:
     if function is np.matmul:
         size = elements(_MATMUL, (a, b))
         return size if size >= _SMALL_PRODUCT and a.ndim > 1 < b.ndim else 0
-    return a.size if a.shape == b.shape else np.broadcast(_hollow(a.shape), _hollow(b.shape)).size
-
-
-def _hollow(shape: tuple[int, ...]) -> np.ndarray:
-    """An array whose elements take no memory."""
-    return np.empty(shape, _NO_BYTES)
+    return a.size if a.shape == b.shape else broadcast_size(a.shape, b.shape)
 
 
 def _recorded(function: np.ufunc, operands: Sequence[Any], target: Any = None) -> Tensor:

@@ -12,7 +12,7 @@ from opweave.frontend.core import views
 from opweave.frontend.core.call_cache import ANY_LINE, function_call
 from opweave.frontend.core.dispatcher import asarray, call
 from opweave.frontend.core.keys import is_keyed, prepare_write
-from opweave.frontend.core.tensor import Face, Tensor, alias_of, is_wrapped
+from opweave.frontend.core.tensor import Face, Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.core.views import BASIC
 from opweave.frontend.core.wrappers import is_plain_base
 from opweave.frontend.core.writes import conformed, scatter_stored, write, write_stored
@@ -49,8 +49,9 @@ def get_item(x: Tensor, key: Any) -> Tensor:
         return result
     entries = _entries(key)
     if BASIC.issuperset(map(type, entries)):
-        is_converted = any(map(operator.is_not, entries, _listed(key)))
-        return get_item(x, tuple(entries)) if is_converted else _indexed(x, entries)
+        if any(map(operator.is_not, entries, _listed(key))):
+            return get_item(x, tuple(entries))
+        return _indexed(x, entries) if (result := views.of_pending(x, entries)) is None else result
     if (result := views.gathered(x, entries)) is not None:
         return result
     if not all(type(entry) in BASIC or (type(entry) is Tensor and entry.dtype.is_integer) for entry in entries):
@@ -69,7 +70,7 @@ def _indexed(x: Tensor, entries: list[Any]) -> Tensor:
     applied = _apply(_at_known_offset(x, entries), entries)
     if applied.arrays:
         return applied.selection().read()
-    return views.whole(x) if applied.view is x else applied.view
+    return linked(alias_of(x)) if applied.view is x else applied.view
 
 
 def index(x: Tensor, indices: tuple[Tensor | None, ...]) -> Tensor:
@@ -174,7 +175,7 @@ def _apply(x: Tensor, entries: list[Any]) -> _Applied:
             choosers.append((number, axis))
             if not -x.shape[source_axis] <= entry < x.shape[source_axis]:
                 raise IndexError(f"index {entry} is out of range for axis {source_axis} of size {x.shape[source_axis]}")
-            view = _selected(view, axis, entry)
+            view = call("aten.select.int", view, axis, entry)
         else:
             choosers.append((number, axis))
             if not used:  # True or False: a mask for a new axis of size 1
@@ -194,16 +195,10 @@ def _fits(mask: tuple[int, ...], covered: tuple[int, ...]) -> bool:
     return all(own in (0, extent) for own, extent in zip(mask, covered))
 
 
-def _selected(x: Tensor, axis: int, index: int) -> Tensor:
-    return call("aten.select.int", x, axis, index) if is_keyed(x) else views.selected(x, axis, index)
-
-
 def _sliced(x: Tensor, axis: int, key: slice) -> Tensor:
     if key.start is None and key.stop is None and key.step is None:
         return x
     taken = range(x.shape[axis])[key]
-    if not is_keyed(x):
-        return views.sliced(x, axis, taken)
     if taken.step > 0:
         return call("aten.slice.Tensor", x, axis, taken.start, taken.stop, taken.step)
     start, stop = (taken[-1], taken[0] + 1) if taken else (0, 0)

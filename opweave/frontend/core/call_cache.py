@@ -56,48 +56,38 @@ def clear() -> None:
         cache.clear()
 
 
-class Operands:
-    """What a call runs on, as opposed to what decides how."""
+def _describe(
+    values: Sequence[Any], key: list[Any], tensors: list[Tensor], places: dict[int, int], numbers: Any, small: int
+) -> bool:
+    """Add the values to `key`, and what the call runs on to `tensors` and `numbers`. False if the dispatcher is needed.
 
-    __slots__ = ("lifted", "numbers", "places", "tensors")
-
-    def __init__(self, lifted: tuple[type, ...] = ()) -> None:
-        self.lifted = lifted  # the kinds of number that reach kernels at run time
-        self.tensors: list[Tensor] = []
-        self.numbers: list[Any] = []
-        self.places: dict[int, int] = {}
-
-
-def describe(values: Sequence[Any], key: list[Any], operands: Operands, tensor_key: Callable[[Tensor], Any]) -> bool:
-    """Add the values to `key` and `operands`. False if one of them needs the dispatcher.
-
-    A tensor that has come before is named by its place. `entry_points` writes this out for one and two operands.
+    `numbers` starts with the kinds of number that reach kernels at run time. With `small`, a tensor must be stored
+    and smaller than that, and its size is left out. `entry_points` writes all this out for one and two operands.
     """
     for value in values:
         kind = type(value)
         if kind is Tensor:
-            count = len(operands.tensors)
-            place = operands.places.setdefault(id(value._node or value), count)
-            if (described := tensor_key(value) if place == count else place) is None:
-                return False
+            node = value._node
+            described: Any = places.setdefault(id(node or value), len(tensors))
+            if described == len(tensors):
+                described = _by_dtype(value, small) if small else node.type if node else _by_type(value)
+                if described is None:
+                    return False
             key.append(described)
-            operands.tensors.append(value)
-        elif kind in operands.lifted:
+            tensors.append(value)
+        elif kind in numbers[0]:
             key.append(kind)
-            operands.numbers.append(value)
+            numbers.append(value)
         elif kind in _PLAIN:
             key += kind, value
         elif kind is float:
             key += kind, value.hex()  # which tells the zeros apart, and finds NaN equal to itself
-        elif kind is tuple or kind is list:
-            key += kind, len(value)
-            if _INTEGERS.issuperset(map(type, value)):
-                key += value
-            elif not describe(value, key, operands, tensor_key):
-                return False
-        elif kind is slice:
-            key.append(kind)
-            if not describe((value.start, value.stop, value.step), key, operands, tensor_key):
+        elif kind is tuple or kind is list or kind is slice:
+            items = (value.start, value.stop, value.step) if kind is slice else value
+            key += kind, len(items)
+            if _INTEGERS.issuperset(map(type, items)):
+                key += items
+            elif not _describe(items, key, tensors, places, numbers, small):
                 return False
         else:
             return False
@@ -105,17 +95,13 @@ def describe(values: Sequence[Any], key: list[Any], operands: Operands, tensor_k
 
 
 def _by_type(x: Tensor) -> TensorType | None:
-    if x._node:
-        return x._node.type
-    link = link_of(x)
-    is_plain = link is None or (
-        type(link) is Alias and link.base._link is None and len(link.steps) < MOST_VIEW_STEPS // 2
-    )
-    return x._type if is_plain else None
+    if (link := x._link or link_of(x)) is None:
+        return x._type
+    is_plain = type(link) is Alias and link.base._link is None and len(link.steps) < MOST_VIEW_STEPS // 2
+    return link.type if is_plain else None
 
 
-def _by_dtype(x: Tensor) -> tuple[Any, int] | None:
-    small = active.get().small
+def _by_dtype(x: Tensor, small: int) -> tuple[Any, int] | None:
     array = x._array if x._lease.can_read else array_of(x) if x.size < small else None
     return None if array is None or array.size >= small else (array.dtype, array.ndim)
 
@@ -128,9 +114,21 @@ def operator_call(
     if scope.key is None or op.is_overridden:
         return function(*args)
     lifted = _FLOATS if "pointwise" not in op.tags else () if op.specialize and _is_special(op, values) else _NUMBERS
-    if scope.small and not op.is_view and (result := _at_once(op, callee, values, lifted, function, args)) is not None:
-        return result
-    return _recorded(op, callee, values, Operands(lifted), function, args)
+    first = values[0]._node if values and type(values[0]) is Tensor else None
+    if not op.is_view and (first.call is first.type and first.type.size < scope.small if first else scope.small):
+        key, numbers = [callee, scope.key, Immediate], [lifted]
+        tensors: list[Tensor] = []
+        if _describe(values, key, tensors, {}, numbers, scope.small):
+            del numbers[0]
+            entry = entries.get(known := tuple(key))
+            if entry is None and not any(map(storage.has_shared_memory, tensors)):
+                result, recipe = _learn(op, tensors, numbers, function, args)
+                if recipe is None:
+                    return result
+                entry = entries.remember(known, Immediate.of(recipe) or False, 1 + len(known) // 64)
+            if entry and (result := entry.run(tensors, numbers, scope.small)) is not None:
+                return result
+    return _recorded(op, callee, values, lifted, function, args)
 
 
 def _is_special(op: Operator, values: Sequence[Any]) -> bool:
@@ -139,57 +137,32 @@ def _is_special(op: Operator, values: Sequence[Any]) -> bool:
     return any(it in special for special in op.specialize.values() for it in numbers)
 
 
-def _at_once(
-    op: Operator, callee: Any, values: Sequence[Any], lifted: Any, function: Callable[..., Any], args: Any
-) -> Tensor | None:
-    scope, operands = active.get(), Operands(lifted)
-    key = [callee, scope.key, Immediate]
-    if not describe(values, key, operands, _by_dtype):
-        return None
-    entry = entries.get(known := tuple(key))
-    if entry is None:
-        if any(map(storage.has_shared_memory, operands.tensors)):
-            return None
-        result, recipe = _learn(op, operands, function, args)
-        if recipe is None:
-            return result
-        entry = entries.remember(known, Immediate.of(recipe) or False, 1 + len(known) // 64)
-    return entry.run(operands.tensors, operands.numbers, scope.small) if entry else None
-
-
 def function_call(callee: tuple[Any, ...], values: Sequence[Any], function: Callable[..., Any], /, *args: Any) -> Any:
     """`function(*args)`, whose calls must follow from `callee` and `values` alone.
 
     It must neither read a value nor write to an argument.
     """
+    return _recorded(None, callee, values, (), function, args)
+
+
+def _recorded(op: Any, callee: Any, values: Sequence[Any], lifted: Any, function: Callable[..., Any], args: Any) -> Any:
     scope = active.get()
-    if scope.key is None or scope.shows_composites:
+    key, numbers = [callee, scope.key], [lifted]
+    tensors: list[Tensor] = []
+    is_cached = scope.key and scope.small <= SMALL and (op or not scope.shows_composites)
+    if not (is_cached and _describe(values, key, tensors, {}, numbers, 0)):
         return function(*args)
-    return _recorded(None, callee, values, Operands(), function, args)
-
-
-def _names_a_line(recipe: Recipe) -> bool:
-    return any(step.call.op.fault for step in recipe.steps)
-
-
-def _recorded(
-    op: Operator | None, callee: Any, values: Sequence[Any], operands: Operands, function: Callable[..., Any], args: Any
-) -> Any:
-    scope = active.get()
-    key = [callee, scope.key]
-    if scope.small > SMALL or not describe(values, key, operands, _by_type):
-        return function(*args)
+    del numbers[0]
     recipe: Recipe | None = entries.get(known := tuple(key))
     if recipe is None:
-        if scope.small and _keeps_changing(callee[0], known) and store(operands.tensors):
+        if scope.small and _keeps_changing(callee[0], known) and store(tensors):
             return unplanned(operator_call, op, callee, values, function, *args) if op else unplanned(function, *args)
-        result, recipe = _learn(op, operands, function, args)
-        if recipe and (ANY_LINE in callee or not _names_a_line(recipe)):
+        result, recipe = _learn(op, tensors, numbers, function, args)
+        if recipe and (ANY_LINE in callee or not any(step.call.op.fault for step in recipe.steps)):
             entries.remember(known, recipe, 1 + len(known) // 64)
         return result
-    if recipe.is_small and scope.small and all(array_of(x) is not None for x in operands.tensors):
-        return function(*args)
-    return recipe.repeat(operands.tensors, operands.numbers) if recipe.takes(operands.numbers) else function(*args)
+    is_small = recipe.is_small and not op and scope.small and all([array_of(x) is not None for x in tensors])
+    return function(*args) if is_small or (numbers and not recipe.takes(numbers)) else recipe.repeat(tensors, numbers)
 
 
 def _keeps_changing(callee: Any, key: Any) -> bool:
@@ -220,13 +193,13 @@ def store(tensors: list[Tensor]) -> bool:
     return storage.try_to_store(map(base_of, tensors))
 
 
-def _learn(
-    op: Operator | None, operands: Operands, function: Callable[..., Any], args: Any
-) -> tuple[Any, Recipe | None]:
-    since, nodes = next_serial(), list(map(storage.read, operands.tensors))
+def _learn(op: Any, tensors: list[Tensor], numbers: Any, function: Callable[..., Any], args: Any) -> tuple[Any, Any]:
+    """The result, and its recipe if it can have one."""
+    distinct = len({id(x._node or x) for x in tensors})
+    since, nodes = next_serial(), list(map(storage.read, tensors))
     result = recording(function, *args)
-    is_aliased = len(set(nodes)) < len(operands.places) or any(map(is_wrapped, operands.tensors))
-    return result, None if is_aliased else learn(op, operands.tensors, nodes, operands.numbers, result, since)
+    is_aliased = len(set(nodes)) < distinct or any(map(is_wrapped, tensors))
+    return result, None if is_aliased else learn(op, tensors, nodes, numbers, result, since)
 
 
 def recording(function: Callable[..., Any], /, *args: Any) -> Any:
@@ -249,7 +222,7 @@ def memoised(function: Function) -> Function:
     @wraps(function)
     def cached(*args: Any, **kwargs: Any) -> Any:
         if not kwargs:
-            return function_call((function,), args, function, *args)
+            return _recorded(None, (function,), args, (), function, args)
         if "out" in kwargs:
             return function(*args, **kwargs)
         return function_call((function, *kwargs), (*args, *kwargs.values()), lambda: function(*args, **kwargs))

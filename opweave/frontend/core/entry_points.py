@@ -14,14 +14,15 @@ import numpy as np
 from opweave.frontend.core import call_cache
 from opweave.frontend.core.arguments import is_operand
 from opweave.frontend.core.dispatcher import call, route
-from opweave.frontend.core.recipes import laid_out_like
+from opweave.frontend.core.recipes import Immediate, laid_out_like
 from opweave.frontend.core.storage import read
-from opweave.frontend.core.tensor import NO_LEASE, UNSHARED, Alias, Tensor, is_wrapped, link_of
+from opweave.frontend.core.tensor import NO_LEASE, UNSHARED, Alias, Tensor, is_wrapped, link_of, owning
 from opweave.frontend.core.writes import in_place, into
 from opweave.opset.operator import Operator
 from opweave.opset.types import dtypes
 from opweave.opset.types.promotion import ACCEPTED_KINDS
 from opweave.runtime.graph.backlog import report
+from opweave.runtime.graph.calls import broadcast_size
 from opweave.runtime.graph.evaluation import lock
 from opweave.runtime.graph.nodes import Call, Node, next_serial
 from opweave.runtime.plan.immediate import quietly
@@ -70,7 +71,7 @@ def _with_out(op: Operator, result: Tensor, surplus: Any, out: Any) -> Tensor:
 
 
 def unary(op: Operator) -> Callable[..., Tensor]:
-    callee, (ufunc, loops) = (op,), _numpys_loop(op)
+    callee = (op,)
 
     def general(x: Any) -> Tensor:
         if is_wrapped(x) and (result := x._link.key.shortcut(op, apply, (x,), False)) is not None:
@@ -84,9 +85,11 @@ def unary(op: Operator) -> Callable[..., Tensor]:
             return general(x)
         scope = _scope()
         if x._lease.can_read and (array := x._array).size < scope.small:
-            if array.dtype not in loops or op.is_overridden:
+            entry = _entry((callee, scope.key, Immediate, (array.dtype, array.ndim)))
+            if not (entry and entry.is_elementwise):
                 return general(x)
-            return laid_out_like(np.asarray(quietly().run(ufunc, array)), (array,))
+            values = np.asarray(quietly().run(entry.form, array))
+            return owning(values) if x._base is None else laid_out_like(values, (array,))
         if (a := x._node or _plain_node(x)) is None:
             return general(x)
         recipe = _entry((callee, scope.key, a.type))
@@ -137,9 +140,11 @@ def binary(op: Operator, reflected: bool = False, declines: bool = False, as_sta
                     return general(x, y)
                 second = y
             elif y._lease.can_read and (second := y._array).size < scope.small:
-                is_small = first.size * second.size < scope.small or first.shape == second.shape
-                if not is_small or second.dtype is not first.dtype or first.dtype not in loops:
+                if second.dtype is not first.dtype or first.dtype not in loops:
                     return general(x, y)
+                may_grow = first.size * second.size >= scope.small and first.shape != second.shape
+                if may_grow and broadcast_size(first.shape, second.shape) >= scope.small:
+                    return record(x, y, scope)
             else:
                 return record(x, y, scope)
             try:

@@ -25,7 +25,7 @@ from opweave.opset.types import strides
 from opweave.opset.types.tensors import TensorType
 from opweave.runtime.graph import backlog
 from opweave.runtime.graph.calls import elements, integer_range
-from opweave.runtime.graph.nodes import Call, Node, is_pending, next_serial
+from opweave.runtime.graph.nodes import Call, Node, is_pending, next_serial, pending
 from opweave.runtime.plan.immediate import form_of, has_form, quietly
 
 # A function of more ops than this is quicker to record from its recipe than to run.
@@ -57,6 +57,7 @@ class Recipe:
         for step in steps:
             depths.append(max([0, *(depths[arg] for arg in step.args)]) + 1)
         self._depth = max(depths, default=0)
+        self._made = {it.source for it in results if it and it.source >= operands}
         self.work = [step for step in steps if not step.call.op.is_view]
         self.is_small = 0 < len(self.work) <= _MOST_OPS_RUN_AT_THE_CALL and all(it.call.is_small for it in self.work)
         lifting = next((step.call for step in steps if step.numbers is None), None)
@@ -72,10 +73,16 @@ class Recipe:
         return True
 
     def repeat(self, tensors: list[Tensor], numbers: Sequence[Any]) -> Any:
-        nodes, depth = [], 0
+        if self.call:
+            node = pending(self.call, tuple([x._node or storage.read(x) for x in tensors]), tuple(numbers))
+            result = holding(node)
+            backlog.report(node)
+            return result
+        nodes: list[Node] = []
+        depth = 0
         for x in tensors if self.steps else ():
             nodes.append(node := x._node or storage.read(x))
-            depth = max(depth, node.depth)
+            depth = node.depth if node.depth > depth else depth
         operand, depth = nodes.__getitem__, depth + self._depth
         for call, args, own, generation in self.steps:
             nodes.append(node := Node())
@@ -86,14 +93,17 @@ class Recipe:
             node.depth = depth
             node.generation = generation
             node.serial = next_serial()
-        bases = {it.source: holding(nodes[it.source]) for it in self.results if it and it.source >= self._operands}
+        bases = {}
+        for source in self._made:
+            bases[source] = holding(nodes[source])
         # Held by this list, the inner nodes would be stored, should the backlog evaluate now.
         nodes.clear()
         node = None  # type: ignore[assignment]
         for base in bases.values():
             backlog.report(base._node)  # type: ignore[arg-type]
-        results = [it and self._result(it, tensors, bases) for it in self.results]
-        return self._container(results) if self._container else results[0]
+        if self._container:
+            return self._container([it and self._result(it, tensors, bases) for it in self.results])
+        return self.results[0] and self._result(self.results[0], tensors, bases)
 
     def _result(self, result: _Result, tensors: list[Tensor], bases: dict[int, Tensor]) -> Tensor:
         source, steps, layout, offset = result
@@ -198,13 +208,14 @@ class Immediate:
     def __init__(self, step: _Step) -> None:
         call = step.call
         self._op, self._arguments, self._dtype = call.op, call.arguments, call.type.dtype.numpy
-        self._form = form_of(call.op, call.arguments, call.type.dtype, call.execution)
+        self.form = form_of(call.op, call.arguments, call.type.dtype, call.execution)
         self._order = step.args
         self._numbers = None if step.numbers is None else list(map(np.asarray, step.numbers))
         self._least = 0 if step.args else call.type.size
         # The other arguments, if they follow the tensors and never change.
         is_plain = step.numbers == () and all(type(it) is TensorType for it in call.arguments[: len(step.args)])
         self._rest = call.arguments[len(step.args) :] if is_plain else None
+        self.is_elementwise = "pointwise" in call.op.tags and len(call.arguments) == 1
         named = dict(zip(call.op.argument_names, call.arguments))
         self._keeps_layout = "pointwise" in call.op.tags or named.get("memory_format", "") in (None, "preserve_format")
 
@@ -226,16 +237,18 @@ class Immediate:
                 given = with_operands(self._arguments, iter(arrays), iter(self._numbers or numbers))
             else:
                 given = [*arrays, *self._rest]
-            result = np.asarray(quietly().run(self._form, *given), self._dtype)
+            result = np.asarray(quietly().run(self.form, *given), self._dtype)
         except (ValueError, TypeError, IndexError, OverflowError, AttributeError):
             return None
-        return laid_out_like(result, arrays) if self._keeps_layout else owning(np.asarray(result, order="C"))
+        return laid_out_like(result, arrays if self._keeps_layout else ())
 
 
 def laid_out_like(result: np.ndarray, operands: Sequence[np.ndarray]) -> Tensor:
     """A tensor on a new array, with the strides that a recorded pointwise operator would give it."""
-    if result.ndim < 2 or not result.size or all([x.flags.c_contiguous or _is_in_order(x) for x in operands]):
-        return owning(result if result.ndim < 2 else np.asarray(result, order="C"))
+    if result.ndim < 2:
+        return owning(result)
+    if not result.size or all([x.flags.c_contiguous or _is_in_order(x) for x in operands]):
+        return owning(np.asarray(result, order="C"))
     steps = [strides.broadcast(x.shape, x.strides, result.shape) for x in operands]
     order = strides.memory_order(strides.like_operands(result.shape, steps))
     base = owning(np.asarray(result.transpose(order), order="C"))

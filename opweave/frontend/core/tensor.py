@@ -21,6 +21,7 @@ from opweave.opset.errors import with_article
 from opweave.opset.registry import OPERATORS
 from opweave.opset.types.dtypes import BY_NUMPY, DType
 from opweave.opset.types.tensors import TensorType, tensor_type
+from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.graph.calls import interned
 from opweave.runtime.graph.nodes import OFFSET, Call, Node
 from opweave.runtime.memory.buffers import address_of
@@ -210,18 +211,20 @@ def viewing_array(source: Tensor, array: np.ndarray) -> Tensor:
 def link_of(tensor: Tensor) -> Alias | Shared | Wrapped | None:
     """None for a plain base. A view that is only an array gets its link here: one step, whatever slices made it."""
     if tensor._link is None and tensor._node is None and (base := tensor._base) is not None:
-        whole, layout = base._type, type_of_array(tensor._array)
-        offset = (address_of(tensor._array) - address_of(tensor._lease.memory)) // layout.dtype.itemsize
-        offset *= layout.size > 0
-        steps: tuple[ViewStep, ...] = ()
-        if offset or layout is not whole:
+        array, whole = tensor._array, base._type
+        key = (whole, array.shape, array.strides, active.get().settings)
+        if (call := _strided.get(key)) is None:
+            layout = type_of_array(array)
             arguments = (whole, layout.shape, layout.strides, OFFSET)
-            steps = (ViewStep(interned(_STRIDED, arguments, layout, active.get().settings), (offset,)),)
-        tensor._last_read, tensor._link = None, Alias(base, steps, layout, offset)
+            call = _strided.remember(key, interned(_STRIDED, arguments, layout, key[-1]))
+        offset = (address_of(array) - address_of(tensor._lease.memory)) // array.itemsize if array.size else 0
+        steps = (ViewStep(call, (offset,)),) if offset or call.type is not whole else ()
+        tensor._last_read, tensor._link = None, Alias(base, steps, call.type, offset)
     return tensor._link
 
 
 _STRIDED = OPERATORS["opweave.strided"]
+_strided: BoundedCache[tuple[Any, ...], Call] = BoundedCache(1 << 12)
 
 
 def is_wrapped(value: object) -> bool:

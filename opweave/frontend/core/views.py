@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from opweave.frontend.core import call_cache, recorder, storage
+from opweave.frontend.core import call_cache, storage
 from opweave.frontend.core.leases import array_of
+from opweave.frontend.core.recorder import MOST_VIEW_STEPS
 from opweave.frontend.core.tensor import (
     NO_LEASE,
     UNSHARED,
@@ -18,16 +20,16 @@ from opweave.frontend.core.tensor import (
     ViewStep,
     alias_of,
     base_of,
+    is_wrapped,
     linked,
     owning,
 )
-from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.runtime.graph.calls import infer
 from opweave.runtime.settings import active
 
 BASIC = frozenset((int, slice, type(None), type(...)))
-_SELECT, _SLICE, _REVERSE = (OPERATORS[it] for it in ("aten.select.int", "aten.slice.Tensor", "opweave.reverse"))
+_SELECT, _SLICE, _UNSQUEEZE = (OPERATORS[it] for it in ("aten.select.int", "aten.slice.Tensor", "aten.unsqueeze"))
 _scope = active.get
 # A loop over the pieces of a pending tensor will need its values.
 _VIEWS_OF_A_LOOP = 64
@@ -99,38 +101,45 @@ def _first_of(entry: Any) -> Any:
     return 0
 
 
-def selected(x: Tensor, axis: int, index: int) -> Tensor:
-    """Of a plain tensor, for an index that is in range."""
-    source = alias_of(x)
-    index %= source.type.shape[axis]
-    return _stepped(source, _SELECT, (axis, 0), index * source.type.strides[axis], (index,))
-
-
-def sliced(x: Tensor, axis: int, taken: range) -> Tensor:
-    source = alias_of(x)
-    first, last = sorted((taken[0], taken[-1])) if taken else (0, -1)
-    arguments = (axis, 0, last + 1 - first, abs(taken.step))
-    view = _stepped(source, _SLICE, arguments, first * source.type.strides[axis], (first, last + 1))
-    return view if taken.step > 0 else recorder.record_call(_REVERSE, [view, axis])
-
-
-def _stepped(source: Alias, op: Operator, at_origin: tuple[int, ...], offset: int, numbers: tuple[int, ...]) -> Tensor:
-    """The view's call is that of the same view from the start of its axis, with other numbers."""
-    key = (op, _scope().key, source.type, at_origin)
-    call = call_cache.entries.get(key)
-    if call is None:
-        call = infer(op, (source.type, *at_origin))[0]
-        if key[1]:
-            call_cache.entries.remember(key, call)
-    if (node := source.base._node) and _scope().small:
+def of_pending(x: Tensor, entries: Sequence[Any]) -> Tensor | None:
+    """`x[entries]` for a basic index, as a step for each axis. None if it is in any way unusual."""
+    scope = _scope()
+    if not scope.key or is_wrapped(x) or _SLICE.is_overridden or _SELECT.is_overridden or entries.count(...) > 1:
+        return None
+    base, steps, layout, offset = alias_of(x)
+    axis, spare = 0, layout.ndim - len(entries) + entries.count(None) + (... in entries)
+    if spare < 0 or len(steps) + len(entries) > MOST_VIEW_STEPS:
+        return None
+    for entry in entries:
+        if entry is ...:
+            axis += spare
+            continue
+        # A view's call is that of the same view from the start of its axis, with other numbers.
+        numbers: tuple[int, ...] = ()
+        at_origin: tuple[int, ...] = (axis,)
+        if entry is None:
+            op = _UNSQUEEZE
+        elif type(entry) is int:
+            if not -layout.shape[axis] <= entry < layout.shape[axis]:
+                return None
+            op, at_origin, numbers = _SELECT, (axis, 0), (entry % layout.shape[axis],)
+        elif entry.start is entry.stop is entry.step is None:
+            axis += 1
+            continue
+        elif (taken := range(layout.shape[axis])[entry]) and taken.step > 0:
+            numbers = (taken.start, taken[-1] + 1)
+            op, at_origin = _SLICE, (axis, 0, numbers[1] - numbers[0], taken.step)
+        else:
+            return None
+        key = (op, scope.key, layout, at_origin)
+        call = call_cache.entries.get(key) or call_cache.entries.remember(key, infer(op, (layout, *at_origin))[0])
+        offset += numbers[0] * layout.strides[axis] if numbers else 0
+        steps, layout, axis = (*steps, ViewStep(call, numbers)), call.type, axis + (op is not _SELECT)
+    if (node := base._node) and scope.small:
         node.views_taken = getattr(node, "views_taken", 0) + 1
         if node.views_taken == _VIEWS_OF_A_LOOP:
-            storage.try_to_store([source.base])
-    return recorder.view(source, ViewStep(call, numbers), offset)
-
-
-def whole(x: Tensor) -> Tensor:
-    return linked(alias_of(x))
+            storage.try_to_store([base])
+    return linked(Alias(base, steps, layout, offset))
 
 
 def is_same_view(a: Tensor, b: Tensor) -> bool:

@@ -9,6 +9,7 @@ import os
 import sys
 import weakref
 from collections import Counter
+from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FrameType
 
@@ -22,12 +23,14 @@ from opweave.runtime.stats import counters
 
 MOST_OPS = 512
 MOST_PINNED_BYTES = 128 << 20
+# A process that uses less memory than this in all is spared the watching.
+_WATCHED_FROM_BYTES = 32 << 20
 
 # A loop with a body of up to so many ops is cut once it has made this many. More would fuse no better.
 _LONGEST_PERIOD, _MOST_OPS_OF_A_LOOP = 32, 48
 _PERIODS_AS_EVIDENCE = 3
-# The ops that a node needs are counted each time that its chain has grown by this many.
-_DEPTH_BETWEEN_COUNTS = 24
+# The ops that a node needs are counted each time that its chain has grown by this many, or by half the last count.
+_DEPTH_BETWEEN_COUNTS = 48
 # The depth given to a node that needs too many ops, while it waits for a good place to cut.
 _OVERDUE = 1 << 30
 _LONGEST_WAIT = 128
@@ -39,7 +42,7 @@ Site = tuple[CodeType, int]
 _cut_sites: BoundedCache[Site, bool] = BoundedCache(1024)
 _latest_writes: BoundedCache[Site, list[weakref.ref[Node] | None]] = BoundedCache(1024)
 _watched: list[weakref.ref[Node]] = []
-_prune_at = 64
+_prune_at, _count_at = 64, _DEPTH_BETWEEN_COUNTS
 _quiet_until_bytes = MOST_PINNED_BYTES
 
 
@@ -57,10 +60,11 @@ def user_site() -> Site:
 
 def report(node: Node) -> None:
     """Call this with each new result."""
-    if len(_watched) >= _prune_at or counters.bytes_in_use > _quiet_until_bytes:
-        _bound_memory()
-    _watched.append(weakref.ref(node))
-    if node.depth > _DEPTH_BETWEEN_COUNTS:
+    if counters.bytes_in_use > _WATCHED_FROM_BYTES:
+        if len(_watched) >= _prune_at or counters.bytes_in_use > _quiet_until_bytes:
+            _bound_memory()
+        _watched.append(weakref.ref(node))
+    if node.depth > _count_at:
         _bound_ops(node)
 
 
@@ -94,7 +98,7 @@ def _recount(node: Node) -> list[Node]:
 
 def _period(nodes: list[Node]) -> int:
     """How many ops the body has, if the latest of these came from a short loop, and otherwise 0."""
-    calls = [node.call for node in sorted(nodes, key=lambda node: -node.serial)]
+    calls = [node.call for node in sorted(nodes, key=attrgetter("serial"))[:-_LONGEST_WAIT:-1]]
     for period in range(1, min(_LONGEST_PERIOD, len(calls) // _PERIODS_AS_EVIDENCE) + 1):
         length = max(period * _PERIODS_AS_EVIDENCE, _MOST_OPS_OF_A_LOOP * 2 // 3)
         if calls[period] is calls[0] and calls[period:length] == calls[: length - period]:
@@ -103,8 +107,10 @@ def _period(nodes: list[Node]) -> int:
 
 
 def _bound_ops(node: Node) -> None:
+    global _count_at
     if node.depth < _OVERDUE:
         needed = _recount(node)
+        _count_at = max(_DEPTH_BETWEEN_COUNTS, min(len(needed) // 2, _LONGEST_WAIT))
         period = len(needed) >= _MOST_OPS_OF_A_LOOP and active.get().settings.execution.is_adaptive and _period(needed)
         if not period and len(needed) <= MOST_OPS:
             return
@@ -115,6 +121,7 @@ def _bound_ops(node: Node) -> None:
     if site in _cut_sites or node.depth >= _OVERDUE + _LONGEST_WAIT:
         if site not in _cut_sites:
             _cut_sites.remember(site, True)
+        _count_at = _DEPTH_BETWEEN_COUNTS
         evaluate([node])
 
 

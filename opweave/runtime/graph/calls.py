@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from opweave.opset.graph import Source
 from opweave.opset.operator import Operator
-from opweave.opset.rules.shape_rules import broadcast_shapes, promotable
+from opweave.opset.rules.shape_rules import promotable
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.tensors import Inferred, TensorType
@@ -102,10 +103,12 @@ def elements(op: Operator, operands: Sequence[Any]) -> int:
         return max(*sizes, a.size * columns // min(_PRODUCTS_PER_ELEMENT, max(a.shape[-1], 1)))
     if "pointwise" not in op.tags:
         return max(*sizes, sum(sizes) * _OPERANDS_PER_CALL // max(len(sizes), _OPERANDS_PER_CALL))
-    if (product := math.prod(sizes)) and product < SMALL:
-        return product
-    shapes = {x.shape for x in operands}
-    return sizes[0] if len(shapes) == 1 else max(*sizes, math.prod(broadcast_shapes(*shapes)))
+    return max(*sizes, broadcast_size(*[x.shape for x in operands]))
+
+
+def broadcast_size(*shapes: tuple[int, ...]) -> int:
+    """If they do not broadcast it is some number, and the call will say so."""
+    return math.prod(map(max, zip_longest(*map(reversed, shapes), fillvalue=1)))
 
 
 def number_dtype(call: Call) -> DType:
