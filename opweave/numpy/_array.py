@@ -55,9 +55,12 @@ class ndarray(_native.Operators, Face):
         with lock:
             return self._source if self._source is not source else _attach_tensor(self)
 
-    def _view(self, elements: np.ndarray) -> ndarray:
-        """The array for a view of its elements, even of those that are out of date."""
-        return _made(elements, _own_lease(self), self._source if type(self._source) is ndarray else self)
+    def _view(self, view: np.ndarray, of: np.ndarray) -> ndarray:
+        """The array for a view `of` its elements as they were, which another thread may have moved since."""
+        elements, lease = _leased(self)
+        if elements is not of:
+            view = _moved(view, lease.memory, address_of(of) - address_of(elements) + address_of(lease.memory))
+        return _made(view, lease, self._source if type(self._source) is ndarray else self)
 
 
 _new = object.__new__
@@ -87,12 +90,22 @@ def wrapped(result: Any) -> Any:
     return owner_of(result) if type(result) is np.ndarray else result
 
 
-def _own_lease(x: ndarray) -> Lease:
+def _leased(x: ndarray) -> tuple[Any, Lease]:
+    """Its elements, and a lease of its own that goes with them."""
     if x._tenure is UNSHARED:
         lease = Lease(x._elements, True)
         # Another thread may have been quicker.
         x._tenure = lease if x._tenure is UNSHARED else x._tenure
-    return x._tenure
+    return x._elements, x._tenure
+
+
+def _moved(view: np.ndarray, memory: np.ndarray, old_address: int) -> np.ndarray:
+    """The same view of other memory."""
+    offset = (address_of(view) - old_address) * (view.size > 0)
+    moved = np.ndarray(view.shape, view.dtype, memory, offset, view.strides)
+    if not view.flags.writeable:
+        moved.flags.writeable = False
+    return moved
 
 
 def _plain(tensor: Tensor) -> Tensor | None:
@@ -111,7 +124,7 @@ def _base(x: ndarray) -> Tensor:
 
 
 def _attach_tensor(x: ndarray) -> Tensor:
-    elements, lease = x._elements, _own_lease(x)
+    elements, lease = _leased(x)
     real = complex_layout.array_as_pairs(elements) if elements.dtype.kind == "c" else elements
     if x._source is None:
         memory = lease.memory
@@ -130,9 +143,9 @@ def _attach_tensor(x: ndarray) -> Tensor:
 
 def stored(x: ndarray) -> np.ndarray | None:
     """The elements, to be read at once. None unless they are in the host's memory already."""
-    if x._tenure.can_read:
-        return x._elements
-    old = x._elements
+    old, lease = x._elements, x._tenure
+    if lease.can_read:
+        return old
     if old is None:
         plain = _plain(x._source)
         if plain is None or (loan := leases.borrow(plain)) is None:
@@ -141,20 +154,16 @@ def stored(x: ndarray) -> np.ndarray | None:
     else:
         if (loan := leases.borrow(_base(x))) is None:
             return None
-        # The same view, of the memory that the storage has moved to.
-        offset = (address_of(old) - address_of(x._tenure.memory)) * (old.size > 0)
-        elements = np.ndarray(old.shape, old.dtype, loan[0], offset, old.strides)
-        if not old.flags.writeable:
-            elements.flags.writeable = False
+        elements = _moved(old, loan[0], address_of(lease.memory))
     x._elements, x._tenure = elements, loan[1]
     return elements
 
 
 def evaluated(x: ndarray, is_written: bool = False) -> np.ndarray:
     """The elements, to be used at once. Pending work is run, and for a write what needs the old values keeps them."""
-    lease, tracer = x._tenure, active.get().tracer
-    if (lease.can_write if is_written else lease.can_read) and (not tracer or x._elements.dtype not in BY_NUMPY):
-        return x._elements
+    tracer, elements, lease = active.get().tracer, x._elements, x._tenure
+    if (lease.can_write if is_written else lease.can_read) and (not tracer or elements.dtype not in BY_NUMPY):
+        return elements
     if x._elements is None and _plain(x._source) is None:
         raise TypeError(f"NumPy would have to compute this, and it cannot follow {x._source!r}")
     base = _base(x) if x._elements is not None else base_of(_plain(x._source))  # type: ignore[arg-type]
@@ -187,7 +196,7 @@ def is_symbolic(x: ndarray) -> bool:
 _native.supply({"ours": ndarray, "numpys": np.ndarray, "integer": np.integer, "generic": np.generic})
 _native.supply({kind.__name__: kind for kind in (int, float, complex, bool, tuple, list, slice, Tensor)})
 _native.supply(
-    {str(it): it for it in (None, True, ..., 2)} | {"own_lease": _own_lease, "UNSHARED": UNSHARED, "active": active}
+    {str(it): it for it in (None, True, ..., 2)} | {"view": ndarray._view, "UNSHARED": UNSHARED, "active": active}
 )
 _native.supply({"acquire": lock.acquire, "release": lock.release})
 _native.locate(ndarray, {"array": "_elements", "lease": "_tenure", "source": "_source"})

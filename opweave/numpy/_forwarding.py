@@ -12,6 +12,8 @@ import numpy as np
 from opweave.frontend.core.tensor import Tensor
 from opweave.numpy import _native
 from opweave.numpy._array import evaluated, ndarray, owner_of, showing
+from opweave.opset.types.tensors import MAX_RANK
+from opweave.runtime.settings import active
 
 _CONTAINERS = (list, tuple)
 _HOLDERS = frozenset((ndarray, Tensor, np.ndarray, *_CONTAINERS))
@@ -34,15 +36,15 @@ def by_numpy(
     return adopted(function(*given, **named), lent)
 
 
-def unwrapped(value: Any, is_written: bool, lent: _Lent) -> Any:
+def unwrapped(value: Any, is_written: bool, lent: _Lent, depth: int = 0) -> Any:
     """With NumPy's arrays in place of ours. `lent` gains each array that was given, beside the one that NumPy gets."""
     kind = type(value)
     if kind is ndarray or kind is Tensor:
         ours = value if kind is ndarray else showing(value)
         lent.append((ours, evaluated(ours, is_written)))
         return lent[-1][1]
-    if kind in _CONTAINERS and not _HOLDERS.isdisjoint(map(type, value)):
-        items = [unwrapped(item, is_written, lent) for item in value]
+    if kind in _CONTAINERS and depth <= MAX_RANK and not _HOLDERS.isdisjoint(map(type, value)):
+        items = [unwrapped(item, is_written, lent, depth + 1) for item in value]
         return value if all(map(operator.is_, items, value)) else kind(items)
     if isinstance(value, np.ndarray):
         lent.append((value, value))
@@ -64,8 +66,11 @@ def adopted(result: Any, lent: _Lent) -> Any:
     for given, array in lent:
         if _memory_of(result) is _memory_of(array) or np.may_share_memory(result, array):
             # A view of one of NumPy's own arrays stays NumPy's.
-            return given._view(result) if type(given) is ndarray else result
-    return owner_of(result if result.flags.c_contiguous and _is_private(result) else result.copy("K"))
+            return given._view(result, array) if type(given) is ndarray else result
+    if _is_private(result) and not active.get().tracer:
+        return owner_of(result.base)._view(result, result.base)
+    (copy := result.copy("K")).flags.writeable = result.flags.writeable
+    return owner_of(copy)
 
 
 def _memory_of(array: np.ndarray) -> Any:
@@ -74,9 +79,8 @@ def _memory_of(array: np.ndarray) -> Any:
 
 def _is_private(view: np.ndarray) -> bool:
     """Whether it shows a temporary of NumPy's that nothing else holds."""
-    return (
-        type(view.base) is np.ndarray and view.base.base is None and view.flags.writeable and _holders(view) == _ALONE
-    )
+    is_plain = type(view.base) is np.ndarray and view.base.base is None and view.base.dtype == view.dtype
+    return is_plain and _holders(view) == _ALONE
 
 
 def _holders(view: np.ndarray) -> int:

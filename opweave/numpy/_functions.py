@@ -89,7 +89,13 @@ def _astype(x: ndarray, dtype: Any, *, copy: bool = True) -> ndarray:
 
 
 def _on_tensor(function: Callable[..., Tensor]) -> Callable[..., ndarray]:
-    return lambda a, *args, **kwargs: showing(function(tensor_of(a), *args, **kwargs))
+    def rule(a: ndarray, *args: Any, **kwargs: Any) -> ndarray:
+        is_read_only = a._elements is not None and not a._elements.flags.writeable
+        if (is_read_only or not a.ndim) and not is_symbolic(a):
+            raise ValueError("NumPy may give a scalar or a read-only view for this")
+        return showing(function(tensor_of(a), *args, **kwargs))
+
+    return rule
 
 
 _COMPUTED: dict[Any, Callable[..., Any]] = {

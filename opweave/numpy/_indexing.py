@@ -33,7 +33,7 @@ def _part(x: ndarray, entries: tuple[Any, ...]) -> ndarray:
     """The view for a basic index, even of one element. Nothing is evaluated."""
     if x._elements is None or not small():
         return showing(x.as_tensor()[entries])
-    return x._view(x._elements[entries if ... in entries else (*entries, ...)])
+    return x._view((elements := x._elements)[entries if ... in entries else (*entries, ...)], elements)
 
 
 def get_item(x: ndarray, key: Any) -> Any:

@@ -67,8 +67,8 @@ class _Methods:
             raise AttributeError("this shape needs a copy, so it cannot be set in place; use reshape")
         # Its earlier views name it as their source, so it keeps a tensor if it has one.
         tensor = self._source if type(self._source) is Tensor else None
-        view = self._view(reshaped)
-        self._elements, self._tenure = reshaped, view._tenure
+        view = self._view(reshaped, elements)
+        self._elements, self._tenure = view._elements, view._tenure
         if tensor is not None:
             self._source = tensor.view(reshaped.shape)
 

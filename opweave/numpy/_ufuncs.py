@@ -109,8 +109,10 @@ def _recorded(function: np.ufunc, operands: Sequence[Any], target: Any = None) -
         # NumPy refuses a negative power of an integer.
         if dtype.kind in "iu" and not (isinstance(exponent, int | np.integer) and exponent >= 0):
             _refuse()
-        if dtype.kind == "f" and type(exponent) is float and exponent == 0.5:
-            return _recorded(np.sqrt, operands[:1], target) if kinds[0] is dtype else _refuse()
+        if type(exponent) is float and exponent == 0.5 and kinds[0] is dtype and dtype.kind == "f":
+            return _recorded(np.sqrt, operands[:1], target)
+        if _is_fraction(exponent) and not any(type(x) is ndarray and is_symbolic(x) for x in operands):
+            _refuse()
     first = operands[0] if target is None else target
     first = first.as_tensor() if type(first) is ndarray and kinds[0] is dtype else converted(first, dtype)
     if len(operands) == 1:
@@ -118,6 +120,13 @@ def _recorded(function: np.ufunc, operands: Sequence[Any], target: Any = None) -
     second = operands[1]
     second = second.as_tensor() if type(second) is ndarray and kinds[1] is dtype else converted(second, dtype)
     return _FUNCTIONS[function](first, second) if type(first) is Tensor else _REFLECTED[function](second, first)
+
+
+def _is_fraction(exponent: Any) -> bool:
+    """NumPy has such a power at every size. Ours may go by way of a root, and so round more than once."""
+    return (
+        isinstance(exponent, float | np.floating) and type(exponent) is not TracedNumber and not exponent.is_integer()
+    )
 
 
 def _refuse() -> Any:
@@ -154,8 +163,8 @@ def _computed(function: np.ufunc, /, *args: Any, **options: Any) -> Any:
         return _loop(function, (kind,), None, settings)(*args, **options)
     y = args[1]
     if function is np.power and isinstance(y, _REAL_NUMBERS):
-        if y in (0, 1, 2) or (type(y) is float and y == 0.5):
-            return function(*args, **options)  # which is exact, or a square root there too
+        if y in (0, 1, 2) or _is_fraction(y):
+            return function(*args, **options)
         if y in _SPECIAL_EXPONENTS and (loop := _loop(function, (kind, _kind(y)), y, settings)) is not function:
             return loop(x, *args[2:], **options)
     return _loop(function, (kind, _kind(y)), None, settings)(*args, **options)
@@ -291,6 +300,8 @@ def _compare(a: ndarray, b: Any, code: int) -> Any:
 
 
 def _power(a: Any, b: Any, modulus: Any) -> Any:
+    if type(b) is int and b == 2 and modulus is None:
+        return call(np.square, a)  # as for NumPy's arrays, where bools then give int8
     return NotImplemented if modulus is not None or (type(a) is ndarray and _declines(b)) else _POWER(a, b)
 
 

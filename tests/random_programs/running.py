@@ -2,9 +2,11 @@
 
 import random
 import re
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from tiers import Crossing
 
 import opweave as ow
 from opweave.backends.cpu.target import runs_here
@@ -35,6 +37,13 @@ class Run:
     def do(self, *lines):
         for line in lines:
             exec(line, self.names)
+        return self
+
+    def cross(self, seed, *lines):
+        crossing = Crossing(seed)
+        for line in lines:
+            with crossing.line(list(self.names.values())):
+                self.do(line)
         return self
 
     def new(self, seed, shape, dtype):
@@ -153,17 +162,19 @@ def every_way(seed):
         {"fuse": "always", "deterministic": seed % 2 == 1, **varied},
         {"fuse": "never", "threads": varied["threads"]},
         {"device": "reference"},
+        {"tiers": seed, "threads": varied["threads"]},
     ]
 
 
 def drawn_settings(seed, device="cpu"):
-    """One way to run. Under `deterministic` every size is a symbol."""
+    """One way to run. Under `deterministic` every size is a symbol, and `tiers` is the seed of a `Crossing`."""
     rng = random.Random(seed)
     settings = {"fuse": rng.choices(["always", "never", "auto"], [8, 1, 1])[0], "deterministic": rng.random() < 0.3}
     if device != "cpu":
         return settings | {"device": device}
     if rng.random() < 0.05:
         return {"device": "reference"}
+    settings = {"tiers": seed} if rng.random() < 0.5 else settings
     return settings | {"target": rng.choice(TARGETS), "threads": rng.choice(_THREADS)}
 
 
@@ -173,8 +184,9 @@ def expected_reads(program):
 
 def compare(program, settings, expected):
     for sizes, reads in zip(program.sizes, expected):
-        with ow.context(**settings):
-            actual = Run(sizes).do(*program.lines).reads
+        with ow.context(**{name: value for name, value in settings.items() if name != "tiers"}):
+            do = partial(Run(sizes).cross, settings["tiers"]) if "tiers" in settings else Run(sizes).do
+            actual = do(*program.lines).reads
         for (ours, exact), (theirs, _) in zip(actual, reads, strict=True):
             assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), (ours.dtype, ours.shape, theirs.shape)
             if not exact:

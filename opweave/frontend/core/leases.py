@@ -62,7 +62,7 @@ def array_of(x: Tensor) -> np.ndarray | None:
 
 
 def borrow(x: Tensor) -> tuple[np.ndarray, Lease] | None:
-    """For an array of another face: `array_of(x)`, and the lease under which it may be used."""
+    """`array_of(x)`, and a lease that a view or an array of another face can share."""
     with lock:
         if array_of(x) is None:
             return None

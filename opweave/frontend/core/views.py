@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.core import call_cache, storage
-from opweave.frontend.core.leases import array_of
+from opweave.frontend.core.leases import array_of, borrow
 from opweave.frontend.core.recorder import MOST_VIEW_STEPS
 from opweave.frontend.core.tensor import (
     NO_LEASE,
     UNSHARED,
     Alias,
-    Lease,
     Tensor,
     ViewStep,
     alias_of,
@@ -42,9 +41,9 @@ def of_stored(x: Tensor, key: Any) -> Tensor | None:
     )
     if not (has_array and _scope().small):
         return None
+    if x._lease is UNSHARED:
+        borrow(x)
     array, lease, kind = x._array, x._lease, type(key)
-    if lease is UNSHARED:
-        lease = x._lease = Lease(array, True)
     try:
         # With an ellipsis, NumPy gives an element as a view too.
         if kind is slice:

@@ -88,20 +88,17 @@ def _is_basic(module: Module) -> None:
 
 
 def _new_view(module: Module) -> None:
-    """As `ndarray._view`, given the lease that `x` had. It takes over the reference to `part`."""
+    """As `ndarray._view`. It takes over the reference to `part`."""
     w = Writer(module, "new_view", [POINTER] * 3)
-    (x, lease, part), f = w.parameters, w.f
-    source = w.get(x, "source")
-    source = f.select(w.is_a(source, "ours"), source, x)
-    with f.when(w.same(lease, "UNSHARED")):
-        own = w.python(w["own_lease"], x)
-        with f.when(w.is_null(own)):
-            w.drop(part)
-            w.give(own)
-        view = w.own("new_array", part, own, source)
-        w.drop(own)
+    (x, part, of), f = w.parameters, w.f
+    lease, source = w.get(x, "lease"), w.get(x, "source")
+    with f.when(w.any(w.same(lease, "UNSHARED"), f.compare("ne", w.get(x, "array"), of))):
+        view = w.python(w["view"], x, part, of)
+        w.drop(part)
         w.give(view)
-    w.give(w.own("new_array", part, lease, source))
+    with w.holding(lease, source := f.select(w.is_a(source, "ours"), source, x)):
+        view = w.own("new_array", part, lease, source)
+    w.give(view)
 
 
 def write(module: Module) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opweave.backends.llvm.builder import I1, I32, I64, POINTER, Module, Value, constant
-from opweave.numpy._native.writer import KEEPS_THE_GIL, NULL, Writer, number
+from opweave.numpy._native.writer import ANY_SIZE, KEEPS_THE_GIL, NULL, Writer, number
 
 _MOST_ARGUMENTS, _DEEPEST_LIST = 8, 8
 _EQUAL = constant(I32, 2)
@@ -58,11 +58,11 @@ def _adopted(module: Module) -> None:
         with f.when(w.all(is_only_ours, w.is_null(base))):
             w.give(w.own("wrapped", result))
         x, array = _item(w, given, number(0)), _item(w, lent, number(0))
-        with f.when(w.all(is_only_ours, w.is_a(x, "ours"))), f.when(f.compare("eq", w.get(x, "array"), array)):
+        with f.when(w.all(is_only_ours, w.is_a(x, "ours"))):
             # NumPy names the array that owns the memory as the base of every view.
             is_view = w.any(f.compare("eq", base, array), f.compare("eq", base, w.get(array, "base")))
             with f.when(is_view):
-                w.give(w.own("new_view", x, w.get(x, "lease"), result))
+                w.give(w.own("new_view", x, result, array))
     stack = f.stack_slot(f"[{2 * _MOST_ARGUMENTS + 1} x ptr]", 8)
     f.store(result, stack)
     with f.count(number(0), count) as loop:
@@ -93,7 +93,8 @@ def _call(module: Module) -> None:
             w.give(w.api("PyObject_Vectorcall", general, given, count, names))
 
     is_unusual = w.any(f.compare("eq", total, 0), f.compare("sgt", total, _MOST_ARGUMENTS))
-    give_general_if(w.any(is_unusual, f.compare("eq", w.small(), 0)), number(0))
+    give_general_if(w.any(is_unusual, f.compare("eq", small := w.small(), 0)), number(0))
+    limit = f.select(f.compare("eq", limit, ANY_SIZE), limit, f.intrinsic("smin", limit, small))
     with f.count(number(0), total) as loop:
         argument, held = _item(w, given, loop.counter), f.binary("add", loop.counter, 1)
         # While NumPy writes, no other thread may show the memory to the graph.

@@ -13,11 +13,10 @@ def _getitem(module: Module) -> None:
     (x, key), f = w.parameters, w.f
     array = w.own("operand", x)
     with f.when(w.all(w.exists(array), f.compare("sgt", w.small(), 0))), f.when(w.own("is_basic", key, gives=I1)):
-        # The bound of a slice may run Python, which may end the lease. The view then finds that out like any other.
-        with w.holding(array, lease := w.get(x, "lease")):
+        with w.holding(array):
             result = w.api("PyObject_GetItem", array, key)
             is_view = f.choose(w.is_null(result), lambda: [constant(I1, 0)], lambda: [w.is_a(result, "numpys")])[0]
-            [result] = f.choose(is_view, lambda: [w.own("new_view", x, lease, result)], lambda: [result])
+            [result] = f.choose(is_view, lambda: [w.own("new_view", x, result, array)], lambda: [result])
         w.give(result)
     w.give(w.python(w["getitem"], x, key))
 

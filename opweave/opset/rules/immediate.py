@@ -136,8 +136,8 @@ def pair(dtype: Any, first: ndarray, second: ndarray) -> ndarray:
 
 
 def _positions(offsets: ndarray, stride: Sequence[int], start: int) -> ndarray:
-    steps = (step * index for step, index in zip(stride, np.indices(offsets.shape, sparse=True)) if step)
-    return np.asarray(sum(steps, start) + offsets)
+    indexes: Any = np.indices(offsets.shape, sparse=True)
+    return np.asarray(sum((step * index for step, index in zip(stride, indexes) if step), start) + offsets)
 
 
 def gather(dtype: Any, x: ndarray, offsets: ndarray, stride: Sequence[int], start: int) -> ndarray:

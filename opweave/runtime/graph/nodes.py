@@ -20,6 +20,8 @@ OFFSET: Any = type("Offset", (), {"__repr__": lambda self: "OFFSET"})()
 # The generation of a view that tells a write where to go, and so should not be stored.
 REGION = -1
 
+_OCCASIONAL_SLOTS = ("buffer", "slices", "views_taken", "__weakref__")
+
 
 @dataclass(eq=False, slots=True)
 class Call:
@@ -49,8 +51,7 @@ class Unavailable:
 class Node:
     """The slots after `serial` are set only when they apply, because nodes are made on the hottest path there is."""
 
-    __slots__ = ("__weakref__", "args", "call", "depth", "generation", "numbers", "serial", "type")
-    __slots__ += ("buffer", "slices", "views_taken")  # type: ignore[assignment]
+    __slots__ = (*("call", "type", "args", "numbers", "depth", "generation", "serial"), *_OCCASIONAL_SLOTS)
 
     call: Any  # a Call while it is pending, its own type once it is stored, or Unavailable
     type: TensorType

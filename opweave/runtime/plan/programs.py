@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import gc
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from opweave.backends.interface import KernelBackend
@@ -13,6 +16,9 @@ from opweave.runtime.plan.progress import Progress
 from opweave.runtime.settings import Execution
 from opweave.runtime.stats import counters
 
+# How many collections of the middle generation lie between two full ones.
+_USUAL_COLLECTIONS = gc.get_threshold()[2]
+_RAREST_COLLECTIONS = max(300, _USUAL_COLLECTIONS)
 _kernels: BoundedCache[str, Any] = BoundedCache(4096)
 
 
@@ -42,6 +48,18 @@ def _kernel(backend: KernelBackend, key: str, build: Callable[[], bytes] | None 
     return kernel
 
 
+@contextmanager
+def _sparing_other_threads() -> Iterator[None]:
+    """The IR's many objects would set off full garbage collections, each of which stops every thread for 0.1 s."""
+    if is_shared := threading.active_count() > 1:
+        gc.set_threshold(*gc.get_threshold()[:2], _RAREST_COLLECTIONS)
+    try:
+        yield
+    finally:
+        if is_shared:
+            gc.set_threshold(*gc.get_threshold()[:2], min(gc.get_count()[2] + _USUAL_COLLECTIONS, _RAREST_COLLECTIONS))
+
+
 def load_program(description: str, backend: KernelBackend, execution: Execution, build: Callable[[Any], Any]) -> Loaded:
     """`description` must say all about the module that `build(compiler)` makes, since it is the key on disk."""
     digests = [plugin.digest for plugin in execution.plugins]
@@ -55,9 +73,9 @@ def load_program(description: str, backend: KernelBackend, execution: Execution,
         if None not in kernels.values():
             return Loaded(program, kernels, is_from_disk=True)
 
-    from opweave.runtime.plan import compiler
+    with _sparing_other_threads(), Progress() as progress:
+        from opweave.runtime.plan import compiler
 
-    with Progress() as progress:
         module = compiler.lower(build(compiler), backend, execution, progress.show)
         program, builders = backend.compile(module, execution.options)
         kernels = {}

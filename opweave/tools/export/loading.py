@@ -11,11 +11,11 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from opweave.frontend.core import storage
+from opweave.frontend.core import storage, trees
 from opweave.frontend.core.arguments import ARGUMENT_ERRORS
 from opweave.frontend.core.conversion import may_share_memory
 from opweave.frontend.core.dispatcher import asarray
-from opweave.frontend.core.tensor import Tensor, alias_of
+from opweave.frontend.core.tensor import Face, Tensor, alias_of
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.frontend.core.writes import write
 from opweave.ir.core import FuncOp, Op, functions, ops_of, type_of
@@ -112,6 +112,7 @@ class LoadedFunction:
             given = self.__signature__.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise TypeError(f"{self}: {error}") from None
+        faces, given = [it for it in given.values() if isinstance(it, Face)], trees.without_faces(dict(given))
         tensors = {name: value for name, value in given.items() if isinstance(value, Tensor)}
         device = next((tensor.device for tensor in tensors.values()), active.get().settings.defaults.device)
         with context(device=device):
@@ -126,7 +127,7 @@ class LoadedFunction:
             outputs = [detached(values[value]) for value in self._yielded]
             for name, value in zip(self._written, outputs[self._result_count :]):
                 write(tensors[name], value)
-        return nested(self._nesting, outputs)
+        return nested(self._nesting, list(map(faces[0].showing, outputs)) if faces else outputs)
 
     def _checked(self, parameter: Parameter, value: Any) -> Any:
         name, dtype, shape = parameter

@@ -5,6 +5,7 @@ import gc
 import numpy as np
 import pytest
 from frontend.checks import assert_same, counted
+from tiers import small_below
 
 import opweave as ow
 from opweave.runtime.graph import backlog
@@ -107,3 +108,14 @@ def test_dead_and_unrelated_work_does_not_run():
         assert (x[:2] + 1).tolist() == [2, 2]
     assert grown["kernels_launched"] <= 2 and grown["bytes_allocated"] < 1 << 16
     assert float(unrelated[0]) == 2
+
+
+def test_small_operands_of_pending_work_do_not_pin_unbounded_memory():
+    batch, w = np.ones((32, 60)), ow.ones(60, dtype=ow.float64)
+    history, start, peak = [], ow.stats()["bytes_in_use"], 0
+    with small_below(0):
+        for step in range(25_000):
+            history.append((ow.asarray(batch) @ w).mean())
+            peak = max(peak, ow.stats()["bytes_in_use"] - start) if step % 100 == 0 else peak
+    assert backlog.MOST_PINNED_BYTES // 2 < peak <= 1.5 * backlog.MOST_PINNED_BYTES
+    assert float(history[0]) == float(history[-1]) == 60

@@ -53,3 +53,11 @@ def test_held_scores_are_not_stored():
     with counted() as grown:
         np.testing.assert_allclose(ow.nn.softmax(scores, -1) @ q, 1, rtol=1e-6)
     assert grown["kernels_launched"] == 1
+
+
+def test_a_costly_value_that_is_held_is_computed_once():
+    walk = ow.random.default_rng(0).standard_normal((500, 400)).cumsum(1)
+    highest = float(walk.max())
+    with counted() as grown:
+        values = np.asarray(walk)
+    assert grown["kernels_launched"] == 0 and highest == values.max()

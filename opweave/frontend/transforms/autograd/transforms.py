@@ -11,7 +11,7 @@ import numpy as np
 from opweave.frontend.core import trees
 from opweave.frontend.core.dispatcher import asarray, call
 from opweave.frontend.core.keys import next_level
-from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.frontend.core.tensor import Face, Tensor, is_wrapped
 from opweave.frontend.core.wrappers import frozen, inner, key_of
 from opweave.frontend.transforms.autograd.forward import Forward
 from opweave.frontend.transforms.autograd.level import Level
@@ -55,7 +55,7 @@ def _structure(tree: Any) -> Any:
     """Lists count as tuples. The keys of a dict count with their order."""
     if isinstance(tree, tuple | list):
         return tuple(map(_structure, tree))
-    return trees.flatten(tree, [])
+    return None if isinstance(tree, Face) else trees.flatten(tree, [])
 
 
 def _matching(given: Any, tree: Any, models: Sequence[Tensor], name: str, what: str) -> list[Tensor]:
@@ -149,10 +149,11 @@ def _value_and_grad(function: Function, argnums: Positions, has_aux: bool, name:
     def both(*args: Any, **kwargs: Any) -> Any:
         of_chosen, chosen = partially(function, argnums, args, kwargs, name)
         value, pullback, aux = _vjp(of_chosen, (chosen,), has_aux, name, retains=False)
-        if type(value) is not Tensor or value.ndim or not value.dtype.is_float:
-            given = value._type if type(value) is Tensor else f"a {type(value).__name__}"
+        x = value.as_tensor() if isinstance(value, Face) else value
+        if type(x) is not Tensor or x.ndim or not x.dtype.is_float:
+            given = x._type if type(x) is Tensor else f"a {type(x).__name__}"
             raise TypeError(f"{name}: the function must give a float of rank 0, not {given}; see vjp and has_aux")
-        [grads] = pullback(call("aten.full", (), 1, dtype=value.dtype, device=value.device))
+        [grads] = pullback(call("aten.full", (), 1, dtype=x.dtype, device=x.device))
         return ((value, aux) if has_aux else value), grads
 
     return both
