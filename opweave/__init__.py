@@ -11,7 +11,7 @@ from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.interop.dlpack import asarray, from_dlpack
 from opweave.frontend.namespace import array_api_names, stats
 from opweave.frontend.transforms.jit import jit
-from opweave.runtime.settings import context
+from opweave.runtime.blocks import context
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping

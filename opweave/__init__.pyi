@@ -109,7 +109,7 @@ from opweave.frontend.transforms.autograd.transforms import vjp as vjp
 from opweave.frontend.transforms.jit import jit as jit
 from opweave.frontend.transforms.vmap.mapping import vmap as vmap
 from opweave.opset.types.dtypes import DType
-from opweave.runtime.settings import context as context
+from opweave.runtime.blocks import context as context
 from opweave.tools.explain.profile import Profile
 from opweave.tools.export import ExportedFunction
 

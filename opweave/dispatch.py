@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from contextlib import AbstractContextManager
-from contextvars import ContextVar
-from typing import Any, Self
+from typing import Any
 
 from opweave.backends import devices
 from opweave.frontend.api.library import as_fallback
@@ -13,27 +12,17 @@ from opweave.frontend.api.ops import Overload
 from opweave.frontend.core import dispatcher, keys
 from opweave.frontend.core.keys import fallthrough
 from opweave.opset.rules.flops import flops_rule
+from opweave.runtime.blocks import Block, Change
 from opweave.runtime.settings import active
 
 __all__ = ["FlopCounter", "Key", "Mode", "Overload", "fallthrough", "redispatch"]
 
-# Per thread or task, so that one key or mode can be entered in several.
-_blocks: ContextVar[tuple[AbstractContextManager[None], ...]] = ContextVar("opweave.blocks", default=())
+
+def _switching_on(key: keys.Key) -> Change:
+    return lambda outer: {"keys": keys.by_priority((key, *outer.keys))}
 
 
-def _switch_on(key: keys.Key) -> None:
-    block = keys.only(keys.by_priority((key, *active.get().keys)))
-    block.__enter__()
-    _blocks.set((*_blocks.get(), block))
-
-
-def _switch_back() -> None:
-    *outer, block = _blocks.get()
-    _blocks.set(tuple(outer))
-    block.__exit__(None, None, None)
-
-
-class Key(keys.Key):
+class Key(keys.Key, Block):
     """A layer that each call in a `with key:` block passes through, before the keys of a lower priority."""
 
     def __init__(self, name: str, priority: float = 0) -> None:
@@ -43,12 +32,8 @@ class Key(keys.Key):
             raise ValueError(f"Key: the name {name!r} is taken")
         super().__init__(name, priority)
 
-    def __enter__(self) -> Self:
-        _switch_on(self)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        _switch_back()
+    def _change(self) -> Change:
+        return _switching_on(self)
 
 
 def _below(key: keys.Key) -> AbstractContextManager[None]:
@@ -62,23 +47,19 @@ def redispatch(key: Key, op: Overload, /, *args: Any, **kwargs: Any) -> Any:
         return op(*args, **kwargs)
 
 
-class Mode:
+class Mode(Block):
     """In a `with mode:` block, `handle` gets each overload that this thread calls. The innermost mode gets it first."""
 
     def handle(self, op: Overload, /, *args: Any, **kwargs: Any) -> Any:
         """Gives the call's result. This mode is off in here, and those around it are on."""
         return op(*args, **kwargs)
 
-    def __enter__(self) -> Self:
+    def _change(self) -> Change:
         def handled(op: Overload, /, *args: Any, **kwargs: Any) -> Any:
             with _below(key):
                 return self.handle(op, *args, **kwargs)
 
-        _switch_on(key := keys.Key("mode", 0, as_fallback(handled)))
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        _switch_back()
+        return _switching_on(key := keys.Key("mode", 0, as_fallback(handled)))
 
 
 class FlopCounter(Mode):

@@ -6,16 +6,11 @@ from unittest import mock
 
 import opweave as ow
 from opweave.runtime.plan import budget
-from opweave.runtime.settings import SMALL, Scope, active
+from opweave.runtime.settings import SMALL, Scope, scoped
 
 
-@contextlib.contextmanager
 def small_below(size):
-    token = active.set(Scope(active.get().settings, small=size))
-    try:
-        yield
-    finally:
-        active.reset(token)
+    return scoped(small=size)
 
 
 def without_credit():

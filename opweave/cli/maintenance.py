@@ -18,8 +18,9 @@ from opweave.backends import backend_for, devices
 from opweave.backends.cuda.device.driver import Unavailable
 from opweave.cli import options
 from opweave.cli.output import print_json, print_table
+from opweave.runtime.blocks import context
 from opweave.runtime.cache import disk_cache
-from opweave.runtime.settings import active, context
+from opweave.runtime.settings import active
 
 cache = typer.Typer(help="Show or clear the kernel cache on disk.", no_args_is_help=True)
 

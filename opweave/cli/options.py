@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from opweave.cli.output import output_to_stderr
-from opweave.runtime.settings import active, context
+from opweave.runtime.blocks import context
+from opweave.runtime.settings import active
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp

@@ -12,7 +12,7 @@ from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.storage import evaluate
 from opweave.frontend.core.tensor import Tensor
 from opweave.nn._layers import linear
-from opweave.runtime.settings import context
+from opweave.runtime.blocks import context
 
 State = tuple[Tensor, ...]  # the hidden state, and for an LSTM the cell's
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from contextvars import ContextVar, Token
+from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -124,7 +124,7 @@ _ENVIRONMENT: dict[str, tuple[str, Callable[[str], Any]]] = {
 }
 
 
-def _checked(name: str, value: Any, origin: str) -> Any:
+def checked(name: str, value: Any, origin: str) -> Any:
     if name not in _CHECKS:
         raise TypeError(unknown("setting", name, _CHECKS))
     try:
@@ -149,7 +149,7 @@ def _initial() -> Settings:
     for variable, (name, read) in _ENVIRONMENT.items():
         if text := os.environ.get(variable, "").strip():
             try:
-                values[name] = _checked(name, read(text), variable)
+                values[name] = checked(name, read(text), variable)
             except ValueError as error:
                 environment_errors.append(str(error))
     return _interned(tuple(values.items()))
@@ -158,24 +158,41 @@ def _initial() -> Settings:
 class Scope:
     """What is in force in one thread or task."""
 
-    __slots__ = ("key", "keys", "settings", "shows_composites", "small", "tracer")
+    __slots__ = ("fields", "key", "keys", "opening", "paused", "settings", "shows_composites", "small", "tracer")
 
-    def __init__(self, settings: Settings, tracer: Any = None, keys: tuple[Any, ...] = (), small: int = SMALL) -> None:
+    def __init__(
+        self, settings: Settings, tracer: Any = None, keys: tuple[Any, ...] = (), paused: float = 0, small: int = SMALL
+    ) -> None:
         execution = settings.execution
-        self.settings = settings
-        self.tracer = tracer
+        self.fields = {"settings": settings, "tracer": tracer, "keys": keys, "paused": paused, "small": small}
+        self.settings, self.tracer = settings, tracer
         self.keys = keys  # the dispatch keys that are switched on, highest first
+        # Gradient levels up to this priority record nothing. So `no_grad` does not stop a `grad` inside it.
+        self.paused = paused
         # A composite's name costs a node, so it is recorded only for those who look at the graph.
         self.shows_composites = bool(execution.observers or execution.plugins or (tracer and tracer.shows_composites))
         # What the call cache keys on. It is None where every call must take the general path.
         self.key = None if tracer or keys or execution.observers else settings
         # Work on fewer elements than this runs at the call.
         self.small = small if self.key and execution.is_adaptive and not environment_errors else 0
+        self.opening: Any = None  # if a user's block made it; see `blocks`
 
 
 _process = Scope(_initial())
 active: ContextVar[Scope] = ContextVar("opweave", default=_process)
-_entered: ContextVar[tuple[Token[Scope], ...]] = ContextVar("opweave.entered", default=())
+
+
+class scoped:
+    """Changes fields of the scope, for a `with` block that is never suspended."""
+
+    def __init__(self, **changes: Any) -> None:
+        self._changes = changes
+
+    def __enter__(self) -> None:
+        self._token = active.set(Scope(**active.get().fields | self._changes))
+
+    def __exit__(self, *exception: object) -> None:
+        active.reset(self._token)
 
 
 def note_environment_error(message: str) -> None:
@@ -184,32 +201,5 @@ def note_environment_error(message: str) -> None:
     _process.small = 0
 
 
-class Override:
-    """Settings that differ from the ones around them."""
-
-    def __init__(self, changes: dict[str, Any]) -> None:
-        self._changes = changes
-
-    def __enter__(self) -> None:
-        outer = active.get()
-        token = active.set(Scope(settings_with(outer.settings, self._changes), outer.tracer, outer.keys))
-        _entered.set((*_entered.get(), token))
-
-    def __exit__(self, *exception: object) -> None:
-        *outer, token = _entered.get()
-        _entered.set(tuple(outer))
-        active.reset(token)
-
-    def set_default(self) -> None:
-        """Apply the settings to the whole process, outside any `with` block that is already open."""
-        Scope.__init__(_process, settings_with(_process.settings, self._changes))
-
-
-def context(**settings: Any) -> Override:
-    """Change settings for a `with` block in this thread, or with `.set_default()` for the process.
-
-    An op keeps the settings that were in force when it was called, whenever it runs. The settings are `blas`,
-    `default_dtype`, `deterministic`, `device`, `fast_math`, `fuse`, `packed_bytes`, `plugins`, `target`, `tf32`,
-    `threads` and `verify`.
-    """
-    return Override({name: _checked(name, value, f"context({name}=...)") for name, value in settings.items()})
+def set_default(changes: dict[str, Any]) -> None:
+    Scope.__init__(_process, settings_with(_process.settings, changes))

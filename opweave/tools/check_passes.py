@@ -17,8 +17,8 @@ from opweave.opset.types.tensors import tensor_type
 from opweave.passes.loops.fast_math import FastMath
 from opweave.passes.pipeline import Scheduled
 from opweave.passes.running import run_passes
+from opweave.runtime.blocks import Override
 from opweave.runtime.memory.buffers import as_array
-from opweave.runtime.settings import Override
 from opweave.tools.comparing import Oracle, inexact_ops, is_interpretable, types_text
 from opweave.tools.inputs import Inputs, random_inputs, with_one_function
 from opweave.tools.observing import Run, on_first_run, pipeline_of

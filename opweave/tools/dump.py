@@ -23,8 +23,9 @@ from opweave.opset.errors import unknown
 from opweave.passes.cuda.chains import is_mapped
 from opweave.passes.pipeline import STAGE_HOOKS, Scheduled
 from opweave.passes.running import run_passes
+from opweave.runtime.blocks import Override
 from opweave.runtime.plan.plans import Planned
-from opweave.runtime.settings import Override, note_environment_error
+from opweave.runtime.settings import note_environment_error
 from opweave.tools.observing import Run, on_first_run, pipeline_of
 
 STAGES = (*stages.STAGES, "llvm", "asm", "ptx")

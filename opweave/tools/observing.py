@@ -11,10 +11,10 @@ from opweave.backends import backend_for
 from opweave.ir.core import functions
 from opweave.ir.graph import build_module
 from opweave.passes.pipeline import Scheduled
+from opweave.runtime.blocks import Override
 from opweave.runtime.memory.buffers import Buffer
 from opweave.runtime.plan import compiler
 from opweave.runtime.plan.plans import Observer, Plan, Planned
-from opweave.runtime.settings import Override
 from opweave.tools.file_pipelines import device_for
 
 

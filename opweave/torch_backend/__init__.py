@@ -13,7 +13,7 @@ from functorch.compile import min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
-from opweave.runtime.settings import context
+from opweave.runtime.blocks import context
 from opweave.torch_backend.frozen import FrozenParameters
 from opweave.torch_backend.operators import decompositions
 from opweave.torch_backend.partition import CompiledGraph

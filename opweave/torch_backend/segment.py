@@ -15,9 +15,10 @@ from opweave.frontend.core.arguments import ARGUMENT_ERRORS
 from opweave.frontend.core.call_cache import dependent_cache
 from opweave.frontend.core.conversion import ReadWhileTracing
 from opweave.frontend.core.tensor import Tensor
+from opweave.runtime.blocks import Override, context
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.memory.buffers import Buffer, ForeignBuffer
-from opweave.runtime.settings import Override, active, context
+from opweave.runtime.settings import active
 from opweave.torch_backend import operators, tensors
 
 _MOST_SIGNATURES = 256

@@ -16,7 +16,7 @@ from opweave.frontend.core.tensor import Tensor
 from opweave.opset.registry import OPERATORS
 from opweave.opset.rules.shape_rules import normal_axis
 from opweave.opset.types import dtypes
-from opweave.runtime.settings import context
+from opweave.runtime.blocks import context
 
 Order: TypeAlias = Callable[[Tensor, Tensor], Tensor]
 

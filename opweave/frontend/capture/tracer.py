@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from opweave.frontend.core import storage
 from opweave.frontend.core.tensor import Tensor, holding
 from opweave.opset.types.tensors import TensorType
 from opweave.runtime.graph.nodes import Node, Unavailable, leaf
-from opweave.runtime.settings import Scope, active
+from opweave.runtime.settings import scoped
 
 
 class MeetsTracked(BaseException):
@@ -40,13 +39,8 @@ class Tracer:
         self.kept: list[Node] = []
         self.assumptions: list[tuple[Callable[[], Any], Any]] = []
 
-    @contextmanager
-    def tracing(self, keys: tuple[Any, ...] = ()) -> Iterator[None]:
-        token = active.set(Scope(active.get().settings, self, keys))
-        try:
-            yield
-        finally:
-            active.reset(token)
+    def tracing(self, keys: tuple[Any, ...] = ()) -> scoped:
+        return scoped(tracer=self, keys=keys)
 
     @property
     def written(self) -> list[int]:

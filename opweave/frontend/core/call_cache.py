@@ -26,7 +26,7 @@ from opweave.opset.types.tensors import TensorType
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.graph.backlog import user_site
 from opweave.runtime.graph.nodes import next_serial
-from opweave.runtime.settings import SMALL, Scope, active
+from opweave.runtime.settings import SMALL, active, scoped
 
 _PLAIN = frozenset((int, bool, str, type(None), type(...), DType, TensorType, range))
 _INTEGERS = frozenset((int,))
@@ -183,7 +183,8 @@ def is_passing_size(size: int) -> bool:
 
 def unplanned(function: Callable[..., Any], /, *args: Any) -> Any:
     """Call it with all work run at the call that is quicker than making a plan."""
-    return _within(Scope(active.get().settings, small=SMALL_WHILE_CHANGING), function, *args)
+    with scoped(small=SMALL_WHILE_CHANGING):
+        return function(*args)
 
 
 def store(tensors: list[Tensor]) -> bool:
@@ -204,16 +205,10 @@ def _learn(op: Any, tensors: list[Tensor], numbers: Any, function: Callable[...,
 
 def recording(function: Callable[..., Any], /, *args: Any) -> Any:
     """Call it with nothing run at the call."""
-    scope = active.get()
-    return _within(Scope(scope.settings, small=0), function, *args) if scope.small else function(*args)
-
-
-def _within(scope: Scope, function: Callable[..., Any], /, *args: Any) -> Any:
-    token = active.set(scope)
-    try:
+    if not active.get().small:
         return function(*args)
-    finally:
-        active.reset(token)
+    with scoped(small=0):
+        return function(*args)
 
 
 def memoised(function: Function) -> Function:

@@ -7,8 +7,7 @@ number or dtype among the arguments brings the complex key too.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,7 @@ from opweave.opset.errors import with_article
 from opweave.opset.operator import Operator
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.tensors import tensor_type
-from opweave.runtime.settings import SMALL, Scope, active
+from opweave.runtime.settings import active, scoped
 
 # The name in `Operator.kernels` of a kernel that works on storage itself, below every key.
 PLAIN = "plain"
@@ -219,12 +218,6 @@ def _carried(arguments: Iterable[Any]) -> tuple[Key, ...]:
     return keys
 
 
-@contextmanager
-def only(keys: tuple[Key, ...]) -> Iterator[None]:
+def only(keys: tuple[Key, ...]) -> scoped:
     """Switch these keys on in this thread, and all others off."""
-    outer = active.get()
-    token = active.set(Scope(outer.settings, outer.tracer, keys, outer.small if outer.key else SMALL))
-    try:
-        yield
-    finally:
-        active.reset(token)
+    return scoped(keys=keys)

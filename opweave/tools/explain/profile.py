@@ -6,8 +6,9 @@ import dataclasses
 import json
 import os
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
+from opweave.runtime.blocks import Block, Change
 from opweave.runtime.graph import evaluation
 from opweave.tools.explain.analysis import analyse
 from opweave.tools.explain.chrome_trace import chrome_trace
@@ -19,7 +20,7 @@ from opweave.tools.explain.timing import Timed, Timeline
 from opweave.tools.observing import observed_by
 
 
-class Profile:
+class Profile(Block):
     """The runs of the ops that are called in a `with` block. All but the timing is worked out when it is asked for."""
 
     def __init__(self) -> None:
@@ -29,12 +30,8 @@ class Profile:
         self._explained: list[Explained] = []
         self._runs_explained = 0
 
-    def __enter__(self) -> Self:
-        self._observing.__enter__()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._observing.__exit__(*exception)
+    def _change(self) -> Change:
+        return self._observing._change()
 
     @property
     def graphs(self) -> list[GraphReport]:

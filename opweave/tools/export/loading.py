@@ -22,7 +22,8 @@ from opweave.ir.core import FuncOp, Op, functions, ops_of, type_of
 from opweave.ir.graph import GraphOp
 from opweave.ir.stages import InvalidIR
 from opweave.ir.text import parse_module
-from opweave.runtime.settings import active, context
+from opweave.runtime.blocks import context
+from opweave.runtime.settings import active
 from opweave.tools.export.dialect import (
     ARITHMETIC,
     EXPORT,

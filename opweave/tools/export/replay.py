@@ -15,7 +15,8 @@ from opweave.frontend.core.writes import write
 from opweave.ir.core import type_of
 from opweave.ir.graph import GraphOp
 from opweave.opset.operator import Operator
-from opweave.runtime.settings import active, context
+from opweave.runtime.blocks import context
+from opweave.runtime.settings import active
 
 
 def detached(tensor: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from opweave.frontend.core.keys import PLAIN
 from opweave.opset.operator import Operator
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
-from opweave.runtime.settings import context
+from opweave.runtime.blocks import context
 from opweave.tools.operator_checks.calls import CHECKS, Check, each_dtype
 from opweave.tools.operator_checks.samples import specs_of, usual_dtype
 from opweave.tools.operator_checks.verdicts import Failed, NotApplicable, Skipped

@@ -17,7 +17,7 @@ from opweave.opset import forms
 from opweave.opset.operator import Operator
 from opweave.opset.schema import Schema
 from opweave.opset.types.dtypes import BY_NAME, DType
-from opweave.runtime.settings import context
+from opweave.runtime.blocks import context
 from opweave.tools.operator_checks import running
 from opweave.tools.operator_checks.answers import answer_if_any, require_repeated, require_right, require_same
 from opweave.tools.operator_checks.derivatives import gradcheck

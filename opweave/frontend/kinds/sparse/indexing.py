@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from opweave.frontend.api.creation import full, zeros
@@ -11,17 +9,12 @@ from opweave.frontend.composites.positions import counting, taken
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes
-from opweave.runtime.settings import Scope, active
+from opweave.runtime.settings import scoped
 
 
-@contextmanager
-def untraced() -> Iterator[None]:
+def untraced() -> scoped:
     """What follows from a pattern alone outlives the call that needed it, so no `jit` or transform may own it."""
-    token = active.set(Scope(active.get().settings))
-    try:
-        yield
-    finally:
-        active.reset(token)
+    return scoped(tracer=None, keys=())
 
 
 def wide(indexes: Tensor) -> Tensor:

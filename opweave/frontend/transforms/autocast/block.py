@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from contextlib import ContextDecorator
-from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 from opweave.backends import check_device
-from opweave.frontend.core.keys import by_priority, only
+from opweave.frontend.core.keys import by_priority
 from opweave.frontend.transforms.autocast.casts import Autocast
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType, as_dtype
-from opweave.runtime.settings import active
+from opweave.runtime.blocks import Block, Change
+from opweave.runtime.settings import Scope
 
-_blocks: ContextVar[tuple[Any, ...]] = ContextVar("opweave.autocast", default=())
 # One key for each choice, since `jit` keys its recordings on it.
 _key_for = cache(Autocast)
 
 
-class autocast(ContextDecorator):
+class autocast(Block):
     """In a `with` block or a decorated function, products run in `dtype` and sensitive operators in float32.
 
     `dtype` is bfloat16 or float16, and may be given first. Without a `device_type` it holds on every device. As in
@@ -38,17 +36,11 @@ class autocast(ContextDecorator):
             raise ValueError(f"autocast: the dtype must be bfloat16 or float16, not {chosen}")
         self._dtype = chosen if enabled else None
 
-    def __enter__(self) -> autocast:
-        keys = active.get().keys
-        outer = next((key.choices for key in keys if isinstance(key, Autocast) and self._kind), {})
-        choices = outer | {self._kind: self._dtype}
-        own = [_key_for(frozenset(choices.items()))] if any(choices.values()) else []
-        block = only(by_priority((*own, *(key for key in keys if not isinstance(key, Autocast)))))
-        block.__enter__()
-        _blocks.set((*_blocks.get(), block))
-        return self
+    def _change(self) -> Change:
+        def change(outer: Scope) -> dict[str, Any]:
+            choices = next((key.choices for key in outer.keys if isinstance(key, Autocast) and self._kind), {})
+            choices = choices | {self._kind: self._dtype}
+            own = [_key_for(frozenset(choices.items()))] if any(choices.values()) else []
+            return {"keys": by_priority((*own, *(key for key in outer.keys if not isinstance(key, Autocast))))}
 
-    def __exit__(self, *exception: object) -> None:
-        *outer, block = _blocks.get()
-        _blocks.set(tuple(outer))
-        block.__exit__(None, None, None)
+        return change

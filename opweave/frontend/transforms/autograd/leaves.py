@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
-from contextlib import ContextDecorator
-from contextvars import ContextVar
 from typing import Any
 
 from opweave.frontend.core.dispatcher import as_tensor, call
@@ -19,8 +17,6 @@ from opweave.frontend.transforms.autograd.reverse import (
     Record,
     Reverse,
     leading_to,
-    paused,
-    pausing,
     propagate,
 )
 from opweave.frontend.transforms.autograd.variables import (
@@ -32,6 +28,8 @@ from opweave.frontend.transforms.autograd.variables import (
     variable_of,
     zeros,
 )
+from opweave.runtime.blocks import Block, Change
+from opweave.runtime.settings import scoped
 
 
 class Keeper(Record):
@@ -73,32 +71,20 @@ class _Ambient(Reverse):
 AMBIENT = _Ambient(FIRST_LEVEL)
 AMBIENT.tracer = None
 
-_outer_modes: ContextVar[tuple[float, ...]] = ContextVar("opweave.outer_modes", default=())
 
-
-class _Mode(ContextDecorator):
-    _is_on: bool
-
-    def __enter__(self) -> None:
-        _outer_modes.set((*_outer_modes.get(), paused.get()))
-        paused.set(0 if self._is_on else next_level())
-
-    def __exit__(self, *exception: object) -> None:
-        *outer, last = _outer_modes.get()
-        _outer_modes.set(tuple(outer))
-        paused.set(last)
-
-
-class no_grad(_Mode):
+class no_grad(Block):
     """In this `with` block or decorated function, results are constants, and leaves may be written to."""
 
-    _is_on = False
+    def _change(self) -> Change:
+        level = next_level()
+        return lambda outer: {"paused": level}
 
 
-class enable_grad(_Mode):
+class enable_grad(Block):
     """Undoes the `no_grad` around it."""
 
-    _is_on = True
+    def _change(self) -> Change:
+        return lambda outer: {"paused": 0}
 
 
 def is_grad_enabled() -> bool:
@@ -242,7 +228,7 @@ def backward(
     tensors: Any, grad_tensors: Any = None, retain_graph: bool | None = None, create_graph: bool = False
 ) -> None:
     """Add the gradients of these tensors to `.grad` of the leaves that they depend on."""
-    with pausing(0 if create_graph else FIRST_LEVEL):
+    with scoped(paused=0 if create_graph else FIRST_LEVEL):
         arrived = _propagated(
             "backward", tensors, grad_tensors, (), create_graph if retain_graph is None else retain_graph
         )
@@ -266,7 +252,7 @@ def grad(
     inputs = _listed(inputs)
     if not (targets := [_edge(x, "grad") for x in inputs]):
         raise ValueError("grad: needs at least one input")
-    with pausing(0 if create_graph else FIRST_LEVEL):
+    with scoped(paused=0 if create_graph else FIRST_LEVEL):
         arrived = _propagated(
             "grad", outputs, grad_outputs, targets, create_graph if retain_graph is None else retain_graph
         )

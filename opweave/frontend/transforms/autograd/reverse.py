@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from opweave.frontend.core.keys import only
@@ -15,9 +13,6 @@ from opweave.frontend.transforms.autograd.rules import Rule, Source
 from opweave.frontend.transforms.autograd.variables import owned, tracked
 from opweave.runtime.graph.nodes import next_serial
 from opweave.runtime.settings import active
-
-# Levels up to this priority record nothing. So `no_grad` does not stop a `grad` that is called inside it.
-paused: ContextVar[float] = ContextVar("opweave.paused", default=0)
 
 Hook = Callable[[Tensor], Any]
 
@@ -43,7 +38,7 @@ Edge = tuple[Record, int]
 
 class Reverse(Level):
     def is_on(self) -> bool:
-        return self.is_open and self.priority > paused.get()
+        return self.is_open and self.priority > active.get().paused
 
     def derive(self, rule: Rule, values: Sequence[Any], result: Any, sources: list[Source]) -> Sequence[Edge]:
         record = Record(rule, rule.save(values, result, sources), sources)
@@ -54,15 +49,6 @@ class Reverse(Level):
 
     def leaf(self, value: Tensor) -> Tensor:
         return tracked(self, value, (Record(None, None, ()), 0))
-
-
-@contextmanager
-def pausing(priority: float) -> Iterator[None]:
-    token = paused.set(priority)
-    try:
-        yield
-    finally:
-        paused.reset(token)
 
 
 def backward_slice(records: Iterable[Record], after: int = -1) -> list[Record]:
