@@ -31,6 +31,7 @@ class _Opening:
         scope.opening = self
         for opening, inner in [*_open.items()]:
             if opening.outer is scope:
+                opening.outer = _in_force(scope)
                 opening.refresh(inner)
 
 
