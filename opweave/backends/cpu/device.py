@@ -49,7 +49,9 @@ class Kernel:
 def _linker(generation: int) -> llvm.LLJIT:
     """A linker keeps tens of kilobytes of each library that it ever had. It dies with the last of them."""
     machine.initialise()
-    return llvm.create_lljit_compiler(suppress_errors=True)
+    # JITLink puts a library in one mapping. The older linker maps code and constants separately, and ends the process
+    # if they land further apart than an instruction reaches.
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
 def link(code: bytes, exports: Sequence[str]) -> Any:
