@@ -1,4 +1,4 @@
-"""The Array API's functions that rearrange tensors. All but `concat`, `stack`, `roll` and a forced copy give views."""
+"""The Array API's functions that rearrange tensors. `concat`, `stack`, `roll` and `meshgrid` give new ones."""
 
 from __future__ import annotations
 
@@ -162,16 +162,17 @@ def roll(x: Tensor, /, shift: Any, axis: Any = None) -> Tensor:
         cut = -distance % max(x.shape[place], 1)
         pieces = [call("aten.slice.Tensor", x, place, *bounds) for bounds in ((cut, None), (None, cut))]
         x = call("aten.cat", pieces, place)
-    return x
+    return x if axes else call("aten.clone", x)
 
 
 @public
 def meshgrid(*arrays: Tensor, indexing: str = "xy") -> tuple[Tensor, ...]:
-    """Views that give each coordinate at every point of the grid that these vectors span."""
+    """For each vector, a new tensor with its coordinate at every point of the grid that they span."""
     if indexing not in ("xy", "ij"):
         raise ValueError(f"indexing must be 'xy' or 'ij', not {indexing!r}")
     places = list(range(len(arrays)))
     if indexing == "xy":
         places[:2] = places[:2][::-1]
     shapes = ([-1 if axis == place else 1 for axis in range(len(arrays))] for place in places)
-    return broadcast_arrays(*map(reshape, arrays, shapes))
+    views = broadcast_arrays(*map(reshape, arrays, shapes))
+    return tuple(call("aten.clone", view, memory_format="contiguous_format") for view in views)

@@ -97,6 +97,15 @@ def _lent(tensor: Tensor, stream: int | None) -> Carrier:
     return Carrier(window(buffer, layout, offset, buffer.is_writable), layout.dtype)
 
 
+def _resolved(x: Any, copy: bool | None) -> Any:
+    """PyTorch conjugates and negates by a flag on the tensor, which its memory does not show."""
+    if not (hasattr(x, "is_neg") and (x.is_neg() or x.is_conj())):
+        return x
+    if copy is False:
+        raise BufferError("a conjugate or negative view needs a copy, and copy=False forbids it")
+    return x.resolve_conj().resolve_neg()
+
+
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Tensor:
     """A tensor that shares the memory of any array with `__dlpack__`, or with `copy=True` a copy of it."""
     if not hasattr(x, "__dlpack__"):
@@ -104,6 +113,7 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     if isinstance(x, Tensor):
         return dispatcher.asarray(x, device=device, copy=copy)
     conversion.refuse_lossy({type(x)})
+    x = _resolved(x, copy)
     place = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else HOST
     # From a device that we cannot reach, the producer must bring it to the host itself.
     is_brought = device is not None and int(place[0]) not in _KINDS
@@ -131,6 +141,8 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: str | None = None, copy: 
     Foreign memory is copied, unless `copy=False` asks to share it. A tensor is returned as it is where possible.
     """
     is_foreign = type(obj) is not np.ndarray and type(obj) is not Tensor and hasattr(obj, "__dlpack_device__")
-    if is_foreign and not isinstance(obj, Face) and _KINDS.get(int(obj.__dlpack_device__()[0])) != "cpu":
-        obj, copy = from_dlpack(obj), copy is not False
+    if is_foreign and not isinstance(obj, Face):
+        obj = _resolved(obj, copy)
+        if _KINDS.get(int(obj.__dlpack_device__()[0])) != "cpu":
+            obj, copy = from_dlpack(obj), copy is not False
     return dispatcher.asarray(obj, dtype=dtype, device=device, copy=copy)

@@ -73,3 +73,13 @@ def test_scipy_and_scikit_learn():
 if __name__ == "__main__":
     compare(scipy)
     compare(scikit_learn)
+
+
+@pytest.mark.parametrize("convert", [ow.from_dlpack, ow.asarray])
+def test_torchs_conjugate_and_negative_bits_are_applied(convert):
+    conjugate = pytest.importorskip("torch").tensor([1 + 2j]).conj()
+    for view, expected in [(conjugate, [1 - 2j]), (conjugate.imag, [-2]), (conjugate.real, [1])]:
+        assert convert(view).tolist() == convert(view, copy=True).tolist() == expected
+    for view in (conjugate, conjugate.imag):
+        with pytest.raises(BufferError, match="needs a copy"):
+            convert(view, copy=False)
