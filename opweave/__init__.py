@@ -55,16 +55,17 @@ def export(function: "Callable[..., Any]", /, *args: Any, **kwargs: Any) -> "Exp
 
 
 def save(path: str | _os.PathLike[str], value: Any, /, *, metadata: "Mapping[str, str] | None" = None) -> None:
-    """Write a tensor to a `.npy` file, or a dict of them to a `.safetensors` file. It appears whole or not at all."""
+    """Write a tensor as `.npy`, or a dict of them as `.safetensors` or `.npz`. It appears whole or not at all."""
     from opweave.frontend.interop import files
 
     files.save(path, value, metadata)
 
 
 def load(path: str | _os.PathLike[str], *, device: str | None = None) -> Any:
-    """The tensor in a `.npy` file, the dict of them in a `.safetensors` file, or the function in a `.ow` file.
+    """The tensor in a `.npy` file, the dict of them in `.safetensors` or `.npz`, or the function in a `.ow` file.
 
-    The content tells which it is. All of it is checked, and no code from the file is run.
+    The content tells which it is. All of it is checked, and no code from the file is run. An index such as
+    `model.safetensors.index.json` gives one dict of the tensors in all its shards.
     """
     from opweave.frontend.interop import files
 

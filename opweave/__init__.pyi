@@ -119,10 +119,10 @@ def export(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Export
     """Record a function at the dtypes and shapes of these arguments. `.save(path)` then writes it to a file."""
 
 def save(path: str | os.PathLike[str], value: Any, /, *, metadata: Mapping[str, str] | None = None) -> None:
-    """Write a tensor to a `.npy` file, or a dict of them to a `.safetensors` file. It appears whole or not at all."""
+    """Write a tensor as `.npy`, or a dict of them as `.safetensors` or `.npz`. It appears whole or not at all."""
 
 def load(path: str | os.PathLike[str], *, device: str | None = None) -> Any:
-    """The tensor in a `.npy` file, the dict of them in a `.safetensors` file, or the function in a `.ow` file."""
+    """The tensor in a `.npy` file, the dict of them in `.safetensors` or `.npz`, or the function in a `.ow` file."""
 
 def profile() -> Profile:
     """Time and explain the ops that are called in a `with` block: `with ow.profile() as p: ...`, then `print(p)`."""

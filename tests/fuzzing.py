@@ -3,6 +3,7 @@
 python tests/fuzzing.py ROUNDS [TARGET...] runs for longer than the test does, under a cap on memory.
 """
 
+import io
 import random
 import re
 import signal
@@ -93,6 +94,20 @@ def read_tensors(path):
     ow.evaluate(ow.load(path))
 
 
+def read_matrix(path):
+    ow.evaluate(ow.sparse.values(ow.sparse.read_matrix_market(path)))
+
+
+def _archives():
+    np.savez_compressed(file := io.BytesIO(), a=np.arange(6).reshape(2, 3), b=np.ones(2, bool))
+    return [file.getvalue()]
+
+
+def _matrices():
+    bodies = [b"coordinate real symmetric\n% c\n3 3 2\n1 1 1.5\n3 2 -2e3\n", b"array integer general\n2 1\n1\n2\n"]
+    return [b"%%MatrixMarket matrix " + body for body in bodies]
+
+
 def _files(pattern):
     return [re.sub(rb"(?m)^// [A-Z].*\n", b"", path.read_bytes()) for path in sorted(HERE.glob(pattern))]
 
@@ -108,6 +123,8 @@ TARGETS = {
     "mlir": (lambda: _files("passes/filecheck/*.mlir"), read_ir, MalformedIR),
     "ow": (lambda: _files("release/*/stored/*.ow"), read_graph, MalformedIR),
     "npy": (lambda: _files("frontend/interop/samples/*.npy"), read_tensors, ValueError),
+    "npz": (_archives, read_tensors, ValueError),
+    "mtx": (_matrices, read_matrix, ValueError),
     "safetensors": (lambda: _files("frontend/interop/samples/*.safetensors"), read_tensors, ValueError),
 }
 

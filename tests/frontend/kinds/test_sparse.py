@@ -1,15 +1,18 @@
 """Sparse matrices, against SciPy and dense NumPy."""
 
+import bz2
+import gzip
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
 from frontend.checks import counted
+from scipy import io as scipy_io
+from scipy import sparse as scipy_sparse
 
 import opweave as ow
 
-scipy_io, scipy_sparse = pytest.importorskip("scipy.io"), pytest.importorskip("scipy.sparse")
 EXAMPLE = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "graphs.py"))
 
 
@@ -206,12 +209,41 @@ def test_matrix_market_agrees_with_scipy(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("array real general\n2 2\n1\n0\n3\n4\n", np.float64([[1, 3], [0, 4]])),
+        ("array integer symmetric\n2 2\n1\n2\n3\n", np.int64([[1, 2], [2, 3]])),
+        ("array real general\n0 2\n", np.zeros((0, 2))),
+        ("array real skew-symmetric\n2 2\n5\n", np.float64([[0, -5], [5, 0]])),
+        ("coordinate integer general\n1 1 0\n", np.int64([[0]])),
+        ("coordinate unsigned-integer general\n1 1 1\n1 1 18446744073709551615\n", np.uint64([[2**64 - 1]])),
+        ("COORDINATE Real general\r  % é\r1 2 2\r% late\r+1 1 +1.5E+1 % why\r1 2 -.5 ", np.float64([[15, -0.5]])),
+    ],
+)
+@pytest.mark.parametrize("suffix", ["", ".gz", ".bz2"])
+def test_each_form_of_matrix_market_is_read(tmp_path, text, expected, suffix):
+    compress = {"": bytes, ".gz": gzip.compress, ".bz2": bz2.compress}[suffix]
+    (path := tmp_path / f"a.mtx{suffix}").write_bytes(compress(f"%%MatrixMarket matrix {text}".encode("latin-1")))
+    a = ow.sparse.read_matrix_market(path)
+    np.testing.assert_array_equal(ow.sparse.to_dense(a).numpy(), expected, strict=True)
+    ow.sparse.write_matrix_market(path, a)
+    np.testing.assert_array_equal(scipy_io.mmread(path, spmatrix=False).toarray(), expected, strict=True)
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("array real general\n1 1\n1\n", "first line"),
-        ("coordinate real general\n2 2\n", "numbers of rows"),
+        ("coordinate real\n1 1\n1\n", "first line"),
+        ("coordinate real general\n2 2\n", "Invalid integer"),
         ("coordinate real general\n2 2 2\n1 1 1\n", "announces 2 entries"),
-        ("coordinate real general\n2 2 1\n0 1 1\n", "outside the 2 by 2"),
+        ("array real symmetric\n2 2\n1\n", "announces 3 entries"),
+        ("coordinate real general\n2 2 99999999999999\n1 1 1\n", "announces"),
+        ("coordinate real general\n2 2 1\n0 1 1\n", "Line 3: Row index out of bounds"),
+        ("coordinate real symmetric\n2 3 1\n2 1 1\n", "must be square"),
+        ("coordinate real general\n2 2 1\n1 1 1,5\n", "line 3: '1,5' is not a number"),
+        ("coordinate real general\n2 2 1\n1 1 1.5D3\n", "not a number"),
+        ("coordinate real general\n2 2 1\n1 1 1\0\n", "not a number"),
+        ("coordinate integer general\n2 2 1\n1 1 1.5\n", "not an integer"),
         ("coordinate real general\n2 2 1\n1 1 x\n", "'x'"),
     ],
 )

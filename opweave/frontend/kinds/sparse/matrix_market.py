@@ -1,82 +1,81 @@
-"""The Matrix Market coordinate format: a banner, comments, the sizes, and `row column value` for each entry."""
+"""Matrix Market files, which SciPy reads and writes."""
 
 from __future__ import annotations
 
+import bz2
+import gzip
+import io
 import os
-import warnings
+import re
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
-import numpy as np
-
-from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.interop.dlpack import asarray
-from opweave.frontend.interop.files import blaming, replacing
+from opweave.frontend.interop.files import format_of, reading, replacing
 from opweave.frontend.kinds.sparse.formats import coo, to_coo
-from opweave.opset.rules.shape_rules import check_choice
 from opweave.opset.types import dtypes
 
-_BANNER = "%%MatrixMarket matrix coordinate"
-_FIELDS: dict[str, list[Any]] = {
-    "real": [("value", np.float64)],
-    "integer": [("value", np.int64)],
-    "complex": [("value", np.float64), ("imaginary", np.float64)],
-    "pattern": [],
-}
-# What stands on the other side of the diagonal.
-_MIRRORS = {"symmetric": "aten.alias", "skew-symmetric": "aten.neg", "hermitian": "aten.conj"}
+_OPENERS: dict[Any, Any] = {"a gzip file": gzip.open, "a bzip2 file": bz2.open}
+_COMPRESSORS: dict[str, Any] = {".gz": gzip.compress, ".bz2": bz2.compress}
+_INTEGER, _REAL = r"\d++(?:\.0*+)?", r"(?:\d++\.?\d*+|\.\d++)(?:e-?\d++)?|nan|inf(?:inity)?"
 
 
 def read_matrix_market(path: str | os.PathLike[str], *, dtype: Any = None, device: str | None = None) -> Tensor:
-    """The matrix in a `.mtx` file. By default its dtype is float64, or int64 or complex128 if the file says so."""
-    with Path(path).open(encoding="latin-1") as file, blaming(Path(path)):
-        field, symmetry, shape, table = _parsed(file)
-        rows, columns = (asarray(table[name], device=device) - 1 for name in ("row", "column"))
-        parts = [asarray(table[name], device=device) for name, _ in _FIELDS[field]]
-        values = call("aten.complex", *parts) if parts[1:] else parts[0] if parts else (rows == rows).astype("float64")
-        if symmetry in _MIRRORS:
-            off = rows != columns
-            mirrored = columns[off], rows[off], call(_MIRRORS[symmetry], values[off])
-            rows, columns, values = (call("aten.cat", pair) for pair in zip((rows, columns, values), mirrored))
-        try:
-            return coo(rows, columns, values.astype(dtype or values.dtype, copy=False), shape)
-        except IndexError:
-            raise ValueError(f"an entry lies outside the {shape[0]} by {shape[1]} matrix, counting from 1") from None
+    """The matrix in a `.mtx` file, which may be compressed. By default it has the 64-bit dtype of the file's field."""
+    import scipy.io
+    import scipy.sparse
+
+    with reading(path := Path(path)):
+        text = _plain_text(path)
+        rows, columns, count, form, _, symmetry = scipy.io.mminfo(io.BytesIO(text))
+        if symmetry != "general" and rows != columns:
+            raise ValueError(f"a {symmetry} matrix must be square, not {rows} by {columns}")
+        if form == "array" and symmetry != "general":
+            count = rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
+        # SciPy allocates what is announced, and does not count the entries of a triangle.
+        if (given := sum(not line.isspace() for line in io.BytesIO(text)) - 2) != count:
+            raise ValueError(f"it announces {count} entries, and has {given}")
+        # SciPy divides by the rows of an array.
+        found = scipy.sparse.coo_array(scipy.io.mmread(io.BytesIO(text), spmatrix=False) if rows else (0, columns))
+        values = asarray(found.data, device=device)
+        return coo(found.row, found.col, values.astype(dtype or values.dtype, copy=False), found.shape)
 
 
-def _parsed(file: TextIO) -> tuple[str, str, list[int], np.ndarray]:
-    banner = file.readline(256).lower().split()
-    if banner[:3] != _BANNER.lower().split() or len(banner) != 5:
-        raise ValueError(f"the first line must be '{_BANNER}', a field and a symmetry")
-    field, symmetry = banner[3:]
-    check_choice("the field", field, tuple(_FIELDS))
-    check_choice("the symmetry", symmetry, ("general", *_MIRRORS))
-    sizes = next((line for line in file if line.strip() and not line.startswith("%")), "").split()
-    if len(sizes) != 3 or not all(map(str.isdecimal, sizes)):
-        raise ValueError("the numbers of rows, columns and entries must follow the comments")
-    *shape, count = map(int, sizes)
-    if symmetry in _MIRRORS and shape[0] != shape[1]:
-        raise ValueError(f"a {symmetry} matrix must be square, not {shape[0]} by {shape[1]}")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*contained no data")
-        table = np.loadtxt(file, [("row", np.int64), ("column", np.int64), *_FIELDS[field]], comments="%", ndmin=1)
-    if len(table) != count:
-        raise ValueError(f"it announces {count} entries, and has {len(table)}")
-    return field, symmetry, shape, table
+def _plain_text(path: Path) -> bytes:
+    """The banner and numbers alone, on the lines where they were.
+
+    SciPy refuses a plus sign or a late comment, reads `1,5` as 1, and crashes on a line that does not end.
+    """
+    what = format_of(path) if path.is_file() else None
+    if what and what not in _OPENERS and not what.startswith(("a Matrix Market", "binary")):
+        raise ValueError(f"this is {what}, not a Matrix Market file")
+    with _OPENERS.get(what, open)(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        first, *banner = file.readline(256).lower().split() or [""]
+        if first.lstrip("%") != "matrixmarket" or len(banner) < 4 or not "".join(banner).isascii():
+            raise ValueError("the first line must be '%%MatrixMarket matrix', a format, a field and a symmetry")
+        body = re.sub("%.*", "", file.read()).lower().replace("+", "") + "\n"
+    number, kind = (_INTEGER, "an integer") if "integer" in banner[2] else (_REAL, "a number")
+    end = re.match(rf"(?:\s*+-?(?:{number})\s)*+\s*+", body, re.ASCII).end()  # type: ignore[union-attr]
+    if end < len(body):
+        line = body.count("\n", 0, end) + 2
+        raise ValueError(f"line {line}: {body[end : end + 40].split(' ')[0].splitlines()[0]!r} is not {kind}")
+    return f"%%MatrixMarket {' '.join(banner)}\n{body}".encode()
 
 
 def write_matrix_market(path: str | os.PathLike[str], x: Tensor) -> None:
     """Write a `.mtx` file, with enough digits to read every value back exactly. It appears whole or not at all."""
+    import scipy.io
+    import scipy.sparse
+
     rows, columns, values = to_coo(x)
-    if x.dtype.is_inexact:
-        parts = [
-            part.astype(dtypes.float64) for part in ((values.real, values.imag) if x.dtype.is_complex else [values])
-        ]
-    else:
-        parts = [values.astype(dtypes.uint8) if x.dtype.is_bool else values]
-    field = "complex" if x.dtype.is_complex else "real" if x.dtype.is_float else "integer"
-    lines = zip(*(each.tolist() for each in (rows + 1, columns + 1, *parts)))
-    with replacing(Path(path)) as file:
-        file.write(f"{_BANNER} {field} general\n{x.shape[0]} {x.shape[1]} {values.size}\n".encode())
-        file.writelines(f"{' '.join(map(repr, line))}\n".encode() for line in lines)
+    widest = dtypes.complex128 if x.dtype.is_complex else dtypes.float64 if x.dtype.is_float else dtypes.int64
+    values = values.astype(x.dtype if x.dtype is dtypes.uint64 else widest)
+    entries = scipy.sparse.coo_array((values.numpy(), (rows.numpy(), columns.numpy())), x.shape, copy=True)
+    scipy.io.mmwrite(text := io.BytesIO(), entries, symmetry="general")
+    data = text.getvalue()
+    if not (values.size or x.dtype.is_float):
+        # SciPy calls every matrix without entries real.
+        data = data.replace(b"real", b"complex" if x.dtype.is_complex else b"integer", 1)
+    with replacing(path := Path(path)) as file:
+        file.write(_COMPRESSORS.get(path.suffix, bytes)(data))
