@@ -2594,7 +2594,7 @@
     query, key, value, attn_mask: >-
       attention.gradients(grad, query, key, value, attn_mask, is_causal, wanted, scale, enable_gqa)
   batching: layers.attention
-  nesting: attention.attention
+  nesting: rules.attention
   autocast: half
   accepts: floats
   out: none

@@ -1,4 +1,4 @@
-"""The operators that treat each token alone, and so run on the values as they are."""
+"""The operators that treat each token alone, and so run on the values as they are, and attention."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from opweave.frontend.core.dispatcher import decompose
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import inner
 from opweave.frontend.kinds.calls import below
+from opweave.frontend.kinds.nested.buckets import Bucket, for_each_token
 from opweave.frontend.kinds.nested.tensors import NESTED, common_layout, layout_of, nested, packed
+from opweave.frontend.transforms.vmap.tensors import moved
 from opweave.opset.operator import Operator
 from opweave.opset.rules.shape_rules import normal_axis
 
@@ -60,3 +62,21 @@ def cat(op: Operator, tensors: tuple[Tensor, ...], dim: int) -> Tensor:
     if not all(map(NESTED.owns, tensors)) or not (axis := layout.in_values(normal_axis(dim, tensors[0].ndim))):
         raise NESTED.lacking("with plain ones, or along the batch or the ragged axis")
     return nested(below(NESTED, op, [tuple(map(inner, tensors)), axis]), layout)
+
+
+def attention(op: Operator, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, *options: Any) -> Tensor:
+    """Within each sequence: one tiled kernel for each bucket."""
+    operands, axis = (query, key, value), query.ndim - 2
+    if mask is not None:
+        raise NESTED.lacking("with a mask")
+    if not all(NESTED.owns(x) and x.ndim == query.ndim and layout_of(x).axis == axis for x in operands):
+        raise NESTED.lacking("unless the query, key and value all are (batch, ..., ragged, features)")
+    if query.shape[0] != key.shape[0] or layout_of(key).lengths != layout_of(value).lengths:
+        raise ValueError("the key and the value need the same lengths, and as many sequences as the query")
+
+    def of_bucket(bucket: Bucket) -> Tensor:
+        visible = bucket.exists(key)[(slice(None), *[None] * axis)]
+        padded = [moved(bucket.padded(x, 0), 1, axis) for x in operands]
+        return moved(below(NESTED, op, [*padded, visible, *options]), axis, 1)
+
+    return nested(for_each_token(of_bucket, *operands), layout_of(query))
