@@ -3,21 +3,33 @@
 from numpy.linalg import LinAlgError
 
 from opweave.frontend.api.contractions import tensordot, vecdot
-from opweave.frontend.api.linalg.factorisations import (
+from opweave.frontend.api.linalg import (
     cholesky,
+    cross,
     det,
+    diagonal,
     eig,
     eigh,
     eigvals,
     eigvalsh,
+    inv,
+    lstsq,
+    matmul,
+    matrix_norm,
+    matrix_power,
+    matrix_rank,
+    norm,
+    outer,
+    pinv,
     qr,
     slogdet,
+    solve,
+    solve_triangular,
     svd,
     svdvals,
+    trace,
+    vector_norm,
 )
-from opweave.frontend.api.linalg.norms import matrix_norm, norm, vector_norm
-from opweave.frontend.api.linalg.products import cross, diagonal, matmul, matrix_power, outer, trace
-from opweave.frontend.api.linalg.solvers import inv, lstsq, matrix_rank, pinv, solve, solve_triangular
 from opweave.frontend.api.manipulation import matrix_transpose
 
 __all__ = [

@@ -13,6 +13,7 @@ _API += "padding searching selecting sets sorting bit_generator linalg"
 # From the old path to the new one, below `opweave`. What was inside a package has moved with it.
 _MOVED = {
     "frontend.vmap.transform": "frontend.transforms.vmap.mapping",
+    **{f"frontend.linalg.{name}": "frontend.api.linalg" for name in ("factorisations", "norms", "products", "solvers")},
     **{f"frontend.{name}": f"frontend.api.{name}" for name in _API.split()},
     **{f"frontend.{name}": f"frontend.transforms.{name}" for name in ("autocast", "autograd", "vmap")},
     **{f"frontend.{name}": f"frontend.kinds.{name}" for name in ("nested", "quantized", "sharded", "sparse")},

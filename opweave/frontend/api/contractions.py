@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import math
+import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
 from opweave.frontend.api.manipulation import moveaxis, permute_dims, reshape, squeeze
-from opweave.frontend.api.subscripts import Label, parse
 from opweave.frontend.core.arguments import as_integer, as_integers, public
 from opweave.frontend.core.call_cache import memoised
 from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axes
 from opweave.opset.types import dtypes
+
+# A letter, or for an axis under an ellipsis its place from the ellipsis's end: -1, -2, ...
+Label = str | int
+
+_SUBSCRIPTS = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
 
 def _grouped(x: Tensor, *groups: Sequence[int]) -> Tensor:
@@ -54,6 +60,38 @@ def vecdot(x1: Tensor, x2: Tensor, /, *, axis: int = -1) -> Tensor:
         return vecdot(*(x.astype(dtype, copy=False).astype(dtype.working) for x in (left, right))).astype(dtype)
     products = call("aten.mul.Tensor", call("aten.conj", left) if left.dtype.is_complex else left, right)
     return products.sum(-1, dtype=products.dtype)
+
+
+def _labels(term: str, hidden: int) -> list[Label]:
+    match = _SUBSCRIPTS.fullmatch(term)
+    if not match:
+        raise ValueError(f"the subscripts {term!r} must be letters, with at most one '...'")
+    return [*match[1], *(range(-hidden, 0) if match[2] else ()), *match[3]]
+
+
+def _parsed(subscripts: str, ranks: Sequence[int]) -> tuple[list[list[Label]], list[Label]]:
+    """A label for each axis of each operand, and of the result."""
+    if not isinstance(subscripts, str):
+        raise TypeError(f"the subscripts must be a string, not {type(subscripts).__name__}")
+    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
+    terms = given.split(",")
+    if len(terms) != len(ranks):
+        raise ValueError(f"{subscripts!r} has subscripts for {len(terms)} operands, not {len(ranks)}")
+    hidden = [rank - len(_labels(term, 0)) for term, rank in zip(terms, ranks)]
+    inputs = list(map(_labels, terms, hidden))
+    for term, labels, rank in zip(terms, inputs, ranks):
+        if len(labels) != rank:
+            raise ValueError(f"the subscripts {term!r} do not fit an operand of {rank} dimensions")
+    uses = Counter(label for labels in inputs for label in labels if isinstance(label, str))
+    if not arrow:
+        wanted = "..." + "".join(sorted(letter for letter, count in uses.items() if count == 1))
+    output = _labels(wanted, max(hidden))
+    if max(hidden) and "..." not in wanted:
+        raise ValueError(f"the output {wanted!r} needs a '...' for the axes that the operands have under theirs")
+    for label in output:
+        if isinstance(label, str) and (label not in uses or output.count(label) > 1):
+            raise ValueError(f"the output's subscript {label!r} must be in an operand, and in the output only once")
+    return inputs, output
 
 
 class _Term(NamedTuple):
@@ -122,7 +160,7 @@ def _contracted(left: _Term, right: _Term, needed: set[Label], sizes: Mapping[La
 def einsum(subscripts: str, /, *operands: Tensor, optimize: Any = False) -> Tensor:
     """Einstein summation, in NumPy's notation. Whatever `optimize` says, the cheapest pair is contracted first."""
     tensors = list(map(as_tensor, operands))
-    inputs, output = parse(subscripts, [x.ndim for x in tensors])
+    inputs, output = _parsed(subscripts, [x.ndim for x in tensors])
     dtype = dtypes.result_of(x.dtype for x in tensors)
     # Halves are rounded once. One matrix product does that by itself, and any other sum needs wider operands.
     is_one_product = len(inputs) == 2 and set(inputs[0]).symmetric_difference(inputs[1]) <= set(output)

@@ -10,9 +10,7 @@ from opweave.frontend.core.arguments import as_integer, public
 from opweave.frontend.core.call_cache import memoised
 from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
-from opweave.opset.rules.shape_rules import normal_axis
-
-_MODES = ("constant", "edge", "reflect", "wrap")
+from opweave.opset.rules.shape_rules import check_choice, normal_axis
 
 
 def _spread(value: Any, count: int, name: str) -> list[Any]:
@@ -72,8 +70,7 @@ def _padded(x: Tensor, axis: int, widths: list[int], mode: str, values: list[Any
 def pad(array: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Tensor:
     """A copy with a border. The widths and the values are one number, a (before, after) pair, or a pair per axis."""
     x = original = as_tensor(array)
-    if mode not in _MODES:
-        raise ValueError(f"mode must be one of {', '.join(map(repr, _MODES))}, not {mode!r}")
+    check_choice("mode", mode, ("constant", "edge", "reflect", "wrap"))
     if constant_values is not None and mode != "constant":
         raise ValueError(f"constant_values does not apply to the mode {mode!r}")
     if isinstance(pad_width, dict):

@@ -8,6 +8,7 @@ The elements of a carrier for a device's memory must never be touched, not even 
 from __future__ import annotations
 
 import ctypes
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -78,14 +79,6 @@ class Carrier:
         return capsule
 
 
-class _Offer:
-    def __init__(self, capsule: Any) -> None:
-        self.capsule = capsule
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return self.capsule
-
-
 def unpacked(capsule: Any) -> Carrier:
     """The carrier owns the memory from now on."""
     labels = _labels(capsule)
@@ -93,7 +86,7 @@ def unpacked(capsule: Any) -> Carrier:
     is_bfloat16 = (code, labels.bits) == (_BFLOAT, 16)
     labels.device[:], labels.code = HOST, _UNSIGNED if is_bfloat16 else code
     try:
-        array = np.from_dlpack(_Offer(capsule))
+        array = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **options: capsule))
     finally:
         labels.device[:], labels.code = device, code
     return Carrier(array, bfloat16 if is_bfloat16 else as_dtype(array.dtype))

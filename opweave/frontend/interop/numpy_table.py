@@ -108,13 +108,12 @@ def _unique(ar: Tensor) -> Tensor:
 
 
 def _linalg(name: str) -> Callable[..., Any]:
-    """A function of `opweave.linalg`, whose modules are imported when one is first needed."""
+    """A function of `opweave.linalg`, which is imported when one is first needed."""
 
     def function(*args: Any, **options: Any) -> Any:
-        from opweave.frontend.api.linalg import factorisations, norms, products, solvers
+        from opweave.frontend.api import linalg
 
-        homes = factorisations, norms, products, solvers, contractions, manipulation
-        found = next(getattr(home, name) for home in homes if hasattr(home, name))
+        found = next(getattr(home, name) for home in (linalg, contractions, manipulation) if hasattr(home, name))
         return found(*map(operand, args), **options)
 
     return function

@@ -38,13 +38,8 @@ class Generic(NamedTuple):
         if self.primitive == "product":
             batch, rows, inner, columns = self._shape
             return [Input(self.result, (batch, rows, inner, 1)), Input(self.result, (batch, 1, inner, columns))]
-        shape = (
-            self._shape
-            if self.primitive.startswith(("reduce.", "scan."))
-            else None
-            if self.primitive == "wrap"
-            else _ANY_LENGTH
-        )
+        shapes = {"reduce": self._shape, "scan": self._shape, "wrap": None}
+        shape = shapes.get(self.primitive.partition(".")[0], _ANY_LENGTH)
         return [Input(dtype, shape) for dtype in self.operands]
 
     @property

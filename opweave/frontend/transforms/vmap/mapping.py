@@ -46,14 +46,10 @@ def vmap(
 
     @functools.wraps(function)
     def mapping(*args: Any, **kwargs: Any) -> Any:
-        axes = iter([*_axis_of_each_leaf(in_axes, args, "in_axes"), *_axis_of_each_leaf(0, kwargs, "in_axes")])
-        stacks: list[Tensor | None] = []
-
-        def take(x: Any) -> Any:
-            axis = next(axes)
-            stacks.append(None if axis is None or x is None else _batch_axis_first(x, axis))
-
-        trees.map_leaves(take, (args, kwargs))
+        axes = [*_axis_of_each_leaf(in_axes, args, "in_axes"), *_axis_of_each_leaf(0, kwargs, "in_axes")]
+        leaves: list[Any] = []
+        trees.flatten((args, kwargs), leaves)
+        stacks = [None if axis is None or x is None else _batch_axis_first(x, axis) for x, axis in zip(leaves, axes)]
         level = Level(_common_size(stacks, axis_size), randomness)
         taken = iter(stacks)
         args, kwargs = trees.map_leaves(

@@ -32,24 +32,19 @@ def contract(batch: Batch, a: Tensor, b: Tensor, dim: Ints) -> Tensor:
     return batch(batch.aligned(a, rank), batch.aligned(b, rank), [axis + 1 for axis in normal_axes(dim, rank)])
 
 
-def _merged(x: Tensor, axis: int) -> Tensor:
-    """An axis and the next as one."""
-    return x.flatten(axis, axis + 1)
-
-
 def convolution(batch: Batch, x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> Tensor:
     """With shared filters the examples join the input's own batch. Otherwise each is a group of channels."""
     *geometry, groups = options
     if x.ndim < 3 or weight.ndim != x.ndim or (bias is not None and bias.ndim != 1):
         raise ValueError(f"an input of shape {x.shape} does not go with a weight of shape {weight.shape} and its bias")
     if not (batch.is_mapped(weight) or batch.is_mapped(bias)):
-        result = batch(_merged(batch.stacked(x), 0), weight, bias, *options)
+        result = batch(batch.stacked(x).flatten(0, 1), weight, bias, *options)
         return result.reshape((batch.size, x.shape[0], *result.shape[1:]))
     if not batch.size:
         assert batch.op.composite is not None
         return batch.op.composite(x, weight, bias, *options)
-    channels = _merged(moved(batch.stacked(x), 0, 1), 1)
-    filters, biases = (None if it is None else _merged(batch.stacked(it), 0) for it in (weight, bias))
+    channels = moved(batch.stacked(x), 0, 1).flatten(1, 2)
+    filters, biases = (None if it is None else batch.stacked(it).flatten(0, 1) for it in (weight, bias))
     result = batch(channels, filters, biases, *geometry, groups * batch.size)
     count, width, *extents = result.shape
     return moved(result.reshape((count, batch.size, width // batch.size, *extents)), 1, 0)
