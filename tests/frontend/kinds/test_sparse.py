@@ -251,3 +251,9 @@ def test_a_bad_matrix_market_file_is_named(tmp_path, text, message):
     (path := tmp_path / "bad.mtx").write_text(f"%%MatrixMarket matrix {text}")
     with pytest.raises(ValueError, match=f"bad.mtx: .*{message}"):
         ow.sparse.read_matrix_market(path)
+
+
+@pytest.mark.parametrize("name", ["to_dense", "to_coo", "to_csr", "to_scipy", "values"])
+def test_a_matrix_of_scipy_is_refused_as_such(name):
+    with pytest.raises(TypeError, match=r"expected a sparse tensor, not .*csr_array"):
+        getattr(ow.sparse, name)(scipy_sparse.csr_array(np.eye(2)))

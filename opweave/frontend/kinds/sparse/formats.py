@@ -93,7 +93,7 @@ def from_scipy(x: Any, *, device: str | None = None) -> Tensor:
 @names_errors
 def to_dense(x: Tensor) -> Tensor:
     """The same matrix with its zeros stored."""
-    return densified(x)
+    return densified(SPARSE.checked(x))
 
 
 @names_errors
