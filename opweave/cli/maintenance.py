@@ -56,9 +56,9 @@ def _versions() -> str:
 
 
 def _cpu() -> str:
-    from opweave.backends.cpu.device import usable_cpus
     from opweave.backends.cpu.target import target_named
     from opweave.backends.llvm.machine import VERSION
+    from opweave.backends.system import usable_cpus
 
     execution = active.get().settings.execution
     target = target_named(execution.options.target)

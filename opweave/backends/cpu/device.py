@@ -5,12 +5,10 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import itertools
-import math
 import os
 from array import array
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
-from pathlib import Path
+from functools import lru_cache, partial
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -19,6 +17,7 @@ from opweave.backends.cpu import scheduler
 from opweave.backends.cpu.target import target_named
 from opweave.backends.interface import BoundLaunch, CodeCache
 from opweave.backends.llvm import machine
+from opweave.backends.system import usable_cpus
 
 ENTRY = "kernel"
 
@@ -68,21 +67,6 @@ def load(code: bytes) -> Kernel:
         while True:
             _dead_libraries.pop()
     return Kernel(link(code, [ENTRY]), ENTRY)
-
-
-def usable_cpus() -> int:
-    """The CPUs that this process may run on, and no more than its container has the time for."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(count, _cpu_quota() or count)
-
-
-@cache
-def _cpu_quota() -> int | None:
-    try:
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-    except (OSError, ValueError):
-        return None
-    return math.ceil(quota / period)
 
 
 def _words(count: int) -> Any:
