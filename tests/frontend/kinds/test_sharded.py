@@ -42,3 +42,8 @@ def test_a_fault_on_one_rank_ends_the_job(how, message):
     assert code != 0 and message in output, output
     # The collective before the fault shows in the IR.
     assert how != "raise" or "opweave.all_reduce" in output, output
+
+
+def test_a_large_collective_goes_in_blocks():
+    output, code = launch(3, JOB.with_name("blocks_job.py"))
+    assert (code, output.count("passed")) == (0, 3), output

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 # By collective: the bytes that this rank has had to send, as on a ring.
 sent: Counter[str] = Counter()
+# Before version 4, MPI's counts and displacements are C ints. A larger collective goes in blocks of at most this.
+_MOST_BYTES = 1 << 30
 
 
 def _place(ranks: Ints, *sizes: Ints) -> int:
@@ -79,11 +83,24 @@ def _rows(x: np.ndarray, count: int) -> np.ndarray:
     return np.empty((count, *x.shape[1:]), x.dtype)
 
 
+def _blocks(x: np.ndarray) -> list[np.ndarray]:
+    """Flat views that one call of MPI can take. `x` must be contiguous, if they are to be written."""
+    flat, length = x.reshape(-1), _MOST_BYTES // x.itemsize
+    return [flat[start : start + length] for start in range(0, flat.size, length)]
+
+
+def _pieces(x: np.ndarray, sizes: Ints) -> Iterator[tuple[int, np.ndarray]]:
+    """Each rank's place, and its rows."""
+    return enumerate(np.split(x, list(itertools.accumulate(sizes[:-1]))))
+
+
 def all_reduce(x: np.ndarray, ranks: Ints) -> np.ndarray:
     if len(ranks) == 1:
         return x
     result = np.empty(x.shape, x.dtype)
-    meeting(ranks, f"all_reduce of {x.dtype}{list(x.shape)}").Allreduce(x, result, _sum(x))
+    group = meeting(ranks, f"all_reduce of {x.dtype}{list(x.shape)}")
+    for terms, total in zip(_blocks(x), _blocks(result)):
+        group.Allreduce(terms, total, _sum(x))
     sent["all_reduce"] += 2 * x.nbytes * (len(ranks) - 1) // len(ranks)
     return result
 
@@ -93,7 +110,14 @@ def all_gather(x: np.ndarray, sizes: Ints, ranks: Ints) -> np.ndarray:
         return x
     result = _rows(x, sum(sizes))
     group = meeting(ranks, f"all_gather of {x.dtype}{[sizes, *x.shape[1:]]}")
-    group.Allgatherv(_in_bytes(x, ())[0], _in_bytes(result, sizes))
+    if result.nbytes <= _MOST_BYTES:
+        group.Allgatherv(_in_bytes(x, ())[0], _in_bytes(result, sizes))
+    else:
+        for owner, piece in _pieces(result, sizes):
+            if owner == group.rank:
+                piece[...] = x
+            for block in _blocks(piece):
+                group.Bcast(block.view(np.uint8), owner)
     sent["all_gather"] += x.nbytes * (len(ranks) - 1)
     return result
 
@@ -103,7 +127,12 @@ def reduce_scatter(x: np.ndarray, sizes: Ints, ranks: Ints) -> np.ndarray:
         return x
     result, row = _rows(x, sizes[_place(ranks)]), math.prod(x.shape[1:])
     group = meeting(ranks, f"reduce_scatter of {x.dtype}{[sizes, *x.shape[1:]]}")
-    group.Reduce_scatter(x, result, [size * row for size in sizes], _sum(x))
+    if x.nbytes <= _MOST_BYTES:
+        group.Reduce_scatter(x, result, [size * row for size in sizes], _sum(x))
+    else:
+        for owner, piece in _pieces(x, sizes):
+            for terms, total in itertools.zip_longest(_blocks(piece), _blocks(result) if owner == group.rank else ()):
+                group.Reduce(terms, total, _sum(x), owner)
     sent["reduce_scatter"] += x.nbytes - result.nbytes
     return result
 
@@ -113,6 +142,18 @@ def all_to_all(x: np.ndarray, sizes: Ints, ranks: Ints) -> np.ndarray:
         return x
     given, taken = _exchanged(sizes, ranks)
     result, pieces = _rows(x, sum(taken)), _in_bytes(x, given)
-    meeting(ranks, f"all_to_all of {x.dtype}{[sizes, *x.shape[1:]]}").Alltoallv(pieces, _in_bytes(result, taken))
+    group = meeting(ranks, f"all_to_all of {x.dtype}{[sizes, *x.shape[1:]]}")
+    # By the bytes of all ranks, so that they all go the same way.
+    if sum(sizes) * math.prod(x.shape[1:]) * x.itemsize <= _MOST_BYTES:
+        group.Alltoallv(pieces, _in_bytes(result, taken))
+    else:
+        # Messages between two ranks arrive in the order in which they were sent.
+        requests = [
+            start(block.view(np.uint8), other)
+            for start, whole, rows in ((group.Irecv, result, taken), (group.Isend, np.ascontiguousarray(x), given))
+            for other, piece in _pieces(whole, rows)
+            for block in _blocks(piece)
+        ]
+        mpi().Request.Waitall(requests)
     sent["all_to_all"] += x.nbytes - pieces[1][_place(ranks)]
     return result
