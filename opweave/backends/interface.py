@@ -97,6 +97,17 @@ class BoundLaunch(NamedTuple):
     setup: int = 0
 
 
+class Stoppable(NamedTuple):
+    """A launcher that takes long enough for a second Ctrl-C to be worth watching for."""
+
+    run: Callable[[bytes], Any]
+    # For the main thread. It also takes the presses so far, and gives whether it stopped, with its work unfinished.
+    run_watched: Callable[[bytes, int], bool]
+
+    def __call__(self, frame: bytes) -> None:
+        self.run(frame)
+
+
 class CodeCache(Protocol):
     def __call__(self, key: str, build: Callable[[], bytes]) -> bytes:
         """The bytes that were stored under `key`, or else the result of `build`, which is then stored."""

@@ -53,7 +53,8 @@ class KernelOp(Function):
     reuses = Property[tuple[tuple[int, int], ...]](tuple, ())
     # For a threaded kernel, about how many cycles it takes.
     work = Property[Size](SIZE, 0)
-    # The cycles that each of its parts spends before it can begin, which is a reason to have few.
+    # The cycles that each of its parts spends before it can begin, which is a reason to have few. For a kernel
+    # that is not threaded, all of its cycles.
     setup = Property[Size](SIZE, 0)
     # An input that it packs, and the bytes of that in all. Its last two symbols are then `KEPT` and `FILLED`.
     packs = Property[tuple[int, ...]](tuple, ())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]  # `signal` wraps it in enums, at ten times the cost
 import _thread
 import sys
+import threading
 from collections.abc import Callable
 from itertools import compress
 from typing import Any
@@ -48,6 +49,7 @@ def _holding(signals: list[int], function: Callable[..., Any], args: tuple[Any, 
         # Another signal's handler may raise just as this one is to be put back, and so leave it here.
         held.append(details) if is_holding else handler(*details)
 
+    hold.waiting = handler, held  # type: ignore[attr-defined]
     try:
         try:
             _signal.signal(number, hold)
@@ -60,3 +62,20 @@ def _holding(signals: list[int], function: Callable[..., Any], args: tuple[Any, 
             _signal.signal(number, handler)
             if held:
                 handler(*held.pop())
+
+
+def until_second_ctrl_c(launcher: Any, overwrites: bool, frame: bytes) -> None:
+    """Run a `Stoppable`. A handler of the user's may not raise, so it stops only what can be run again."""
+    handler = _signal.getsignal(_signal.SIGINT)
+    handler, held = getattr(handler, "waiting", (handler, None))
+    if threading.current_thread() is threading.main_thread():
+        if handler is _signal.default_int_handler:
+            if launcher.run_watched(frame, len(held or ())):
+                del (held or [])[:]
+                raise KeyboardInterrupt
+            return
+        if held is None and not overwrites:
+            if not launcher.run_watched(frame, 0):
+                return
+            _signal.raise_signal(_signal.SIGINT)  # the press that stopped it
+    launcher.run(frame)

@@ -15,7 +15,7 @@ import llvmlite.binding as llvm
 
 from opweave.backends.cpu import scheduler
 from opweave.backends.cpu.target import target_named
-from opweave.backends.interface import BoundLaunch, CodeCache
+from opweave.backends.interface import BoundLaunch, CodeCache, Stoppable
 from opweave.backends.llvm import machine
 from opweave.backends.system import usable_cpus
 
@@ -23,8 +23,12 @@ ENTRY = "kernel"
 
 # In the units of a kernel's `work`. A part should take several microseconds, to be worth handing to another thread.
 _LEAST_WORK_PER_PART = 16384
-_PARTS_PER_THREAD = 8
+_PARTS_PER_THREAD, _MOST_PARTS = 8, 1 << 18
 _WORK_PER_SETUP = 100
+# Ctrl-C is noticed between parts. So a part takes tens of milliseconds at most, or if its setup is long a few tenths.
+_USUAL_MOST_WORK_PER_PART, _MOST_WORK_PER_PART = 1 << 26, 1 << 30
+# From a few milliseconds on, a plan can afford the system calls that watching for Ctrl-C takes.
+_LEAST_WORK_TO_WATCH = 1 << 24
 _LIBRARIES_PER_LINKER = 32
 
 _libc = ctypes.CDLL(None)
@@ -87,6 +91,8 @@ class Pool:
         self.copy = Kernel(library, "copy")
         self._work = ctypes.c_void_p(library["work"])
         self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p)(library["run"])
+        watched = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_int64)
+        self._run_watched = watched(library["run_watched"])
         self._state = _words(scheduler.POOL_WORDS)
         # With one stack, a caller that cannot have another can wait its turn.
         self._state[scheduler.STACK_TOPS] = ctypes.CFUNCTYPE(ctypes.c_int64)(library["new_stack"])()
@@ -117,7 +123,7 @@ class Pool:
                 del self._workers[number]
                 raise OSError(error, f"cannot start thread {number + 1} of {threads}; lower OPWEAVE_NUM_THREADS")
 
-    def launcher(self, launches: Sequence[BoundLaunch], threads: int | None) -> Callable[[bytes], None]:
+    def launcher(self, launches: Sequence[BoundLaunch], threads: int | None) -> Callable[[bytes], Any]:
         """Lay out the table that `scheduler.run` reads."""
         threads = threads or usable_cpus()
         parts = [_parts(launch, threads) for launch in launches]
@@ -141,12 +147,20 @@ class Pool:
                 self._grow(needed)
             run(frame)
 
+        def run_watched(frame: bytes, earlier_presses: int) -> bool:
+            self._grow(needed)
+            return bool(self._run_watched(*run.args, frame, earlier_presses))
+
+        if sum(launch.work or launch.setup for launch in launches) >= _LEAST_WORK_TO_WATCH:
+            return Stoppable(run_with_workers, run_watched)
         return run if needed == 1 else run_with_workers
 
 
 def _parts(launch: BoundLaunch, threads: int) -> int:
     affordable = max(threads, launch.work // (_WORK_PER_SETUP * launch.setup + 1))
     parts = min(launch.work // _LEAST_WORK_PER_PART, threads * _PARTS_PER_THREAD, affordable) if threads > 1 else 1
+    longest = min(max(_USUAL_MOST_WORK_PER_PART, _WORK_PER_SETUP * launch.setup), _MOST_WORK_PER_PART)
+    parts = max(parts, min(launch.work // longest, _MOST_PARTS))
     return max(1, parts if parts < threads else parts - parts % threads)
 
 

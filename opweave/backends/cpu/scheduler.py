@@ -13,6 +13,8 @@ Kernels keep rows and tiles on the stack, more than a thread that we did not sta
 moves to one of the pool's stacks for the length of a plan. The arguments are put together there, and so any number of
 threads can run one plan.
 
+No part starts once `interrupts` has counted a second Ctrl-C for its plan.
+
 Workers spin between jobs only for about as long as recent jobs lay apart, and hardly at all if that was long.
 """
 
@@ -21,12 +23,15 @@ from __future__ import annotations
 import mmap
 import time
 
+from opweave.backends.cpu import interrupts
 from opweave.backends.llvm.builder import I1, I32, I64, POINTER, VOID, Function, Module, Value, constant
 
 # The pool, as 64-bit words. Those that are written often have a cache line each.
 UNCLAIMED, FINISHED, KERNEL, ARGUMENTS, PARTS, THREADS, SLEEPERS, MUTEX, CONDITION = 0, 8, 16, 17, 18, 19, 24, 32, 48
 # Whether a caller has the pool, when the last job ended, how long workers spin after it, and jobs' time since a lull.
 OWNED, ENDED, PATIENCE, BUSY = 64, 65, 66, 67
+# The address of the job's count of Ctrl-C.
+PRESSES = 21
 # How many runs the job has, and then for each run how many of its parts are taken.
 RUNS, TAKEN = 20, 96
 _MOST_RUNS, _MOST_STACKS, _WORDS_APART = 64, 256, 16
@@ -35,7 +40,7 @@ STACKS_IN_USE = TAKEN + _MOST_RUNS * _WORDS_APART
 STACK_TOPS = STACKS_IN_USE + _MOST_STACKS * _WORDS_APART
 POOL_WORDS = STACK_TOPS + _MOST_STACKS
 
-EXPORTS = ("run", "work", "copy", "new_stack")
+EXPORTS = ("run", "run_watched", "work", "copy", "new_stack")
 
 STACK_BYTES = 8 << 20
 # Waking workers can cost the caller tens of microseconds. It pays for a job that is estimated at so much work, or once
@@ -91,8 +96,9 @@ def _pause(f: Function) -> None:
         f.call(VOID, "llvm.aarch64.isb", constant(I32, 15))
 
 
-def _call_kernel(f: Function, kernel: Value, arguments: Value, part: Value, parts: Value) -> None:
-    f.call(VOID, f.cast("inttoptr", kernel, "ptr"), f.cast("inttoptr", arguments, "ptr"), part, parts)
+def _call_kernel(f: Function, kernel: Value, arguments: Value, part: Value, parts: Value, presses: Value) -> None:
+    with f.when(interrupts.may_go_on(f, f.cast("inttoptr", presses, "ptr"))):
+        f.call(VOID, f.cast("inttoptr", kernel, "ptr"), f.cast("inttoptr", arguments, "ptr"), part, parts)
 
 
 def _taken(f: Function, run: Value) -> Value:
@@ -118,7 +124,7 @@ def _take_parts(module: Module) -> None:
             start, stop = (f.binary("udiv", f.binary("mul", parts, n), runs) for n in (run, f.binary("add", run, 1)))
             part = f.binary("add", start, pool.add(_taken(f, run), 1))
             with f.when(is_free := f.compare("slt", part, stop)):
-                _call_kernel(f, pool.read(KERNEL), pool.read(ARGUMENTS), part, parts)
+                _call_kernel(f, pool.read(KERNEL), pool.read(ARGUMENTS), part, parts, pool.read(PRESSES))
             tried.counter = f.select(is_free, runs, tried.counter)
         pool.add(FINISHED, 1)
         leave_if(only_one)
@@ -159,13 +165,14 @@ def _pace(f: Function, pool: _Pool, now: Value) -> Value:
 
 def _share(module: Module) -> None:
     """Runs a job for a caller that has claimed `OWNED`, and clears that."""
-    f = module.function("share", [POINTER, I64, I64, I64, I64, I64])
-    address, kernel, arguments, parts, threads, work = f.parameters
+    f = module.function("share", [POINTER, I64, I64, I64, I64, I64, I64])
+    address, kernel, arguments, parts, threads, work, presses = f.parameters
     pool = _Pool(f, address)
     busy = _pace(f, pool, start := _now(f))
     runs = f.intrinsic("smin", threads, _number(_MOST_RUNS))
     for field, value in {KERNEL: kernel, ARGUMENTS: arguments, PARTS: parts, THREADS: threads, RUNS: runs}.items():
         pool.write(field, value)
+    pool.write(PRESSES, presses)
     with f.count(_number(0), runs) as run:
         pool.write(_taken(f, run.counter), _number(0))
     pool.write(FINISHED, _number(0))
@@ -208,6 +215,12 @@ def _new_stack(module: Module) -> None:
 
 def _run(module: Module) -> None:
     f = module.function("run", [POINTER, POINTER])
+    f.call(VOID, "on_own_stack", *f.parameters, interrupts.no_presses(module))
+    interrupts.write_watched_run(module, "on_own_stack")
+
+
+def _on_own_stack(module: Module) -> None:
+    f = module.function("on_own_stack", [POINTER, POINTER, POINTER])
     pool = _Pool(f, f.load(POINTER, f.parameters[0]))
     with f.repeat() as leave_if:
         with f.count(_number(0), _number(_MOST_STACKS)) as stack:
@@ -234,8 +247,8 @@ def _walk_table(module: Module) -> None:
 
     After a header, each launch has five words, a constant for each argument, and the terms to add to those.
     """
-    f = module.function("walk_table", [POINTER, POINTER])
-    table, frame = f.parameters
+    f = module.function("walk_table", [POINTER, POINTER, POINTER])
+    table, frame, presses = *f.parameters[:2], f.cast("ptrtoint", f.parameters[2], "i64")
 
     def row(start: Value, width: int) -> tuple[list[Value], Value]:
         return [_word(f, start, column) for column in range(width)], f.offset(start, "i64", width)
@@ -252,11 +265,12 @@ def _walk_table(module: Module) -> None:
             term = f.binary("mul", _word(f, frame, slot), factor)
             f.store(f.binary("add", _word(f, arguments, place), term), f.offset(arguments, "i64", place))
         launch.carried = each.results
-        [is_shared] = f.choose(f.compare("ne", parts, 1), lambda: [pool.claim(OWNED)], lambda: [constant(I1, 0)])
+        wants_help = f.binary("and", f.compare("ne", parts, 1), f.compare("ne", threads, 1))
+        [is_shared] = f.choose(wants_help, lambda: [pool.claim(OWNED)], lambda: [constant(I1, 0)])
         with f.when(is_shared):
-            f.call(VOID, "share", pool.address, kernel, given, parts, threads, work)
+            f.call(VOID, "share", pool.address, kernel, given, parts, threads, work, presses)
         with f.count(f.select(is_shared, parts, _number(0)), parts) as part:
-            _call_kernel(f, kernel, given, part.counter, parts)
+            _call_kernel(f, kernel, given, part.counter, parts, presses)
 
 
 def _copy(module: Module) -> None:
@@ -269,5 +283,5 @@ def _copy(module: Module) -> None:
 
 
 def write_scheduler(module: Module) -> None:
-    for write in (_take_parts, _work, _share, _walk_table, _new_stack, _run, _copy):
+    for write in (_take_parts, _work, _share, _walk_table, _new_stack, _on_own_stack, _run, _copy):
         write(module)

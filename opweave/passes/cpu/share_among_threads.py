@@ -18,7 +18,7 @@ from xdsl.passes import ModulePass
 from opweave.ir.builder import LoopBuilder
 from opweave.ir.core import ops_of, type_of
 from opweave.ir.loops import PART, PARTS, LetOp, Loop, ParallelOp, StoreOp, kernels
-from opweave.opset.types.expr import Size, ceil_div, floor_div, minimum, substitute, symbol, total
+from opweave.opset.types.expr import Size, ceil_div, floor_div, minimum, substitute, symbol, symbols_of, total
 from opweave.passes.cpu.costs import check_vector_bits, op_cost
 
 _AMPLE_STEPS = 64
@@ -35,6 +35,8 @@ class Thread(ModulePass):
             if kernel.work == 0 and any(isinstance(inner, ParallelOp) for inner in kernel.body.ops):
                 kernel.work = _work(kernel.body, self.vector_bits)
                 _share(kernel.body, symbol(PART), symbol(PARTS))
+            elif kernel.work == 0 and PART not in symbols_of(serial := _work(kernel.body, self.vector_bits)):
+                kernel.setup = serial
 
 
 def _work(block: Block, vector_bits: int) -> Size:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from opweave.backends import backend_for
-from opweave.backends.interface import BoundLaunch, Interpreter, KernelBackend, Word
+from opweave.backends.interface import BoundLaunch, Interpreter, KernelBackend, Stoppable, Word
 from opweave.backends.meta import MetaBackend
 from opweave.opset.graph import Graph
 from opweave.opset.types.dtypes import int64
@@ -25,6 +25,7 @@ from opweave.runtime.plan.programs import Loaded, cached_code, load_program
 from opweave.runtime.plan.stepwise import ExternalPlan, stepwise_plan
 from opweave.runtime.plan.unfused import unfused_program
 from opweave.runtime.settings import Execution, check_environment
+from opweave.runtime.signals import until_second_ctrl_c
 from opweave.runtime.stats import counters
 
 _BYTES_PER_UNIT_OF_WORK = 16
@@ -210,6 +211,8 @@ class KernelPlan:
                 words = [address(step.source), address(step.target), Word(count)]
                 launches.append(BoundLaunch(backend.copy_kernel(cached_code), words, count // _BYTES_PER_UNIT_OF_WORK))
         self.launch = backend.launcher(launches, execution.threads, cached_code)
+        if isinstance(self.launch, Stoppable):
+            self.launch = partial(until_second_ctrl_c, self.launch, bool(donated))
         self.launches, self.work = launches, sum(launch.work for launch in launches)
 
         codes = ["d" if shape is None and dtype.is_float else "q" for dtype, shape in graph.inputs]
