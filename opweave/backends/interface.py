@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -97,7 +98,8 @@ class BoundLaunch(NamedTuple):
     setup: int = 0
 
 
-class Stoppable(NamedTuple):
+@dataclass(frozen=True)
+class Stoppable:
     """A launcher that takes long enough for a second Ctrl-C to be worth watching for."""
 
     run: Callable[[bytes], Any]
