@@ -44,8 +44,10 @@ def check(
 
 
 def _named(name: str) -> list[Operator]:
-    name = name.replace("::", ".")
-    for full in (name, f"aten.{name}"):
+    dotted = name.replace("::", ".")
+    for full in (dotted, f"aten.{dotted}"):
         if found := [it for it in OPERATORS if "." in full and f"{it}.default.".startswith(f"{full}.")]:
             return [OPERATORS[it] for it in found]
-    raise ValueError(unknown("operator", name, OPERATORS))
+    if Path(name).is_file():
+        raise ValueError(f"{name} is a file, not an operator; give the file that defines one with --plugin")
+    raise ValueError(unknown("operator", dotted, OPERATORS))

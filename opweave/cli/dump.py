@@ -44,7 +44,7 @@ def dump(
 
     with options.with_plugin_files(plugin):
         with capture.recording(), checking(target) if check else nullcontext():
-            failure = try_subject(subject, args or (), script_arguments or ())
+            failure = try_subject(subject, args or (), script_arguments or (), capture.join)
         graphs = capture.finished()
         if not graphs:
             raise failure or SubjectError(f"{subject} computed no tensor, so there is nothing to dump")

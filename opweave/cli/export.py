@@ -21,8 +21,9 @@ def export(
 ) -> None:
     """Write a function as versioned IR for ow.load, or as an object file and a C header."""
     from opweave.tools import export as exporting
-    from opweave.tools.subjects import SubjectError, as_users_code, is_script, load_callable
+    from opweave.tools.subjects import SubjectError, as_users_code, check_kind, is_script, load_callable
 
+    check_kind(subject)
     if is_script(subject):
         raise SubjectError(f"only a function can be exported; name one, as in {subject}:main")
     if plugin and output.suffix == ".ow":

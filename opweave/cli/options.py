@@ -52,6 +52,10 @@ Locations = Annotated[bool, typer.Option("--locations", "-l", help="Print each o
 @contextmanager
 def with_plugin_files(paths: Sequence[Path] | None) -> Iterator[None]:
     """The block in which the user's code runs. What a script, a pass or a back end prints stays out of our output."""
+    from opweave.tools.file_kinds import instead_of_python
+
+    for complaint in filter(None, map(instead_of_python, paths or ())):
+        raise ValueError(f"--plugin: {complaint}")
     with output_to_stderr(), context(plugins=list(paths or ())):
         yield
 
@@ -66,11 +70,18 @@ def plugin_passes() -> list[Scheduled]:
 
 def read_module(file: str) -> ModuleOp:
     """With the dialects of the plugins in force."""
-    from opweave.ir.text import parse_module, read_stream, read_text
+    from opweave.ir.text import MalformedIR, parse_module, read_stream, read_text
     from opweave.passes.running import dialects_of
+    from opweave.tools.file_kinds import instead_of_ir
 
     name = "<stdin>" if file == "-" else file
-    text = read_stream(sys.stdin.buffer, name) if file == "-" else read_text(Path(file))
-    if text.lstrip().startswith("// opweave export,"):
-        raise ValueError(f"{name} is an exported function; this prints its IR: opweave dump \"ow.load('{name}')(x)\"")
-    return parse_module(text, name, dialects_of(plugin_passes()))
+    try:
+        text = read_stream(sys.stdin.buffer, name) if file == "-" else read_text(Path(file))
+        if text.lstrip().startswith("// opweave export,"):
+            remedy = f"this prints its IR: opweave dump \"ow.load('{name}')(x)\""
+            raise ValueError(f"{name} is an exported function; {remedy}")
+        return parse_module(text, name, dialects_of(plugin_passes()))
+    except MalformedIR:
+        if file != "-" and (complaint := instead_of_ir(file)):
+            raise ValueError(complaint) from None
+        raise

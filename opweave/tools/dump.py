@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import difflib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -17,6 +17,7 @@ from opweave.backends.cuda.codegen.target import capability_named, target_for
 from opweave.backends.llvm.kernel import write_kernel
 from opweave.ir import stages
 from opweave.ir.core import functions
+from opweave.ir.graph import build_module
 from opweave.ir.loops import KernelOp, kernels
 from opweave.ir.text import print_module
 from opweave.opset.errors import unknown
@@ -27,17 +28,20 @@ from opweave.runtime.blocks import Override
 from opweave.runtime.plan.plans import Planned
 from opweave.runtime.settings import note_environment_error
 from opweave.tools.observing import Run, on_first_run, pipeline_of
+from opweave.tools.whole_function import whole_function
 
 STAGES = (*stages.STAGES, "llvm", "asm", "ptx")
 _USUAL_CAPABILITY = 90
 _USUAL_GPU = f"sm_{_USUAL_CAPABILITY}"
 _SMALL = "This graph is small, so it runs unfused, on generic kernels. It was fused for this dump."
+_AS_RUN = "These are the graphs that ran, each with parameters and results of its own. The source is not one graph"
 _EXTERNAL = "External kernels, which NumPy runs on the host. They are not compiled."
 
 
 class Captured(NamedTuple):
     planned: Planned
     module: ModuleOp  # of the graph stage; clone it before running passes
+    notes: Sequence[str] = ()
 
     @property
     def is_external(self) -> bool:
@@ -84,6 +88,21 @@ class Capture:
 
     def recording(self) -> Override:
         return on_first_run(self.add)
+
+    def join(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """Put one graph with the function's own signature in the place of those that a call of it ran."""
+        if not (ran := self.graphs[:]):
+            return
+        first = ran[0].planned
+        try:
+            if any((it.planned.device, it.planned.execution) != (first.device, first.execution) for it in ran):
+                raise ValueError("its parts have different devices or settings")
+            graph, notes = whole_function(function, args, kwargs)
+        except Exception as error:  # The user's code may raise anything when it gets tensors without values.
+            cause = str(error).partition("\n")[0].partition(";")[0].replace("cannot export", "it cannot hold")
+            self.graphs[:] = [ran[0]._replace(notes=[f"{_AS_RUN}: {cause}."]), *ran[1:]]
+        else:
+            self.graphs[:] = [Captured(first._replace(graph=graph, compiled=graph), build_module(graph), notes)]
 
     def finished(self) -> list[Captured]:
         if len(self.graphs) == 1:
@@ -139,11 +158,14 @@ class Dumper:
         return print_module(module, self.generic, self.locations)
 
     def _note(self, graph: Captured, stage: str, marker: str) -> str:
+        lines = list(graph.notes)
         if graph.is_external:
             # As a comment, so that the rest can still be read back and compiled.
-            return "".join(f"{marker} {line}\n" for line in (_EXTERNAL, *self.printed(graph.module).splitlines()))
+            lines += _EXTERNAL, *self.printed(graph.module).splitlines()
         was_fused = graph.planned.execution.fuse != "never" and stage not in stages.STAGES[:2]
-        return f"{marker} {_SMALL}\n" if graph.planned.origin == "generic" and was_fused else ""
+        if graph.planned.origin == "generic" and was_fused:
+            lines.append(_SMALL)
+        return "".join(f"{marker} {line}\n" for line in lines)
 
     def each_pass(self, graph: Captured, stage: str) -> list[Snapshot]:
         if graph.is_external:

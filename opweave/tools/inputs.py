@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from opweave.frontend.interop.files import format_of
 from opweave.ir.core import FuncOp, ValueType, erase, functions, type_of
 from opweave.ir.loops import LaunchOp, kernels
 from opweave.opset.errors import unknown
@@ -115,7 +118,9 @@ def _read(source: str, wanted: ValueType) -> np.ndarray:
         try:
             array = np.lib.format.read_array(file, allow_pickle=False)
         except Exception as error:  # NumPy has many ways to fail on a damaged header
-            raise ValueError(f"{source} is not a .npy file of numbers: {error}") from None
+            what = format_of(Path(source)) or "text" if os.path.isfile(source) else "a .npy file"
+            cause = error if what == "a .npy file" else f"it is {what}"
+            raise ValueError(f"{source} is not a .npy file of numbers: {cause}") from None
     # The format has no name for bfloat16, which NumPy saves as plain bytes.
     if array.dtype == "V2" and wanted.dtype.name == "bfloat16":
         array = array.view(wanted.dtype.numpy)

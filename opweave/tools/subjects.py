@@ -29,6 +29,7 @@ from opweave.opset.types.dtypes import DType
 from opweave.runtime.graph.nodes import is_pending, walk
 from opweave.runtime.settings import Scope, active
 from opweave.runtime.stats import counters
+from opweave.tools.file_kinds import instead_of_python, looks_like_a_file
 
 _FUNCTION = re.compile(r"(.+\.py|[\w.]+):([\w.]+)")
 _ARGUMENT = re.compile(r"\s*(?:(\w+)\s*[=:]\s*)?(?:(\w+)\[([^\]]*)\]|([\w.+-]++))\s*(?:[,;]|$|(?=[\w-]))")
@@ -82,7 +83,17 @@ def _tensor(dtype_name: str, shape: str, rng: np.random.Generator) -> Tensor:
 
 
 def is_script(subject: str) -> bool:
-    return not _FUNCTION.fullmatch(subject) and (subject.endswith(".py") or os.path.isfile(subject))
+    is_file = subject.endswith(".py") or os.path.isfile(subject) or looks_like_a_file(subject)
+    return is_file and not _FUNCTION.fullmatch(subject)
+
+
+def check_kind(subject: str) -> None:
+    """Refuse a file that is not Python, given alone or as `file:function`."""
+    for name in (subject, subject.rpartition(":")[0]):
+        # A folder may have the name of a package, or of an expression's only variable.
+        is_path = os.path.isfile(name) or (os.path.isdir(name) and "/" in name)
+        if is_path and (complaint := instead_of_python(name)):
+            raise SubjectError(complaint)
 
 
 def load_callable(subject: str, specs: Sequence[str]) -> tuple[Callable[..., Any], list[Any], dict[str, Any]]:
@@ -144,8 +155,14 @@ def _expression(text: str, positional: list[Any], named: dict[str, Any]) -> tupl
     return eval(compile(source, _EXPRESSION_FILE, "eval"), scope), [values[name] for name in free], {}
 
 
-def try_subject(subject: str, specs: Sequence[str] = (), argv: Sequence[str] = ()) -> SubjectError | None:
-    """Run it so that its work is evaluated. If it fails, that is its work so far, and this gives the error."""
+def try_subject(
+    subject: str, specs: Sequence[str] = (), argv: Sequence[str] = (), after_call: Callable[..., object] | None = None
+) -> SubjectError | None:
+    """Run it so that its work is evaluated. If it fails, that is its work so far, and this gives the error.
+
+    If it is a function and returns, `after_call` is then given it, its arguments and its keyword arguments.
+    """
+    check_kind(subject)
     if specs and is_script(subject):
         raise SubjectError(f"--args is for a function; name one, as in {subject}:main")
     # The settings in force become the process's own, so that its threads have them, and it may call `set_default`.
@@ -155,7 +172,7 @@ def try_subject(subject: str, specs: Sequence[str] = (), argv: Sequence[str] = (
     Scope.__init__(process, active.get().settings)
     try:
         with contextlib.chdir(os.getcwd()), as_users_code():
-            outside.run(_run, subject, specs, argv)
+            outside.run(_run, subject, specs, argv, after_call)
     except SubjectError as error:
         return error
     finally:
@@ -163,13 +180,18 @@ def try_subject(subject: str, specs: Sequence[str] = (), argv: Sequence[str] = (
     return None
 
 
-def _run(subject: str, specs: Sequence[str], argv: Sequence[str]) -> None:
+def _run(subject: str, specs: Sequence[str], argv: Sequence[str], after_call: Callable[..., object] | None) -> None:
     plans, threads = counters.plans_bound, set(threading.enumerate())
     try:
         if not is_script(subject):
             function, args, kwargs = load_callable(subject, specs)
             results = list(map(_with_work_behind, _tensors_in(function(*args, **kwargs))))
             storage.evaluate(results, _tensors_in([args, kwargs]))
+            if after_call:
+                if counters.plans_bound == plans:
+                    # It only hands on its arguments, which is a function too.
+                    storage.evaluate([result.clone() for result in results])
+                after_call(function, args, kwargs)
             return
         variables = list(_run_file(subject, "__main__", argv).values())
     except SystemExit as exit:

@@ -45,12 +45,14 @@ class Captured(NamedTuple):
         return [types[number] for number in graph.outputs[: len(graph.outputs) - len(self.written)]]
 
 
-def capture(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Captured:
+def capture(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], keeps_sources: bool = False
+) -> Captured:
     if not callable(function):
         raise TypeError(f"export: expected a function, not {type(function).__name__}")
     if active.get().tracer:
         raise ValueError("cannot export inside a function that is itself being recorded")
-    examples = dict(zip(_positional_names(function, len(args), kwargs), args)) | dict(kwargs)
+    examples = dict(zip(positional_names(function, len(args), kwargs), args)) | dict(kwargs)
     parameters = [found for name, value in examples.items() if (found := _parameter(name, value))]
     floats = [parameter for parameter in parameters if parameter.shape is None]
     arrays = [parameter for parameter in parameters if parameter.shape is not None]
@@ -77,12 +79,13 @@ def capture(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
         return arrays[place] if place < len(arrays) else snapshot(tracer.outside[place])
 
     graph, feeds = _exported(Program(tracer, outputs), feed_of, tape)
+    graph = graph if keeps_sources else graph.with_sources(None)
     name = getattr(function, "__name__", "")
     name = name if re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) else "exported"
     return Captured(name, parameters, tape.formulas, graph, feeds, nesting, written)
 
 
-def _positional_names(function: Callable[..., Any], count: int, kwargs: Mapping[str, Any]) -> list[str]:
+def positional_names(function: Callable[..., Any], count: int, kwargs: Mapping[str, Any]) -> list[str]:
     try:
         declared = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
@@ -123,7 +126,7 @@ def _called(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
 
 
 def _exported(program: Program, feed_of: Callable[[int], Feed], tape: FormulaTape) -> tuple[Graph, list[Feed]]:
-    """The program as one graph that has its offsets written in, and names neither a device nor a source line."""
+    """The program as one graph that has its offsets written in, and names no device."""
     recording, places = program.recording, dict(program.loads)
     graph, tensors, numbers = recording.graph(set(recording.pending), program.finals)
     feeds = [feed_of(places[at]) if at in places else snapshot(holding(program.constants[at])) for at in tensors]
@@ -136,7 +139,7 @@ def _exported(program: Program, feed_of: Callable[[int], Feed], tape: FormulaTap
             raise ValueError(f"cannot export {step.op}, an external kernel that takes or gives complex numbers")
         named = zip(step.op.argument_names, step.arguments)
         given = (None if name == "device" else offsets[it] if name in step.op.offsets else it for name, it in named)
-        steps.append(step._replace(arguments=tuple(given), source=None))
+        steps.append(step._replace(arguments=tuple(given)))
     return graph._replace(offsets=(), steps=tuple(steps)), feeds
 
 

@@ -1,0 +1,62 @@
+"""Each command, given a file of another kind than it takes."""
+
+import numpy as np
+import pytest
+
+import opweave as ow
+
+KINDS = {
+    "g.mlir": "IR, which",
+    "generic": "IR, which",
+    "f.ow": "an exported function",
+    "x.npy": "a .npy file",
+    "x.npz": "a zip archive",
+    "f.o": "binary data",
+    "k.ll": "LLVM IR",
+    "k.s": "assembly",
+    "s.py": "Python, which",
+}
+TAKE_PYTHON = [
+    "dump {}",
+    "dump {} -a f32[2]",
+    "dump {}:f",
+    "explain {}",
+    "export {} -o out.ow",
+    "opt g.mlir --plugin {}",
+]
+
+
+@pytest.fixture
+def files(opweave, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, *options in [("g.mlir",), ("generic", "--generic"), ("k.ll", "-s", "llvm"), ("k.s", "-s", "asm")]:
+        assert opweave("dump", "-o", name, *options, "abs(x)").code == 0
+    for name in ("f.ow", "f.o"):
+        ow.export(lambda x: -x, ow.ones(2)).save(name)
+    np.save("x.npy", np.ones(2))
+    np.savez("x.npz", np.ones(2))
+    (tmp_path / "s.py").write_text("print(1)\n")
+
+
+def refusal(opweave, command):
+    code, out, err = opweave(*command.split())
+    assert (code, out) == (1, "") and err.strip().isprintable() and "\\x" not in err, (command, err)
+    return err
+
+
+def test_the_message_says_what_the_file_is(opweave, files):
+    for name, kind in KINDS.items():
+        for command in TAKE_PYTHON * (name != "s.py") + ["opt {}", "run {}"] * (kind != "IR, which"):
+            assert kind in refusal(opweave, command.format(name)), (command, name)
+        assert "is a file" in refusal(opweave, f"check {name}")
+    assert "it is a zip archive" in refusal(opweave, "run g.mlir x.npz")
+    assert "it is text" in refusal(opweave, "run g.mlir s.py")
+    assert "a directory" in refusal(opweave, "dump ./")
+    assert "h.mlir: no such file" in refusal(opweave, "dump h.mlir")
+
+
+def test_a_script_is_not_judged_by_its_looks(opweave, tmp_path):
+    (path := tmp_path / "script").write_text('GGUF = """\now.func"""\nimport opweave as ow\ny = -ow.ones(2)\n')
+    assert "aten.neg" in opweave("dump", path, "-s", "graph").out
+    (path := tmp_path / "broken.py").write_text("x = (\n")
+    assert "SyntaxError" in opweave("dump", path).err
