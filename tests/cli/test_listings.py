@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 import opweave as ow
 
 
@@ -53,3 +55,9 @@ def test_doctor_reports_what_is_wrong(opweave, tmp_path, monkeypatch):
 def test_a_wrong_command_line_exits_with_2(opweave):
     code, _, err = opweave("dunp")
     assert code == 2 and "dump" in err
+
+
+@pytest.mark.parametrize("command", ["dump", "opt", "run", "explain", "export", "check", "ops", "passes", "cache"])
+def test_each_command_has_help(opweave, command):
+    code, out, _ = opweave(command, "--help")
+    assert code == 0 and f"opweave {command}" in out

@@ -276,7 +276,7 @@ def test_a_kernel_that_two_lines_share_stands_for_both(tmp_path):
     assert [data["sources"][source][1] - twice.__code__.co_firstlineno for source in sources] == [1, 2]
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+@pytest.mark.skipif(not (os.environ.get("CI") or shutil.which("chromium")), reason="needs chromium on PATH")
 def test_a_click_on_a_source_line_lights_up_its_ir_in_a_browser(script, tmp_path):
     (tmp_path / "driver.html").write_text(DRIVER, encoding="utf-8")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
