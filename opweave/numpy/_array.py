@@ -6,6 +6,7 @@ as a tensor would. Large work is recorded on the second, which is made when it i
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -177,6 +178,14 @@ def evaluated(x: ndarray, is_written: bool = False) -> np.ndarray:
             return elements
         if base.device != "cpu" or base.dtype.numpy not in BY_NUMPY:
             raise TypeError(f"NumPy would have to compute this, and it cannot reach {base.dtype} on {base.device}")
+
+
+def writing(x: Any) -> Any:
+    """The lock to hold while NumPy writes to `x`, so that no other thread's write is recorded halfway through."""
+    with contextlib.suppress(TypeError):
+        if type(x) is ndarray and not is_symbolic(x):
+            return leases.write_lock(_base(x))
+    return contextlib.nullcontext()
 
 
 def layout(x: ndarray) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from opweave.frontend.core.tensor import Tensor
 from opweave.numpy import _native
-from opweave.numpy._array import evaluated, ndarray, owner_of, showing
+from opweave.numpy._array import evaluated, ndarray, owner_of, showing, writing
 from opweave.opset.types.tensors import MAX_RANK
 from opweave.runtime.settings import active
 
@@ -31,9 +31,21 @@ def by_numpy(
         if not lent:
             return adopted(function(*args, **kwargs), lent)
         lent.clear()
-    given = unwrapped(args, may_write, lent)
-    named = kwargs and {name: unwrapped(value, may_write or name == "out", lent) for name, value in kwargs.items()}
-    return adopted(function(*given, **named), lent)
+    out = kwargs.get("out")
+    with writing(out[0] if type(out) is tuple else out):
+        given = unwrapped(args, may_write, lent)
+        named = {name: unwrapped(value, may_write or name == "out", lent) for name, value in kwargs.items()}
+        return adopted(function(*given, **named), lent)
+
+
+def overwriting(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Ours for a function that writes to its first argument."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        with writing(args[0] if args else None):
+            return by_numpy(function, args, kwargs)
+
+    return named_like(call, function)
 
 
 def unwrapped(value: Any, is_written: bool, lent: _Lent, depth: int = 0) -> Any:

@@ -18,7 +18,7 @@ from opweave.frontend.core.dispatcher import asarray as as_tensor
 from opweave.frontend.core.tensor import Tensor
 from opweave.numpy import _native, _ufuncs
 from opweave.numpy._array import dtype_of, is_symbolic, layout, ndarray, showing, stored
-from opweave.numpy._forwarding import by_numpy, forwarded, named_like
+from opweave.numpy._forwarding import by_numpy, forwarded, named_like, overwriting
 from opweave.numpy._native.writer import ANY_SIZE
 from opweave.numpy._recording import REFUSALS, SMALL_ARRAY, array_or_scalar, is_worth_recording, size_of, tensor_of
 
@@ -137,6 +137,8 @@ _VIEWS[np.ndarray.reshape] = lambda a, *shape: _VIEWS[np.reshape](a, _unpacked(s
 _VIEWS[np.ndarray.transpose] = lambda a, *axes: _VIEWS[np.transpose](a, _unpacked(axes) if axes else None)
 # How many positional arguments come before `out`, where that is more than two.
 _ONLY_READ = {np.where: 3, np.clip: 3, np.roll: 3, **dict.fromkeys(_VIEWS, 64)}
+_WRITE_THEIR_FIRST = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
+_WRITE_THEIR_FIRST |= {np.ndarray.fill, np.ndarray.put, np.ndarray.sort, np.ndarray.partition}
 
 
 def _unpacked(sizes: tuple[Any, ...]) -> Any:
@@ -226,6 +228,8 @@ def function_for(numpys: Callable[..., Any]) -> Callable[..., Any]:
         return _recordable(numpys, rule)
     if numpys in (np.zeros_like, np.ones_like, np.empty_like, np.full_like):
         return _like(numpys)
+    if numpys in _WRITE_THEIR_FIRST:
+        return overwriting(numpys)
     if numpys in (np.shape, np.ndim, np.size):
         return _of_the_layout(numpys.__name__)
     return array if numpys is np.array else asarray if numpys is np.asarray else forwarded(numpys)

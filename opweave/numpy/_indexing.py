@@ -13,7 +13,7 @@ from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.frontend.core.views import BASIC
 from opweave.numpy import _native
-from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray, showing, stored
+from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray, showing, stored, writing
 from opweave.numpy._forwarding import by_numpy, unwrapped
 from opweave.numpy._recording import REFUSALS, is_worth_recording, size_of, small, tensor_of
 from opweave.runtime.graph.retention import is_small_part
@@ -65,7 +65,8 @@ def set_item(x: ndarray, key: Any, *value: Any) -> None:
             if _record(x, entries, source):
                 return
     key, source = unwrapped(key, False, []), unwrapped(source, False, [])
-    evaluated(x, is_written=True)[key] = source
+    with writing(x):
+        evaluated(x, is_written=True)[key] = source
 
 
 def _record(x: ndarray, entries: tuple[Any, ...], source: Any) -> bool:

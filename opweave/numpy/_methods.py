@@ -13,7 +13,7 @@ from opweave.frontend.core.conversion import snapshot
 from opweave.frontend.core.tensor import Tensor
 from opweave.numpy import _native, _ufuncs
 from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray
-from opweave.numpy._forwarding import by_numpy
+from opweave.numpy._forwarding import by_numpy, overwriting
 from opweave.numpy._functions import array, function_for
 from opweave.runtime.settings import SMALL
 
@@ -37,7 +37,7 @@ class _Flat:
         return by_numpy(lambda x, key: x.flat[key], (self.base, key), {}, False)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        by_numpy(lambda x, key, value: x.flat.__setitem__(key, value), (self.base, key, value), {})
+        overwriting(lambda x, key, value: x.flat.__setitem__(key, value))(self.base, key, value)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(evaluated(self.base), dtype).ravel()
@@ -104,7 +104,7 @@ class _Methods:
         return _ufuncs.in_place(np.power, self, other)
 
     def __imatmul__(self: Any, other: Any) -> Any:
-        return by_numpy(operator.imatmul, (self, other), {})
+        return overwriting(operator.imatmul)(self, other)
 
     def __repr__(self: Any) -> str:
         return f"array({self.as_tensor()!r})" if is_symbolic(self) else repr(evaluated(self))
@@ -150,7 +150,7 @@ def _protocol(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _attribute(name: str) -> property:
     def assign(self: ndarray, value: Any) -> None:
-        by_numpy(setattr, (self, name, value), {})
+        overwriting(setattr)(self, name, value)
 
     return property(_protocol(operator.attrgetter(name)), assign if name in ("real", "imag") else None)
 

@@ -14,8 +14,8 @@ from opweave.frontend.core import entry_points, writes
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.numpy import _native
-from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray, showing, stored, wrapped
-from opweave.numpy._forwarding import by_numpy, named_like
+from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray, showing, stored, wrapped, writing
+from opweave.numpy._forwarding import by_numpy, named_like, overwriting
 from opweave.numpy._recording import (
     NUMBERS,
     REFUSALS,
@@ -31,7 +31,6 @@ from opweave.opset.registry import OPERATORS
 from opweave.opset.types.dtypes import BY_NUMPY
 from opweave.opset.types.tensors import tensor_type
 from opweave.runtime.graph.calls import broadcast_size, elements
-from opweave.runtime.graph.evaluation import lock
 from opweave.runtime.plan.immediate import ufunc_of
 from opweave.runtime.settings import Settings, active
 
@@ -201,14 +200,10 @@ def call_into(function: np.ufunc, out: ndarray, *given: Any) -> ndarray:
             _record_into(function, out, operands)
             return out
     arrays = [evaluated(x) if type(x) is ndarray else x for x in operands]
-    while True:
+    with writing(out):
         target = evaluated(out, is_written=True)
-        # NumPy may let other threads run, and none of them may show this memory to the graph meanwhile.
-        with lock if target.size < small() else contextlib.nullcontext():
-            if stored(out) is target and (out._tenure.can_write or evaluated(out, is_written=True) is target):
-                inputs = [target if x is out else array for x, array in zip(operands, arrays)]
-                _computed(function, *inputs, out=target)
-                return out
+        _computed(function, *[target if x is out else array for x, array in zip(operands, arrays)], out=target)
+    return out
 
 
 def _record_into(function: np.ufunc, out: ndarray, operands: Sequence[Any]) -> None:
@@ -257,9 +252,9 @@ class ufunc:
         if name == "_numpys":
             raise AttributeError(name)
         value = getattr(self._numpys, name)
-        if name not in ("reduce", "accumulate", "reduceat", "at"):
-            return value
-        return lambda *args, **kwargs: by_numpy(value, args, kwargs)
+        if name in ("reduce", "accumulate", "reduceat"):
+            return lambda *args, **kwargs: by_numpy(value, args, kwargs, len(args) > 3)
+        return overwriting(value) if name == "at" else value
 
     def __repr__(self) -> str:
         return repr(self._numpys)

@@ -15,7 +15,7 @@ from opweave.frontend.core.keys import is_keyed, prepare_write
 from opweave.frontend.core.tensor import Face, Tensor, alias_of, is_wrapped, linked
 from opweave.frontend.core.views import BASIC
 from opweave.frontend.core.wrappers import is_plain_base
-from opweave.frontend.core.writes import conformed, scatter_stored, write, write_stored
+from opweave.frontend.core.writes import atomically, conformed, scatter_stored, write, write_stored
 from opweave.runtime.graph.calls import user_line
 from opweave.runtime.settings import active
 
@@ -100,16 +100,17 @@ def set_item(x: Tensor, key: Any, value: Any, accumulate: bool = False) -> None:
     keyed = is_keyed(x, value, *entries)
     if is_wrapped(x) and is_wrapped(value):
         prepare_write(x, value)
-    if not (keyed or accumulate):
-        if BASIC.issuperset(map(type, entries)):
-            write(get_item(x, key), value)
-            return
-        if scatter_stored(x, entries, value):
-            return
+    if BASIC.issuperset(map(type, entries)) and not accumulate:
+        write(_apply(x, entries).view if keyed else get_item(x, key), value)
+    elif keyed or accumulate or not scatter_stored(x, entries, value):
+        atomically(x, _scatter, x, entries, value, accumulate, keyed)
+
+
+def _scatter(x: Tensor, entries: list[Any], value: Any, accumulate: bool, keyed: bool) -> None:
     target = x if keyed else _at_known_offset(x, entries)
     view, arrays, _ = applied = _apply(target, entries)
     if not arrays:
-        write(view, view + value if accumulate else value)
+        write(view, view + value)
     elif len(arrays) == 1 and is_mask(*arrays.values()) and _is_single(value) and not accumulate:
         # One value for all that a mask chooses needs no count of them, so nothing is evaluated.
         [(axis, mask)] = arrays.items()

@@ -72,7 +72,9 @@ def _derived(op: Operator) -> list[Overload]:
     def in_place(self: Any, *args: Any, **kwargs: Any) -> Tensor:
         if not isinstance(self, Tensor):
             raise TypeError(f"{op}: only a tensor can be written in place, not {type(self).__name__}")
-        return storing(self, *args, **kwargs)
+        if op.is_recorded and "pointwise" in op.tags:
+            return storing(self, *args, **kwargs)
+        return writes.atomically(self, lambda: storing(self, *args, **kwargs))
 
     found = ((forms.out_schema(op), with_out), (forms.in_place_schema(op), in_place))
     return [Overload(schema, op, function) for schema, function in found if schema]

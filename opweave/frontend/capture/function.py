@@ -36,7 +36,7 @@ def replaying(
         scope = active.get()
         if replays and scope.key and not kwargs and not successor:
             signature, nodes = storage.stored_bases(args)
-            signature += scope.settings, ()
+            signature += scope.settings, (), not scope.paused
             if (found := replays.get(tuple(signature))) and found[0].is_pure and len(nodes) == len(args):
                 return found[0].run_pure(nodes)
             nodes.clear()  # Held here, they could not be overwritten in place.
@@ -48,7 +48,7 @@ def replaying(
         while (described := _describe(args, kwargs)) is None:
             args, kwargs = trees.map_leaves(lambda x: asarray(x) if isinstance(x, np.ndarray) else x, (args, kwargs))
         signature, inputs = described
-        signature += scope.settings, scope.keys
+        signature += scope.settings, scope.keys, not scope.paused
         try:
             candidates = replays.get(key := tuple(signature)) or replays.remember(key, [])
         except TypeError as error:
@@ -93,11 +93,14 @@ def _describe(args: tuple[Any, ...], kwargs: dict[str, Any], nested: bool = Fals
             if is_wrapped(value):
                 return _describe(args, kwargs, nested=True)
             base, steps, _, _ = alias_of(value)
-            place = places.setdefault(id(base), len(places))
+            place = places.setdefault(id(base), len(inputs.bases))
             if place == len(inputs.bases):
                 inputs.bases.append(base)
-            inputs.tensors.append(value)
             signature += place, base._type
+            if value is not base:
+                # The function can tell one view that it is given twice from two views that are alike.
+                signature.append(places.setdefault(id(value), len(inputs.tensors)))
+            inputs.tensors.append(value)
             for step in steps:
                 signature.append(step.call)
                 inputs.numbers.extend(step.numbers)

@@ -13,6 +13,7 @@ from opweave.frontend.capture.tracer import Tracer
 from opweave.frontend.core import storage, trees
 from opweave.frontend.core.conversion import may_share_memory, shared_buffer
 from opweave.frontend.core.leases import write_lock
+from opweave.frontend.core.recorder import collapsed
 from opweave.frontend.core.tensor import Alias, Tensor, ViewStep, alias_of, holding, is_wrapped, linked
 from opweave.frontend.core.traced_number import NumberTape
 from opweave.frontend.core.writes import overwrite_shared
@@ -49,7 +50,7 @@ class _Slot:
 
 class Replay:
     def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any, inputs: Inputs, tracer: Tracer) -> None:
-        self.tape = NumberTape(inputs.numbers)
+        self.tape, self.resizes = NumberTape(inputs.numbers), storage.resizes
         passed: list[Tensor] = []
         args, kwargs = trees.map_parts(_substitutor(inputs, tracer, self.tape, passed), (args, kwargs))
         try:
@@ -108,7 +109,8 @@ class Replay:
             return None
         if self.written and not set(map(id, self.captured)).isdisjoint(map(id, inputs.bases)):
             return None
-        if any(map(is_wrapped, self.captured)):
+        is_resized = self.resizes != storage.resizes and (self.captured or self.also_captured)
+        if is_resized or any(map(is_wrapped, self.captured)):
             return None
         return self.tape.replay(inputs.numbers)
 
@@ -166,6 +168,9 @@ class Replay:
 
     def _run(self, schedule: Schedule, bases: list[Tensor], numbers: list[Any]) -> list[Node]:
         program = self.program
+        # A handler may have looked at one of them while the plan was made.
+        if not all(_can_overwrite(bases[place]) for at, place in self.overwritable if at in schedule.donated):
+            schedule = program.recording.schedule(program.outputs)
         nodes = {at: storage.real_version(bases[place]) for at, place in program.loads} | program.constants
         for at in program.outputs:
             nodes[at] = node = Node()
@@ -196,7 +201,7 @@ class Replay:
             actual = alias_of(inputs.tensors[argument])
             steps = actual.steps + steps[len(actual.steps) :]
             offset += actual.offset - self.argument_offsets[argument]
-        return linked(Alias(bases[base], steps, view.type, offset))
+        return collapsed(Alias(bases[base], steps, view.type, offset))
 
 
 def _substitutor(inputs: Inputs, tracer: Tracer, tape: NumberTape, passed: list[Tensor]) -> Callable[[Any], Any]:
@@ -209,9 +214,9 @@ def _substitutor(inputs: Inputs, tracer: Tracer, tape: NumberTape, passed: list[
             return next(numbers)
         if not isinstance(value, Tensor | np.ndarray):
             return value
-        base, steps, layout, offset = alias_of(next(tensors))
+        base, steps, layout, offset = alias_of(given := next(tensors))
         traced = tuple(ViewStep(step.call, tuple(next(numbers) for _ in step.numbers)) for step in steps)
-        passed.append(linked(Alias(stand_ins[id(base)], traced, layout, offset)) if steps else stand_ins[id(base)])
+        passed.append(stand_ins.setdefault(id(given), linked(Alias(stand_ins[id(base)], traced, layout, offset))))
         return passed[-1]
 
     return substitute

@@ -59,8 +59,10 @@ def names_errors(function: Function) -> Function:
 
 
 def as_number(value: Any) -> Any:
-    if type(value) in (float, int, bool, TracedNumber, complex):
+    if type(value) in (float, int, bool, complex):
         return value
+    if type(value) is TracedNumber:
+        return value if type(value.value) in (float, int) else value.tape.derive(float, value)
     for kinds, plain in _PLAIN_NUMBERS:
         if isinstance(value, kinds):
             return plain(value)

@@ -11,7 +11,7 @@ from opweave.backends import memory_of
 from opweave.backends.meta import META
 from opweave.frontend.core import storage
 from opweave.frontend.core.complex_layout import array_as_pairs, is_interleaved, viewing
-from opweave.frontend.core.leases import array_of, revoke, write_lock
+from opweave.frontend.core.leases import array_of, relink, write_lock
 from opweave.frontend.core.tensor import (
     Alias,
     Shared,
@@ -195,7 +195,7 @@ def snapshot(tensor: Tensor) -> np.ndarray:
         is_small_part = layout.size * SMALL_FRACTION**2 <= node.type.size and node.type.nbytes >= LARGE_BYTES
         if node.buffer.heap is not None or not (is_small_part or storage.has_shared_memory(base)):
             return array
-    array = array.copy("K")
+    array = array.copy("K" if all(array.strides) else "C")  # NumPy would put a broadcast axis innermost
     array.setflags(write=False)
     return array
 
@@ -217,8 +217,7 @@ def shared_buffer(tensor: Tensor) -> ForeignBuffer:
         if base._link is None:
             buffer = node.buffer if is_alone else cloned(node.buffer, node.type)
             node = leaf(node.type, ForeignBuffer(buffer, buffer.address, is_writable=True, heap=buffer.heap))
-            base._link, base._node = Shared(node, node.type), None
-            revoke(base)
+            relink(base, None, Shared(node, node.type))
     assert isinstance(node.buffer, ForeignBuffer)
     return node.buffer
 

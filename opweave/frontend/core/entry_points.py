@@ -228,9 +228,10 @@ def augmented(op: Operator, name: str, function: Callable[..., Tensor]) -> Calla
                 other = None
             try:
                 # NumPy may let other threads run meanwhile, and one of them could show this memory to the graph.
+                run = quietly().run
                 with lock:
                     if other is not None and self._lease.can_write and self._array is target and not op.is_overridden:
-                        quietly().run(ufunc, target, other, target)
+                        run(ufunc, target, other, target)
                         return self
             except _REFUSALS:
                 pass

@@ -23,7 +23,7 @@ from opweave.opset.types import strides
 from opweave.opset.types.dtypes import bfloat16
 from opweave.runtime.graph import evaluation, retention
 from opweave.runtime.graph.evaluation import lock
-from opweave.runtime.graph.nodes import UNREFERENCED, Node, leaf, owns_its_buffer, reference_counts
+from opweave.runtime.graph.nodes import UNREFERENCED, Call, Node, leaf, owns_its_buffer, reference_counts
 from opweave.runtime.memory.buffers import adopted, direct
 from opweave.runtime.signals import new_lock
 
@@ -67,7 +67,7 @@ def borrow(x: Tensor) -> tuple[np.ndarray, Lease] | None:
         if array_of(x) is None:
             return None
         if x._lease is UNSHARED:
-            x._lease = Lease(x._array, True)
+            _lease_of(x)
         return x._array, x._lease
 
 
@@ -84,17 +84,16 @@ def _lease_of(base: Tensor) -> Lease | None:
         return None
     with lock:
         if base._lease is UNSHARED:
-            base._lease = Lease(base._array, True)
+            lease = Lease(base._array, True)
+            base._lease = lease if base._lease is UNSHARED else base._lease
         elif not base._lease.can_read:
-            if (
-                node is None
-                or node.type.device != "cpu"
-                or node.type.dtype is bfloat16
-                or base._node not in (node, None)
-            ):
+            if node is None or node.type.device != "cpu" or node.type.dtype is bfloat16:
                 return None
-            base._array, base._base = direct(node.buffer, node.type), None
-            base._lease = Lease(base._array, False)
+            lease = Lease(direct(node.buffer, node.type), False)
+            if base._node is not node and base._node is not None:
+                return None
+            if not base._lease.can_read:
+                base._array, base._base, base._lease = lease.memory, None, lease
         return base._lease
 
 
@@ -110,21 +109,21 @@ def writable_array_of(x: Tensor, may_copy: bool) -> np.ndarray | None:
     evaluation.evaluate(retention.pending_slices(base._node) if base._node else ())
     with lock:
         lease = base._lease
-        # Taken away first, so that no other thread can come by it after the count.
+        # Taken away first, so that whoever comes by it during the count has to put it back.
         lease.node, base._node = base._node, None
-        if lease.node is None or (
-            reference_counts([lease.node])[0] == UNREFERENCED + 1 and owns_its_buffer(lease.node)
-        ):
+        held = [lease.node] if lease.node else []
+        is_alone = not held or (reference_counts(held)[0] == UNREFERENCED + 1 and owns_its_buffer(held[0]))
+        if is_alone and base._node is None:
             lease.can_write = True
-            if lease.node:
-                lease.node.buffer.packed = None
+            if held:
+                held[0].buffer.packed = None
             return array
-        base._node, lease.node = lease.node, None
+        base._node, lease.node = base._node or lease.node, None
     if not (may_copy or lease.memory.nbytes < retention.LARGE_BYTES):
         return None
     copy = lease.memory.copy()
     with lock:
-        _end(lease)
+        lease.can_read = lease.can_write = False
         base._array, base._lease, base._node = copy, UNSHARED, None
     return array_of(x)
 
@@ -135,27 +134,26 @@ def node_of(base: Tensor) -> Node:
         return base._link.node
     with lock:
         if base._node is None:
-            if base._lease is UNSHARED:
-                base._lease = Lease(base._array, False)
-            lease = base._lease
-            node = lease.node or leaf(base._type, adopted(base._array))
-            lease.can_write, lease.node, base._node = False, None, node
+            array, lease = base._array, _lease_of(base) or NO_LEASE
+            node = lease.node or leaf(base._type, adopted(array))
+            # A signal's handler may have got here first.
+            lease.can_write, lease.node, base._node = False, None, base._node or node
         return base._node
 
 
-def revoke(tensor: Tensor, is_partial: bool = False) -> None:
-    """Call this once a tensor has its new node or link. If it was a base, its views' arrays are out of date too.
-
-    After a partial write, which as a rule is made in place, a base keeps its array to take views of.
-    """
-    if (lease := tensor._lease) is not NO_LEASE:
-        with lock:
-            if lease is not UNSHARED and tensor._base is None:
-                _end(lease)
-            if not is_partial or lease is UNSHARED:
-                tensor._lease, tensor._array = NO_LEASE, None  # type: ignore[assignment]
+def replace_version(base: Tensor, node: Node) -> None:
+    """Point a plain base at another node, without telling a tracer."""
+    # After a partial write, which as a rule is made in place, a base keeps its array to take views of.
+    relink(base, node, None, type(node.call) is Call and node.call.op.overwrites)
 
 
-def _end(lease: Lease) -> None:
-    lease.can_read = lease.can_write = False
-    lease.node = None
+def relink(x: Tensor, node: Node | None, link: Any, keeps_array: bool = False) -> None:
+    """Give a tensor another node or link. If it was a base, its views' arrays are out of date too."""
+    # There is no call in here, so neither another thread nor a signal's handler can come between.
+    lease, old = x._lease, (x._node, x._link, x._lease.node)
+    if lease is not NO_LEASE and lease is not UNSHARED and x._base is None:
+        lease.can_read, lease.can_write, lease.node = False, False, None
+    x._node, x._link, x._last_read = node, link, None
+    if lease is UNSHARED or not (keeps_array or lease is NO_LEASE):
+        x._lease, x._array = NO_LEASE, None  # type: ignore[assignment]
+    del old

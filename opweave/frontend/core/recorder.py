@@ -37,7 +37,8 @@ def record_call(op: Operator, arguments: list[Any]) -> Tensor:
     except ARGUMENT_ERRORS as error:
         raise type(error)(f"{op}: {error}") from None
     if op.is_view:
-        return view(alias_of(tensors[0]), ViewStep(recorded, numbers), offset)
+        base, steps, _, start = alias_of(tensors[0])
+        return collapsed(Alias(base, (*steps, ViewStep(recorded, numbers)), recorded.type, start + offset))
     if len(tensors) > backlog.MOST_OPS:
         if _has_small_pieces(recorded, tensors):
             return _joined_in_groups(op, tensors, recorded.arguments[1])
@@ -215,12 +216,11 @@ def _float_for(op: Operator, value: int, dtype: DType) -> float:
     return math.inf if value > 0 else -math.inf
 
 
-def view(source: Alias, step: ViewStep, offset: int) -> Tensor:
-    layout, offset = step.call.type, source.offset + offset
-    if len(source.steps) >= MOST_VIEW_STEPS and not active.get().tracer:
-        # Each read applies every step, so a loop such as `x = x[1:]` would take quadratic time.
-        return record_call(OPERATORS["opweave.strided"], [source.base, layout.shape, layout.strides, offset])
-    return linked(Alias(source.base, (*source.steps, step), layout, offset))
+def collapsed(view: Alias) -> Tensor:
+    """Each read applies every step, so a loop such as `x = x[1:]` would take quadratic time."""
+    if len(view.steps) <= MOST_VIEW_STEPS or active.get().tracer:
+        return linked(view)
+    return record_call(OPERATORS["opweave.strided"], [view.base, view.type.shape, view.type.strides, view.offset])
 
 
 def view_of_row_major(node: Node) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opweave.frontend.core import trees
-from opweave.frontend.core.leases import node_of, revoke
+from opweave.frontend.core.leases import node_of, replace_version
 from opweave.frontend.core.tensor import (
     Alias,
     Face,
@@ -24,10 +24,13 @@ from opweave.frontend.core.tensor import (
     link_of,
 )
 from opweave.runtime.graph import evaluation, retention
-from opweave.runtime.graph.nodes import REGION, UNREFERENCED, Call, Node, owns_its_buffer, pending, reference_counts
+from opweave.runtime.graph.nodes import REGION, UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
 from opweave.runtime.graph.retention import LARGE_BYTES, SMALL_FRACTION
 from opweave.runtime.memory.buffers import heaps, wait_for
 from opweave.runtime.settings import active
+
+# How often a tensor has changed its shape in place. A recording has those of its captured tensors built in.
+resizes = 0
 
 
 def version(base: Tensor) -> Node:
@@ -96,12 +99,6 @@ def assign(base: Tensor, node: Node) -> None:
         tracer.assign(base, node)
     else:
         replace_version(base, node)
-
-
-def replace_version(base: Tensor, node: Node) -> None:
-    """Point a plain base at another node, without telling a tracer."""
-    base._node = node
-    revoke(base, type(node.call) is Call and node.call.op.overwrites)
 
 
 def new_base(node: Node) -> Tensor:

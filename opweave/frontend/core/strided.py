@@ -7,7 +7,7 @@ import math
 
 from opweave.frontend.core import storage
 from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.leases import revoke, write_lock
+from opweave.frontend.core.leases import relink, write_lock
 from opweave.frontend.core.tensor import Alias, Tensor, alias_of, base_of, holding, link_of
 from opweave.opset.rules.shape_rules import strides_in_format
 from opweave.opset.types.strides import Ints
@@ -43,8 +43,8 @@ def resize_(x: Tensor, size: Ints, memory_format: str | None) -> Tensor:
         needed = 0 if 0 in size else offset + math.prod(size)
         if base is x or needed > base.size:
             base = _moved_storage(base, needed)
-        x._node, x._last_read, x._link = None, None, alias_of(call("opweave.strided", base, size, stride, offset))
-        revoke(x)
+        relink(x, None, alias_of(call("opweave.strided", base, size, stride, offset)))
+        storage.resizes += 1
     return x
 
 
@@ -66,6 +66,5 @@ def _moved_storage(old: Tensor, length: int) -> Tensor:
             and link.base is old
         ):
             view._link = link._replace(base=new, steps=whole.steps + link.steps)
-    old._node, old._last_read, old._link = None, None, whole
-    revoke(old)
+    relink(old, None, whole)
     return new

@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from opweave.frontend.core import storage
-from opweave.frontend.core.leases import revoke
+from opweave.frontend.core.leases import relink
 from opweave.frontend.core.tensor import NO_LEASE, Alias, Tensor, Wrapped, alias_of, is_wrapped, link_of, linked
 from opweave.opset.types.tensors import TensorType
 from opweave.runtime.graph.nodes import OFFSET
@@ -47,8 +47,7 @@ def wrap_in_place(key: Key, x: Tensor, details: Any) -> None:
     """What `x` was, with its storage, moves to a new tensor that is its only part."""
     link = link_of(x)
     value = linked(link) if link else storage.new_base(storage.real_version(x))
-    x._link, x._node = Wrapped(key, value._type, (value,), details), None
-    revoke(x)
+    relink(x, None, Wrapped(key, value._type, (value,), details))
 
 
 def wrap_view_in_place(key: Key, view: Any, details: Any) -> tuple[Tensor, list[Step]]:

@@ -44,7 +44,10 @@ def write_stored(x: Tensor, key: Any, value: Any, has_arrays: bool = False) -> b
     if not (type(key) in BASIC or has_arrays or (type(key) is tuple and BASIC.issuperset(map(type, key)))):
         return False
     try:
-        quietly().run(array.__setitem__, key, value)
+        run = quietly().run
+        # No handler can run between these two lines.
+        if lease.can_write and x._lease is lease:
+            run(array.__setitem__, key, value)
     except (IndexError, TypeError, ValueError, OverflowError):
         return False
     # Another thread may have shown this memory to the graph meanwhile. Then the write is made again.
@@ -59,6 +62,14 @@ def scatter_stored(x: Tensor, entries: list[Any], value: Any) -> bool:
         return writable_array_of(x, may_copy=False) is not None and write_stored(x, key, value, has_arrays=True)
 
 
+def atomically(x: Tensor, function: Callable[..., Any], /, *args: Any) -> Any:
+    """Call a function that reads `x`, and then writes back elements that it has not changed."""
+    with write_lock(base := base_of(innermost(x))):
+        # Once the graph can see the memory, other threads' small writes take the lock too.
+        storage.version(base)
+        return call_cache.recording(function, *args)
+
+
 def write(target: Tensor, value: Any, region: Node | None = None) -> None:
     """Give the elements of `target` the value, broadcast and cast. `region` is `target` as it was just read."""
     is_whole = type(value) is Tensor and value._node and target._node and value._node.type is target._node.type
@@ -68,7 +79,8 @@ def write(target: Tensor, value: Any, region: Node | None = None) -> None:
         return
     if is_keyed(target, value):
         source = value if isinstance(value, Tensor) else conformed(value, target.dtype, target.shape, target.device)
-        call("aten.copy_", target, source)
+        with write_lock(base_of(innermost(target))):
+            call("aten.copy_", target, source)
         return
     if isinstance(value, Tensor) and is_same_view(value, target):
         return  # as when Python stores the result of `x[i] += 1` back
@@ -116,10 +128,11 @@ def _write_small(target: Tensor, value: Tensor, is_looping: bool) -> bool:
     array = None if source is None else writable_array_of(target, may_copy=is_looping)
     if source is None or array is None or not array.flags.writeable:
         return False
+    source, is_shared = source.copy(), storage.has_shared_memory(target)
     with evaluation.lock:
         # Another thread may have read the tensor into the graph meanwhile.
-        if is_written := target._lease.can_write or storage.has_shared_memory(target):
-            array[...] = source.copy()
+        if is_written := is_shared or target._lease.can_write:
+            array[...] = source
     return is_written
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -93,6 +93,12 @@ def _by_numpy(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], targets: Sequence[Any]
 ) -> Any:
     """NumPy writes to copies of `targets`, which are then stored. Any other write meets a read-only snapshot."""
+    first = next((x for x in targets if isinstance(x, Tensor)), None)
+    call = partial(_on_copies, function, args, kwargs, targets)
+    return call() if first is None else writes.atomically(first, call)
+
+
+def _on_copies(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], targets: Any) -> Any:
     written = {id(x): (x, np.array(x)) for x in targets if isinstance(x, Tensor)}
 
     def as_array(x: Any) -> Any:

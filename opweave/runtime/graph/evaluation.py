@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Iterable, Sequence
 from operator import attrgetter, gt
 from typing import Any
@@ -26,6 +27,7 @@ from opweave.runtime.signals import new_lock, uninterrupted
 lock = new_lock()
 # The nodes of each evaluation that is under way, by a lock that it holds until it ends.
 _claims: dict[Any, Sequence[Node]] = {}
+_thread = threading.local()
 
 # Past this many, tensors are evaluated in batches, so that those that are alike share a plan.
 _MOST_ROOTS = 2048
@@ -84,6 +86,7 @@ def is_under_way(node: Node) -> bool:
 
 def _evaluate(roots: list[Node], claim: Any) -> Any:
     """Store `roots` and empty that list. Or else add to it, or give another thread's claim to wait for first."""
+    _thread.claim = claim
     with lock:
         roots[:] = [node for node in roots if node.call is not node.type]
         order, key, numbers = walk(roots)
@@ -91,9 +94,11 @@ def _evaluate(roots: list[Node], claim: Any) -> Any:
             return other
         counts = reference_counts(order)
         _claims[claim] = order
-    if not roots:
+    # A signal's handler may have evaluated some of these nodes meanwhile.
+    if not roots or (_thread.claim is not claim and walk(roots)[1] != key):
         return None
-    known = _known.get(key) or _known.remember(key, _Known(order), len(order) + 16)
+    if not (known := _known.get(key) or uninterrupted(_learn, roots, key)):
+        return None
     recording = known.recording
     if recording.obstacle:
         raise recording.obstacle.error(recording.obstacle.reason)
@@ -113,6 +118,11 @@ def _evaluate(roots: list[Node], claim: Any) -> Any:
         _run(recording.schedule(outputs), order, numbers)
     roots.clear()
     return None
+
+
+def _learn(roots: list[Node], key: tuple[Any, ...]) -> _Known | None:
+    order, now, _ = walk(roots)
+    return _known.remember(key, _Known(order), len(order) + 16) if now == key else None
 
 
 def _run(schedule: Schedule, nodes: Any, numbers: Sequence[Any]) -> None:

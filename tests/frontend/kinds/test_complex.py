@@ -203,3 +203,8 @@ def test_export_takes_complex_numbers_inside_a_function(tmp_path):
 def test_errors(function, error, message):
     with pytest.raises(error, match=message):
         function(ow.asarray(Z))
+
+
+def test_a_small_broadcast_can_be_read():
+    array = np.array([1 + 2j, 3j], "complex64")
+    assert np.array_equal(ow.broadcast_to(ow.asarray(array), (3, 2)), np.broadcast_to(array, (3, 2)))
