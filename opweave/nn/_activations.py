@@ -9,12 +9,13 @@ from opweave.frontend.composites.operands import as_floats, rounded_like, widene
 from opweave.frontend.core.arguments import as_integer, names_errors
 from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.frontend.core.tensor import Tensor
+from opweave.opset.errors import type_name
 from opweave.opset.rules.shape_rules import normal_axis
 
 
 def _delivered(result: Tensor, input: Tensor, inplace: bool) -> Tensor:
     if inplace and not isinstance(input, Tensor):
-        raise TypeError(f"inplace needs a tensor, not {type(input).__name__}")
+        raise TypeError(f"inplace needs a tensor, not {type_name(input)}")
     return input.copy_(result) if inplace else result
 
 

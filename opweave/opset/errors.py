@@ -12,6 +12,13 @@ def with_article(noun: str) -> str:
     return f"{'an' if noun.startswith(tuple('aeiou')) else 'a'} {noun}"
 
 
+def type_name(value: object) -> str:
+    """With its package, since PyTorch's class is called Tensor too."""
+    kind = type(value)
+    package = kind.__module__.partition(".")[0]
+    return kind.__name__ if package in ("builtins", "opweave") else f"{package}.{kind.__name__}"
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
     """A message for a name that does not exist, with the nearest that do."""
     choices = sorted(known)

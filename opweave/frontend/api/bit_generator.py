@@ -14,6 +14,7 @@ import numpy as np
 from opweave.frontend.core import recorder, storage
 from opweave.frontend.core.arguments import as_integer
 from opweave.frontend.core.tensor import Tensor, owning
+from opweave.opset.errors import type_name
 from opweave.opset.registry import OPERATORS
 from opweave.opset.rules.random_bits import at_counters
 from opweave.opset.types.dtypes import DType, int64, uint64
@@ -92,7 +93,7 @@ def draw(size: Ints, distribution: str, generator: Any, dtype: DType | None, dev
     """Below every dispatch key, since `jit` must know the very node that takes the counter."""
     state = DEFAULT if generator is None else getattr(generator, "bit_generator", None)
     if not isinstance(state, BitGenerator):
-        raise TypeError(f"expected an ow.random.Generator, not {type(generator).__name__}")
+        raise TypeError(f"expected an ow.random.Generator, not {type_name(generator)}")
     scope, count = active.get(), math.prod(size)
     if (
         0 < count < scope.small

@@ -12,7 +12,7 @@ from opweave.frontend.core import dispatcher, entry_points, writes
 from opweave.frontend.core.arguments import bind
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset import forms
-from opweave.opset.errors import unknown
+from opweave.opset.errors import type_name, unknown
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.opset.schema import Schema
@@ -71,7 +71,7 @@ def _derived(op: Operator) -> list[Overload]:
 
     def in_place(self: Any, *args: Any, **kwargs: Any) -> Tensor:
         if not isinstance(self, Tensor):
-            raise TypeError(f"{op}: only a tensor can be written in place, not {type(self).__name__}")
+            raise TypeError(f"{op}: only a tensor can be written in place, not {type_name(self)}")
         if op.is_recorded and "pointwise" in op.tags:
             return storing(self, *args, **kwargs)
         return writes.atomically(self, lambda: storing(self, *args, **kwargs))

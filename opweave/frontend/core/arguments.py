@@ -12,6 +12,7 @@ import numpy as np
 from opweave.backends import check_device
 from opweave.frontend.core.tensor import Face, Tensor
 from opweave.frontend.core.traced_number import TracedNumber
+from opweave.opset.errors import type_name
 from opweave.opset.operator import Operator
 from opweave.opset.schema import Argument
 from opweave.opset.types.dtypes import as_dtype
@@ -72,7 +73,7 @@ def as_number(value: Any) -> Any:
         raise TypeError("expected a number, and this tensor requires a gradient, which would be lost; detach it")
     if is_bfloat16 or (isinstance(value, Tensor | np.ndarray | Face) and value.ndim == 0):
         return value.item()
-    raise TypeError(f"expected a number, not {type(value).__name__}")
+    raise TypeError(f"expected a number, not {type_name(value)}")
 
 
 def as_integer(value: Any) -> int:

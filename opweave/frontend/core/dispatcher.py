@@ -18,6 +18,7 @@ from opweave.frontend.core.keys import PLAIN, Key, fallthrough, keys_of, only
 from opweave.frontend.core.leases import array_of
 from opweave.frontend.core.tensor import Face, Tensor, owning
 from opweave.frontend.core.traced_number import TracedNumber
+from opweave.opset.errors import type_name
 from opweave.opset.operator import Operator
 from opweave.opset.registry import OPERATORS
 from opweave.opset.types.dtypes import DType, as_dtype, complex128, float64
@@ -138,7 +139,8 @@ def as_tensor(value: Any) -> Tensor:
         return value
     if isinstance(value, np.ndarray | np.generic | list | tuple | int | float | complex | Face):
         return asarray(value)
-    raise TypeError(f"expected a tensor, not {type(value).__name__}")
+    remedy = "; convert it with ow.asarray" if hasattr(value, "__dlpack__") else ""
+    raise TypeError(f"expected a tensor, not {type_name(value)}{remedy}")
 
 
 def as_operand(value: Any) -> Any:

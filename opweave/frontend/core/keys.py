@@ -16,7 +16,7 @@ import numpy as np
 from opweave.frontend.core.tensor import Tensor, is_wrapped
 from opweave.frontend.core.wrappers import details_of, key_of, layers_of, parts_of, wrap
 from opweave.opset.entries import Deferred
-from opweave.opset.errors import with_article
+from opweave.opset.errors import type_name, with_article
 from opweave.opset.operator import Operator
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.tensors import tensor_type
@@ -131,7 +131,7 @@ class Kind(Key):
 
     def checked(self, x: Any) -> Tensor:
         if not self.owns(x):
-            given = x._type if type(x) is Tensor else type(x).__name__
+            given = x._type if type(x) is Tensor else type_name(x)
             raise TypeError(f"expected a {self.name} tensor, not {given}")
         return x
 

@@ -23,6 +23,7 @@ from opweave.frontend.core.tensor import (
     is_wrapped,
     link_of,
 )
+from opweave.opset.errors import type_name
 from opweave.runtime.graph import evaluation, retention
 from opweave.runtime.graph.nodes import REGION, UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
 from opweave.runtime.graph.retention import LARGE_BYTES, SMALL_FRACTION
@@ -167,4 +168,4 @@ def _versions(items: Iterable[Any]) -> Iterator[Node]:
         elif trees.is_dataclass(item):
             yield from _versions(getattr(item, field.name) for field in dataclasses.fields(item))
         elif not (item is None or isinstance(item, int | float | complex | str | np.generic | np.ndarray)):
-            raise TypeError(f"evaluate: expected tensors, not {type(item).__name__}")
+            raise TypeError(f"evaluate: expected tensors, not {type_name(item)}")

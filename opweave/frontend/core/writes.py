@@ -17,6 +17,7 @@ from opweave.frontend.core.recorder import record, report
 from opweave.frontend.core.tensor import Tensor, alias_of, base_of, link_of
 from opweave.frontend.core.views import BASIC, is_same_view, numpys_key
 from opweave.frontend.core.wrappers import innermost
+from opweave.opset.errors import type_name
 from opweave.opset.types import strides
 from opweave.opset.types.dtypes import DType
 from opweave.runtime.graph import backlog, evaluation
@@ -202,7 +203,7 @@ def conformed(value: Any, dtype: DType, shape: tuple[int, ...], device: str) -> 
 def into(out: Any, result: Tensor, name: str) -> Tensor:
     """Store the result of the function `name` in its argument `out`."""
     if not isinstance(out, Tensor):
-        raise TypeError(f"{name}: out must be a tensor, not {type(out).__name__}")
+        raise TypeError(f"{name}: out must be a tensor, not {type_name(out)}")
     if result.shape != out.shape:
         raise ValueError(f"{name}: the result has the shape {result.shape}, and out has {out.shape}")
     if result.dtype.category > out.dtype.category:

@@ -22,6 +22,7 @@ from opweave.ir.core import FuncOp, Op, functions, ops_of, type_of
 from opweave.ir.graph import GraphOp
 from opweave.ir.stages import InvalidIR
 from opweave.ir.text import parse_module
+from opweave.opset.errors import type_name
 from opweave.runtime.blocks import context
 from opweave.runtime.settings import active
 from opweave.tools.export.dialect import (
@@ -137,7 +138,7 @@ class LoadedFunction:
                 raise TypeError(f"{self}: '{name}' must be a float, not {type(value).__name__}")
             return value if type(value) is TracedNumber else float(value)
         if not isinstance(value, Tensor | np.ndarray | np.generic):
-            raise TypeError(f"{self}: '{name}' must be a tensor or an array, not {type(value).__name__}")
+            raise TypeError(f"{self}: '{name}' must be a tensor or an array, not {type_name(value)}")
         tensor = asarray(value)
         if tensor.dtype is not dtype:
             raise TypeError(f"{self}: '{name}' must have the dtype {dtype}, not {tensor.dtype}")

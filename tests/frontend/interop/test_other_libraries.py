@@ -83,3 +83,21 @@ def test_torchs_conjugate_and_negative_bits_are_applied(convert):
     for view in (conjugate, conjugate.imag):
         with pytest.raises(BufferError, match="needs a copy"):
             convert(view, copy=False)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        ow.exp,
+        ow.evaluate,
+        ow.arange,
+        ow.quantized.quantize,
+        ow.quantized.dequantize,
+        ow.sparse.to_dense,
+        ow.grad(ow.sum),
+        lambda x: ow.exp(ow.ones(2), out=x),
+    ],
+)
+def test_a_tensor_of_torch_is_named_as_such(function):
+    with pytest.raises(TypeError, match=r"not torch\.Tensor"):
+        function(pytest.importorskip("torch").ones(2))

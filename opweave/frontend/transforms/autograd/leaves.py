@@ -28,6 +28,7 @@ from opweave.frontend.transforms.autograd.variables import (
     variable_of,
     zeros,
 )
+from opweave.opset.errors import type_name
 from opweave.runtime.blocks import Block, Change
 from opweave.runtime.settings import scoped
 
@@ -159,7 +160,7 @@ def set_grad(x: Tensor, grad: Tensor | None) -> None:
 
 def _edge(x: Any, name: str) -> Edge:
     if type(x) is not Tensor:
-        raise TypeError(f"{name}: expected a tensor, not {type(x).__name__}")
+        raise TypeError(f"{name}: expected a tensor, not {type_name(x)}")
     layer = _ambient(x)
     if any(it is not layer and key_of(it).is_open for it in layers(x)) or (
         layer is not None and layer.shape != x.shape

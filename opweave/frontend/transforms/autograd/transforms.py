@@ -17,6 +17,7 @@ from opweave.frontend.transforms.autograd.forward import Forward
 from opweave.frontend.transforms.autograd.level import Level
 from opweave.frontend.transforms.autograd.reverse import Reverse, propagate
 from opweave.frontend.transforms.autograd.variables import history_of, is_tracked, owned, tracked, zeros
+from opweave.opset.errors import type_name
 
 Function = Callable[..., Any]
 Positions = int | Sequence[int]
@@ -36,7 +37,7 @@ def like(tree: Any, leaves: Sequence[Any]) -> Any:
 
 def _numeric(value: Any, name: str) -> Tensor:
     if not isinstance(value, Tensor | np.ndarray | np.generic | int | float | complex):
-        raise TypeError(f"{name}: expected tensors, alone or in containers, not {type(value).__name__}")
+        raise TypeError(f"{name}: expected tensors, alone or in containers, not {type_name(value)}")
     return value if type(value) is Tensor else asarray(value)
 
 
@@ -151,7 +152,7 @@ def _value_and_grad(function: Function, argnums: Positions, has_aux: bool, name:
         value, pullback, aux = _vjp(of_chosen, (chosen,), has_aux, name, retains=False)
         x = value.as_tensor() if isinstance(value, Face) else value
         if type(x) is not Tensor or x.ndim or not x.dtype.is_float:
-            given = x._type if type(x) is Tensor else f"a {type(x).__name__}"
+            given = x._type if type(x) is Tensor else f"a {type_name(x)}"
             raise TypeError(f"{name}: the function must give a float of rank 0, not {given}; see vjp and has_aux")
         [grads] = pullback(call("aten.full", (), 1, dtype=x.dtype, device=x.device))
         return ((value, aux) if has_aux else value), grads
