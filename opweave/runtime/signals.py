@@ -7,6 +7,7 @@ import _thread
 import sys
 import threading
 from collections.abc import Callable
+from functools import wraps
 from itertools import compress
 from typing import Any
 
@@ -35,6 +36,16 @@ class _GuardedLock(_thread.RLock):  # type: ignore[misc]
 def uninterrupted(function: Callable[..., Any], *args: Any) -> Any:
     """Call the function, and only then the handlers of the signals that arrive meanwhile."""
     return _holding([*compress(_SIGNALS, map(callable, map(_signal.getsignal, _SIGNALS)))], function, args)
+
+
+def unnested(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For slow set-up, which a timer's handler would start again and again if it read a tensor. Ctrl-C still works."""
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        return _holding([it for it in _SIGNALS[2:] if callable(_signal.getsignal(it))], function, args)
+
+    return call
 
 
 def _holding(signals: list[int], function: Callable[..., Any], args: tuple[Any, ...]) -> Any:

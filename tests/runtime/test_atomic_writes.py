@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import subprocess
 import sys
 import threading
 from functools import partial
@@ -114,3 +115,17 @@ def test_a_handler_may_read_the_tensor_at_any_moment(write, xp, size, request):
         # An array that NumPy has begun to write cannot move, so its snapshot gets the rest of that write.
         assert snapshot[0] == element or xp is not ow
     assert seen
+
+
+def test_a_timers_handler_may_read_what_must_be_compiled():
+    script = """
+import signal, opweave as ow
+x, seen = ow.zeros(100_003), []
+signal.signal(signal.SIGALRM, lambda *_: seen.append(float(ow.tanh(x[:3]).sum() * 0 + x.sum())))
+signal.setitimer(signal.ITIMER_REAL, 0.002, 0.004)
+for step in range(20_000):
+    x[step % 100] += 1
+signal.setitimer(signal.ITIMER_REAL, 0)
+assert float(x.sum()) == 20_000 and 0 <= min(seen) <= max(seen) <= 20_000
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=100)

@@ -31,12 +31,12 @@ _PLAIN_NUMBERS: tuple[tuple[Any, type], ...] = (
 )
 
 
-def public(function: Function) -> Function:
+def public(function: Function, takes_dim: bool = True) -> Function:
     """Accept `dim=` for `axis=`, and name the function in the errors of its arguments."""
 
     @wraps(function)
     def named(*args: Any, **kwargs: Any) -> Any:
-        if "dim" in kwargs and "axis" not in kwargs:
+        if takes_dim and "dim" in kwargs and "axis" not in kwargs:
             kwargs["axis"] = kwargs.pop("dim")
         try:
             return function(*args, **kwargs)
@@ -48,15 +48,7 @@ def public(function: Function) -> Function:
 
 def names_errors(function: Function) -> Function:
     """As `public`, for a function with PyTorch's signature, whose `dim` keeps its name."""
-
-    @wraps(function)
-    def named(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return function(*args, **kwargs)
-        except ARGUMENT_ERRORS as error:
-            raise type(error)(f"{function.__name__}: {error}") from None
-
-    return named  # type: ignore[return-value]
+    return public(function, takes_dim=False)
 
 
 def as_number(value: Any) -> Any:

@@ -25,7 +25,7 @@ from opweave.runtime.plan.programs import Loaded, cached_code, load_program
 from opweave.runtime.plan.stepwise import ExternalPlan, stepwise_plan
 from opweave.runtime.plan.unfused import unfused_program
 from opweave.runtime.settings import Execution, check_environment
-from opweave.runtime.signals import until_second_ctrl_c
+from opweave.runtime.signals import unnested, until_second_ctrl_c
 from opweave.runtime.stats import counters
 
 _BYTES_PER_UNIT_OF_WORK = 16
@@ -58,6 +58,7 @@ class Planned(NamedTuple):
 Observer = Callable[[Planned, Plan], Plan]
 
 
+@unnested
 def make_plan(
     graph: Graph, device: str, execution: Execution, donated: Collection[int], must_pay: bool = False
 ) -> Plan:
@@ -102,6 +103,7 @@ def _is_fused(graph: Graph, member: families.Member, execution: Execution) -> bo
     return is_there or execution.fuse != "auto" or bool(execution.plugins) or budget.is_worth_fusing(graph)
 
 
+@unnested
 def _kernel_plan(
     graph: Graph, member: families.Member | None, device: str, execution: Execution, donated: Collection[int]
 ) -> tuple[Planned, Plan]:
@@ -148,6 +150,7 @@ def _may_settle(graph: Graph, execution: Execution) -> bool:
     return 1 <= products <= 2 and not (execution.deterministic or execution.observers or execution.plugins)
 
 
+@unnested
 def _exact_plan(
     graph: Graph, device: str, backend: KernelBackend, execution: Execution, donated: Collection[int]
 ) -> KernelPlan:

@@ -15,6 +15,7 @@ from opweave.opset.types.dtypes import ALL, DType, bfloat16
 from opweave.opset.types.expr import symbol
 from opweave.runtime.plan.programs import cached_code, load_program
 from opweave.runtime.settings import Execution
+from opweave.runtime.signals import unnested
 
 _ufuncs: dict[tuple[Any, ...], np.ufunc] = {}
 
@@ -30,6 +31,7 @@ def compiled_ufunc(
     return _ufuncs.get(key) or _ufuncs.setdefault(key, _compile(name, operands, result, rule, execution))
 
 
+@unnested
 def _compile(
     name: str, operands: tuple[DType, ...], result: DType, rule: Callable[..., Value], execution: Execution
 ) -> np.ufunc:
