@@ -52,6 +52,8 @@
 #                logical: works on bool
 # accepts        the dtypes of its first operand: any (default), numbers, floats, integers, or bits (bool and integers)
 # offsets        integer arguments that reach kernels at run time, so that a new value compiles nothing
+# unrounded      arguments of a pointwise operator that, as numbers or of rank 0, stay float32 beside a half, as in
+#                PyTorch's CPU kernel. Any other is rounded to the half first
 # specialize     values of a number that are worth their own code
 # function       its names in the `opweave` namespace
 # method         its names on Tensor; a pointwise method also has an in-place form, such as `add_`
@@ -96,6 +98,7 @@
 
 - schema: aten::mul.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
+  unrounded: [other]
   decomposition: pointwise.mul
   numpy: multiply
   derivative: {self: grad * other, other: grad * self}
@@ -108,6 +111,7 @@
 
 - schema: aten::div.Tensor(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
+  unrounded: [other]
   primitive: div
   numpy: divide
   derivative: {self: grad / other, other: -grad * (self / other / other)}
@@ -121,6 +125,7 @@
 
 - schema: aten::div.Tensor_mode(Tensor self, Tensor other, *, str? rounding_mode) -> Tensor
   tags: [pointwise]
+  unrounded: [other]
   shape: shape_rules.divide_rounding
   decomposition: pointwise.divide_rounding
   derivative:
@@ -135,6 +140,7 @@
 
 - schema: aten::floor_divide(Tensor self, Tensor other) -> Tensor
   tags: [pointwise]
+  unrounded: [other]
   decomposition: pointwise.floor_divide
   numpy: floor_divide
   derivative: none
@@ -576,7 +582,7 @@
   tags: [pointwise]
   decomposition: pointwise.logaddexp
   cost: 8
-  derivative: {self: grad / (1 + (other - self).exp()), other: grad / (1 + (self - other).exp())}
+  derivative: {self: grad * (self - other).sigmoid(), other: grad * (other - self).sigmoid()}
   promotion: float
   function: logaddexp
   method: logaddexp
@@ -847,7 +853,7 @@
   decomposition: decompositions.mean
   immediate: immediate.mean
   derivative:
-    self: reductions.spread(grad / reductions.count(self.shape, dim), self.shape, dim)
+    self: reductions.spread(widened(grad) / reductions.count(self.shape, dim), self.shape, dim)
   complex: reductions.linear
   nesting: reductions.mean
   sharding: reductions.total
@@ -874,7 +880,7 @@
   decomposition: decompositions.std
   immediate: immediate.std
   derivative:
-    self: reductions.variance(where(result == 0, 0, grad / (result * 2)), self, dim, correction)
+    self: reductions.deviation(grad, self, dim, correction, result)
   complex: reductions.std
   nesting: reductions.variance
   sharding: reductions.variance
@@ -980,6 +986,24 @@
     - {self: [3, 19], dim: -1, half_to_float: false}
     - {self: [4, 3, 5], dim: 1, half_to_float: false}
 
+# A row of minus infinities gives zeros.
+- schema: aten::_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor
+  shape: softmax.safe_softmax_shape
+  decomposition: softmax.safe_softmax
+  immediate: immediate.safe_softmax
+  cost: 8
+  flops: flops.softmax
+  derivative:
+    self: reductions.softmax(grad, result, dim)
+  batching: along
+  autocast: float32
+  sharding: rules.along
+  out: none
+  samples:
+    - {self: [3, 19], dim: -1}
+    - {self: [4, 3, 5], dim: 1, dtype: float64}
+    - {self: {values: [[-.inf, -.inf], [-.inf, 2], [.nan, -.inf], [.inf, 1]], dtype: float32}, dim: 1}
+
 - schema: aten::_log_softmax(Tensor self, int dim, bool half_to_float) -> Tensor
   shape: softmax.softmax_shape
   decomposition: softmax.log_softmax
@@ -998,6 +1022,7 @@
 
 - schema: aten::leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor
   tags: [pointwise]
+  unrounded: [negative_slope]
   decomposition: pointwise.leaky_relu
   derivative:
     self: where(self > 0, grad, grad * negative_slope)
@@ -1005,6 +1030,7 @@
 
 - schema: aten::elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor
   tags: [pointwise]
+  unrounded: [alpha, scale, input_scale]
   decomposition: pointwise.elu
   cost: 8
   derivative:
@@ -1014,7 +1040,7 @@
 - schema: aten::nextafter(Tensor self, Tensor other) -> Tensor
   tags: [pointwise, moves]
   decomposition: pointwise.nextafter
-  derivative: {self: grad, other: 0}
+  derivative: {self: "where(self == other, 0, grad)", other: 0}
   promotion: float
   function: nextafter
   method: nextafter
@@ -1309,20 +1335,21 @@
 
 # Scans and products
 
+# As on PyTorch's CPU, the running sum of float32 is float64.
 - schema: aten::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  tags: [moves]
   shape: shape_rules.scan
-  decomposition: decompositions.cumsum
+  decomposition: decompositions.wide_cumsum
   cost: 32
-  immediate: immediate.cumsum
+  immediate: immediate.wide_cumsum
   flops: flops.each_element
   derivative:
-    self: reductions.running_sum(grad, dim)
+    self: reductions.running_sum("aten.cumsum", grad, dim)
   batching: along
   autocast: float32
   complex: reductions.linear
   nesting: reductions.running_total
   sharding: rules.along
-  method: cumsum
   in_place: default
   samples:
     - {self: [3, 19], dim: -1}
@@ -1330,7 +1357,52 @@
   errors:
     - {self: [3, 4], dim: 2, raises: IndexError}
 
+# As in NumPy, the running sum has the result's dtype.
+- schema: opweave::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  shape: shape_rules.scan
+  decomposition: decompositions.cumsum
+  cost: 32
+  immediate: immediate.cumsum
+  flops: flops.each_element
+  derivative:
+    self: reductions.running_sum("opweave.cumsum", grad, dim)
+  batching: along
+  autocast: float32
+  complex: reductions.linear
+  nesting: reductions.running_total
+  sharding: rules.along
+  method: cumsum
+  samples:
+    - {self: [3, 19], dim: -1}
+    - {self: [4, 3], dim: 0, dtype: float64}
+  errors:
+    - {self: [3, 4], dim: 2, raises: IndexError}
+  oracle: internal.cumsum
+
+# As on PyTorch's CPU, the running product of float32 is float64.
 - schema: aten::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  tags: [moves]
+  shape: shape_rules.scan
+  decomposition: decompositions.wide_cumprod
+  cost: 32
+  immediate: immediate.wide_cumprod
+  flops: flops.each_element
+  derivative:
+    self: reductions.running_product(grad, self, dim)
+  batching: along
+  autocast: float32
+  complex: reductions.cumprod
+  nesting: reductions.running_product
+  sharding: rules.along
+  in_place: default
+  samples:
+    - {self: [3, 5], dim: -1}
+    - {self: [4, 3], dim: 0, dtype: float64}
+  errors:
+    - {self: [3, 4], dim: 2, raises: IndexError}
+
+# As in NumPy, the running product has the result's dtype.
+- schema: opweave::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
   shape: shape_rules.scan
   decomposition: decompositions.cumprod
   cost: 32
@@ -1344,12 +1416,12 @@
   nesting: reductions.running_product
   sharding: rules.along
   method: cumprod
-  in_place: default
   samples:
     - {self: [3, 5], dim: -1}
     - {self: [4, 3], dim: 0, dtype: float64}
   errors:
     - {self: [3, 4], dim: 2, raises: IndexError}
+  oracle: internal.cumprod
 
 - schema: aten::matmul(Tensor self, Tensor other) -> Tensor
   tags: [contraction]
@@ -1414,7 +1486,7 @@
 - schema: aten::index.Tensor(Tensor self, Tensor?[] indices) -> Tensor
   dispatch: {plain: api.indexing.index}
   derivative:
-    self: call("aten.index_put", zeros(type_of(self)), indices, grad, True)
+    self: call("aten.index_put", zeros(type_of(self), grad.dtype.working), indices, widened(grad), True)
   batching: indexing.index
   complex: moves.index
   samples:
@@ -1445,7 +1517,7 @@
   decomposition: data_movement.gather
   immediate: immediate.gather
   derivative:
-    self: call("opweave.scatter", zeros(type_of(self)), offsets, grad, stride, start, True)
+    self: places.summed(grad, type_of(self), offsets, stride, start)
   batching: indexing.gather
   complex: moves.gather
   offsets: [start]
@@ -3140,6 +3212,7 @@
 
 - schema: aten::softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor
   tags: [pointwise]
+  unrounded: [beta, threshold]
   decomposition: activations.softplus
   cost: 8
   derivative:
@@ -3147,6 +3220,22 @@
   autocast: float32
   accepts: floats
   in_place: none
+
+# Its derivative is finite at 0 and 1, where those of its parts are not.
+- schema: opweave::binary_cross_entropy(Tensor self, Tensor target) -> Tensor
+  tags: [pointwise]
+  decomposition: activations.binary_cross_entropy
+  cost: 16
+  derivative:
+    self: grad * (self - target) / ((1 - self) * self).clamp(1e-12)
+    target: grad * ((-self).log1p().clamp(-100) - self.log().clamp(-100))
+  accepts: floats
+  out: none
+  in_place: none
+  samples:
+    - {self: {shape: [3, 19], low: 0.05, high: 0.95}, target: {shape: [3, 19], low: 0, high: 1}}
+    - {self: {values: [0, 0, 1, 1, 0.5, 2]}, target: {values: [0, 1, 0, 1, 0.5, 1]}}
+  oracle: internal.binary_cross_entropy
 
 # Random numbers
 
@@ -3528,7 +3617,7 @@
   external: external.lapack.det
   flops: flops.lu
   derivative:
-    A: linalg.det(grad, A, result)
+    A: grad[..., None, None] * linalg.conj(call("opweave.cofactors", A))
   batching: leading
   autocast: float32
   samples:
@@ -3536,6 +3625,39 @@
     - {A: [0, 0]}
   errors:
     - {A: [2, 3], raises: ValueError}
+
+# The derivative of the determinant, which a singular matrix has too.
+- schema: opweave::cofactors(Tensor A) -> Tensor
+  shape: external.lapack_shapes.square
+  external: external.lapack.cofactors
+  flops: flops.inverse
+  derivative:
+    A: linalg.cofactors(grad, A)
+  batching: leading
+  autocast: float32
+  out: none
+  samples:
+    - {A: [2, 3, 3]}
+    - {A: {values: [[[3, 6], [1, 2]], [[1, 0], [0, 1]], [[0, 0], [0, 0]]]}}
+  oracle: internal.cofactors
+
+# Whole, since singular vectors have no derivative where their values repeat. `rtol` has a number for each matrix.
+- schema: opweave::pinv(Tensor A, Tensor? rtol=None) -> Tensor
+  shape: external.lapack_shapes.pinv
+  external: external.lapack.pinv
+  flops: flops.svd
+  derivative:
+    A: linalg.pinv(grad, A, rtol, result)
+    rtol: 0
+  batching: leading
+  autocast: float32
+  out: none
+  samples:
+    - {A: [2, 4, 3]}
+    - {A: [2, 5]}
+    - {A: {values: [[0, 1], [1, 0], [0, 0]]}}
+    - {A: {values: [[4, 1, 0], [1, 3, 1], [1, 0, 1]]}, rtol: {values: 0.4, dtype: float64}}
+  oracle: internal.pinv
 
 - schema: aten::linalg_slogdet(Tensor A) -> (Tensor sign, Tensor logabsdet)
   shape: external.lapack_shapes.slogdet

@@ -117,7 +117,8 @@ class ReduceOp(PrimOp):
     kind = Property[str](str)
     axes = Property[tuple[int, ...]](tuple)
     block = Property[int](int, 0)
-    # A hint that changes no value: "product", or in attention "scores", "peak" and "attention". See `find-products`.
+    # A hint that changes no value: "product", or in attention "scores", "peak" or "safe_peak", and "attention".
+    # See `find-products`.
     role = Property[str](str, "")
 
     def check(self) -> None:

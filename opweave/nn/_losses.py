@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from opweave.frontend.api.manipulation import expand_dims, reshape, squeeze
 from opweave.frontend.api.selecting import take
-from opweave.frontend.composites.operands import as_floats, as_labels, check_shape, checked_below, rounded_like, widened
+from opweave.frontend.composites.operands import as_floats, as_labels, check_shape, checked_below, widened
 from opweave.frontend.composites.positions import counting
 from opweave.frontend.core.arguments import as_integer, names_errors
 from opweave.frontend.core.call_cache import recording
@@ -16,6 +17,7 @@ from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.wrappers import innermost
 from opweave.frontend.transforms.autocast import policies
 from opweave.frontend.transforms.autocast.casts import with_policy
+from opweave.opset.types.dtypes import DType, promote, result_of
 from opweave.runtime.settings import active
 
 
@@ -27,11 +29,11 @@ def _reduction(size_average: bool | None, reduce: bool | None, reduction: str) -
     return reduction
 
 
-def _reduced(losses: Any, reduction: str, weights: Any = None) -> Tensor:
-    """A mean divides by the sum of the weights, which the losses already include."""
+def _reduced(losses: Any, reduction: str, dtype: DType, weights: Any = None) -> Tensor:
+    """A mean divides by the sum of the weights, which the losses already include. Halves are rounded only here."""
     if reduction == "mean":
-        return losses.mean() if weights is None else losses.sum() / weights.sum()
-    return losses.sum() if reduction == "sum" else losses
+        losses = losses.mean() if weights is None else losses.sum() / weights.sum()
+    return (losses.sum() if reduction == "sum" else losses).astype(dtype, copy=False)
 
 
 @names_errors
@@ -45,15 +47,19 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squares of the differences."""
-    squares = (as_floats(input) - as_tensor(target)).square()
-    return _weighted_loss(squares, weight, _reduction(size_average, reduce, reduction))
+    return _distance_loss(Tensor.square, input, target, weight, _reduction(size_average, reduce, reduction))
 
 
-def _weighted_loss(losses: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
+def _distance_loss(
+    measure: Callable[[Any], Tensor], input: Tensor, target: Tensor, weight: Tensor | None, reduction: str
+) -> Tensor:
+    x, wanted = as_floats(input), as_tensor(target)
+    losses, dtype = measure(widened(x) - widened(wanted)), promote(x.dtype, wanted.dtype)
     if weight is not None:
         check_shape(losses.shape, weight=(weight := as_tensor(weight)))
+        dtype, weight = promote(dtype, weight.dtype), widened(weight)
         losses = losses * weight
-    return _reduced(losses, reduction, weight)
+    return _reduced(losses, reduction, dtype, weight)
 
 
 @names_errors
@@ -67,8 +73,7 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The sizes of the differences."""
-    gaps = abs(as_floats(input) - as_tensor(target))
-    return _weighted_loss(gaps, weight, _reduction(size_average, reduce, reduction))
+    return _distance_loss(abs, input, target, weight, _reduction(size_average, reduce, reduction))
 
 
 @names_errors
@@ -84,20 +89,24 @@ def smooth_l1_loss(
     """`l1_loss`, with a parabola where the difference is below `beta`."""
     if beta < 0:
         raise ValueError(f"beta cannot be negative, and is {beta}")
-    differences = as_floats(input) - as_tensor(target)
-    gaps = abs(widened(differences))
-    losses = call("aten.where.self", gaps < beta, 0.5 * gaps * gaps / beta, gaps - 0.5 * beta) if beta else gaps
-    return rounded_like(_reduced(losses, _reduction(size_average, reduce, reduction)), differences)
+
+    def measure(differences: Any) -> Tensor:
+        gaps = abs(differences)
+        # Outside the parabola its operand is 0, so that an infinity there puts no NaN into the gradient.
+        near = call("aten.where.self", is_near := gaps < beta, differences, 0)
+        return call("aten.where.self", is_near, 0.5 * near * near / beta, gaps - 0.5 * beta)
+
+    return _distance_loss(measure if beta else abs, input, target, None, _reduction(size_average, reduce, reduction))
 
 
-def _binary_loss(
-    x: Tensor, log_yes: Tensor, log_no: Tensor, target: Tensor, weight: Tensor | None, reduction: str
-) -> Tensor:
+def _binary_operands(input: Tensor, target: Tensor) -> tuple[Tensor, Any]:
+    x = as_floats(input)
     check_shape(x.shape, target=(wanted := widened(as_tensor(target))))
-    losses = (wanted - 1) * log_no - wanted * log_yes
-    if weight is not None:
-        losses = losses * as_tensor(weight).expand(x.shape)
-    return rounded_like(_reduced(losses, reduction), x)
+    return x, wanted
+
+
+def _binary_loss(losses: Tensor, x: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
+    return _reduced(losses if weight is None else losses * as_tensor(weight).expand(x.shape), reduction, x.dtype)
 
 
 @names_errors
@@ -111,9 +120,9 @@ def binary_cross_entropy(
     reduction: str = "mean",
 ) -> Tensor:
     """`-(y * log(p) + (1 - y) * log(1 - p))`, with no logarithm below -100. A `p` outside 0 to 1 gives NaN."""
-    p = widened(x := as_floats(input))
-    logs = p.log().clamp(-100), (-p).log1p().clamp(-100)
-    return _binary_loss(x, *logs, target, weight, _reduction(size_average, reduce, reduction))
+    x, wanted = _binary_operands(input, target)
+    losses = call("opweave.binary_cross_entropy", widened(x), wanted)
+    return _binary_loss(losses, x, weight, _reduction(size_average, reduce, reduction))
 
 
 @names_errors
@@ -128,11 +137,14 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of the sigmoid of the input, which keeps its digits for any logit."""
-    logits = widened(x := as_floats(input))
+    x, wanted = _binary_operands(input, target)
+    logits = widened(x)
     log_yes, log_no = -(-logits).logaddexp(0), -logits.logaddexp(0)
     if pos_weight is not None:
         log_yes = log_yes * as_tensor(pos_weight).expand(x.shape)
-    return _binary_loss(x, log_yes, log_no, target, weight, _reduction(size_average, reduce, reduction))
+    return _binary_loss(
+        (wanted - 1) * log_no - wanted * log_yes, x, weight, _reduction(size_average, reduce, reduction)
+    )
 
 
 def _class_axis(x: Tensor) -> int:
@@ -159,23 +171,25 @@ def _at_labels(scores: Tensor, labels: Tensor, axis: int) -> Tensor:
 
 
 def _label_loss(
-    scores: Any, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float = 0.0
+    scores: Any, dtype: DType, target: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float = 0.0
 ) -> Tensor:
     # Beside scores that are pending, the labels' few operations cost least as a part of the same plan.
     if active.get().small and array_of(innermost(scores)) is None:
-        return recording(_label_loss, scores, target, weight, ignore_index, reduction, smoothing)
+        return recording(_label_loss, scores, dtype, target, weight, ignore_index, reduction, smoothing)
     labels, axis = as_labels(target), _class_axis(scores)
     classes, shape = scores.shape[axis], scores.shape[:axis] + scores.shape[axis + 1 :]
     if labels.shape != shape:
         raise ValueError(f"the input of shape {scores.shape} needs a target of shape {shape}, not {labels.shape}")
     counts = labels != as_integer(ignore_index)
     labels = checked_below(call("aten.where.self", counts, labels, 0), classes)
-    scores = _weighted(scores, weight)
+    if weight is not None:
+        dtype, weight = promote(dtype, as_tensor(weight).dtype), widened(as_tensor(weight))
+    scores = _weighted(widened(scores), weight)
     losses = _at_labels(scores, expand_dims(labels, axis), axis).neg()
     if smoothing:
         losses = losses * (1 - smoothing) - scores.mean(axis) * smoothing
     weights = counts if weight is None else call("aten.where.self", counts, take(weight, labels), 0)
-    return _reduced(call("aten.where.self", counts, losses, 0), reduction, weights)
+    return _reduced(call("aten.where.self", counts, losses, 0), reduction, dtype, weights)
 
 
 @names_errors
@@ -190,7 +204,8 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """The negated log-probability of each target class. The classes lie along axis 1, or along the only axis."""
-    return _label_loss(as_floats(input), target, weight, ignore_index, _reduction(size_average, reduce, reduction))
+    x = as_floats(input)
+    return _label_loss(x, x.dtype, target, weight, ignore_index, _reduction(size_average, reduce, reduction))
 
 
 @names_errors
@@ -210,14 +225,15 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
     axis = _class_axis(x)
-    scores = call("aten._log_softmax", x, axis, False)
+    scores = call("aten._log_softmax", widened(x), axis, False)
     wanted: Any = as_tensor(target)
     if not wanted.dtype.is_float:
-        return _label_loss(scores, wanted, weight, ignore_index, reduction, label_smoothing)
+        return _label_loss(scores, x.dtype, wanted, weight, ignore_index, reduction, label_smoothing)
     if wanted.shape != x.shape:
         raise ValueError(f"a target of probabilities must have the shape {x.shape}, not {wanted.shape}")
     if ignore_index >= 0:
         raise ValueError("ignore_index does not apply to a target of probabilities")
+    dtype, wanted = result_of(as_tensor(it).dtype for it in (x, wanted, weight) if it is not None), widened(wanted)
     if label_smoothing:
         wanted = wanted * (1 - label_smoothing) + label_smoothing / max(x.shape[axis], 1)
-    return _reduced(-(_weighted(scores, weight) * wanted).sum(axis), reduction)
+    return _reduced(-(_weighted(scores, weight) * wanted).sum(axis), reduction, dtype)

@@ -32,7 +32,7 @@ _KINDS |= {name: name for name in ("complex", "negated", "quantized", "sparse")}
 _FIELD_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
     "a string": (str, ("schema", "out", "in_place", "numpy")),
     "a whole number": (int, ("cost",)),
-    "a list": (list | tuple, ("offsets", "samples", "errors")),
+    "a list": (list | tuple, ("offsets", "unrounded", "samples", "errors")),
     "a word or a list": (str | list | tuple | Set, ("tags",)),
     "a mapping": (Mapping, ("specialize", "dispatch")),
     "true or false": (bool, ("dissolves",)),
@@ -113,7 +113,9 @@ def _operator(fields: dict[str, Any], find_rule: FindRule, origin: str | None) -
     _check_known("promotion", [fields.get("promotion", "common")], _PROMOTIONS)
     _check_known("value of accepts", [fields.get("accepts", "any")], set(ACCEPTED_KINDS))
     names = {argument.name for argument in schema.arguments}
-    _check_known("argument", [*fields.get("offsets", ()), *fields.get("specialize", ())], names)
+    _check_known(
+        "argument", [it for field in ("offsets", "unrounded", "specialize") for it in fields.get(field, ())], names
+    )
 
     fields["kernels"] = {key: rule("dispatch", given) for key, given in fields.pop("dispatch", {}).items()}
     if fields.get("flops") == "none":

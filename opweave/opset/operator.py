@@ -38,6 +38,7 @@ class Operator:
     promotion: str = "common"
     accepts: str = "any"
     offsets: Sequence[str] = ()
+    unrounded: Sequence[str] = ()
     specialize: Mapping[str, Sequence[float]] = field(default_factory=dict)
     function: Sequence[str] = ()
     method: Sequence[str] = ()
@@ -165,6 +166,8 @@ class Operator:
 
         def prepared(declared: Argument, x: Any) -> Any:
             dtype = dtypes.bool_ if declared.name == "condition" else common
+            if declared.name in self.unrounded and not (isinstance(x, Value) and x.shape):
+                dtype = dtype.working
             if isinstance(x, Value):
                 promoted = prims.wrap(x, dtype) if is_scalar(x) else x.to(dtype)
                 return prims.broadcast(promoted.to(self._working(dtype)), out.shape)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.tensor import Tensor, is_wrapped
 from opweave.opset.rules.shape_rules import normal_axis
 
 
@@ -63,4 +63,8 @@ def median_along(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
 def median(x: Tensor) -> Tensor:
     if not x.size and x.dtype.is_float:
         return call("aten.full", (), float("nan"), dtype=x.dtype, device=x.device)
-    return median_along(x.reshape(-1), 0, False)[0]
+    middle = median_along(x.reshape(-1), 0, False)[0]
+    if not (is_wrapped(x) and x.dtype.is_float):
+        return middle
+    # The same value, by way of an operator whose ties share the gradient, as they do in PyTorch's.
+    return call("aten.where.self", (x == middle) | x.isnan(), x, x.dtype.lowest).max()

@@ -321,9 +321,9 @@ class TensorMethods:
     def cosh_(self, /) -> Tensor:
         """Calls `aten.cosh`."""
     def cumprod(self, dim: int, *, dtype: Any | None = ...) -> Tensor:
-        """Calls `aten.cumprod`."""
+        """Calls `opweave.cumprod`."""
     def cumsum(self, dim: int, *, dtype: Any | None = ...) -> Tensor:
-        """Calls `aten.cumsum`."""
+        """Calls `opweave.cumsum`."""
     def detach(self) -> Tensor:
         """A view that gradients do not flow through."""
     def div(self, other: Operand, /, *, out: Tensor | None = None) -> Tensor:

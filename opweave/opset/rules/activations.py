@@ -37,3 +37,7 @@ def softplus(x: Value, beta: Operand, threshold: Operand) -> Value:
 
 def mish(x: Value) -> Value:
     return x * prims.tanh(prims.log1p(prims.exp(x)))
+
+
+def binary_cross_entropy(p: Value, target: Value) -> Value:
+    return (target - 1) * prims.maximum(prims.log1p(-p), -100) - target * prims.maximum(prims.log(p), -100)

@@ -6,6 +6,7 @@ Each takes an `Out`, which describes the result, and then the schema's arguments
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from opweave.opset import prims
 from opweave.opset.builder import Operand, Out, Value
@@ -98,9 +99,11 @@ def std(out: Out, x: Value, dim: Axes, correction: Operand | None, keepdim: bool
     return prims.sqrt(var(out, x, dim, correction, keepdim))
 
 
-def cumsum(out: Out, x: Value, dim: int, dtype: object) -> Value:
-    return prims.scan(reduction_for("add", out.dtype), x.to(out.dtype), dim) if x.shape else x.to(out.dtype)
+def _scan(kind: str, is_wide: bool, out: Out, x: Value, dim: int, dtype: object) -> Value:
+    running = dtypes.float64 if is_wide and out.dtype is dtypes.float32 else out.dtype.working
+    terms = x.to(out.dtype)
+    return prims.scan(reduction_for(kind, running), terms.to(running), dim).to(out.dtype) if x.shape else terms
 
 
-def cumprod(out: Out, x: Value, dim: int, dtype: object) -> Value:
-    return prims.scan(reduction_for("mul", out.dtype), x.to(out.dtype), dim) if x.shape else x.to(out.dtype)
+cumsum, cumprod = partial(_scan, "add", False), partial(_scan, "mul", False)
+wide_cumsum, wide_cumprod = partial(_scan, "add", True), partial(_scan, "mul", True)

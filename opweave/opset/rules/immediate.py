@@ -93,6 +93,18 @@ def cumprod(dtype: Any, x: ndarray, dim: int, *options: object) -> ndarray:
     return np.multiply.accumulate(x, dim, dtype) if x.ndim else x.astype(dtype)
 
 
+def wide_cumsum(dtype: Any, x: ndarray, dim: int, *options: object) -> ndarray:
+    return cumsum(_running(dtype), x.astype(dtype, copy=False), dim).astype(dtype, copy=False)
+
+
+def wide_cumprod(dtype: Any, x: ndarray, dim: int, *options: object) -> ndarray:
+    return cumprod(_running(dtype), x.astype(dtype, copy=False), dim).astype(dtype, copy=False)
+
+
+def _running(dtype: Any) -> Any:
+    return np.float64 if dtype == np.float32 else dtype
+
+
 def _below_peak(x: ndarray, dim: int) -> ndarray:
     return x - _maximum(x, _axes(x, (dim,)), None, None, True, -np.inf)
 
@@ -100,6 +112,13 @@ def _below_peak(x: ndarray, dim: int) -> ndarray:
 def softmax(dtype: Any, x: ndarray, dim: int, half_to_float: bool) -> ndarray:
     weights = np.exp(_below_peak(x, dim))
     return weights / total(dtype, weights, (dim,), True)
+
+
+def safe_softmax(dtype: Any, x: ndarray, dim: int, *options: object) -> ndarray:
+    limits = np.finfo(dtype)
+    x = x.astype(dtype, copy=False)
+    weights = np.exp(x - _maximum(x, _axes(x, (dim,)), None, None, True, limits.min))
+    return weights / np.maximum(total(dtype, weights, (dim,), True), limits.tiny)
 
 
 def log_softmax(dtype: Any, x: ndarray, dim: int, half_to_float: bool) -> ndarray:

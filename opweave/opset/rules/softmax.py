@@ -8,6 +8,7 @@ from opweave.opset import prims
 from opweave.opset.builder import Out, Value, elementwise
 from opweave.opset.rules import pointwise, shape_rules
 from opweave.opset.rules.decompositions import Axes
+from opweave.opset.types.dtypes import DType
 from opweave.opset.types.strides import Ints
 from opweave.opset.types.tensors import Defaults, Inferred, TensorType, tensor_type
 
@@ -23,6 +24,10 @@ def softmax_shape(op: Operator, defaults: Defaults, x: TensorType, dim: int, hal
     return Inferred(tensor_type(x.dtype, x.shape, x.device), {"dim": shape_rules.normal_axis(dim, max(x.ndim, 1))})
 
 
+def safe_softmax_shape(op: Operator, defaults: Defaults, x: TensorType, dim: int, dtype: DType | None) -> Inferred:
+    return softmax_shape(op, defaults, tensor_type(dtype or x.dtype, x.shape, x.device), dim, False)
+
+
 def _along(kind: str, x: Value, dim: int) -> Value:
     return prims.reduce(kind, x, [dim]) if x.shape else x
 
@@ -34,6 +39,17 @@ def _below_peak(x: Value, dim: int) -> Value:
 def softmax(out: Out, x: Value, dim: int, half_to_float: bool) -> Value:
     weights = prims.exp(_below_peak(x, dim))
     return weights / prims.broadcast(_along("add", weights, dim), x.shape)
+
+
+def floors(dtype: DType) -> tuple[float, float]:
+    """The least peak and the least total of a safe softmax. Only a row of minus infinities is below them."""
+    return float(dtype.limits.min), float(dtype.limits.tiny)
+
+
+def safe_softmax(out: Out, x: Value, dim: int, dtype: object) -> Value:
+    x, (least_peak, least_total) = x.to(out.dtype), floors(out.dtype)
+    weights = prims.exp(x - prims.broadcast(prims.maximum(_along("max", x, dim), least_peak), x.shape))
+    return weights / prims.broadcast(prims.maximum(_along("add", weights, dim), least_total), x.shape)
 
 
 def log_softmax(out: Out, x: Value, dim: int, half_to_float: bool) -> Value:

@@ -131,7 +131,7 @@ class _AttentionWriter(Tiles):
                 self._weigh(keys)
                 self._multiply_values(at, features, keys)
         with self.in_vectors(self.width, self.width) as column:
-            total = self.load(self.total, column)
+            total = self.found.divisor(self.load(self.total, column))
             with self.loop("row", 0, features.length) as row:
                 self.store(self.load(self.sums, place := row * self.width + column) / total, self.sums, place)
         self.finish(

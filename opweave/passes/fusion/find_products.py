@@ -21,10 +21,11 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.core import Op, functions, ops_of, type_of
 from opweave.ir.prims import ConstantOp, ElementwiseOp, ReduceOp, ViewOp
+from opweave.opset.rules.softmax import floors
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import coefficient, estimate, product, symbols_of
 from opweave.passes.fusion.loop_nest import UNROLL_LIMIT, folded_count, is_looped
-from opweave.passes.fusion.products import backward_slice
+from opweave.passes.fusion.products import PEAKS, backward_slice
 from opweave.passes.fusion.traffic import Traffic, elements
 
 # A vector and a matrix are worth tiling only to read long rows in order, or several at once from main memory.
@@ -70,7 +71,7 @@ def factors_of(reduction: ReduceOp) -> list[SSAValue]:
 def term_ops(reduction: Op) -> list[Op]:
     """Those between a product's factors and its fold."""
     assert isinstance(reduction, ReduceOp)
-    factors, found = factors_of(reduction), [reduction.operands[0]] * (reduction.role != "peak")
+    factors, found = factors_of(reduction), [reduction.operands[0]] * (reduction.role not in PEAKS)
     for value in found:
         found += [it for it in value.owner.operands if it not in factors and it not in found]  # type: ignore[union-attr]
     return [value.owner for value in found]  # type: ignore[misc]
@@ -126,10 +127,15 @@ def _unwrapped(value: SSAValue) -> tuple[SSAValue, indexing.Index]:
             return value, index
 
 
-def _own_reduction(value: SSAValue, kind: str, axis: int) -> ReduceOp | None:
-    """The reduction of `f(x, reduce(x))`, if it is along `axis` and is spread back over `x`."""
+def _own_reduction(value: SSAValue, kind: str, axis: int, floor: float | None) -> ReduceOp | None:
+    """The reduction of `f(x, reduce(x))` or `f(x, max(reduce(x), floor))`, if it is along `axis` and spread back."""
     assert isinstance(value.owner, Op)
     x, (folded, folded_at) = map(_unwrapped, value.owner.operands)
+    if floor is not None:
+        bound = _made_by(folded, "max")
+        if not (bound and isinstance(least := bound.operands[1].owner, ConstantOp) and least.value == floor):
+            return None
+        folded = bound.operands[0]
     reduction, shape = folded.owner, type_of(value).shape
     if not isinstance(reduction, ReduceOp) or (reduction.kind, reduction.axes, reduction.role) != (kind, (axis,), ""):
         return None
@@ -138,16 +144,19 @@ def _own_reduction(value: SSAValue, kind: str, axis: int) -> ReduceOp | None:
     return reduction if is_spread and _unwrapped(reduction.operands[0]) == x else None
 
 
-def _softmax_peak(weights: SSAValue, axis: int) -> ReduceOp | None:
-    """The `max` of `exp(x - max(x)) / sum(exp(x - max(x)))`."""
-    if not (_made_by(weights, "div") and _own_reduction(weights, "add", axis)):
+def _softmax_peak(weights: SSAValue, axis: int, is_safe: bool) -> ReduceOp | None:
+    """The `max` of `exp(x - max(x)) / sum(exp(x - max(x)))`. In a safe softmax, both reductions have a floor."""
+    if not (_made_by(weights, "div") and type_of(weights).dtype.is_float):
+        return None
+    least_peak, least_total = floors(type_of(weights).dtype) if is_safe else (None, None)
+    if not _own_reduction(weights, "add", axis, least_total):
         return None
     value, shape = weights, type_of(weights).shape
     for primitive in ("exp", "sub"):
         value, at = _unwrapped(value.owner.operands[0])  # type: ignore[union-attr]
         if not _made_by(value, primitive) or (type_of(value).shape, at) != (shape, indexing.identity(shape)):
             return None
-    return _own_reduction(value, "max", axis)
+    return _own_reduction(value, "max", axis, least_peak)
 
 
 def _mark_attention(weighted: ReduceOp) -> None:
@@ -161,7 +170,8 @@ def _mark_attention(weighted: ReduceOp) -> None:
         if [index[axis] for axis in along] != [key] or not features or _count(weighted, queries) < _LEAST_QUERIES:
             continue
         is_whole = type_of(weights).shape[along[0]] == type_of(factor).shape[weighted.axes[0]]
-        peak = _softmax_peak(weights, along[0]) if is_whole else None
+        safe_peak = _softmax_peak(weights, along[0], is_safe=True)
+        peak = (safe_peak or _softmax_peak(weights, along[0], is_safe=False)) if is_whole else None
         scores = _only_product_in_slice(peak.operands[0]) if peak else None
         if (
             peak
@@ -170,7 +180,7 @@ def _mark_attention(weighted: ReduceOp) -> None:
             and (inner := between(scores, weighted))
             and _is_as_coarse(weighted, set(inner).difference(backward_slice([peak])))
         ):
-            scores.role, peak.role, weighted.role = "scores", "peak", "attention"
+            scores.role, peak.role, weighted.role = "scores", "safe_peak" if safe_peak else "peak", "attention"
 
 
 def _is_as_coarse(weighted: ReduceOp, softmax: Iterable[Op]) -> bool:

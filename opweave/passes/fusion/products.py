@@ -14,7 +14,12 @@ from xdsl.ir import SSAValue
 from opweave.ir.core import Op, ops_of, sizes_in, type_of, walk
 from opweave.ir.loops import Access, FoldOp, IndexOp, KernelOp, LoadOp, Loop, ParallelOp, StoreOp
 from opweave.ir.prims import ElementwiseOp
+from opweave.opset import prims
+from opweave.opset.builder import Value
+from opweave.opset.rules.softmax import floors
 from opweave.opset.types.expr import Size, product, symbols_of
+
+PEAKS = ("peak", "safe_peak")
 
 
 class Dim(NamedTuple):
@@ -109,6 +114,10 @@ class AttentionKernel(NamedTuple):
     score: SSAValue
     values: Factor
     values_key: Dim  # the key, as the values name it
+    is_safe: bool  # whether a query whose scores are all minus infinity gives zeros, and not NaN
+
+    def divisor(self, total: Value) -> Value:
+        return prims.maximum(total, floors(total.dtype)[1]) if self.is_safe else total
 
 
 def _dims(loops: Iterable[Loop]) -> Dims:
@@ -183,7 +192,7 @@ def product_in(kernel: KernelOp) -> ProductKernel | None:
 
 
 def attention_in(kernel: KernelOp) -> AttentionKernel | None:
-    weighted, peaks = _outer_folds(kernel, "attention"), _outer_folds(kernel, "peak")
+    weighted, peaks = _outer_folds(kernel, "attention"), [it for role in PEAKS for it in _outer_folds(kernel, role)]
     if len(weighted) != 1 or len(peaks) != 1 or not (nest := _results_nest(kernel)):
         return None
     (loops, stores), [peak], inside = nest, peaks, _outer_folds(peaks[0], "scores")
@@ -203,7 +212,8 @@ def attention_in(kernel: KernelOp) -> AttentionKernel | None:
         return None
     batch = tuple(dim for dim in around if dim not in queries.dims + values.dims)
     scores = scores._replace(factors=(queries, Factor(keys.value, (key,))))
-    return AttentionKernel(loops[0], stores, batch, weighted[0].result, scores, score, values, *_dims(weighted))
+    [values_key], is_safe = _dims(weighted), peak.role == "safe_peak"
+    return AttentionKernel(loops[0], stores, batch, weighted[0].result, scores, score, values, values_key, is_safe)
 
 
 def remove_nest(nest: Loop) -> None:

@@ -1,4 +1,4 @@
-"""Attention, as the plain `softmax(where(visible, q @ k.mT * scale, -inf)) @ v` that `find-products` tiles."""
+"""Attention, as the plain `safe_softmax(where(visible, q @ k.mT * scale, -inf)) @ v` that `find-products` tiles."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class _Attention:
         self.scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
         scores = (self.query @ self.key.mT) * self.scale
 
-        visible = self.sees_any = None
+        visible = None
         if is_causal:
             rows, columns = (call("aten.arange", x.shape[-2], device=x.device) for x in (query, key))
             visible = (rows + first_row if first_row else rows)[:, None] >= columns
@@ -47,11 +47,7 @@ class _Attention:
             mask = self.split(_fitted(mask, self.joined_shape(scores.shape)))
             allowed = mask if mask.dtype.is_bool else mask != -math.inf
             visible = allowed if visible is None else visible & allowed
-            # A query that sees no key gives zeros. Meanwhile it sees them all, so that no NaN reaches a gradient.
-            self.sees_any = visible.any(-1, keepdims=True)
-            visible = visible | ~self.sees_any
-            if not mask.dtype.is_bool:
-                scores = scores + call("aten.where.self", allowed, mask.astype(scores.dtype, copy=False), 0.0)
+            scores = scores if mask.dtype.is_bool else scores + mask.astype(scores.dtype, copy=False)
         self.scores = scores if visible is None else call("aten.where.self", visible, scores, -math.inf)
 
     def split(self, x: Tensor) -> Tensor:
@@ -65,19 +61,16 @@ class _Attention:
 
     def joined(self, rows: Tensor) -> Tensor:
         """A row for each query, in the caller's shape."""
-        return self.unless_blind(rows).reshape(self.joined_shape(rows.shape))
-
-    def unless_blind(self, rows: Tensor) -> Tensor:
-        return rows if self.sees_any is None else call("aten.where.self", self.sees_any, rows, 0.0)
-
-    def weights(self) -> Tensor:
-        return call("aten._softmax", self.scores, -1, False) if self.scores.size else self.scores
+        return rows.reshape(self.joined_shape(rows.shape))
 
     def logsumexp(self) -> Tensor:
-        return self.joined(call("aten.logsumexp", self.scores, [-1], True))
+        """0 for a query that sees no key, so that its weights come out as zeros in the backward pass."""
+        sums = call("aten.logsumexp", self.scores, [-1], True)
+        return self.joined(call("aten.where.self", sums == -math.inf, 0.0, sums))
 
     def result(self, dropout: float) -> Tensor:
-        weights = call("aten.native_dropout", self.weights(), dropout, True)[0] if dropout else self.weights()
+        weights = call("aten._safe_softmax", self.scores, -1)
+        weights = call("aten.native_dropout", weights, dropout, True)[0] if dropout else weights
         # Rounded before the heads are joined, so that the rounding is in the same kernel.
         return self.joined((weights @ self.value).astype(self.dtype, copy=False))
 
@@ -198,7 +191,7 @@ def flash_attention_backward(
 
 def _gradients(it: _Attention, gradient: Tensor, result: Tensor, logsumexp: Tensor) -> list[Tensor]:
     gradient, result, logsumexp = (it.split(widened(x)) for x in (gradient, result, logsumexp))
-    weights = it.unless_blind((it.scores - logsumexp).exp())
+    weights = (it.scores - logsumexp).exp()
     slopes = weights * (gradient @ it.value.mT - (gradient * result).sum(-1, keepdims=True)) * it.scale
 
     def over_queries(left: Tensor, right: Tensor) -> Tensor:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from opweave.frontend.composites.operands import rounded_like, widened
 from opweave.frontend.composites.positions import taken
 from opweave.frontend.core.dispatcher import call
@@ -11,15 +9,8 @@ from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes
 
 
-def p_norm(x: Tensor, p: float, axis: int | tuple[int, ...], keepdims: bool = False) -> Tensor:
-    if p == 0:
-        return (x != 0).sum(axis, keepdims=keepdims, dtype=x.dtype)
-    if abs(p) == math.inf and x.size:
-        return (abs(x).max if p > 0 else abs(x).min)(axis, keepdims=keepdims)
-    if p == 2:
-        return x.square().sum(axis, keepdims=keepdims).sqrt()
-    sums = (abs(x) ** p).sum(axis, keepdims=keepdims)
-    return sums if abs(p) == math.inf else sums ** (1 / p)
+def _distances(a: Tensor, b: Tensor, p: float) -> Tensor:
+    return rounded_like(call("aten.linalg_vector_norm", widened(a) - widened(b), p, -1), a)
 
 
 def _check_order(p: float) -> None:
@@ -36,7 +27,7 @@ def cdist(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
         raise TypeError(f"the operands must have one dtype, not {a.dtype} and {b.dtype}")
     if compute_mode not in (None, 0, 1, 2):
         raise ValueError(f"compute_mode must be 0, 1 or 2, not {compute_mode}")
-    return rounded_like(p_norm(widened(a).unsqueeze(-2) - widened(b).unsqueeze(-3), p, -1), a)
+    return _distances(a.unsqueeze(-2), b.unsqueeze(-3), p)
 
 
 def pdist(x: Tensor, p: float) -> Tensor:
@@ -49,4 +40,4 @@ def pdist(x: Tensor, p: float) -> Tensor:
     from_end = pairs - 1 - call("opweave.iota", pairs, device=x.device)
     row = (((from_end * 8 + 1).astype(dtypes.float64).sqrt() - 1) * 0.5).astype(dtypes.int64)
     first, second = count - 2 - row, count - 1 - (from_end - (row * (row + 1) >> 1))
-    return rounded_like(p_norm(widened(taken(x, 0, first)) - widened(taken(x, 0, second)), p, -1), x)
+    return _distances(taken(widened(x), 0, first), taken(widened(x), 0, second), p)

@@ -12,7 +12,7 @@ from opweave.frontend.composites.operands import (
 )
 from opweave.frontend.composites.positions import counting, taken
 from opweave.frontend.core.dispatcher import call
-from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.core.tensor import Tensor, is_wrapped
 
 _SUM, _MEAN, _MAX = range(3)
 
@@ -85,7 +85,8 @@ def bag(
     if indices.ndim != 1 or offsets.ndim != 1 or offsets.size < include_last_offset:
         raise ValueError(f"expected vectors of indices and offsets, not the shapes {indices.shape} and {offsets.shape}")
     labels, count = as_labels(indices), offsets.size - include_last_offset
-    rows = widened(call("aten.embedding", weight, labels))
+    # A row's share of the gradient of a long bag may be too small for a half.
+    rows = widened(call("aten.embedding", widened(weight) if is_wrapped(weight) else weight, labels))
     if sample_weights is not None:
         if mode != _SUM:
             raise ValueError("per_sample_weights apply only to sums")

@@ -66,9 +66,16 @@ def _resized_axes(x: Tensor, rank: int, sizes: Ints | None, factors: Any) -> lis
     return list(zip(range(2, x.ndim), sizes, steps))[::-1]
 
 
+def snaps(channels: int, sizes: Sequence[int], is_channels_last: bool) -> bool:
+    """Whether PyTorch's nearest mode takes the kernel that ignores the factor of an axis that is kept or doubled."""
+    return (len(sizes) == 2 and sum(sizes) <= 128) or (len(sizes) > 1 and channels > 3 and is_channels_last)
+
+
 def _nearest(shift: float, rank: int, x: Tensor, sizes: Ints | None, factors: Sequence[float] | None) -> Tensor:
     axes = _resized_axes(x, rank, sizes, factors)
     shape = (*x.shape[:2], *(size for _, size, _ in reversed(axes)))
+    if not shift and snaps(x.shape[1], shape[2:], x.permute(0, *range(2, x.ndim), 1).is_contiguous()):
+        axes = [(at, size, x.shape[at] / size if size / x.shape[at] in (1, 2) else step) for at, size, step in axes]
     if all(size % x.shape[axis] == 0 and step == x.shape[axis] / size for axis, size, step in axes):
         spread = x.reshape(*x.shape[:2], *(it for extent in x.shape[2:] for it in (extent, 1)))
         copies = (it for extent, size in zip(x.shape[2:], shape[2:]) for it in (extent, size // extent))
@@ -88,7 +95,8 @@ def _interpolated(
     result = widened(x)
     for axis, size, step in _resized_axes(x, rank, sizes, factors):
         last, points = x.shape[axis] - 1, counting(size, x).astype(result.dtype)
-        if align_corners:
+        if align_corners or (taps is _linear_taps and size == last + 1):
+            # As in PyTorch, a linear mode copies an axis whose size is kept, whatever the scale factor.
             points = points * (last / max(size - 1, 1))
         else:
             points = (points + 0.5) * step - 0.5
@@ -113,7 +121,8 @@ def _folded_in(points: Tensor, extent: int, padding_mode: int, align_corners: bo
         start, span = (0, extent - 1) if align_corners else (-0.5, extent)
         along = abs(points - start).fmod(2 * span or 1)
         points = along.minimum(2 * span - along) + start
-    return points if padding_mode == _ZEROS else points.clamp(0, extent - 1)
+    # Unlike `clamp`, this has no gradient on the border itself.
+    return points if padding_mode == _ZEROS else call("aten.hardtanh", points, 0, extent - 1)
 
 
 def grid_sampler_2d(x: Tensor, grid: Tensor, mode: int, padding_mode: int, align_corners: bool) -> Tensor:

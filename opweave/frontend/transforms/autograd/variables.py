@@ -61,6 +61,6 @@ def owned(x: Tensor) -> Tensor:
     return frozen(x) if x.is_contiguous() else call("aten.clone", x, memory_format="contiguous_format")
 
 
-def zeros(like: Any) -> Tensor:
+def zeros(like: Any, dtype: Any = None) -> Tensor:
     """Like any result, it takes no memory until it is read."""
-    return call("aten.full", like.shape, 0, dtype=like.dtype, device=like.device)
+    return call("aten.full", like.shape, 0, dtype=dtype or like.dtype, device=like.device)

@@ -62,6 +62,25 @@ def det(a: np.ndarray) -> np.ndarray:
     return np.linalg.det(a)
 
 
+def cofactors(a: np.ndarray) -> np.ndarray:
+    wide = a.astype(np.promote_types(a.dtype, np.float64))
+    result, is_finite = np.full_like(wide, np.nan), np.isfinite(wide).all((-2, -1))
+    with np.errstate(all="ignore"):
+        dets = np.asarray(np.linalg.det(wide))
+        is_regular = is_finite & (abs(dets) >= np.finfo(np.float64).tiny)
+        result[is_regular] = dets[is_regular][:, None, None] * np.linalg.inv(wide[is_regular]).mT
+        # Where the determinant or the inverse is out of range, each singular value gives way to the others' product.
+        if (is_left := is_finite & ~np.isfinite(result).all((-2, -1))).any():
+            u, values, vh = np.linalg.svd(wide[is_left])
+            others = np.where(np.eye(a.shape[-1], dtype=bool), 1, values[:, None, :]).prod(-1)
+            result[is_left] = np.linalg.det(u @ vh)[:, None, None] * ((u * others[:, None, :]) @ vh).conj()
+        return result.astype(a.dtype, copy=False)
+
+
+def pinv(a: np.ndarray, rtol: Any) -> np.ndarray:
+    return np.linalg.pinv(_finite(a), rtol=rtol)
+
+
 def slogdet(a: np.ndarray) -> tuple[np.ndarray, ...]:
     return np.linalg.slogdet(a)
 

@@ -86,6 +86,13 @@ def svd(op: Operator, defaults: Defaults, a: TensorType, full_matrices: bool, dr
     return Inferred(_each(a, rows, left), others=(values, _each(a, right, columns)))
 
 
+def pinv(op: Operator, defaults: Defaults, a: TensorType, rtol: TensorType | None) -> Inferred:
+    rows, columns = _sizes(a)
+    if rtol is not None and (rtol.shape != a.shape[:-2] or rtol.dtype.is_complex):
+        raise ValueError(f"needs a real rtol for each matrix of the shape {a.shape}, not {rtol}")
+    return Inferred(_each(a, columns, rows))
+
+
 def _solution(defaults: Defaults, a: TensorType, b: TensorType, rank: int, left: bool) -> Inferred:
     """Each right-hand side has `rank` dimensions."""
     order = _order(a)

@@ -136,7 +136,8 @@ class _AttentionWriter:
         state = stager.loop("key_tile", ceil_div(stager.count(self.keys), keys), initial, take_tile)
         stager.wait(0)
         totals = [self._over_threads("add", total, self.scoring.across) for total in state[rows : 2 * rows]]
-        return [sums / stager.splat(total, self.summing.lanes) for sums, total in zip(state[2 * rows :], totals)]
+        divisors = [stager.splat(self.found.divisor(total), self.summing.lanes) for total in totals]
+        return [sums / divisor for sums, divisor in zip(state[2 * rows :], divisors)]
 
     def _fetch(self, number: int, first: Size, second: Size) -> None:
         self.stager.fetch(self.sources[number], self.tiles[number], (first, second))()

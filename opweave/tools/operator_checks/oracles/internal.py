@@ -11,9 +11,36 @@ import numpy as np
 Ints = Sequence[int]
 
 
+def _accumulated(x: np.ndarray, dtype: Any) -> Any:
+    return dtype or (np.int64 if x.dtype.kind in "biu" else x.dtype)
+
+
 def prod(x: np.ndarray, dim: Ints | None, keepdim: bool, dtype: Any) -> Any:
-    dtype = dtype or (np.int64 if x.dtype.kind in "biu" else x.dtype)
-    return np.prod(x, tuple(dim) if dim else None, dtype, keepdims=keepdim)
+    return np.prod(x, tuple(dim) if dim else None, _accumulated(x, dtype), keepdims=keepdim)
+
+
+def cumsum(x: np.ndarray, dim: int, dtype: Any) -> np.ndarray:
+    return np.cumsum(x, dim, _accumulated(x, dtype))
+
+
+def cumprod(x: np.ndarray, dim: int, dtype: Any) -> np.ndarray:
+    return np.cumprod(x, dim, _accumulated(x, dtype))
+
+
+def binary_cross_entropy(p: np.ndarray, target: np.ndarray) -> np.ndarray:
+    return -(target * np.maximum(np.log(p), -100) + (1 - target) * np.maximum(np.log1p(-p), -100))
+
+
+def cofactors(a: np.ndarray) -> np.ndarray:
+    result = np.empty_like(a)
+    for row, column in np.ndindex(a.shape[-2:]):
+        minor = np.delete(np.delete(a, row, -2), column, -1)
+        result[..., row, column] = (-1) ** (row + column) * np.linalg.det(minor)
+    return result
+
+
+def pinv(a: np.ndarray, rtol: Any) -> np.ndarray:
+    return np.linalg.pinv(a, rtol=rtol)
 
 
 def iota(size: Ints, device: None) -> np.ndarray:

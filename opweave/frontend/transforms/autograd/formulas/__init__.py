@@ -7,6 +7,7 @@ import re
 from importlib import import_module
 from typing import Any
 
+from opweave.frontend.composites.operands import widened
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.transforms.autograd.variables import zeros
@@ -27,4 +28,4 @@ def type_of(x: Any) -> Any:
 
 def names_for(formula: str) -> dict[str, Any]:
     modules = {name: import_module(_PATHS.get(name, f".{name}"), __name__) for name in _MODULES.findall(formula)}
-    return {"call": call, "math": math, "type_of": type_of, "where": where, "zeros": zeros, **modules}
+    return {"math": math, **{it.__name__: it for it in (call, type_of, where, widened, zeros)}, **modules}

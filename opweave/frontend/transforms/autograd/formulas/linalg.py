@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
-
-import numpy as np
 
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
@@ -39,21 +38,56 @@ def _triangular_solve(a: Tensor, b: Tensor, upper: bool, left: bool = True, unit
     return call("aten.linalg_solve_triangular", a, b, upper=upper, left=left, unitriangular=unit)
 
 
-def det(grad: Tensor, a: Tensor, result: Tensor) -> Tensor:
-    try:
-        return (grad * conj(result))[..., None, None] * adjoint(call("aten.linalg_inv", a))
-    except np.linalg.LinAlgError:
-        # The cofactors of a singular matrix, from the products of all its singular values but one.
-        u, s, vh = call("aten.linalg_svd", a)
-        others = where(_is_diagonal(s), 1, s[..., None, :]).prod(-1)
-        return (grad * conj(call("aten.linalg_det", u @ vh)))[..., None, None] * ((u * others[..., None, :]) @ vh)
+def cofactors(grad: Tensor, a: Tensor) -> Tensor:
+    """From the inverse where that is accurate, since it has every further derivative, and else from the SVD.
+
+    Each formula is given a harmless matrix in place of those that it does not serve.
+    """
+    values, is_diagonal = call("aten.linalg_svdvals", call("aten.detach", a)), _is_diagonal(a)
+    is_regular = (values[..., -1:] > values[..., :1] * float(values.dtype.limits.eps) ** 0.25)[..., None]
+    harmless = _diagonal_matrix(call("opweave.iota", a.shape[-1:], device=a.device) + 1).astype(a.dtype)
+    inverse = adjoint(call("aten.linalg_inv", regular := where(is_regular, a, harmless)))
+    bent = (grad * inverse).sum((-2, -1), keepdims=True) * inverse - inverse @ grad.mT @ inverse
+    of_regular = conj(call("aten.linalg_det", regular))[..., None, None] * bent
+
+    u, s, vh = call("aten.linalg_svd", where(is_regular, harmless, a))
+    # The products of all singular values but two.
+    others = where(is_diagonal, 0, where(is_diagonal[:, None] | is_diagonal, 1, s[..., None, None, :]).prod(-1))
+    turned = u.mT @ grad @ vh.mT
+    inner = _diagonal_matrix((others * call("aten.diagonal", turned, 0, -2, -1)[..., None, :]).sum(-1))
+    of_singular = conj(call("aten.linalg_det", u @ vh))[..., None, None] * (u @ (inner - others * turned.mT) @ vh)
+    return where(is_regular, of_regular, of_singular)
+
+
+def pinv(grad: Tensor, a: Tensor, rtol: Tensor | None, result: Tensor) -> Tensor:
+    """Golub and Pereyra's formula for a constant rank, and a term for the singular values that `rtol` cuts off."""
+    if a.shape[-2] < a.shape[-1]:
+        return adjoint(pinv(adjoint(grad), adjoint(a), rtol, adjoint(result)))
+    back, square = adjoint(result), grad @ adjoint(result)
+    beside_range, beside_rows = adjoint(grad) - a @ adjoint(square), adjoint(square) - adjoint(square) @ (result @ a)
+    total = beside_range @ (result @ back) + back @ (beside_rows - square)
+    if rtol is None:
+        return total
+    u, s, vh = call("aten.linalg_svd", call("aten.detach", a), False)
+    is_kept = s > s[..., :1] * rtol[..., None]
+    larger, smaller = s[..., None].maximum(s[..., None, :]), s[..., None].minimum(s[..., None, :])
+    ratio, turned = smaller / larger, vh @ grad @ u
+    is_across = is_kept[..., None] != is_kept[..., None, :]
+    weights, ratio = where(is_across, ratio / abs(_gaps(s * s)), 0), where(is_across, ratio, 0)
+    return total + u @ (weights * (turned + ratio * adjoint(turned))) @ vh
 
 
 def slogdet(grads: Sequence[Any], a: Tensor, sign: Tensor) -> Tensor:
     of_sign, factor = grads[0], zeros(sign) if grads[1] is None else grads[1]
     if of_sign is not None and a.dtype.is_complex:
         factor = factor + 1j * (of_sign * sign.conj()).imag
-    return factor[..., None, None] * adjoint(call("aten.linalg_inv", a))
+    return _unless_singular(sign == 0, a, lambda a: factor[..., None, None] * adjoint(call("aten.linalg_inv", a)))
+
+
+def _unless_singular(is_singular: Tensor, a: Tensor, formula: Callable[[Tensor], Tensor]) -> Tensor:
+    """NaN for a matrix on which the formula would raise, so that the others of its batch get their gradients."""
+    is_singular = is_singular[..., None, None]
+    return where(is_singular, math.nan, formula(where(is_singular, _is_diagonal(a), a)))
 
 
 def _of_system(of_b: Tensor, solution: Tensor, left: bool) -> Tensor:
@@ -115,7 +149,8 @@ def qr(grads: Sequence[Any], a: Tensor, mode: str, q: Tensor, r: Tensor) -> Tens
         first = qr((of_q + a[..., rows:] @ adjoint(rest), of_r[..., :rows]), q, mode, q, r[..., :rows])
         return call("aten.cat", [first, q @ rest], -1)
     inner = _mirrored(r @ adjoint(of_r) - adjoint(of_q) @ q)
-    return _triangular_solve(adjoint(r), of_q + q @ inner, False, left=False)
+    is_singular = (call("aten.diagonal", r, 0, -2, -1) == 0).any(-1)
+    return _unless_singular(is_singular, r, lambda r: _triangular_solve(adjoint(r), of_q + q @ inner, False, False))
 
 
 def svd(grads: Sequence[Any], u: Tensor, s: Tensor, vh: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ def repeat(grad: Tensor, shape: Ints, repeats: Ints) -> Tensor:
 
 
 def cleared(name: str, grad: Tensor, part: TensorType, *where: int | None) -> Tensor:
-    return call(name, grad, zeros(part).astype(grad.dtype, copy=False), *where)
+    return call(name, grad, zeros(part, grad.dtype), *where)
 
 
 def index_cleared(grad: Tensor, indices: Sequence[Tensor | None]) -> Tensor:

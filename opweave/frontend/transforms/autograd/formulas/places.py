@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from opweave.frontend.composites.operands import widened
 from opweave.frontend.core.dispatcher import call, dispatch
 from opweave.frontend.core.keys import Step
 from opweave.frontend.core.tensor import Tensor
@@ -23,6 +24,12 @@ def scattered(x: Tensor, positions: Tensor, values: Tensor, accumulate: bool = F
     return call("opweave.scatter", x, positions, values, (0,) * positions.ndim, 0, accumulate)
 
 
+def summed(grad: Tensor, source: Any, offsets: Tensor, steps: Ints | None = None, start: int = 0) -> Tensor:
+    """The transpose of a gather from `source`. An element may be read too often for a half to hold the sum."""
+    sums = zeros(source, grad.dtype.working)
+    return call("opweave.scatter", sums, offsets, widened(grad), steps or (0,) * offsets.ndim, start, True)
+
+
 def through(source: Any, steps: Sequence[Step]) -> Tensor:
     """For each element of a view, its position in its source, counted row by row."""
     positions = call("opweave.iota", source.shape, device=source.device)
@@ -36,7 +43,7 @@ def through(source: Any, steps: Sequence[Step]) -> Tensor:
 
 def view(grad: Tensor, source: Any, name: str, *rest: Any) -> Tensor:
     """The transpose of any view, even one whose elements overlap."""
-    return scattered(zeros(source), through(source, [(OPERATORS[name], rest)]), grad, True)
+    return summed(grad, source, through(source, [(OPERATORS[name], rest)]))
 
 
 def _in_storage(x: Tensor, size: Ints, stride: Ints, offset: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -51,10 +58,10 @@ def _in_storage(x: Tensor, size: Ints, stride: Ints, offset: int) -> tuple[Tenso
 def as_strided(grad: Tensor, x: Tensor, *layout: Any) -> Tensor:
     """Elements of `x` that share their memory share its gradient."""
     storage, own, viewed = _in_storage(x, *layout)
-    grad = gathered(scattered(storage, viewed, grad, True), own)
+    grad = gathered(summed(grad, storage, viewed), own)
     if not strides.may_overlap(x.shape, x.stride()):
         return grad
-    return grad / gathered(scattered(storage, own, zeros(x) + 1, True), own)
+    return grad / gathered(summed(zeros(x) + 1, storage, own), own)
 
 
 def with_strided_replaced(x: Tensor, part: Tensor, *layout: Any) -> Tensor:
@@ -91,5 +98,4 @@ def scatter_fold(
 
 def peaks(grad: Tensor, source: Any, rank: int, positions: Tensor) -> Tensor:
     """For a pooling that took the elements at these positions in each image of `rank` axes."""
-    steps = (*strides.contiguous(source.shape)[:-rank], *[0] * rank)
-    return call("opweave.scatter", zeros(source), positions, grad, steps, 0, True)
+    return summed(grad, source, positions, (*strides.contiguous(source.shape)[:-rank], *[0] * rank))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
+from opweave.frontend.composites.operands import widened
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import broadcast_shapes
@@ -22,6 +22,8 @@ def _rows(x: Tensor) -> Tensor:
 
 def _laid_out(a: Tensor, b: Tensor, wanted: TensorType) -> Tensor:
     """`a @ b`, by columns if `wanted` is stored so. The gradient of a transposed weight then needs no copy."""
+    if a.dtype.is_half and wanted.shape[:-2] != broadcast_shapes(a.shape[:-2], b.shape[:-2]):
+        a, b = widened(a), widened(b)  # the batch is still to be summed
     if wanted.ndim > 1 and wanted.strides[-2] == 1 != wanted.strides[-1]:
         return (b.mT @ a.mT).mT
     return a @ b
@@ -32,7 +34,7 @@ def left(grad: Tensor, a: TensorType, b: Tensor) -> Tensor:
     if b.ndim == 1:
         return grad[..., None] * b
     if a.ndim == 1:
-        return (b @ grad[..., None])[..., 0]
+        return _laid_out(b, grad[..., None], a)[..., 0]
     return _laid_out(grad, b.mT, a)
 
 
@@ -46,10 +48,6 @@ def right(grad: Tensor, a: Tensor, b: TensorType) -> Tensor:
         # One long product, and not one for each of a batch that are then added up.
         a, grad = _rows(a), _rows(grad)
     return _laid_out(a.mT, grad, b)
-
-
-def scaled(grad: Tensor, factor: Any) -> Tensor | None:
-    return grad if factor == 1 else None if factor == 0 else grad * factor.conjugate()
 
 
 def contract(grad: Tensor, own: Ints, other: Tensor, dim: Ints) -> Tensor:

@@ -54,8 +54,14 @@ def variance(grad: Tensor, x: Tensor, dim: Any, correction: float | None) -> Ten
     return unreduced(widened(grad), x.shape, dim) * (2 / freedom if freedom > 0 else math.inf) * centred
 
 
+def deviation(grad: Tensor, x: Tensor, dim: Any, correction: float | None, result: Tensor) -> Tensor:
+    return variance(where(result == 0, 0, widened(grad) / (widened(result) * 2)), x, dim, correction)
+
+
 def logsumexp(grad: Tensor, x: Tensor, dim: Any, result: Tensor) -> Tensor:
-    return unreduced(grad, x.shape, dim) * (widened(x) - unreduced(result, x.shape, dim)).exp().conj()
+    # A result that was rounded to a half is too coarse for an exponent.
+    result = call("aten.logsumexp", widened(x), dim) if result.dtype.is_half else result
+    return unreduced(widened(grad), x.shape, dim) * (x - unreduced(result, x.shape, dim)).exp().conj()
 
 
 def softmax(grad: Tensor, result: Tensor, dim: int) -> Tensor:
@@ -75,6 +81,7 @@ def norm(grad: Tensor, x: Tensor, order: float, dim: Any, result: Tensor) -> Ten
     x = x.astype(result.dtype.working.complex if x.dtype.is_complex else result.dtype.working, copy=False)
     if math.isinf(order):
         return extreme(grad, abs(x), dim, result) * x.sign()
+    result = call("aten.linalg_vector_norm", x, order, dim) if result.dtype.is_half else result
     grad, result = (unreduced(widened(it), x.shape, dim) for it in (grad, result))
     if order == 1:
         return grad * x.sign()
@@ -104,8 +111,8 @@ def product(grad: Tensor, x: Tensor, dim: Any) -> Tensor | None:
     return unreduced(grad, x.shape, dim) * moves.permute(others, order).conj()
 
 
-def running_sum(grad: Tensor, dim: int) -> Tensor:
-    return grad.flip(dim).cumsum(dim).flip(dim) if grad.ndim else grad
+def running_sum(name: str, grad: Tensor, dim: int) -> Tensor:
+    return call(name, grad.flip(dim), dim).flip(dim) if grad.ndim else grad
 
 
 def running_product(grad: Tensor, x: Tensor, dim: int) -> Tensor:
