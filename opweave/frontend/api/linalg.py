@@ -10,9 +10,9 @@ from opweave.frontend.api.creation import eye
 from opweave.frontend.api.manipulation import broadcast_to, expand_dims, moveaxis
 from opweave.frontend.core.arguments import as_integer, as_integers, names_errors, public
 from opweave.frontend.core.call_cache import memoised
-from opweave.frontend.core.dispatcher import as_operand, as_tensor, call
-from opweave.frontend.core.tensor import Tensor
-from opweave.opset.rules.shape_rules import normal_axes
+from opweave.frontend.core.dispatcher import as_operand, as_tensor, asarray, call
+from opweave.frontend.core.tensor import Tensor, is_wrapped
+from opweave.opset.rules.shape_rules import broadcast_shapes, normal_axes
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
 from opweave.runtime.settings import active
@@ -156,10 +156,6 @@ def _is_significant(values: Tensor, x: Tensor, rtol: Any) -> Tensor:
     return values > values[..., :1] * (rtol[..., None] if isinstance(rtol, Tensor) else rtol)
 
 
-def _reciprocals(values: Tensor, is_significant: Tensor) -> Tensor:
-    return call("aten.where.self", is_significant, values, float("inf")).reciprocal()
-
-
 @names_errors
 def matrix_rank(x: Tensor, /, *, rtol: Any = None) -> Tensor:
     """How many singular values exceed `rtol` times the largest. By default `rtol` is `max(M, N) * eps`."""
@@ -171,9 +167,11 @@ def matrix_rank(x: Tensor, /, *, rtol: Any = None) -> Tensor:
 def pinv(x: Tensor, /, *, rtol: Any = None) -> Tensor:
     """The pseudo-inverse, from the singular values that `matrix_rank` counts."""
     dtype, [x] = inexact(matrices(x))
-    u, values, vh = svd(x, full_matrices=False)
-    scales = _reciprocals(values, _is_significant(values, x, rtol))
-    return rounded((adjoint(vh) * scales[..., None, :]) @ adjoint(u), dtype)
+    if rtol is not None:
+        rtol = asarray(rtol, dtype=x.dtype.real, device=x.device)
+        batch = broadcast_shapes(x.shape[:-2], rtol.shape)
+        x, rtol = x.expand((*batch, *x.shape[-2:])), rtol.expand(batch)
+    return rounded(call("opweave.pinv", x, rtol), dtype)
 
 
 @names_errors
@@ -185,7 +183,9 @@ def lstsq(x1: Tensor, x2: Tensor, /, rcond: Any = None) -> LeastSquares:
         raise ValueError(f"the shapes {a.shape} and {b.shape} differ in their number of rows")
     u, values, vh = svd(a, full_matrices=False)
     is_significant = _is_significant(values, a, rcond)
-    x = adjoint(vh) @ (_reciprocals(values, is_significant)[..., None] * (adjoint(u) @ columns))
+    scales = call("aten.where.self", is_significant, values, float("inf")).reciprocal()
+    # Factor by factor is more accurate, but has no derivative where singular values repeat.
+    x = pinv(a, rtol=rcond) @ columns if is_wrapped(a) else adjoint(vh) @ (scales[..., None] * (adjoint(u) @ columns))
     residuals = abs(a @ x - columns).square().sum(-2)
     results = (x[..., 0] if b.ndim == 1 else x, residuals, is_significant.sum(-1), values)
     return LeastSquares(*(rounded(result, dtype) for result in results))

@@ -70,7 +70,7 @@ def cumulative_sum(
     x: Tensor, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Tensor:
     """Each element added to those before it along an axis, in order."""
-    return _running("aten.cumsum", 0, x, axis, dtype, include_initial)
+    return _running("opweave.cumsum", 0, x, axis, dtype, include_initial)
 
 
 @public
@@ -78,4 +78,4 @@ def cumulative_prod(
     x: Tensor, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Tensor:
     """Each element multiplied by those before it along an axis, in order."""
-    return _running("aten.cumprod", 1, x, axis, dtype, include_initial)
+    return _running("opweave.cumprod", 1, x, axis, dtype, include_initial)

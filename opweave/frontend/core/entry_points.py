@@ -13,10 +13,11 @@ import numpy as np
 
 from opweave.frontend.core import call_cache
 from opweave.frontend.core.arguments import is_operand
-from opweave.frontend.core.dispatcher import call, route
+from opweave.frontend.core.dispatcher import as_tensor, call, route
 from opweave.frontend.core.recipes import Immediate, laid_out_like
 from opweave.frontend.core.storage import read
 from opweave.frontend.core.tensor import NO_LEASE, UNSHARED, Alias, Tensor, is_wrapped, link_of, owning
+from opweave.frontend.core.traced_number import TracedNumber
 from opweave.frontend.core.writes import in_place, into
 from opweave.opset.operator import Operator
 from opweave.opset.types import dtypes
@@ -30,6 +31,7 @@ from opweave.runtime.settings import active
 
 _scope, _entry = active.get, call_cache.entries.get
 _REFUSALS = (ValueError, TypeError, OverflowError)
+_REALS: Any = (int, float, np.integer, np.floating)
 
 
 def call_as_standard(op: Operator, *operands: Any) -> Tensor:
@@ -116,17 +118,23 @@ def binary(op: Operator, reflected: bool = False, declines: bool = False, as_sta
     """`reflected` swaps the operands. With `declines`, a foreign operand gives NotImplemented, as operators must."""
     callee, (ufunc, loops) = (op, call_as_standard) if as_standard else (op,), _numpys_loop(op)
     special = {it for numbers in op.specialize.values() for it in numbers}
+    rounds_first = as_standard and not reflected and "other" in op.unrounded
 
     def general(x: Any, y: Any) -> Any:
+        # NumPy rounds a number to the half beside it, and ATen's products and quotients do not.
+        x = as_tensor(x) if rounds_first and type(x) is np.ndarray else x
+        if is_rounded := rounds_first and type(x) is Tensor and x.dtype.is_half and isinstance(y, _REALS):
+            y = call("aten.full", (), y, dtype=x.dtype, device=x.device) if type(y) is TracedNumber else x.dtype.cast(y)
         wrapped = x if is_wrapped(x) else y if is_wrapped(y) else None
         if wrapped is not None and (result := wrapped._link.key.shortcut(op, apply, (x, y), reflected)) is not None:
             return result
         if declines and not is_operand(y):
             return NotImplemented
         operands = (y, x) if reflected else (x, y)
-        if as_standard:
+        if as_standard and not is_rounded:
             return call_as_standard(op, *operands)
-        return call_cache.operator_call(op, callee, operands, route, op, operands, {})
+        # Not under the standard's callee, whose recipes `record` would repeat with numbers as they come.
+        return call_cache.operator_call(op, (op,), operands, route, op, operands, {})
 
     def apply(x: Any, y: Any, _: Any = None, /, out: Any = None) -> Any:
         if out is not None or _ is not None:
