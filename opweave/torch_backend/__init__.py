@@ -14,9 +14,10 @@ from torch._dynamo.backends.common import aot_autograd
 from torch.fx import GraphModule
 
 from opweave.runtime.blocks import context
-from opweave.torch_backend.frozen import FrozenParameters
+from opweave.torch_backend.frozen import frozen_buffer, watch_optimizers
 from opweave.torch_backend.operators import decompositions
 from opweave.torch_backend.partition import CompiledGraph
+from opweave.torch_backend.resizing import keep_special_cases
 from opweave.torch_backend.segment import Options, any_buffer
 
 
@@ -29,7 +30,10 @@ def backend(
     given = dict(options or {})
     if (is_frozen := given.pop("frozen", False)) not in (True, False):
         raise ValueError(f"the option frozen is True or False, not {is_frozen!r}")
-    chosen = Options(context(**given), FrozenParameters().buffer_of if is_frozen else any_buffer)
+    if is_frozen:
+        watch_optimizers()
+    chosen = Options(context(**given), frozen_buffer if is_frozen else any_buffer)
+    keep_special_cases(module)
     return aot_autograd(
         fw_compiler=lambda graph, _: CompiledGraph(graph, chosen),
         decompositions=decompositions(),

@@ -151,6 +151,25 @@ def test_a_llama_with_padding():
         assert_close(compiled(model)(tokens, mask).logits, model(tokens, mask).logits)
 
 
+def test_scalars_and_running_sums_are_eagers():
+    def function(x, scale, terms):
+        return x / 1e5, x * scale, x + 0.3337, F.leaky_relu(-x, 1e-7), terms.cumsum(0)
+
+    inputs = torch.tensor([900, 0.1]).half(), torch.tensor(1e-7), torch.tensor([2.0**24, 1, 1, 1, 1])
+    assert_close(compiled(function)(*inputs), function(*inputs), rtol=0, atol=0)
+
+
+def test_interpolate_keeps_eagers_special_cases():
+    def function(x):
+        return [F.interpolate(x, None, *it) for it in ((1.2, "nearest"), (2.1, "nearest"), (1.2, "bilinear"))]
+
+    # The second is too wide for the nearest mode's special case, and makes the graph dynamic.
+    quick = compiled(function)
+    for width in (4, 140):
+        x = torch.randn(1, 1, 3, width, dtype=torch.float64)
+        assert_close(quick(x), function(x))
+
+
 @pytest.mark.parametrize("frozen", [False, True])
 def test_only_frozen_parameters_stay_packed_and_writes_are_seen(frozen):
     w, x = torch.nn.Parameter(torch.randn(256, 512)), torch.randn(100, 256)
@@ -159,7 +178,16 @@ def test_only_frozen_parameters_stay_packed_and_writes_are_seen(frozen):
     def rebind():
         w.data = torch.randn(256, 512)
 
-    writes = [lambda: None, lambda: w[3].add_(1), rebind] + [lambda: w.data.mul_(2)] * (not frozen)
+    def step():
+        # One element changes, and PyTorch does not count that as a write.
+        w.grad = torch.zeros_like(w)
+        w.grad[5, 7] = 1
+        torch.optim.AdamW([w], lr=1, weight_decay=0, fused=True).step()
+
+    def through_numpy():
+        w.detach().numpy()[:128] += 1
+
+    writes = [lambda: None, lambda: w[3].add_(1), rebind, step, lambda: w.data.mul_(2), through_numpy]
     with torch.no_grad(), counted() as growth:
         for write in writes:
             write()
