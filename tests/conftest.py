@@ -1,6 +1,8 @@
 import os
+import subprocess
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,30 @@ _PATHS = {
     "cuda-fused": {"device": "cuda", "fuse": "always"},
     "cuda-unfused": {"device": "cuda", "fuse": "never"},
 }
+
+
+def _seed_of_the_source():
+    """The commit, so that each draws other cases and a failure can be repeated. Without git, the opset's checksum."""
+    root = Path(__file__).parents[1]
+    try:
+        return subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=root, text=True, stderr=subprocess.DEVNULL)[
+            :12
+        ]
+    except (OSError, subprocess.CalledProcessError):
+        return f"{zlib.crc32((root / 'opweave' / 'opset.yaml').read_bytes()):08x}"
+
+
+os.environ["OPWEAVE_TEST_SEED"] = os.environ.get("OPWEAVE_TEST_SEED") or _seed_of_the_source()
+
+
+def pytest_report_header():
+    return f"OPWEAVE_TEST_SEED={os.environ['OPWEAVE_TEST_SEED']}"
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    # `-q` leaves the header out.
+    if config.get_verbosity() < 0:
+        terminalreporter.write_line(pytest_report_header())
 
 
 def pytest_addoption(parser):

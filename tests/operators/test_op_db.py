@@ -1,6 +1,6 @@
 """Each of ATen's core overloads, and any other that we have, against PyTorch on the calls that its own samples make.
 
-`-k softmax` chooses operators. A seeded share of the calls is replayed, and with OPWEAVE_TEST_ALL=1 all of them.
+`-k softmax` chooses operators. The commit picks a share of the calls, and OPWEAVE_TEST_ALL=1 replays them all.
 """
 
 import gc
@@ -28,6 +28,7 @@ from opweave.tools.operator_checks.running import flattened, read  # noqa: E402
 from opweave.tools.operator_checks.verdicts import require_types, require_values  # noqa: E402
 
 EVERYTHING = os.environ.get("OPWEAVE_TEST_ALL") == "1"
+SEED = os.environ["OPWEAVE_TEST_SEED"]
 MOST_SAMPLES, MOST_CALLS = (None, None) if EVERYTHING else (4, 12)
 NAMES = sorted(op_db.core_overloads() | {name for name in OPERATORS if name.startswith("aten.")})
 
@@ -106,9 +107,11 @@ def test_overload(name, calls):
     function = getattr(getattr(ow.ops.aten, packet, None), overload, None)
     assert function is not None, f"the core overload {name} is missing"
     candidates = list(filter(has_our_dtypes, op_db.load(calls, name)))
-    random.Random(os.environ.get("OPWEAVE_TEST_SEED", "")).shuffle(candidates)
+    random.Random(SEED).shuffle(candidates)
     compared = 0
-    for arguments in candidates[:MOST_CALLS]:
+    for arguments in candidates:
+        if compared == MOST_CALLS:
+            break
         if (expected := answer(name, arguments)) is None:
             continue
         what, (args, kwargs) = f"{name}{tree_map(op_db.described, arguments)}", tree_map(ours, arguments)
@@ -130,5 +133,6 @@ def test_overload(name, calls):
                 require_values(found, expected, precise, what=what)
         compared += 1
     if not compared:
+        assert not candidates, f"none of the {len(candidates)} calls of {name} could be compared"
         assert name not in op_db.core_overloads(), f"no sample calls the core overload {name}"
         pytest.skip("none of PyTorch's samples calls it")

@@ -10,7 +10,16 @@ pytest.importorskip("expecttest")
 
 from operators import op_db  # noqa: E402
 from operators.op_db import tree_leaves, tree_map  # noqa: E402
-from operators.test_op_db import EVERYTHING, RANKING, SPECTRAL, calls, doubled, has_our_dtypes, ours  # noqa: E402, F401
+from operators.test_op_db import (  # noqa: E402
+    EVERYTHING,
+    RANKING,
+    SEED,
+    SPECTRAL,
+    calls,  # noqa: F401
+    doubled,
+    has_our_dtypes,
+    ours,
+)
 
 import opweave as ow  # noqa: E402
 from opweave.opset.registry import OPERATORS  # noqa: E402
@@ -61,9 +70,12 @@ def test_gradient(name, calls):  # noqa: F811
     )
     candidates = [tree_map(doubled, it) for it in op_db.load(calls, name) if has_our_dtypes(it)]
     candidates = [it for it in candidates if it[0] and any(map(is_varied, tree_leaves(it)))]
-    random.Random(0).shuffle(candidates)
+    random.Random(SEED).shuffle(candidates)
     torch.manual_seed(0)
-    for arguments in candidates[:MOST_CALLS]:
+    compared = 0
+    for arguments in candidates:
+        if compared == MOST_CALLS:
+            break
         arguments = tree_map(leaf, arguments)
         if name in RANKING and (x := arguments[0][0]).unique().numel() < x.numel():
             continue
@@ -84,3 +96,7 @@ def test_gradient(name, calls):  # noqa: F811
             known = np.isfinite(wanted)
             grad = np.zeros_like(wanted) if grad is None else np.asarray(grad)
             np.testing.assert_allclose(grad[known], wanted[known], rtol=1e-7, atol=1e-9, err_msg=what)
+        compared += 1
+    if not compared:
+        assert not (candidates and isinstance(OPERATORS[name].derivative, dict)), "no call had a gradient to compare"
+        pytest.skip("none of PyTorch's samples differentiates it")

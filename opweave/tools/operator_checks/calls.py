@@ -21,6 +21,7 @@ from opweave.runtime.blocks import context
 from opweave.tools.operator_checks import running
 from opweave.tools.operator_checks.answers import answer_if_any, require_repeated, require_right, require_same
 from opweave.tools.operator_checks.derivatives import gradcheck
+from opweave.tools.operator_checks.extremes import extreme_scalars, hard_points, large_counts
 from opweave.tools.operator_checks.oracles import oracle_of
 from opweave.tools.operator_checks.running import called, calling, computed, flattened, read
 from opweave.tools.operator_checks.samples import Sample, sample_from, samples_of, usual_dtype
@@ -204,4 +205,4 @@ def each_dtype(op: Operator, dtype: DType) -> None:
 
 
 CHECKS: list[Check] = [oracle, meta, fused, strided, empty, aliasing, out, in_place, errors, each_dtype]
-CHECKS += [gradcheck, vmap, autocast]
+CHECKS += [gradcheck, vmap, autocast, large_counts, extreme_scalars, hard_points]

@@ -58,9 +58,13 @@ def _results(sample: Sample, *tensors: Tensor) -> list[Any]:
     return [abs(it) if op.external and len(results) > 1 and it.dtype.is_complex else it for it in results]
 
 
+def has_derivative(op: Operator) -> bool:
+    return op.derivative != "none" and bool(op.derivative or op.composite or op.kernels)
+
+
 def gradcheck(op: Operator, dtype: DType) -> None:
     """In reverse and in forward mode, its derivatives agree with finite differences."""
-    if op.derivative == "none" or not (op.derivative or op.composite or op.kernels):
+    if not has_derivative(op):
         raise NotApplicable("it has no derivative")
     if "uninitialized" in op.tags or not (samples := list(_smooth_samples(op))):
         raise NotApplicable("no sample takes float64 to finite float64")

@@ -15,6 +15,7 @@ from opweave.frontend.transforms.vmap.mapping import vmap as mapping
 from opweave.opset.operator import Operator
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType, as_dtype
+from opweave.runtime.blocks import context
 from opweave.tools.operator_checks.answers import require_repeated
 from opweave.tools.operator_checks.running import Results, called, calling, flattened, read
 from opweave.tools.operator_checks.samples import Sample, samples_of
@@ -59,12 +60,17 @@ def _is_valid(sample: Sample) -> bool:
     return True
 
 
+def is_mappable(op: Operator) -> bool:
+    refuses = "data_dependent" in op.tags or getattr(op.batching, "path", None) == "rules.none"
+    return not refuses and bool(op.batching or op.composite or not op.origin)
+
+
 def vmap(op: Operator, dtype: DType) -> None:
     """Mapped over any of its tensors, it gives what a loop does."""
-    if "data_dependent" in op.tags or getattr(op.batching, "path", None) == "rules.none":
-        raise NotApplicable("it refuses mapped tensors")
     if op.origin and not (op.batching or op.composite):
         raise NotApplicable("it has no batching rule")
+    if not is_mappable(op):
+        raise NotApplicable("it refuses mapped tensors")
     samples = [sample for sample in samples_of(op, dtype) if sample.arrays]
     if not samples:
         raise NotApplicable("it takes no tensors")
@@ -105,7 +111,9 @@ def autocast(op: Operator, dtype: DType) -> None:
     for sample in samples:
         given = converted(sample, dtypes.bfloat16 if is_widened else None)
         wanted = op.autocast and op.autocast(dtypes.bfloat16, {dtypes.float32})
-        with autocasting(dtypes.bfloat16):
-            found = called(given)
-        found, expected = read([found, called(converted(given, wanted))])
+        # Halves are never computed at the call, and only the same kernels give the same bits.
+        with context(fuse="never"):
+            with autocasting(dtypes.bfloat16):
+                found = called(given)
+            found, expected = read([found, called(converted(given, wanted))])
         require_repeated(given, found, expected, exactly=True)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,13 +62,31 @@ def require_types(found: Sequence[Any], expected: Sequence[Any], what: object) -
 
 def require_values(found: Sequence[Any], *answers: Sequence[Any], what: object, exactly: bool = False) -> None:
     """Each element must be close to that of one of the answers, which are alike but for rounding."""
+    _require(partial(is_close, exactly=exactly), found, answers, what)
+
+
+def require_near(found: Sequence[Any], answer: Sequence[Any], what: object, epsilons: int, least: float = 0) -> None:
+    """Within so many epsilons of the largest element or of `least`, so that a tiny result cannot pass as zero."""
+
+    def is_near(given: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        if not is_inexact(given):
+            return given == wanted
+        limits, given, wanted = as_dtype(given.dtype).limits, widened(given), widened(wanted)
+        scale = abs(wanted[np.isfinite(wanted)]).max(initial=least)
+        margin = epsilons * float(limits.eps) * scale + float(limits.smallest_subnormal)
+        return is_close(given, wanted, exactly=True) | (abs(given - wanted) <= margin)
+
+    _require(is_near, found, [answer], what)
+
+
+def _require(agrees: Callable[..., np.ndarray], found: Sequence[Any], answers: Sequence[Any], what: object) -> None:
     for answer in answers:
         require_types(found, answer, what)
     for number, (given, *wanted) in enumerate(zip(found, *answers)):
         if given is None:
             continue
         given, wanted = np.asarray(given), list(map(np.asarray, wanted))
-        wrong = ~np.any([is_close(given, it, exactly) for it in wanted], axis=0)
+        wrong = ~np.any([agrees(given, it) for it in wanted], axis=0)
         if wrong.any():
             at = tuple(map(int, np.argwhere(wrong)[0]))
             raise Failed(
