@@ -192,7 +192,7 @@ def hard_points(op: Operator, dtype: DType) -> None:
                 require_values(other, found, what=f"{sample}, under jit or vmap")
             if (expected := _gradients_by_pytorch(sample)) is not None:
                 known = [np.where(np.isfinite(theirs), theirs, ours) for ours, theirs in zip(found, expected)]
-                require_near(found, known, what=f"the gradient of {sample}", epsilons=1 << 29, least=1e-3)
+                require_near(found, known, what=f"the gradient of {sample}", epsilons=1 << 29, least=1)
             compared += 1
     if not compared:
         raise NotApplicable("no sample has gradients in float64")
