@@ -21,7 +21,7 @@ from opweave.frontend.kinds.complex.pairs import (
     stored_pairs,
 )
 from opweave.opset.operator import Operator
-from opweave.opset.rules.shape_rules import normal_axis
+from opweave.opset.rules.shape_rules import CHANNELS_LAST_RANKS, normal_axis, strides_in_format
 from opweave.opset.types.dtypes import DType
 from opweave.runtime.settings import active
 
@@ -72,12 +72,18 @@ def full(
 def to_copy(op: Operator, x: Tensor, dtype: DType | None, *options: Any) -> Tensor:
     dtype = dtype or x.dtype
     _refuse_real(x, dtype)
+    if dtype.is_complex and options[-1] in CHANNELS_LAST_RANKS:
+        strides_in_format(x.shape, options[-1])  # which checks the rank
+        moved = to_copy(op, x.permute(0, *range(2, x.ndim), 1), dtype, *options[:-1], "contiguous_format")
+        return moved.permute(0, -1, *range(1, x.ndim - 1))
     source = pairs_in(x, x.dtype if x.dtype.is_complex else dtype) if dtype.is_complex else x != 0
     copied = dispatch(op, (source,), dict(zip(op.argument_names[1:], (dtype.real, *options))))
     return from_pairs(copied) if dtype.is_complex else copied
 
 
 def clone(op: Operator, z: Tensor, memory_format: str | None) -> Tensor:
+    if memory_format in CHANNELS_LAST_RANKS:
+        return call("aten._to_copy", z, memory_format=memory_format)
     return from_pairs(call("aten.clone", pairs_in(z, z.dtype), memory_format=memory_format))
 
 
