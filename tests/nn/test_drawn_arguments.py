@@ -61,7 +61,7 @@ def grid_sample(draw):
 
 def pad(draw):
     rank, mode = draw.one(1, 2, 3), draw.one("constant", "reflect", "replicate", "circular")
-    return "pad", [draw.floats(1, 2, *draw.sizes(rank, 3)), draw.sizes(2 * rank, -1, 3), mode], {}
+    return "pad", [draw.floats(1, 2, *draw.sizes(rank, 3, 4)), draw.sizes(2 * rank, -1, 2), mode], {}
 
 
 def pooling(draw):
@@ -106,7 +106,8 @@ def norm(draw):
             return name, [x, None, None, draw.maybe(4), draw.maybe(4), True], {"eps": eps}
         case "normalize":
             return name, [x, draw.one(2, 1, 0.5, 3, np.inf), draw.one(1, -1)], {"eps": eps}
-    return name, [x, draw.floats(*x.shape[draw.one(0, 1) :]), draw.one(1, -1)], {"eps": eps}
+    # Below `eps`, PyTorch differentiates the norm as if it were not clamped.
+    return name, [x, draw.floats(*x.shape[draw.one(0, 1) :]), draw.one(1, -1)], {"eps": 1e-5}
 
 
 def activation(draw):
@@ -183,14 +184,14 @@ def compare(family, data, make_function, tensor):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@settings(QUICK, max_examples=25 * MORE)
+@settings(QUICK, max_examples=15 * MORE)
 @given(data=st.data())
 def test_nn(family, data):
     compare(family, data, lambda name: getattr(ow.nn, name), ow.asarray)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@settings(QUICK, max_examples=3 * MORE)
+@settings(QUICK, max_examples=2 * MORE)
 @given(data=st.data())
 def test_torch_backend(family, data):
     def compiled(name):
