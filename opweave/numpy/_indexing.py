@@ -40,17 +40,16 @@ def get_item(x: ndarray, key: Any) -> Any:
     entries = _entries(key)
     if is_symbolic(x):
         return showing(x.as_tensor()[entries])
-    if _is_basic(entries) and stored(x) is None:
-        try:
-            part = _part(x, entries)
-        except REFUSALS:
-            pass
-        else:
+    if not _is_basic(entries):
+        return by_numpy(operator.getitem, (x, key), {}, False)
+    if stored(x) is None:
+        with contextlib.suppress(*REFUSALS):
             # A view of pending work fuses with it. For a small part of it, small work is about to follow.
-            own = layout(part)
+            own = layout(part := _part(x, entries))
             if own.ndim and (own.size >= small() or (x._elements is None and not is_small_part(own, layout(x)))):
                 return part
-    return by_numpy(operator.getitem, (x, key), {}, False)
+    result = (elements := evaluated(x))[entries]
+    return x._view(result, elements) if type(result) is np.ndarray and result.base is not None else result
 
 
 def set_item(x: ndarray, key: Any, *value: Any) -> None:
