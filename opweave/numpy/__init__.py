@@ -13,4 +13,6 @@ _methods.install()
 # Pickles name it by this path.
 array.__module__ = __name__
 _namespace.mirror(_sys.modules[__name__])
-fft, linalg, random = (_namespace.mirror(_ModuleType(f"{__name__}.{name}")) for name in ("fft", "linalg", "random"))
+fft, linalg, random, testing = (
+    _namespace.mirror(_ModuleType(f"{__name__}.{name}")) for name in ("fft", "linalg", "random", "testing")
+)

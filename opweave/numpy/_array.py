@@ -7,6 +7,7 @@ as a tensor would. Large work is recorded on the second, which is made when it i
 from __future__ import annotations
 
 import contextlib
+from types import GenericAlias
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,13 @@ from opweave.runtime.memory.buffers import address_of
 from opweave.runtime.settings import Scope, active
 
 
-class ndarray(_native.Operators, Face):
+class _Kind(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        """Libraries and callbacks give a program NumPy's own arrays."""
+        return type(value) is cls or isinstance(value, np.ndarray)
+
+
+class ndarray(_native.Operators, Face, metaclass=_Kind):
     """NumPy's array, whose large operations are recorded and run as compiled kernels when a value is needed."""
 
     __module__ = "opweave.numpy"
@@ -36,6 +43,8 @@ class ndarray(_native.Operators, Face):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         return owner_of(np.ndarray(*args, **kwargs))
+
+    __class_getitem__: Any = classmethod(GenericAlias)
 
     def __init_subclass__(cls) -> None:
         raise TypeError("opweave.numpy.ndarray cannot be subclassed; subclass NumPy's own")
@@ -58,7 +67,7 @@ class ndarray(_native.Operators, Face):
 
     def _view(self, view: np.ndarray, of: np.ndarray) -> ndarray:
         """The array for a view `of` its elements as they were, which another thread may have moved since."""
-        elements, lease = _leased(self)
+        elements, lease = leased(self)
         if elements is not of:
             view = _moved(view, lease.memory, address_of(of) - address_of(elements) + address_of(lease.memory))
         return _made(view, lease, self._source if type(self._source) is ndarray else self)
@@ -91,7 +100,7 @@ def wrapped(result: Any) -> Any:
     return owner_of(result) if type(result) is np.ndarray else result
 
 
-def _leased(x: ndarray) -> tuple[Any, Lease]:
+def leased(x: ndarray) -> tuple[Any, Lease]:
     """Its elements, and a lease of its own that goes with them."""
     if x._tenure is UNSHARED:
         lease = Lease(x._elements, True)
@@ -125,7 +134,7 @@ def _base(x: ndarray) -> Tensor:
 
 
 def _attach_tensor(x: ndarray) -> Tensor:
-    elements, lease = _leased(x)
+    elements, lease = leased(x)
     real = complex_layout.array_as_pairs(elements) if elements.dtype.kind == "c" else elements
     if x._source is None:
         memory = lease.memory
@@ -207,7 +216,7 @@ _native.supply({kind.__name__: kind for kind in (int, float, complex, bool, tupl
 _native.supply(
     {str(it): it for it in (None, True, ..., 2)} | {"view": ndarray._view, "UNSHARED": UNSHARED, "active": active}
 )
-_native.supply({"acquire": lock.acquire, "release": lock.release})
+_native.supply({"objects": np.dtype(object), "acquire": lock.acquire, "release": lock.release})
 _native.locate(ndarray, {"array": "_elements", "lease": "_tenure", "source": "_source"})
 _native.locate(Lease, {"can_read": "can_read", "can_write": "can_write"})
 _native.locate(Scope, {"small": "small"})

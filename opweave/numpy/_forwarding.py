@@ -79,6 +79,8 @@ def adopted(result: Any, lent: _Lent) -> Any:
         if _memory_of(result) is _memory_of(array) or np.may_share_memory(result, array):
             # A view of one of NumPy's own arrays stays NumPy's.
             return given._view(result, array) if type(given) is ndarray else result
+    if result.flags.writeable and not isinstance(result.base, np.ndarray):
+        return result  # on another object's memory, as from `frombuffer`
     if _is_private(result) and not active.get().tracer:
         return owner_of(result.base)._view(result, result.base)
     (copy := result.copy("K")).flags.writeable = result.flags.writeable

@@ -17,14 +17,30 @@ from opweave.frontend.api import creation, functions, manipulation
 from opweave.frontend.core.dispatcher import asarray as as_tensor
 from opweave.frontend.core.tensor import Tensor
 from opweave.numpy import _native, _ufuncs
-from opweave.numpy._array import dtype_of, is_symbolic, layout, ndarray, showing, stored
+from opweave.numpy._array import dtype_of, is_symbolic, layout, ndarray, owner_of, showing, stored
 from opweave.numpy._forwarding import by_numpy, forwarded, named_like, overwriting
 from opweave.numpy._native.writer import ANY_SIZE
-from opweave.numpy._recording import REFUSALS, SMALL_ARRAY, array_or_scalar, is_worth_recording, size_of, tensor_of
+from opweave.numpy._recording import (
+    REFUSALS,
+    SMALL_ARRAY,
+    array_or_scalar,
+    elementwise_result,
+    is_in_order,
+    is_worth_recording,
+    size_of,
+    tensor_of,
+)
 
 _OURS = functions.declared_functions()
 # A reduction to a scalar is evaluated at once, which NumPy beats on stored arrays up to this many times the small size.
 _SCALAR_FACTOR = 4
+
+
+def _row_major(x: Any) -> Any:
+    """For a function whose result NumPy lays out as its operand, and we row-major."""
+    if type(x) is Tensor and not is_in_order(x) and not is_symbolic(showing(x)):
+        raise ValueError("NumPy keeps this order")
+    return x
 
 
 def _reduction(name: str, a: ndarray, axis: Any = None, *, keepdims: bool = False) -> Any:
@@ -47,7 +63,10 @@ def _reduced(name: str, x: Tensor, axis: Any, keepdims: bool, **options: Any) ->
     if not x.size or type(axis) is list:
         raise ValueError("NumPy has its own warning or error for this")
     options = {key: value for key, value in options.items() if value is not None}
-    return array_or_scalar(_OURS[name](x, axis, keepdims=keepdims, **options))
+    result = _OURS[name](x, axis, keepdims=keepdims, **options)
+    if sum(extent > 1 for extent in result.shape) > 1:
+        _row_major(x)
+    return array_or_scalar(result)
 
 
 def _common(*operands: Any) -> list[Any]:
@@ -58,12 +77,16 @@ def _common(*operands: Any) -> list[Any]:
 
 
 def _where(condition: Any, x: Any, y: Any) -> ndarray:
-    return showing(_OURS["where"](tensor_of(condition, np.dtype(bool)), *_common(x, y)))
+    operands = tensor_of(condition, np.dtype(bool)), *_common(x, y)
+    return showing(elementwise_result(_OURS["where"](*operands), *operands))
 
 
 def _clip(a: ndarray, a_min: Any, a_max: Any) -> Any:
-    x, lowest, highest = _common(a, a_min, a_max)
-    return array_or_scalar(_OURS["minimum"](_OURS["maximum"](x, lowest), highest))
+    bounds = {name: it for name, it in (("maximum", a_min), ("minimum", a_max)) if it is not None}
+    x, *others = operands = _common(a, *bounds.values())
+    for name, bound in zip(bounds, others):
+        x = _OURS[name](x, bound)
+    return array_or_scalar(elementwise_result(x if bounds else x.clone(), *operands))
 
 
 def _dot(a: ndarray, b: ndarray) -> Any:
@@ -77,11 +100,11 @@ def _outer(a: ndarray, b: ndarray) -> ndarray:
 
 
 def _concatenate(arrays: Any, axis: int = 0) -> ndarray:
-    return showing(manipulation.concat(_common(*arrays), axis))
+    return showing(manipulation.concat(list(map(_row_major, _common(*arrays))), axis))
 
 
 def _stack(arrays: Any, axis: int = 0) -> ndarray:
-    return showing(manipulation.stack(_common(*arrays), axis))
+    return showing(manipulation.stack(list(map(_row_major, _common(*arrays))), axis))
 
 
 def _astype(x: ndarray, dtype: Any, *, copy: bool = True) -> ndarray:
@@ -115,7 +138,7 @@ _COMPUTED |= {
     np.outer: _outer,
     np.concatenate: _concatenate,
     np.stack: _stack,
-    np.roll: _on_tensor(lambda a, shift, axis=None: manipulation.roll(a, shift, axis)),
+    np.roll: _on_tensor(lambda a, shift, axis=None: manipulation.roll(_row_major(a), shift, axis)),
     np.tril: _on_tensor(lambda m, k=0: creation.tril(m, k=k)),
     np.triu: _on_tensor(lambda m, k=0: creation.triu(m, k=k)),
     np.copy: _on_tensor(lambda a: a.clone()),
@@ -176,13 +199,14 @@ def _recordable(numpys: Callable[..., Any], rule: Callable[..., Any]) -> Callabl
 def _like(numpys: Callable[..., Any]) -> Callable[..., Any]:
     """`zeros_like` and its kind, which need no values."""
 
-    def call(prototype: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        prototype = args[0] if args else None
         if type(prototype) is ndarray and (is_symbolic(prototype) or stored(prototype) is None):
             model = prototype.as_tensor()
             steps = [step * model.dtype.itemsize for step in model.stride()]
             # Nothing reads its elements.
             prototype = np.lib.stride_tricks.as_strided(np.empty(1, model.dtype.numpy), model.shape, steps)
-        return by_numpy(numpys, (prototype, *args), kwargs, False)
+        return by_numpy(numpys, args and (prototype, *args[1:]), kwargs, False)
 
     return _native.function(numpys, named_like(call, numpys), 2)
 
@@ -196,8 +220,10 @@ def _copied(obj: Any, dtype: Any) -> ndarray:
 _copy = _native.function(np.array, _copied, 2, SMALL_ARRAY)
 
 
-def array(obj: Any, dtype: Any = None, *, copy: bool | None = True, **options: Any) -> Any:
+def array(object: Any, dtype: Any = None, *, copy: bool | None = True, **options: Any) -> Any:
     """As NumPy's. Its own arrays are copied, unless `copy=False` shares their memory. Work on that runs at once."""
+    if type(obj := object) in (list, tuple) and dtype is not None and np.dtype(dtype).hasobject:
+        return owner_of(np.array(obj, dtype, **options))  # which keeps our arrays as they are
     if type(obj) is Tensor or (type(obj) is np.ndarray and copy is False):
         obj = showing(as_tensor(obj, copy=None if type(obj) is Tensor else False))
     if options or (copy is False and (dtype is not None or type(obj) is not ndarray)):

@@ -63,7 +63,8 @@ def set_item(x: ndarray, key: Any, *value: Any) -> None:
         with contextlib.suppress(*REFUSALS):
             if _record(x, entries, source):
                 return
-    key, source = unwrapped(key, False, []), unwrapped(source, False, [])
+    # An array of objects would keep what it is given.
+    key, source = unwrapped(key, False, []), source if dtype_of(x).hasobject else unwrapped(source, False, [])
     with writing(x):
         evaluated(x, is_written=True)[key] = source
 

@@ -2,45 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
+import sys
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
 
-from opweave.frontend.core.conversion import snapshot
 from opweave.frontend.core.tensor import Tensor
-from opweave.numpy import _native, _ufuncs
-from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray
-from opweave.numpy._forwarding import by_numpy, overwriting
+from opweave.numpy import _native, _operators, _ufuncs
+from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, leased, ndarray
+from opweave.numpy._forwarding import adopted, by_numpy, overwriting
 from opweave.numpy._functions import array, function_for
-from opweave.runtime.settings import SMALL
+from opweave.numpy._loans import lent
 
 _PROTOCOLS: dict[str, Any] = {it.__name__: it for it in (bool, int, float, complex, str, format, divmod)}
 _PROTOCOLS |= {"index": operator.index, "contains": operator.contains, "rdivmod": lambda x, y: divmod(y, x)}
 
 
-class _Flat:
-    """`x.flat`. NumPy's own would keep memory that the array may leave."""
+_view = function_for(np.ndarray.view)
 
-    def __init__(self, base: ndarray) -> None:
-        self.base = base
 
-    def __len__(self) -> int:
-        return layout(self.base).size
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __getitem__(self, key: Any) -> Any:
-        return by_numpy(lambda x, key: x.flat[key], (self.base, key), {}, False)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        overwriting(lambda x, key, value: x.flat.__setitem__(key, value))(self.base, key, value)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(evaluated(self.base), dtype).ravel()
+def _is_within_reach(value: Any) -> bool:
+    return type(value) is ndarray or (type(value) in (list, tuple) and any(map(_is_within_reach, value)))
 
 
 class _Methods:
@@ -51,7 +35,9 @@ class _Methods:
     size = property(lambda self: layout(self).size)
     nbytes = property(lambda self: layout(self).nbytes)
     itemsize = property(lambda self: dtype_of(self).itemsize)
-    flat = property(_Flat, lambda self, value: _Flat(self).__setitem__(slice(None), value))
+    flat = property(lambda self: lent(self).flat, lambda self, value: setattr(lent(self), "flat", value))
+    data = property(lambda self: lent(self).data)
+    ctypes = property(lambda self: lent(self).ctypes)
     T = property(function_for(np.ndarray.transpose))
     mT = property(lambda self: self.swapaxes(-1, -2))
     device = "cpu"
@@ -78,8 +64,20 @@ class _Methods:
 
     @property
     def flags(self: Any) -> Any:
-        """Those of a view, so that setting one changes nothing."""
-        return evaluated(self).view().flags
+        # Of a view of its own, since a tensor may have the same array.
+        if evaluated(self) is leased(self)[1].memory:
+            self._elements = self._elements.view()
+        return self._elements.flags
+
+    def setflags(self: Any, write: Any = None) -> None:
+        if write is not None:
+            self.flags.writeable = write
+
+    def view(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return _view(self, *[np.ndarray if it is ndarray else it for it in args], **kwargs)
+
+    def __bytes__(self: Any) -> bytes:
+        return evaluated(self).tobytes()
 
     def clip(self: Any, min: Any = None, max: Any = None, *args: Any, **options: Any) -> Any:
         return function_for(np.clip)(self, min, max, *args, **options)
@@ -101,7 +99,7 @@ class _Methods:
         return _ufuncs.call(np.positive, self)
 
     def __ipow__(self: Any, other: Any) -> Any:
-        return _ufuncs.in_place(np.power, self, other)
+        return _operators.in_place("ipow", np.power, self, other)
 
     def __imatmul__(self: Any, other: Any) -> Any:
         return overwriting(operator.imatmul)(self, other)
@@ -116,18 +114,15 @@ class _Methods:
         return by_numpy(np.ndarray.__deepcopy__, (self, memo), {}, False)
 
     def __reduce__(self: Any) -> tuple[Any, ...]:
-        return array, (self.__array__(),)
+        return array, (evaluated(self),)
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        """A read-only snapshot, as that of a tensor is, unless it must be a copy."""
-        elements = evaluated(self)
-        if copy or (dtype is not None and dtype != elements.dtype):
-            return np.array(elements, dtype, copy=copy)
-        if elements.size >= SMALL and elements.dtype.kind in "biufc":
-            with contextlib.suppress(TypeError):
-                return snapshot(self.as_tensor())
-        (elements := elements.copy("K")).setflags(write=False)
-        return elements
+        if copy or (dtype is not None and dtype != dtype_of(self)):
+            return np.array(evaluated(self), dtype, copy=copy)
+        return lent(self)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        return sys.modules["opweave.numpy"]
 
     def __array_ufunc__(self, function: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:
         return getattr(_ufuncs.ufunc_for(function), method)(*operands, **options)
@@ -135,6 +130,9 @@ class _Methods:
     def __array_function__(self, function: Any, types: Collection[Any], args: Any, kwargs: Any) -> Any:
         if any(kind is not ndarray and kind.__array_function__ is not np.ndarray.__array_function__ for kind in types):
             return NotImplemented
+        if not _is_within_reach([*args, *kwargs.values()]):
+            # NumPy found it in a container that we do not look into, and would only call this again.
+            return adopted(function._implementation(*args, **kwargs), [])
         return function_for(function)(*args, **kwargs)
 
     def __dlpack__(self: Any, **options: Any) -> Any:
@@ -158,8 +156,8 @@ def _attribute(name: str) -> property:
 def install() -> None:
     members: dict[str, Any] = {name: _attribute(name) for name in ("real", "imag", "strides")}
     for name, member in vars(np.ndarray).items():
-        # `resize` would move the memory, and `setflags` would be forgotten when it next moves.
-        if callable(member) and not name.startswith("_") and name not in ("resize", "setflags"):
+        # `resize` would move the memory.
+        if callable(member) and not name.startswith("_") and name != "resize":
             members[name] = _native.method(function_for(member))
     members |= {f"__{name}__": _protocol(function) for name, function in _PROTOCOLS.items()}
     members |= {

@@ -34,7 +34,7 @@ def ours_for(numpys: ModuleType, name: str) -> Any:
     value = getattr(numpys, name)
     if isinstance(value, np.ufunc):
         return ufunc_for(value)
-    if numpys.__name__ == "numpy.random" and name in ("Generator", "default_rng", "shuffle"):
+    if numpys.__name__ == "numpy.random" and name in ("Generator", "RandomState", "default_rng", "shuffle"):
         from opweave.numpy import _random  # as late as NumPy imports its own
 
         return getattr(_random, name)

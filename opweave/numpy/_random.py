@@ -26,14 +26,25 @@ class Generator(np.random.Generator):
         return Generator, (self.bit_generator,)
 
 
-for _name in dir(np.random.Generator):
-    if not _name.startswith("_") and _name not in ("bit_generator", "shuffle", "spawn"):
-        setattr(Generator, _name, _native.method(forwarded(getattr(np.random.Generator, _name))))
+class RandomState(np.random.RandomState):
+    __doc__ = np.random.RandomState.__doc__
+    __module__ = "opweave.numpy.random"
+    shuffle = _shuffling(np.random.RandomState.shuffle)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RandomState, (), self.get_state(legacy=False)
+
+
+for _ours, _numpys in ((Generator, np.random.Generator), (RandomState, np.random.RandomState)):
+    for _name in dir(_numpys):
+        if not _name.startswith("_") and _name not in ("bit_generator", "shuffle", "spawn", "get_state", "set_state"):
+            setattr(_ours, _name, _native.method(forwarded(getattr(_numpys, _name))))
 
 
 def default_rng(seed: Any = None) -> Generator:
     """As NumPy's."""
-    return seed if isinstance(seed, Generator) else Generator(np.random.default_rng(seed).bit_generator)
+    return seed if isinstance(seed, Generator) else Generator(_default_rng(seed).bit_generator)
 
 
+_default_rng = forwarded(np.random.default_rng, 1)
 shuffle = _shuffling(np.random.shuffle)

@@ -1,4 +1,4 @@
-"""NumPy's ufuncs, and the Python operators that stand for them."""
+"""NumPy's ufuncs."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from opweave.numpy._recording import (
     REFUSALS,
     SMALL_ARRAY,
     array_or_scalar,
+    elementwise_result,
     is_worth_recording,
     size_of,
     small,
@@ -75,7 +76,7 @@ def _kinds(operands: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(kinds)
 
 
-def _prepared(operands: Sequence[Any]) -> Sequence[Any] | None:
+def prepared(operands: Sequence[Any]) -> Sequence[Any] | None:
     """Each as an array, a scalar or a Python number. None if one is of a class that NumPy must ask."""
     if _PREPARED.issuperset(map(type, operands)):
         return operands
@@ -115,10 +116,12 @@ def _recorded(function: np.ufunc, operands: Sequence[Any], target: Any = None) -
     first = operands[0] if target is None else target
     first = first.as_tensor() if type(first) is ndarray and kinds[0] is dtype else converted(first, dtype)
     if len(operands) == 1:
-        return _FUNCTIONS[function](first)
+        result = _FUNCTIONS[function](first)
+        return result if result.dtype.numpy == dtypes[-1] else _refuse()
     second = operands[1]
     second = second.as_tensor() if type(second) is ndarray and kinds[1] is dtype else converted(second, dtype)
-    return _FUNCTIONS[function](first, second) if type(first) is Tensor else _REFLECTED[function](second, first)
+    result = _FUNCTIONS[function](first, second) if type(first) is Tensor else _REFLECTED[function](second, first)
+    return elementwise_result(result, first, second)
 
 
 def _is_fraction(exponent: Any) -> bool:
@@ -141,7 +144,7 @@ def converted(x: Any, dtype: np.dtype[Any]) -> Any:
 
 def call(function: np.ufunc, *given: Any) -> Any:
     """`function(*given)`, for its inputs alone."""
-    if (operands := _prepared(given)) is None:
+    if (operands := prepared(given)) is None:
         return by_numpy(function, given, {}, False)
     if function in _FUNCTIONS and ndarray in map(type, operands):
         try:
@@ -192,7 +195,7 @@ def _loop(function: np.ufunc, kinds: tuple[Any, ...], exponent: Any, settings: S
 
 def call_into(function: np.ufunc, out: ndarray, *given: Any) -> ndarray:
     """`function(*given, out=out)`."""
-    if (operands := _prepared(given)) is None:
+    if (operands := prepared(given)) is None:
         return by_numpy(function, given, {"out": out}, False)
     is_large = size_of(out) >= small() or (stored(out) is None and is_symbolic(out))
     if function in _FUNCTIONS and is_large and is_worth_recording([out, *operands], max(size_of(out), small())):
@@ -264,45 +267,3 @@ class ufunc:
 
 
 ufunc_for = cache(ufunc)
-
-_POWER = ufunc_for(np.power).__call__
-_BINARY: dict[str, Any] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
-_BINARY |= {"mod": np.remainder, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
-_BINARY |= {"floordiv": np.floor_divide, "lshift": np.left_shift, "rshift": np.right_shift}
-_COMPARISONS = (np.less, np.less_equal, np.equal, np.not_equal, np.greater, np.greater_equal)
-
-
-def _declines(other: Any) -> bool:
-    """As NumPy's arrays do, for a class that wants its reflected operator called."""
-    if type(other) in _PREPARED or isinstance(other, np.ndarray | np.generic):
-        return False
-    handler = getattr(type(other), "__array_ufunc__", False)
-    return type(other) is Tensor or handler is None or (not handler and getattr(other, "__array_priority__", -1) > 0)
-
-
-def operator(function: np.ufunc, a: Any, b: Any) -> Any:
-    return NotImplemented if type(a) is ndarray and _declines(b) else call(function, a, b)
-
-
-def in_place(function: np.ufunc, a: ndarray, b: Any) -> Any:
-    return NotImplemented if type(b) is not Tensor and _declines(b) else call_into(function, a, a, b)
-
-
-def _compare(a: ndarray, b: Any, code: int) -> Any:
-    if _prepared((b,)) is None and not _declines(b):
-        return by_numpy(getattr(np.ndarray, f"__{('lt', 'le', 'eq', 'ne', 'gt', 'ge')[code]}__"), (a, b), {}, False)
-    return operator(_COMPARISONS[code], a, b)
-
-
-def _power(a: Any, b: Any, modulus: Any) -> Any:
-    if type(b) is int and b == 2 and modulus is None:
-        return call(np.square, a)  # as for NumPy's arrays, where bools then give int8
-    return NotImplemented if modulus is not None or (type(a) is ndarray and _declines(b)) else _POWER(a, b)
-
-
-_native.supply({name: partial(operator, it) for name, it in (_BINARY | {"matmul": np.matmul}).items()})
-_native.supply({f"i{name}": partial(in_place, it) for name, it in _BINARY.items()})
-_native.supply(
-    {name: partial(call, it) for name, it in {"neg": np.negative, "invert": np.invert, "abs": np.abs}.items()}
-)
-_native.supply({"compare": _compare, "pow": _power})

@@ -1,5 +1,6 @@
 """`opweave.numpy.ndarray`: NumPy's meanings, and its place beside tensors, transforms and tools."""
 
+import collections
 import copy
 import gc
 import pickle
@@ -8,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import pytest
+import scipy
 from frontend.checks import assert_same, counted
 
 import opweave as ow
@@ -94,13 +96,83 @@ def test_numpys_own_arrays_are_copied_unless_that_is_forbidden():
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_numpy_sees_a_snapshot_and_its_functions_give_our_arrays(size):
+def test_numpy_borrows_its_memory_and_gives_our_arrays(size):
     x = np.ones(size)
-    before, array = numpy.asarray(x), numpy.ones(size)
-    x[0] = 2
-    array += x
-    assert (before[0], before.flags.writeable, array[0], type(array)) == (1, False, 3, numpy.ndarray)
-    assert {type(it) for it in (numpy.sort(x), numpy.exp(x), array * x, numpy.float64(2) * x)} == {np.ndarray}
+    early = x[:]
+    doubled, twin = x * 2, x.copy()
+    borrowed = numpy.asarray(x)
+    borrowed[0] = 5
+    tripled = early * 3
+    borrowed[0] = 7
+    x += 1
+    assert [it[0] for it in (doubled, twin, tripled, x, borrowed)] == [2, 1, 15, 8, 8]
+    assert {type(it) for it in (numpy.sort(x), numpy.exp(x), borrowed * x, numpy.float64(2) * x)} == {np.ndarray}
+    del borrowed
+    with counted() as grown:
+        ow.evaluate(x * 2 + 1)
+    assert grown["kernels_launched"] == (size > 100)
+
+
+def with_objects(xp, x):
+    held, ragged = xp.empty(1, object), xp.array([x, x[:2]], dtype=object)
+    held[0] = x
+    doubled = x * 2
+    x += 1
+    held[0][0, 0] = 9
+    return doubled + held[0] + ragged[0]
+
+
+def written_through_ravel(result):
+    result.ravel()[0] = -1
+    return result
+
+
+def frozen(xp, x):
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        x[1:] = 0
+    return x
+
+
+IDIOMS = {
+    "objects": with_objects,
+    "frozen": frozen,
+    "orders differ": lambda xp, x: written_through_ravel(x.T * x),
+    "orders agree": lambda xp, x: written_through_ravel(x.T * x.T + x[0]),
+    "where": lambda xp, x: written_through_ravel(xp.where(x.T > 2, x, 0)),
+    "joined": lambda xp, x: written_through_ravel(xp.concatenate([x.T, x.T])),
+    "rolled": lambda xp, x: written_through_ravel(xp.roll(x.T, 1, 0)),
+    "reduced": lambda xp, x: written_through_ravel(xp.stack([x, x]).T.sum(0)),
+    "reciprocal": lambda xp, x: xp.reciprocal(x.astype(int) + 1),
+    "one bound": lambda xp, x: x.clip(max=3) + xp.clip(x, 2, None),
+    "flat": lambda xp, x: xp.array([sum(x.flat), next(x.flat), (x.flat == 1).sum(), len(bytes(x))]),
+    "deque": lambda xp, x: xp.stack(collections.deque([x, x])),
+    "named tuple": lambda xp, x: xp.column_stack(xp.unique_counts(x)),
+    "matrix": lambda xp, x: x * numpy.asmatrix(numpy.eye(len(x))),
+    "sparse": lambda xp, x: x + scipy.sparse.eye_array(len(x)).tocsr(),
+    "output": lambda xp, x: scipy.ndimage.laplace(x * 1, output=x) is None or x,
+    "overwrite": lambda xp, x: [kept := (f := xp.asfortranarray(x)) + 0, scipy.linalg.qr(f, overwrite_a=True), kept][2],
+    "buffer": lambda xp, x: [xp.frombuffer(data := bytearray(8)).fill(2), numpy.frombuffer(data)][1],
+    "legacy shuffle": lambda xp, x: xp.random.RandomState(0).shuffle(x) or x,
+    "testing": lambda xp, x: xp.testing.assert_equal(x, x) or isinstance(numpy.ones(1), xp.ndarray),
+}
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+@pytest.mark.parametrize("side", [4, 300])
+@pytest.mark.parametrize("name", IDIOMS)
+def test_an_idiom(name, side):
+    array = numpy.random.default_rng(0).integers(0, 5, (side, side)) * 1.0
+    assert_same(IDIOMS[name](np, np.array(array)), IDIOMS[name](numpy, array))
+
+
+def test_a_pending_reduction_does_not_make_a_small_write_copy_its_operand():
+    x, sums = np.ones((500, 500)), []
+    address = x.ctypes.data
+    for row in range(5):
+        x[row, 0] = 2
+        sums.append(x.sum(0) / 2)
+    assert [it[0] for it in sums] == [250.5, 251, 251.5, 252, 252.5] and x.ctypes.data == address
 
 
 def test_transforms_take_its_arrays():

@@ -21,7 +21,7 @@ from opweave.frontend.core.tensor import (
 )
 from opweave.opset.types import strides
 from opweave.opset.types.dtypes import bfloat16
-from opweave.runtime.graph import evaluation, retention
+from opweave.runtime.graph import backlog, evaluation, retention
 from opweave.runtime.graph.evaluation import lock
 from opweave.runtime.graph.nodes import UNREFERENCED, Call, Node, leaf, owns_its_buffer, reference_counts
 from opweave.runtime.memory.buffers import adopted, direct
@@ -105,8 +105,7 @@ def writable_array_of(x: Tensor, may_copy: bool) -> np.ndarray | None:
     array = array_of(x)
     if array is None or x._lease.can_write or type((base := base_of(x))._link) is Shared:
         return array
-    # Saving the small slices that are still to be read costs less than a copy of the whole.
-    evaluation.evaluate(retention.pending_slices(base._node) if base._node else ())
+    evaluation.evaluate(backlog.small_readers(base._node) if base._node else ())
     with lock:
         lease = base._lease
         # Taken away first, so that whoever comes by it during the count has to put it back.

@@ -67,13 +67,14 @@ class Lease:
     They may write while the graph cannot see the memory. The base's node, if it had one, then waits here.
     """
 
-    __slots__ = ("can_read", "can_write", "memory", "node")
+    __slots__ = ("can_read", "can_write", "loan", "memory", "node")
 
     def __init__(self, memory: Any, can_write: bool) -> None:
         self.memory = memory  # the base's own array
         self.can_read = True
         self.can_write = can_write
         self.node: Node | None = None
+        self.loan: Any = None  # a weak reference that lives while another library has an array on the memory
 
 
 NO_LEASE = Lease(None, False)

@@ -88,8 +88,8 @@ def locate(kind: type, names: dict[str, str]) -> None:
         ).index(id(marker))
 
 
-# An object's header ends with its type. An array of NumPy's goes on with its address, rank, shape, strides and base.
-for _name, _words in {"type": -1, "ndim": 1, "shape": 2, "base": 4}.items():
+# An object's header ends with its type. NumPy's array goes on with its address, rank, shape, strides, base and dtype.
+for _name, _words in {"type": -1, "ndim": 1, "shape": 2, "base": 4, "dtype": 5}.items():
     _table[TABLE.index(_name)] = object.__basicsize__ + _WORD * _words
 
 

@@ -27,7 +27,8 @@ def _setitem(module: Module) -> None:
     lease = w.get(x, "lease")
     with f.when(w.all(w.exists(value), w.same(w.get(lease, "can_write"), "True"))):
         source = w.own("operand", value)
-        is_ready = w.all(w.exists(source), f.compare("sgt", w.small(), 0))
+        holds_numbers = f.compare("ne", w.get(w.get(x, "array"), "dtype"), w["objects"])
+        is_ready = w.all(w.exists(source), holds_numbers, f.compare("sgt", w.small(), 0))
         with f.when(is_ready), f.when(w.exists(index := w.lent(key, "can_read", number(ANY_SIZE)))):
             with w.holding(array := w.get(x, "array"), source):
                 status = w.api("PyObject_SetItem", array, index, source, gives=I32)

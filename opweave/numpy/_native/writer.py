@@ -22,10 +22,10 @@ FUNCTIONS += ["PyErr_Fetch", "PyErr_Restore", "PyDict_GetItem", "PyObject_RichCo
 FUNCTIONS += ["PyList_Size", "PyList_GetItem", "PyList_SetItem", "PyList_AsTuple"]
 FUNCTIONS += [f"PyNumber_{it}" for it in (*BINARY.values(), *UNARY.values())]
 FUNCTIONS += [f"PyNumber_InPlace{it}" for it in BINARY.values()]
-FIELDS = ["array", "lease", "source", "can_read", "can_write", "small", "type", "ndim", "shape", "base"]
+FIELDS = ["array", "lease", "source", "can_read", "can_write", "small", "type", "ndim", "shape", "base", "dtype"]
 OBJECTS = ["ours", "numpys", "integer", "generic", "int", "float", "complex", "bool", "tuple", "list", "slice"]
 OBJECTS += ["None", "True", "Ellipsis", "2", "view", "UNSHARED", "active", "acquire", "release"]
-OBJECTS += ["Tensor", "adopt", "__call__", "ufuncs", "array_ufunc"]
+OBJECTS += ["objects", "Tensor", "adopt", "__call__", "ufuncs", "array_ufunc"]
 # The Python functions that do the rest.
 GENERAL = [*BINARY, *(f"i{it}" for it in BINARY), *UNARY, "pow", "matmul", "compare", "getitem", "setitem"]
 TABLE = [*FUNCTIONS, *FIELDS, *OBJECTS, *GENERAL]

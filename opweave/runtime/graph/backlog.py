@@ -8,15 +8,15 @@ from __future__ import annotations
 import os
 import sys
 import weakref
-from collections import Counter
+from collections import Counter, deque
 from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FrameType
 
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.graph.evaluation import evaluate, lock
-from opweave.runtime.graph.nodes import REGION, UNREFERENCED, Node, is_pending, reference_counts, walk
-from opweave.runtime.graph.retention import LARGE_BYTES
+from opweave.runtime.graph.nodes import REGION, UNREFERENCED, Call, Node, is_pending, reference_counts, walk
+from opweave.runtime.graph.retention import LARGE_BYTES, pending_slices
 from opweave.runtime.memory.buffers import collect
 from opweave.runtime.settings import active
 from opweave.runtime.stats import counters
@@ -42,6 +42,7 @@ Site = tuple[CodeType, int]
 _cut_sites: BoundedCache[Site, bool] = BoundedCache(1024)
 _latest_writes: BoundedCache[Site, list[weakref.ref[Node] | None]] = BoundedCache(1024)
 _watched: list[weakref.ref[Node]] = []
+_shrunk: deque[weakref.ref[Node]] = deque(maxlen=16)
 _prune_at, _count_at = 64, _DEPTH_BETWEEN_COUNTS
 _quiet_until_bytes = MOST_PINNED_BYTES
 
@@ -64,8 +65,16 @@ def report(node: Node) -> None:
         if len(_watched) >= _prune_at or counters.bytes_in_use > _quiet_until_bytes:
             _bound_memory()
         _watched.append(weakref.ref(node))
+    if type(call := node.call) is Call and call.shrinks:
+        _shrunk.append(weakref.ref(node))
     if node.depth > _count_at:
         _bound_ops(node)
+
+
+def small_readers(stored: Node) -> list[Node]:
+    """Pending slices and recent reductions of a value. They cost less to compute than a copy that keeps it for them."""
+    recent = [node for ref in [*_shrunk] if (node := ref()) and is_pending(node)]
+    return pending_slices(stored) + [node for node in recent if stored in walk([node])[0]]
 
 
 class WriteSite:

@@ -16,6 +16,7 @@ from opweave.opset.types.tensors import Inferred, TensorType
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.graph.backlog import user_frame
 from opweave.runtime.graph.nodes import OFFSET, Call
+from opweave.runtime.graph.retention import is_small_part
 from opweave.runtime.plan.immediate import has_form
 from opweave.runtime.settings import SMALL, Settings, active
 
@@ -81,7 +82,8 @@ def interned(
         return known
     is_small = not op.is_view and layout.device == "cpu" and has_form(op, arguments, layout.dtype)
     is_small = is_small and max(layout.size, elements(op, list(_tensors(arguments)))) < SMALL
-    call = Call(op, arguments, layout, settings.execution, source, result, is_small)
+    shrinks = not op.is_view and any(is_small_part(layout, operand) for operand in _tensors(arguments))
+    call = Call(op, arguments, layout, settings.execution, source, result, is_small, shrinks)
     return _calls.remember(key, call, _weight(arguments))
 
 

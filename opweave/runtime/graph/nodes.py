@@ -37,6 +37,8 @@ class Call:
     result: int
     # Whether it could run at the call, if its operands are stored.
     is_small: bool
+    # Whether its result is much smaller than a large operand, as that of a reduction is.
+    shrinks: bool
     others: tuple[Call, ...] = ()  # the calls for the later results
 
 

@@ -1,0 +1,55 @@
+"""Python's operators, where the native entry has declined them."""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opweave.frontend.core.tensor import Tensor
+from opweave.numpy import _native
+from opweave.numpy._array import ndarray
+from opweave.numpy._forwarding import adopted
+from opweave.numpy._ufuncs import call, call_into, prepared, ufunc_for
+
+_BINARY: dict[str, Any] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+_BINARY |= {"mod": np.remainder, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_BINARY |= {"floordiv": np.floor_divide, "lshift": np.left_shift, "rshift": np.right_shift}
+# In the order of CPython's codes.
+_COMPARISONS = {"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal, "gt": np.greater}
+_COMPARISONS["ge"] = np.greater_equal
+_power = ufunc_for(np.power).__call__
+
+
+def _with_foreign(name: str, a: Any, b: Any) -> Any:
+    """For an operand whose class may have rules of its own. It meets one of NumPy's arrays, as it expects to."""
+    pairs = [(x, np.asarray(x) if type(x) is ndarray else x) for x in (a, b)]
+    result = getattr(operator, f"__{name}__")(*(array for _, array in pairs))
+    return adopted(result, [pair for pair in pairs if isinstance(pair[1], np.ndarray)])
+
+
+def binary(name: str, function: np.ufunc, a: Any, b: Any) -> Any:
+    if type(b) is Tensor:
+        return NotImplemented
+    return _with_foreign(name, a, b) if prepared((a, b)) is None else call(function, a, b)
+
+
+def in_place(name: str, function: np.ufunc, a: ndarray, b: Any) -> Any:
+    return _with_foreign(name, a, b) if prepared((b,)) is None else call_into(function, a, a, b)
+
+
+def _pow(a: Any, b: Any, modulus: Any) -> Any:
+    if modulus is not None or type(b) is Tensor:
+        return NotImplemented
+    if type(b) is int and b == 2:
+        return call(np.square, a)  # as for NumPy's arrays, where bools then give int8
+    return _with_foreign("pow", a, b) if prepared((a, b)) is None else _power(a, b)
+
+
+_compared = [partial(binary, *it) for it in _COMPARISONS.items()]
+_native.supply({name: partial(binary, name, it) for name, it in (_BINARY | {"matmul": np.matmul}).items()})
+_native.supply({f"i{name}": partial(in_place, f"i{name}", it) for name, it in _BINARY.items()})
+_native.supply({"neg": partial(call, np.negative), "invert": partial(call, np.invert), "abs": partial(call, np.abs)})
+_native.supply({"compare": lambda a, b, code: _compared[code](a, b), "pow": _pow})
