@@ -13,6 +13,7 @@ from opweave.opset.types.promotion import Promotable
 from opweave.runtime.settings import active
 
 fma = partial(call, "opweave.fma")
+exp2 = partial(call, "aten.pow.Tensor_Tensor", 2.0)
 
 
 def _widened(*tensors: Tensor) -> tuple[DType, list[Any]]:
@@ -22,13 +23,9 @@ def _widened(*tensors: Tensor) -> tuple[DType, list[Any]]:
     return dtype, [x.astype(dtype.working, copy=False) for x in tensors]
 
 
-def _factor(value: Any, dtype: DType) -> Any:
-    return value if dtype.is_inexact else int(value)
-
-
 def addcmul(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
     dtype, (x, first, second) = _widened(x, first, second)
-    return (x + first * _factor(value, dtype) * second).astype(dtype, copy=False)
+    return (x + first * (value if dtype.is_inexact else int(value)) * second).astype(dtype, copy=False)
 
 
 def addcdiv(x: Tensor, first: Tensor, second: Tensor, value: float) -> Tensor:
@@ -50,10 +47,6 @@ def lerp(start: Tensor, end: Tensor, weight: Any) -> Tensor:
     gap = end - start
     between = call("aten.where.self", abs(weight) < 0.5, start + weight * gap, end - gap * (1 - weight))
     return between.astype(dtype, copy=False)
-
-
-def exp2(x: Tensor) -> Tensor:
-    return call("aten.pow.Tensor_Tensor", 2.0, x)
 
 
 def nan_to_num(x: Tensor, nan: float | None, posinf: float | None, neginf: float | None) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from opweave.frontend.composites.operands import rounded_like, widened
@@ -23,12 +24,7 @@ def _drawn(
     return call("opweave.draw", size, distribution, generator=generator, dtype=dtype, device=device)
 
 
-def rand_from(size: Ints, *options: Any) -> Tensor:
-    return _drawn("uniform", size, *options)
-
-
-def randn_from(size: Ints, *options: Any) -> Tensor:
-    return _drawn("normal", size, *options)
+rand_from, randn_from = partial(_drawn, "uniform"), partial(_drawn, "normal")
 
 
 def rand(size: Ints, *options: Any) -> Tensor:
@@ -40,7 +36,7 @@ def randn(size: Ints, *options: Any) -> Tensor:
 
 
 def _drawn_like(
-    distribution: str, x: Tensor, generator: Any, dtype: DType, layout: Any, device: Any, pin_memory: Any, order: Any
+    distribution: str, generator: Any, x: Tensor, dtype: DType, layout: Any, device: Any, pin_memory: Any, order: Any
 ) -> Tensor:
     """Numbered in the order of memory, so that a kernel that also reads `x` walks both the same way."""
     check_choice("memory_format", order, (None, "preserve_format", "contiguous_format"))
@@ -52,12 +48,7 @@ def _drawn_like(
     return drawn.permute([axes.index(axis) for axis in range(x.ndim)])
 
 
-def rand_like(x: Tensor, *options: Any) -> Tensor:
-    return _drawn_like("uniform", x, None, *options)
-
-
-def randn_like(x: Tensor, *options: Any) -> Tensor:
-    return _drawn_like("normal", x, None, *options)
+rand_like, randn_like = partial(_drawn_like, "uniform", None), partial(_drawn_like, "normal", None)
 
 
 def _high_product(a: Tensor, b: int) -> Tensor:
@@ -120,7 +111,7 @@ def check_probability(p: float) -> None:
 
 def _uniform_like(x: Tensor, generator: Any) -> Tensor:
     dtype = dtypes.float64 if x.dtype is dtypes.float64 else dtypes.float32
-    return _drawn_like("uniform", x, generator, dtype, None, None, None, None)
+    return _drawn_like("uniform", generator, x, dtype, None, None, None, None)
 
 
 def bernoulli(p: Tensor, generator: Any) -> Tensor:

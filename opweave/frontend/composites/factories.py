@@ -140,8 +140,7 @@ def fill_with_tensor(x: Tensor, value: Tensor) -> Tensor:
     return copy(x, value)
 
 
-def fresh_copy(x: Tensor) -> Tensor:
-    return call("aten.clone", x, memory_format="contiguous_format")
+fresh_copy = partial(call, "aten.clone", memory_format="contiguous_format")
 
 
 def converted(x: Tensor, dtype: DType) -> Tensor:

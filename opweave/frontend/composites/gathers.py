@@ -6,6 +6,7 @@ from typing import Any
 
 from opweave.backends.meta import META
 from opweave.frontend.api.array_indexing import true_positions
+from opweave.frontend.composites.operands import checked_below, widened
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.instruction_set import identity_of
@@ -37,10 +38,7 @@ def _checked(index: Tensor, size: int) -> Tensor:
     """The index as int64. If it is out of range, whatever depends on it raises when it is read."""
     if index.size and index.dtype not in (dtypes.int64, dtypes.int32):
         raise TypeError(f"the index must be int64 or int32, not {index.dtype}")
-    if index.size and not size:
-        raise IndexError("an axis of size 0 cannot be indexed")
-    index = index.astype(dtypes.int64, copy=False)
-    return call("opweave.wrap_index", index, call("opweave.label_fault", index, size), size) if index.size else index
+    return checked_below(index.astype(dtypes.int64, copy=False), size)
 
 
 def _places(index: Tensor, shape: Ints, steps: Ints, axis: int) -> tuple[Tensor, Ints]:
@@ -146,7 +144,7 @@ def _slices(x: Tensor, dim: int, index: Tensor, source: Tensor) -> tuple[int, Te
 
 def index_add(x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float) -> Tensor:
     _check_dtypes(x, source)
-    start, terms = (it.astype(x.dtype.working, copy=False) for it in (x, source))
+    start, terms = widened(x), widened(source)
     if alpha != 1:
         terms = terms * call("aten.full", (), alpha, dtype=terms.dtype, device=x.device)
     return _scattered(start, *_slices(x, dim, index, source), terms, "add").astype(x.dtype, copy=False)

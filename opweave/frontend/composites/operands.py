@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from opweave.frontend.core.dispatcher import as_tensor, call
@@ -40,12 +41,12 @@ def check_spatial(x: Tensor, rank: int) -> None:
         raise ValueError(f"the last {rank} axes of the shape {x.shape} cannot be empty")
 
 
-def per_axis(name: str, values: Ints, rank: int, least: int) -> Ints:
+def per_axis(name: str, values: Sequence[int], rank: int, least: int) -> Ints:
     if len(values) not in (1, rank):
         raise ValueError(f"{name} must be one integer or one for each of {rank} axes, not {values}")
     if min(values) < least:
         raise ValueError(f"{name} must be at least {least}, not {values}")
-    return values * (rank // len(values))
+    return tuple(values) * (rank // len(values))
 
 
 def as_labels(value: Any) -> Any:

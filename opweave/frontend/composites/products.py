@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+from opweave.frontend.composites.operands import widened
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.opset.types import dtypes
 
 
-def _product(a: Tensor, b: Tensor, rank: int) -> Tensor:
+def _product(rank: int, a: Tensor, b: Tensor) -> Tensor:
     if a.ndim != rank or b.ndim != rank or a.shape[:-2] != b.shape[:-2]:
         wanted = "two matrices" if rank == 2 else "two equally long batches of matrices"
         raise ValueError(f"expected {wanted}, not the shapes {a.shape} and {b.shape}")
@@ -16,26 +19,17 @@ def _product(a: Tensor, b: Tensor, rank: int) -> Tensor:
     return call("aten.matmul", a, b)
 
 
-def mm(a: Tensor, b: Tensor) -> Tensor:
-    return _product(a, b, 2)
-
-
 def int_mm(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype is not dtypes.int8 or b.dtype is not dtypes.int8:
         raise TypeError(f"the operands must be int8, not {a.dtype} and {b.dtype}")
-    return _product(a.astype(dtypes.int32), b.astype(dtypes.int32), 2)
+    return mm(a.astype(dtypes.int32), b.astype(dtypes.int32))
 
 
-def bmm(a: Tensor, b: Tensor) -> Tensor:
-    return _product(a, b, 3)
-
-
-def addmm(bias: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float, rank: int = 2) -> Tensor:
+def _added(rank: int, bias: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
     dtype = a.dtype
     if dtype.is_half and b.dtype is dtype:
-        bias, a, b = (x.astype(dtype.working) for x in (bias, a, b))
-        return addmm(bias, a, b, beta, alpha, rank).astype(dtype)
-    product = _product(a, b, rank)
+        return _added(rank, widened(bias), widened(a), widened(b), beta, alpha).astype(dtype)
+    product = _product(rank, a, b)
     if bias.dtype is not dtype:
         raise TypeError(f"the operands must have one dtype, not {bias.dtype} and {dtype}")
     if dtype.is_integer:
@@ -46,5 +40,5 @@ def addmm(bias: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float, rank: i
     return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
 
 
-def baddbmm(bias: Tensor, a: Tensor, b: Tensor, beta: float, alpha: float) -> Tensor:
-    return addmm(bias, a, b, beta, alpha, rank=3)
+mm, bmm = partial(_product, 2), partial(_product, 3)
+addmm, baddbmm = partial(_added, 2), partial(_added, 3)

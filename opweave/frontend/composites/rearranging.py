@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,15 +11,13 @@ from opweave.frontend.core.tensor import Tensor
 from opweave.opset.rules.shape_rules import normal_axes
 from opweave.opset.types.strides import Ints
 
+stack = manipulation.stack
+
 
 def flip(x: Tensor, dims: Ints) -> Tensor:
     for axis in normal_axes(dims, max(x.ndim, 1))[: x.ndim]:
         x = call("opweave.reverse", x, axis)
     return call("aten.clone", x)
-
-
-def stack(tensors: Sequence[Tensor], dim: int) -> Tensor:
-    return manipulation.stack(tensors, dim)
 
 
 def roll(x: Tensor, shifts: Ints, dims: Ints) -> Tensor:

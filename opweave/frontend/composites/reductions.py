@@ -23,18 +23,15 @@ def prod_along(x: Tensor, dim: int, keepdim: bool, dtype: DType | None) -> Tenso
     return call("opweave.prod", x, dim, keepdim, dtype=dtype)
 
 
-def largest_along(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
-    return largest(x, dim, keepdim), call("aten.argmax", x, dim, keepdim)
-
-
-def smallest_along(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
-    return smallest(x, dim, keepdim), call("aten.argmin", x, dim, keepdim)
+def _with_position(kind: str, x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    return call(f"aten.a{kind}", x, dim, keepdim), call(f"aten.arg{kind}", x, dim, keepdim)
 
 
 def _spread(name: str, x: Tensor, dim: Ints | None, unbiased: bool, keepdim: bool) -> Tensor:
     return call(name, x, dim, correction=int(unbiased), keepdim=keepdim)
 
 
+largest_along, smallest_along = partial(_with_position, "max"), partial(_with_position, "min")
 var, std = partial(_spread, "aten.var.correction"), partial(_spread, "aten.std.correction")
 
 

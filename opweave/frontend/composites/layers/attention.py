@@ -111,11 +111,12 @@ def attention(
     is_causal: bool,
     scale: float | None,
     may_group: bool,
+    first_row: int = 0,
 ) -> Tensor:
     _check(query, key, value, mask, may_group)
     if may_group and key.shape[-3] != value.shape[-3]:
         key, value = (_with_heads(x, math.lcm(key.shape[-3], value.shape[-3])) for x in (key, value))
-    return _Attention(query, key, value, mask, is_causal, scale).result(dropout)
+    return _Attention(query, key, value, mask, is_causal, scale, first_row).result(dropout)
 
 
 def _check_flash(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> None:

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from opweave.frontend.composites.operands import per_axis, widened
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 
@@ -51,7 +52,7 @@ def _windows(x: Tensor, size: Ints, geometry: _Geometry) -> Tensor:
 
 def _contracted(a: Tensor, b: Tensor, axes: Ints) -> Tensor:
     """Halves are widened last, so that they are padded as they are and a GPU can give them to its tensor cores."""
-    return call("opweave.contract", _widened(a), _widened(b), axes)
+    return call("opweave.contract", widened(a), widened(b), axes)
 
 
 def _forward(x: Tensor, weight: Tensor, geometry: _Geometry) -> Tensor:
@@ -131,12 +132,6 @@ def _transposed(x: Tensor, weight: Tensor, extents: Ints, geometry: _Geometry) -
     return result
 
 
-def _for_each_axis(name: str, values: Ints, rank: int, least: int) -> Ints:
-    if len(values) not in (1, rank) or min(values) < least:
-        raise ValueError(f"{name} needs 1 or {rank} values of at least {least}, not {tuple(values)}")
-    return tuple(values) * (rank // len(values))
-
-
 def _checked(
     x: Tensor, weight: Tensor, stride: Ints, padding: Ints, dilation: Ints, transposed: bool, groups: int
 ) -> _Geometry:
@@ -151,12 +146,8 @@ def _checked(
             f"a weight of shape {weight.shape} in {groups} groups does not fit {x.shape[1]} input channels"
         )
     named = (("stride", stride, 1), ("padding", padding, 0), ("dilation", dilation, 1))
-    stride, padding, dilation = (_for_each_axis(name, values, rank, least) for name, values, least in named)
+    stride, padding, dilation = (per_axis(name, values, rank, least) for name, values, least in named)
     return _Geometry(stride, padding, dilation, groups)
-
-
-def _widened(x: Tensor) -> Tensor:
-    return x.astype(x.dtype.working, copy=False)
 
 
 def convolution(
@@ -172,7 +163,7 @@ def convolution(
 ) -> Tensor:
     geometry, rank = _checked(x, weight, stride, padding, dilation, transposed, groups), x.ndim - 2
     if transposed:
-        more = _for_each_axis("output_padding", output_padding, rank, 0)
+        more = per_axis("output_padding", output_padding, rank, 0)
         axes = list(zip(x.shape[2:], weight.shape[2:], *geometry[:3], more))
         extents = [(n - 1) * step - 2 * pad + gap * (size - 1) + extra + 1 for n, size, step, pad, gap, extra in axes]
         if min(extents) < 1 or any(extra >= max(step, gap) for _, _, step, _, gap, extra in axes):
@@ -183,7 +174,7 @@ def convolution(
     if bias is not None:
         if bias.shape != result.shape[1:2] or bias.dtype is not x.dtype:
             raise ValueError(f"expected a {x.dtype} bias for {result.shape[1]} channels, not {bias._type}")
-        result = result + _widened(bias)[(..., *[None] * rank)]
+        result = result + widened(bias)[(..., *[None] * rank)]
     return result.astype(x.dtype, copy=False)
 
 
@@ -212,7 +203,7 @@ def convolution_backward(
         return _weight_gradient(narrow, wide, weight.shape[2:], geometry)
 
     def of_bias() -> Tensor:
-        return _widened(gradient).sum((0, *range(2, gradient.ndim)))
+        return widened(gradient).sum((0, *range(2, gradient.ndim)))
 
     parts = zip((of_input, of_weight, of_bias), wanted)
     return tuple(part().astype(dtype, copy=False) if is_wanted else None for part, is_wanted in parts)

@@ -10,17 +10,13 @@ from opweave.opset.types import dtypes
 
 
 def _distances(a: Tensor, b: Tensor, p: float) -> Tensor:
-    return rounded_like(call("aten.linalg_vector_norm", widened(a) - widened(b), p, -1), a)
-
-
-def _check_order(p: float) -> None:
     if not p >= 0:
         raise ValueError(f"p cannot be negative, and is {p}")
+    return rounded_like(call("aten.linalg_vector_norm", widened(a) - widened(b), p, -1), a)
 
 
 def cdist(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
     """Whatever the mode, it subtracts: a matrix product would lose the digits of near rows."""
-    _check_order(p)
     if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-1]:
         raise ValueError(f"expected matrices with equally long rows, not the shapes {a.shape} and {b.shape}")
     if a.dtype is not b.dtype:
@@ -31,7 +27,6 @@ def cdist(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
 
 
 def pdist(x: Tensor, p: float) -> Tensor:
-    _check_order(p)
     if x.ndim != 2:
         raise ValueError(f"expected a matrix, not the shape {x.shape}")
     count = x.shape[0]
@@ -40,4 +35,4 @@ def pdist(x: Tensor, p: float) -> Tensor:
     from_end = pairs - 1 - call("opweave.iota", pairs, device=x.device)
     row = (((from_end * 8 + 1).astype(dtypes.float64).sqrt() - 1) * 0.5).astype(dtypes.int64)
     first, second = count - 2 - row, count - 1 - (from_end - (row * (row + 1) >> 1))
-    return _distances(taken(widened(x), 0, first), taken(widened(x), 0, second), p)
+    return rounded_like(_distances(taken(widened(x), 0, first), taken(widened(x), 0, second), p), x)

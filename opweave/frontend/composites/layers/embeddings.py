@@ -25,15 +25,15 @@ def embedding(weight: Tensor, indices: Tensor, padding_idx: int, scale_grad_by_f
     return taken(weight, 0, labels) if weight.is_contiguous() else call("aten.index.Tensor", weight, [labels])
 
 
-def _row_sums(rows: Tensor, places: Tensor, count: int) -> Tensor:
-    """`count` rows, each the sum of those whose place it is. A negative place is nowhere."""
+def _by_place(rows: Tensor, places: Tensor, count: int, fold: str = "add", start: float = 0) -> Tensor:
+    """`count` rows, each the fold of those whose place it is. A negative place is nowhere."""
     width = rows.shape[1]
-    zeros = call("aten.full", (count, width), 0, dtype=rows.dtype, device=rows.device)
-    return call("opweave.scatter", zeros, (places * width)[:, None].expand(rows.shape), rows, (0, 1), 0, True)
+    base = call("aten.full", (count, width), start, dtype=rows.dtype, device=rows.device)
+    return call("opweave.scatter", base, (places * width)[:, None].expand(rows.shape), rows, (0, 1), 0, True, fold)
 
 
 def _tally(places: Tensor, count: int) -> Tensor:
-    return _row_sums(call("aten.full", (places.size, 1), 1, device=places.device), places, count)
+    return _by_place(call("aten.full", (places.size, 1), 1, device=places.device), places, count)
 
 
 def dense_backward(grad: Tensor, indices: Tensor, count: int, padding_idx: int, scale_grad_by_freq: bool) -> Tensor:
@@ -41,7 +41,7 @@ def dense_backward(grad: Tensor, indices: Tensor, count: int, padding_idx: int, 
         raise ValueError(f"indices of shape {indices.shape} need a row of the gradient each, not {grad.shape}")
     labels = checked_below(as_labels(indices), count).reshape(indices.size)
     places = call("aten.where.self", labels == padding_idx, -1, labels)
-    sums = _row_sums(widened(grad).reshape(indices.size, grad.shape[-1]), places, count)
+    sums = _by_place(widened(grad).reshape(indices.size, grad.shape[-1]), places, count)
     return rounded_like(sums / _tally(places, count).clamp(1) if scale_grad_by_freq else sums, grad)
 
 
@@ -57,15 +57,9 @@ def _bag_numbers(offsets: Tensor, length: int) -> Tensor:
 def _largest(rows: Tensor, labels: Tensor, places: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The largest element of each column in each bag, and the label of its row. An empty bag has zeros."""
     length, width = rows.shape
-    offsets = (places * width)[:, None].expand(rows.shape)
-
-    def folded(kind: str, values: Tensor, start: float) -> Tensor:
-        base = call("aten.full", (count, width), start, dtype=values.dtype, device=rows.device)
-        return call("opweave.scatter", base, offsets, values, (0, 1), 0, True, kind)
-
-    peaks = taken(folded("max", rows, rows.dtype.lowest), 0, places)
-    is_peak = (rows == peaks) | rows.isnan()
-    first = folded("min", call("aten.where.self", is_peak, counting(length, rows, 1), length), length)
+    peaks = taken(_by_place(rows, places, count, "max", rows.dtype.lowest), 0, places)
+    candidates = call("aten.where.self", (rows == peaks) | rows.isnan(), counting(length, rows, 1), length)
+    first = _by_place(candidates, places, count, "min", length)
     return call("opweave.gather", rows, first * width, (0, 1), 0), taken(labels, 0, first)
 
 
@@ -101,6 +95,6 @@ def bag(
     if mode == _MAX:
         result, chosen = _largest(rows, labels, places, count)
     else:
-        result, chosen = _row_sums(rows, places, count), sizes.reshape(count).clone()
+        result, chosen = _by_place(rows, places, count), sizes.reshape(count).clone()
         result = result / sizes.clamp(1) if mode == _MEAN else result
     return rounded_like(result, weight), *(rounded_like(it, indices) for it in (bags, sizes.reshape(count), chosen))

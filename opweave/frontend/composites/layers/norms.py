@@ -16,7 +16,7 @@ Normalised: TypeAlias = tuple[Tensor, Tensor, Tensor]
 Gradients: TypeAlias = tuple[Maybe, ...]
 
 
-def _moments(x: Tensor, axes: Sequence[int]) -> Normalised:
+def moments(x: Tensor, axes: Sequence[int]) -> Normalised:
     """`x` less its mean, the mean, and the variance. Two passes keep the digits of a small spread."""
     mean = x.mean(axes, keepdims=True)
     centred = x - mean
@@ -70,7 +70,7 @@ def batch_norm_no_training(
 def _batch_statistics(x: Tensor, weight: Maybe, bias: Maybe, eps: float) -> tuple[Tensor, ...]:
     """The result, and for each channel the mean, the variance and the reciprocal of the deviation."""
     axes, shape = _channels(x, weight=weight, bias=bias)
-    centred, mean, variance = _moments(widened(x), axes)
+    centred, mean, variance = moments(widened(x), axes)
     mean, variance = mean.reshape(shape[:1]), variance.reshape(shape[:1])
     rstd = (variance + eps).rsqrt()
     return rounded_like(_affine(centred, _affine(rstd, weight, None, shape[:1]), bias, shape), x), mean, variance, rstd
@@ -155,7 +155,7 @@ def last_axes(x: Tensor, shape: Ints, **parameters: Maybe) -> range:
 
 
 def layer_norm(x: Tensor, shape: Ints, weight: Maybe, bias: Maybe, eps: float) -> tuple[Tensor, ...]:
-    centred, mean, variance = _moments(widened(x), last_axes(x, shape, weight=weight, bias=bias))
+    centred, mean, variance = moments(widened(x), last_axes(x, shape, weight=weight, bias=bias))
     rstd = (variance + eps).rsqrt()
     return rounded_like(_affine(centred * rstd, weight, bias, shape), x), *_saved(x, (weight, bias), mean, rstd)
 
@@ -186,7 +186,7 @@ def group_norm(
     x: Tensor, weight: Maybe, bias: Maybe, batch: int, channels: int, area: int, groups: int, eps: float
 ) -> tuple[Tensor, ...]:
     shape = _groups(x, batch, channels, area, groups, weight=weight, bias=bias)
-    centred, mean, variance = _moments(widened(x).reshape(shape), (2, 3))
+    centred, mean, variance = moments(widened(x).reshape(shape), (2, 3))
     rstd = (variance + eps).rsqrt()
     result = rounded_like(_affine(centred * rstd, weight, bias, (*shape[1:3], 1)), x).reshape(x.shape)
     return result, *_saved(x, (weight, bias), mean.reshape(shape[:2]), rstd.reshape(shape[:2]))

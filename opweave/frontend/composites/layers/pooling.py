@@ -62,12 +62,8 @@ def _average(
 ) -> Tensor:
     axes = _axes(rank, x, size, stride, padding, (1,), ceil_mode)
     sums = folded("aten.sum.dim_IntList", widened(covered(x, axes, 0)), rank)
-    divisors = _divisors(x, axes, counts_padding, override)
-    return rounded_like(call("aten.div.Tensor_mode", sums, divisors, rounding_mode=_rounding(x)), x)
-
-
-def _rounding(x: Tensor) -> str | None:
-    return "trunc" if x.dtype.is_integer else None
+    divisors, rounding = _divisors(x, axes, counts_padding, override), "trunc" if x.dtype.is_integer else None
+    return rounded_like(call("aten.div.Tensor_mode", sums, divisors, rounding_mode=rounding), x)
 
 
 def _average_backward(

@@ -11,7 +11,6 @@ from opweave.frontend.composites.operands import widened
 from opweave.frontend.core import storage
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.transforms.autograd.formulas import where
 from opweave.frontend.transforms.autograd.transforms import vjp
 
 _SCORES_IN_A_BLOCK = 1 << 21
@@ -35,7 +34,8 @@ def gradients(
     mask: Any,
     is_causal: bool,
     wanted: Sequence[bool],
-    *rest: Any,
+    scale: float | None,
+    may_group: bool,
 ) -> tuple[Any, ...]:
     grad, query, key, value = map(widened, (grad, query, key, value))
     has_rows = mask is not None and mask.ndim > 1 and mask.shape[-2] > 1
@@ -45,12 +45,7 @@ def gradients(
         own = mask[rows] if has_rows else mask
 
         def block(query: Tensor, key: Tensor, value: Tensor, bias: Any, own: Any = own, start: int = start) -> Tensor:
-            own = own if bias is None else bias
-            if is_causal:
-                places, keys = (call("aten.arange", x.shape[-2], device=x.device) for x in (query, key))
-                visible = places[:, None] + start >= keys
-                own = visible if own is None else where(visible, own, False if own.dtype.is_bool else -math.inf)
-            return attention(query, key, value, own, 0.0, False, *rest)
+            return attention(query, key, value, own if bias is None else bias, 0.0, is_causal, scale, may_group, start)
 
         parts = vjp(block, query[rows], key, value, own if wanted[3] else None)[1](grad[rows])
         for pieces, part, is_wanted, is_split in zip(found, parts, wanted, (True, False, False, has_rows)):

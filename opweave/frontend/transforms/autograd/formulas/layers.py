@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from opweave.frontend.composites.layers.norms import moments
 from opweave.frontend.composites.operands import widened
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor, is_wrapped
@@ -15,10 +16,8 @@ def _statistics(x: Tensor, axes: Ints, eps: float, saved: Sequence[Tensor]) -> S
     """The saved ones are constants, which will not do for a second derivative, and may be rounded to halves."""
     if not is_wrapped(x) and not saved[0].dtype.is_half:
         return saved
-    x = widened(x)
-    mean = x.mean(axes, keepdims=True)
-    rstd = ((x - mean).square().mean(axes, keepdims=True) + eps).rsqrt()
-    return mean.reshape(saved[0].shape), rstd.reshape(saved[1].shape)
+    _, mean, variance = moments(widened(x), axes)
+    return mean.reshape(saved[0].shape), (variance + eps).rsqrt().reshape(saved[1].shape)
 
 
 def layer_norm(grad: Tensor, x: Tensor, shape: Ints, weight: Any, eps: float, saved: Any, wanted: Any) -> Any:

@@ -6,15 +6,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from opweave.frontend.api.linalg import adjoint
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.transforms.autograd.formulas import where
 from opweave.frontend.transforms.autograd.formulas.products import conj
 from opweave.frontend.transforms.autograd.variables import zeros
-
-
-def adjoint(x: Tensor) -> Tensor:
-    return conj(x).mT
 
 
 def _is_diagonal(like: Tensor) -> Tensor:

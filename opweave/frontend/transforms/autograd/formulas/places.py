@@ -20,8 +20,8 @@ def gathered(x: Tensor, positions: Tensor) -> Tensor:
     return call("opweave.gather", x, positions, (0,) * positions.ndim, 0)
 
 
-def scattered(x: Tensor, positions: Tensor, values: Tensor, accumulate: bool = False) -> Tensor:
-    return call("opweave.scatter", x, positions, values, (0,) * positions.ndim, 0, accumulate)
+def scattered(x: Tensor, positions: Tensor, values: Tensor) -> Tensor:
+    return call("opweave.scatter", x, positions, values, (0,) * positions.ndim, 0, False)
 
 
 def summed(grad: Tensor, source: Any, offsets: Tensor, steps: Ints | None = None, start: int = 0) -> Tensor:
