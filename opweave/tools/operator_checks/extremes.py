@@ -30,7 +30,7 @@ from opweave.tools.operator_checks.verdicts import NotApplicable, require_near, 
 # Past the largest float16, and far past where a sum of ones stops growing in either half.
 _LARGE_COUNT = 70_000
 _MOST_ELEMENTS = 1 << 20
-_MOST_ENLARGED = 4
+_MOST_ENLARGED, _MOST_RESULTS = 4, 16
 # Too large and too small for float16, and between two values of either half.
 _SCALARS = (1e5, 1e-8, 0.3337)
 _INVALID = (TypeError, ValueError, IndexError, OverflowError)
@@ -92,8 +92,9 @@ def _enlarged(sample: Sample) -> Iterator[Sample]:
         if all(x.size * (_LARGE_COUNT / size) ** x.shape.count(size) <= _MOST_ELEMENTS for x in sample.arrays):
             large = sample.changed(partial(repeated, size=size))
             with contextlib.suppress(*_INVALID):
-                if all(getattr(it, "size", 1) <= _MOST_ELEMENTS for it in called(large)):
-                    read([called(large)])
+                results = called(large)
+                if len(results) <= _MOST_RESULTS and all(getattr(it, "size", 1) <= _MOST_ELEMENTS for it in results):
+                    read([results])
                     yield large
 
 
