@@ -74,7 +74,7 @@ def _record(x: ndarray, entries: tuple[Any, ...], source: Any) -> bool:
     if x._tenure.can_write and not (type(source) is ndarray and stored(source) is None) and small():
         return False
     region = _part(x, entries)
-    if size_of(region) < small() or (x._elements is not None and not x._elements.flags.writeable):
+    if size_of(region) < max(small(), 2) or (x._elements is not None and not x._elements.flags.writeable):
         return False
     if type(source) is ndarray and _is_same(source, region):
         return True  # as when Python stores the result of `x[1:] += 1` back
