@@ -1,4 +1,4 @@
-"""The costs that are not a kernel's: a warm start, a one-element write, and a long loop that is read at its end."""
+"""The costs that are not a kernel's: a warm start, small calls, and a long loop that is read at its end."""
 
 import os
 import resource
@@ -6,7 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from statistics import median
+
+import numpy as np
 
 import opweave as ow
 
@@ -43,6 +46,24 @@ def element_write(size):
     print(f"writing one of {size:,} elements: {median(times) * 1e6:.1f} us")
 
 
+def new_indexes(name, xp):
+    """Each call has an index or a length that no other has had. The sums are of 1 to 2,000 elements."""
+    x = xp.asarray(np.zeros(102_000))
+    calls = {
+        "x[i]": lambda i: x[i],
+        "x[i] = v": lambda i: x.__setitem__(i, 1.0),
+        "x[a:b]": lambda i: x[i // 2 : i],
+        "add": lambda i: x[i : i + i % 2000] + 1.0,
+        "sum": lambda i: x[i : i + i % 2000].sum(),
+    }
+    for label, call in calls.items():
+        call(0)
+        times = [timeit.timeit(lambda: list(map(call, range(i, i + 2000))), number=1) for i in range(0, 100_000, 2000)]  # noqa: B023
+        print(
+            f"{name}, {label}: {min(times[:3]) * 500:.2f} us at first, {min(times[-3:]) * 500:.2f} near the 100,000th"
+        )
+
+
 def long_loop():
     x, before, start = ow.zeros(1000), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
     for _ in range(100_000):
@@ -55,5 +76,7 @@ def long_loop():
 if __name__ == "__main__":
     warm_start()
     element_write(100)
+    for module in (np, ow.numpy, ow):
+        new_indexes(module.__name__, module)
     long_loop()
     element_write(20_000_000)

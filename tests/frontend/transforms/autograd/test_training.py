@@ -103,7 +103,8 @@ def test_a_long_run_compiles_nothing_and_its_memory_is_flat(wrap):
             loss = float(step())
         return loss, counters.bytes_in_use
 
-    first, before = run(4)
+    first, _ = run(4)
+    _, before = run(150)  # by when the step has paid for its compile
     with counted() as growth:
         last, after = run(steps := 1000 if os.environ.get("OPWEAVE_TEST_ALL") == "1" else 150)
     assert growth["graphs_compiled"] == growth["kernels_compiled"] == growth["plans_bound"] == 0
