@@ -168,9 +168,10 @@ class Replay:
 
     def _run(self, schedule: Schedule, bases: list[Tensor], numbers: list[Any]) -> list[Node]:
         program = self.program
-        # A handler may have looked at one of them while the plan was made.
-        if not all(_can_overwrite(bases[place]) for at, place in self.overwritable if at in schedule.donated):
-            schedule = program.recording.schedule(program.outputs)
+        # A handler may have taken a snapshot of one of them while the plan was made.
+        for at, place in self.overwritable:
+            if at in schedule.donated and not _is_unseen(bases[place]):
+                schedule = program.recording.schedule(program.outputs)
         nodes = {at: storage.real_version(bases[place]) for at, place in program.loads} | program.constants
         for at in program.outputs:
             nodes[at] = node = Node()
@@ -233,9 +234,15 @@ def _returned(tensor: Tensor, numbering: dict[int, int], passed: list[Tensor]) -
     return _Returned(numbering[id(view.base)], None if view.base is tensor else view, next(starts, None), False)
 
 
+def _is_unseen(base: Tensor) -> bool:
+    return storage.is_only_holder(base) or storage.has_shared_memory(base)
+
+
 def _can_overwrite(base: Tensor) -> bool:
     if storage.has_shared_memory(base):
         return shared_buffer(base).is_writable
     # Saving the small slices that are still to be read costs less than a copy of the whole.
-    evaluation.evaluate(pending_slices(storage.real_version(base)))
+    if slices := pending_slices(storage.real_version(base)):
+        evaluation.evaluate(slices)
+        slices.clear()
     return storage.is_only_holder(base)
