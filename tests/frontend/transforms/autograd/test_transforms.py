@@ -9,6 +9,7 @@ from frontend.checks import counted
 
 import opweave as ow
 from opweave.opset.entries import OpsetError, operator_from
+from opweave.runtime.memory import buffers
 from opweave.runtime.stats import counters
 
 X, W = np.random.default_rng(0).standard_normal((2, 3, 3))
@@ -201,7 +202,9 @@ def test_entries_and_their_derivatives_are_checked_when_they_load():
 
 def peak_bytes(run):
     """Of a second run, since the compiler is slow under a profile function."""
+    run = ow.context(fuse="always")(run)  # NumPy's temporaries, of a graph that runs step by step, are not counted.
     run()
+    buffers.collect()
     seen, before = set(), counters.bytes_in_use
     sys.setprofile(lambda *_: seen.add(counters.bytes_in_use))
     try:
