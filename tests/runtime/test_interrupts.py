@@ -25,11 +25,13 @@ def raising_signal(request):
 
 @pytest.mark.parametrize("wrap", [lambda function: function, ow.jit], ids=["eager", "jit"])
 def test_a_signal_during_an_overwrite_keeps_the_result(monkeypatch, wrap, raising_signal):
-    run = KernelPlan.run
+    run, presses = KernelPlan.run, [raising_signal]
 
     def interrupted(*args):
         results = run(*args)
-        signal.raise_signal(raising_signal)
+        # A plan that was made meanwhile keeps this function.
+        while presses:
+            signal.raise_signal(presses.pop())
         return results
 
     x = ow.asarray(np.zeros(1 << 18))
