@@ -34,8 +34,9 @@ def test_a_signal_during_an_overwrite_keeps_the_result(monkeypatch, wrap, raisin
             signal.raise_signal(presses.pop())
         return results
 
-    x = ow.asarray(np.zeros(1 << 18))
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+    # Each case gets a size, and so a plan, of its own. It is compiled at once, whatever credit earlier tests have left.
+    x = ow.asarray(np.zeros((1 << 18) + raising_signal))
+    with monkeypatch.context() as patch, ow.context(fuse="always"), pytest.raises(KeyboardInterrupt):
         patch.setattr(KernelPlan, "run", interrupted)
         wrap(step)(x)
     assert signal.getsignal(raising_signal) is signal.default_int_handler
