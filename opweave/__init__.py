@@ -8,6 +8,7 @@ from opweave import released as _released
 from opweave.frontend.api.ops import ops
 from opweave.frontend.core.storage import evaluate
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.interop import numpy_protocols as _numpy_protocols
 from opweave.frontend.interop.dlpack import asarray, from_dlpack
 from opweave.frontend.namespace import array_api_names, stats
 from opweave.frontend.transforms.jit import jit
@@ -38,6 +39,16 @@ _LAZY_NAMES = {
     **dict.fromkeys(("hessian", "jacfwd", "jacrev"), "transforms.autograd.jacobians"),
 }
 
+
+def _recorder_for(numpys: Any) -> Any:
+    """`opweave.numpy` has the rules for NumPy's functions on tensors too. It is imported when one is first called."""
+    from opweave.numpy._tensors import recorder_for
+
+    _numpy_protocols.recorder_for = recorder_for
+    return recorder_for(numpys)
+
+
+_numpy_protocols.recorder_for = _recorder_for
 _released.install()
 # Pickles name it by this path.
 asarray.__module__ = __name__

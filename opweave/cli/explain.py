@@ -34,7 +34,7 @@ def explain(
             for _ in range(repeat):
                 if failure := try_subject(subject, args or (), script_arguments or ()):
                     break
-        if not profile.graphs:
+        if not (profile.graphs or profile.numpy_calls):
             raise failure or SubjectError(f"{subject} computed no tensor, so there is nothing to explain")
 
     if html:

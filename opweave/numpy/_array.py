@@ -25,13 +25,22 @@ from opweave.runtime.memory.buffers import address_of
 from opweave.runtime.settings import Scope, active
 
 
-class _Kind(type):
+class Kind(type):
+    def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any], **options: Any) -> Any:
+        """A class that would derive from our array derives from NumPy's, whose rules for subclasses it expects."""
+        if any(type(base) is cls for base in bases):
+            return type(name, tuple(np.ndarray if type(it) is cls else it for it in bases), members, **options)
+        return super().__new__(cls, name, bases, members, **options)
+
     def __instancecheck__(cls, value: object) -> bool:
         """Libraries and callbacks give a program NumPy's own arrays."""
         return type(value) is cls or isinstance(value, np.ndarray)
 
+    def __subclasscheck__(cls, other: type) -> bool:
+        return other is cls or issubclass(other, np.ndarray)
 
-class ndarray(_native.Operators, Face, metaclass=_Kind):
+
+class ndarray(_native.Operators, Face, metaclass=Kind):
     """NumPy's array, whose large operations are recorded and run as compiled kernels when a value is needed."""
 
     __module__ = "opweave.numpy"
@@ -41,13 +50,7 @@ class ndarray(_native.Operators, Face, metaclass=_Kind):
     # Its tensor. Before it has one: for a view, an array on the same storage that is no such view, and otherwise None.
     _source: Any
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return owner_of(np.ndarray(*args, **kwargs))
-
     __class_getitem__: Any = classmethod(GenericAlias)
-
-    def __init_subclass__(cls) -> None:
-        raise TypeError("opweave.numpy.ndarray cannot be subclassed; subclass NumPy's own")
 
     def showing(self, tensor: Any) -> ndarray:
         return showing(tensor)
@@ -56,27 +59,18 @@ class ndarray(_native.Operators, Face, metaclass=_Kind):
         source = self._source._source if type(self._source) is ndarray else self._source
         return [] if source is None else [source]
 
-    def as_tensor(self) -> Tensor:
-        source = self._source
-        if source is not None and type(source) is not ndarray:
-            return source
-        if self._elements.dtype not in BY_NUMPY:
-            raise TypeError(f"a tensor cannot hold the dtype {self._elements.dtype}")
-        with lock:
-            return self._source if self._source is not source else _attach_tensor(self)
-
     def _view(self, view: np.ndarray, of: np.ndarray) -> ndarray:
         """The array for a view `of` its elements as they were, which another thread may have moved since."""
         elements, lease = leased(self)
         if elements is not of:
-            view = _moved(view, lease.memory, address_of(of) - address_of(elements) + address_of(lease.memory))
-        return _made(view, lease, self._source if type(self._source) is ndarray else self)
+            view = moved(view, lease.memory, address_of(of) - address_of(elements) + address_of(lease.memory))
+        return made(view, lease, self._source if type(self._source) is ndarray else self)
 
 
 _new = object.__new__
 
 
-def _made(elements: Any, lease: Lease, source: Any) -> ndarray:
+def made(elements: Any, lease: Lease, source: Any) -> ndarray:
     x = _new(ndarray)
     x._elements, x._tenure, x._source = elements, lease, source
     return x
@@ -92,7 +86,18 @@ def owner_of(elements: np.ndarray) -> ndarray:
     """The array for a dense one of NumPy's that nothing else will use."""
     if active.get().tracer and elements.dtype in BY_NUMPY:
         return showing(asarray(elements, device="cpu"))  # A constant of the recording, and not state outside it.
-    return _made(elements, UNSHARED, None)
+    return made(elements, UNSHARED, None)
+
+
+def own_tensor(x: ndarray) -> Tensor:
+    """The tensor on its storage. Nothing may be recorded on that while the memory is lent."""
+    source = x._source
+    if source is not None and type(source) is not ndarray:
+        return source
+    if x._elements.dtype not in BY_NUMPY:
+        raise TypeError(f"a tensor cannot hold the dtype {x._elements.dtype}")
+    with lock:
+        return x._source if x._source is not source else _attach_tensor(x)
 
 
 def wrapped(result: Any) -> Any:
@@ -109,13 +114,18 @@ def leased(x: ndarray) -> tuple[Any, Lease]:
     return x._elements, x._tenure
 
 
-def _moved(view: np.ndarray, memory: np.ndarray, old_address: int) -> np.ndarray:
+def moved(view: np.ndarray, memory: np.ndarray, old_address: int) -> np.ndarray:
     """The same view of other memory."""
     offset = (address_of(view) - old_address) * (view.size > 0)
-    moved = np.ndarray(view.shape, view.dtype, memory, offset, view.strides)
+    result = np.ndarray(view.shape, view.dtype, memory, offset, view.strides)
     if not view.flags.writeable:
-        moved.flags.writeable = False
-    return moved
+        result.flags.writeable = False
+    return result
+
+
+def row_major(dense: np.ndarray) -> np.ndarray:
+    """A view with the axes in the order that they have in memory."""
+    return dense.transpose(sorted(range(dense.ndim), key=lambda axis: -dense.strides[axis]))
 
 
 def _plain(tensor: Tensor) -> Tensor | None:
@@ -127,7 +137,7 @@ def _plain(tensor: Tensor) -> Tensor | None:
 
 def _base(x: ndarray) -> Tensor:
     """The tensor that owns the storage of an array which has had elements."""
-    plain = _plain((x._source if type(x._source) is ndarray else x).as_tensor())
+    plain = _plain(own_tensor(x._source if type(x._source) is ndarray else x))
     if plain is None:
         raise TypeError("this array's storage is now tracked or mapped; use the tensor that ow.asarray gave")
     return base_of(plain)
@@ -137,14 +147,12 @@ def _attach_tensor(x: ndarray) -> Tensor:
     elements, lease = leased(x)
     real = complex_layout.array_as_pairs(elements) if elements.dtype.kind == "c" else elements
     if x._source is None:
-        memory = lease.memory
-        if not memory.flags.c_contiguous:
-            memory = memory.transpose(sorted(range(memory.ndim), key=lambda axis: -memory.strides[axis]))
+        memory = lease.memory if lease.memory.flags.c_contiguous else row_major(lease.memory)
         lease.memory = complex_layout.array_as_pairs(memory) if memory.dtype.kind == "c" else memory
         base = leases.tensor_on(lease.memory, lease, None)
     else:
         base = _base(x)
-    if real.dtype != lease.memory.dtype or not real.flags.aligned:
+    if real.dtype != lease.memory.dtype or not real.flags.aligned or any(it % real.itemsize for it in real.strides):
         raise TypeError(f"a tensor cannot show {lease.memory.dtype} storage as {elements.dtype}")
     tensor = base if real is lease.memory else leases.tensor_on(real, lease, base)
     x._source = complex_layout.viewing(tensor) if real is not elements else tensor
@@ -164,7 +172,7 @@ def stored(x: ndarray) -> np.ndarray | None:
     else:
         if (loan := leases.borrow(_base(x))) is None:
             return None
-        elements = _moved(old, loan[0], address_of(lease.memory))
+        elements = moved(old, loan[0], address_of(lease.memory))
     x._elements, x._tenure = elements, loan[1]
     return elements
 
@@ -217,6 +225,6 @@ _native.supply(
     {str(it): it for it in (None, True, ..., 2)} | {"view": ndarray._view, "UNSHARED": UNSHARED, "active": active}
 )
 _native.supply({"objects": np.dtype(object), "acquire": lock.acquire, "release": lock.release})
-_native.locate(ndarray, {"array": "_elements", "lease": "_tenure", "source": "_source"})
-_native.locate(Lease, {"can_read": "can_read", "can_write": "can_write"})
-_native.locate(Scope, {"small": "small"})
+_native.locate(_new(ndarray), {"array": "_elements", "lease": "_tenure", "source": "_source"})
+_native.locate(_new(Lease), {"can_read": "can_read", "can_write": "can_write"})
+_native.locate(_new(Scope), {"small": "small"})

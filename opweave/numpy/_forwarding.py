@@ -2,22 +2,51 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
-import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from time import perf_counter_ns
 from typing import Any
 
 import numpy as np
 
 from opweave.frontend.core.tensor import Tensor
 from opweave.numpy import _native
-from opweave.numpy._array import evaluated, ndarray, owner_of, showing, writing
+from opweave.numpy._array import evaluated, ndarray, showing, writing
+from opweave.numpy._loans import borrowed
 from opweave.opset.types.tensors import MAX_RANK
+from opweave.runtime.graph.calls import user_line
 from opweave.runtime.settings import active
 
 _CONTAINERS = (list, tuple)
 _HOLDERS = frozenset((ndarray, Tensor, np.ndarray, *_CONTAINERS))
 _Lent = list[tuple[Any, np.ndarray]]
+_LITERALS = (int, float, bool, str, type(None))
+# A function with one of these parameters may write to an argument that comes before `out`.
+_SIGNS_OF_WRITES = frozenset(("overwrite_input", "inplace", "func", "func1d", "funclist"))
+_ALL = 64
+
+
+def observed(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call one of NumPy's functions, and tell any profile how long it took."""
+    if not (observers := active.get().settings.execution.observers):
+        return function(*args, **kwargs)
+    start = perf_counter_ns()
+    result = function(*args, **kwargs)
+    nanoseconds = perf_counter_ns() - start
+    for note in filter(None, [getattr(it, "note_numpy_call", None) for it in observers]):
+        note(_name_of(function), user_line(), nanoseconds)
+    return result
+
+
+def _name_of(function: Any) -> str:
+    function = function.args[0] if hasattr(function, "args") else function
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return f"{owner.__name__}.{function.__name__}"
+    module = getattr(function, "__module__", None) or ""
+    package = module.split(".")[1:2] if module.startswith(("numpy.linalg", "numpy.fft", "numpy.random")) else []
+    return ".".join([*package, getattr(function, "__name__", type(function).__name__)])
 
 
 def by_numpy(
@@ -29,13 +58,13 @@ def by_numpy(
     if may_write or "out" in kwargs:
         unwrapped((*args, *kwargs.values()) if kwargs else args, False, lent)
         if not lent:
-            return adopted(function(*args, **kwargs), lent)
+            return adopted(observed(function, *args, **kwargs), lent)
         lent.clear()
     out = kwargs.get("out")
-    with writing(out[0] if type(out) is tuple else out):
+    with writing(out[0] if type(out) is tuple and out else out):
         given = unwrapped(args, may_write, lent)
         named = {name: unwrapped(value, may_write or name == "out", lent) for name, value in kwargs.items()}
-        return adopted(function(*given, **named), lent)
+        return adopted(observed(function, *given, **named), lent)
 
 
 def overwriting(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,36 +101,16 @@ def adopted(result: Any, lent: _Lent) -> Any:
     for given, array in lent:
         if result is array:
             return given
-    if result.base is None:
-        lent.append((ours := owner_of(result), result))
-        return ours
-    for given, array in lent:
+    for given, array in lent if result.base is not None else ():
         if _memory_of(result) is _memory_of(array) or np.may_share_memory(result, array):
             # A view of one of NumPy's own arrays stays NumPy's.
             return given._view(result, array) if type(given) is ndarray else result
-    if result.flags.writeable and not isinstance(result.base, np.ndarray):
-        return result  # on another object's memory, as from `frombuffer`
-    if _is_private(result) and not active.get().tracer:
-        return owner_of(result.base)._view(result, result.base)
-    (copy := result.copy("K")).flags.writeable = result.flags.writeable
-    return owner_of(copy)
+    lent.append((ours := borrowed(result), result))
+    return ours
 
 
 def _memory_of(array: np.ndarray) -> Any:
     return array if array.base is None else array.base
-
-
-def _is_private(view: np.ndarray) -> bool:
-    """Whether it shows a temporary of NumPy's that nothing else holds."""
-    is_plain = type(view.base) is np.ndarray and view.base.base is None and view.base.dtype == view.dtype
-    return is_plain and _holders(view) == _ALONE
-
-
-def _holders(view: np.ndarray) -> int:
-    return sys.getrefcount(view.base)
-
-
-_ALONE = _holders(np.empty(2)[1:])
 
 
 def _adopted_natively(result: Any, *pairs: Any) -> Any:
@@ -119,16 +128,45 @@ def _adopted_natively(result: Any, *pairs: Any) -> Any:
 _native.supply({"adopt": _adopted_natively})
 
 
-def forwarded(function: Callable[..., Any], only_read: int = 0) -> Callable[..., Any]:
-    """It may write to any argument but its first `only_read` positional ones."""
+@cache
+def _signature(numpys: Any) -> inspect.Signature | None:
+    try:
+        return inspect.signature(numpys)
+    except (TypeError, ValueError):
+        return None
+
+
+def only_read(numpys: Any) -> int:
+    """How many of its first positional arguments a function is sure not to write."""
+    if (signature := _signature(numpys)) is None or not _SIGNS_OF_WRITES.isdisjoint(signature.parameters):
+        return 0
+    names = [name for name, it in signature.parameters.items() if it.kind <= it.POSITIONAL_OR_KEYWORD]
+    return names.index("out") if "out" in names else _ALL
+
+
+def forwarded(numpys: Callable[..., Any], read: int | None = None) -> Callable[..., Any]:
+    """It may write to any argument but its first `read` positional ones."""
+    read = only_read(numpys) if read is None else read
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        return by_numpy(function, args, kwargs, not 0 < len(args) <= only_read)
+        return by_numpy(numpys, args, kwargs, not 0 < len(args) <= read)
 
-    return _native.function(function, named_like(call, function), only_read)
+    return _native.function(numpys, named_like(call, numpys), read)
 
 
 def named_like(ours: Any, numpys: Any) -> Any:
     ours.__name__ = ours.__qualname__ = getattr(numpys, "__name__", type(numpys).__name__)
-    ours.__doc__, ours.__module__ = numpys.__doc__, f"opweave.{getattr(numpys, '__module__', 'numpy')}"
+    ours.__doc__, ours.__module__ = numpys.__doc__, f"opweave.{getattr(numpys, '__module__', None) or 'numpy'}"
+    if (signature := _signature(numpys)) is not None:
+        # A built-in function's signature is text, in which only literals can be defaults.
+        parameters = [
+            it.replace(annotation=it.empty, default=it.default if _is_literal(it.default) else ...)
+            for it in signature.parameters.values()
+        ]
+        ours.__signature__ = signature
+        ours.__text_signature__ = str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
     return ours
+
+
+def _is_literal(default: Any) -> bool:
+    return default is inspect.Parameter.empty or type(default) in _LITERALS

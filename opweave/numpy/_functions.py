@@ -1,199 +1,134 @@
-"""NumPy's functions that are recorded when their arrays are large or pending. NumPy itself has all other calls.
-
-Each rule takes NumPy's arguments, and raises one of `REFUSALS` for a call that it lacks.
-"""
+"""Ours for each of NumPy's functions: recorded by its rule when that pays, and otherwise computed by NumPy."""
 
 from __future__ import annotations
 
 import contextlib
-import math
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from opweave.frontend.api import creation, functions, manipulation
-from opweave.frontend.core.dispatcher import asarray as as_tensor
 from opweave.frontend.core.tensor import Tensor
-from opweave.numpy import _native, _ufuncs
-from opweave.numpy._array import dtype_of, is_symbolic, layout, ndarray, owner_of, showing, stored
-from opweave.numpy._forwarding import by_numpy, forwarded, named_like, overwriting
+from opweave.frontend.core.traced_number import TracedNumber
+from opweave.numpy import _native
+from opweave.numpy._array import dtype_of, is_symbolic, layout, ndarray, own_tensor, owner_of, showing, stored
+from opweave.numpy._forwarding import by_numpy, forwarded, named_like, only_read, overwriting
+from opweave.numpy._loans import borrowed, is_lent
 from opweave.numpy._native.writer import ANY_SIZE
 from opweave.numpy._recording import (
+    COMPILED,
+    NUMBERS,
     REFUSALS,
+    SCALARS,
     SMALL_ARRAY,
     array_or_scalar,
+    converted,
     elementwise_result,
     is_in_order,
     is_worth_recording,
     size_of,
     tensor_of,
 )
+from opweave.numpy._rules import RULES
+from opweave.numpy._rules.table import Rule, never, require
 
-_OURS = functions.declared_functions()
-# A reduction to a scalar is evaluated at once, which NumPy beats on stored arrays up to this many times the small size.
-_SCALAR_FACTOR = 4
-
-
-def _row_major(x: Any) -> Any:
-    """For a function whose result NumPy lays out as its operand, and we row-major."""
-    if type(x) is Tensor and not is_in_order(x) and not is_symbolic(showing(x)):
-        raise ValueError("NumPy keeps this order")
-    return x
-
-
-def _reduction(name: str, a: ndarray, axis: Any = None, *, keepdims: bool = False) -> Any:
-    return _reduced(name, tensor_of(a), axis, keepdims)
-
-
-def _total(name: str, a: ndarray, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    if dtype is None and name == "mean" and dtype_of(a).kind in "biu":
-        dtype = np.float64
-    return _reduced(name, tensor_of(a), axis, keepdims, dtype=None if dtype is None else np.dtype(dtype))
-
-
-def _spread(name: str, a: ndarray, axis: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
-    return _reduced(
-        name, tensor_of(a, np.float64 if dtype_of(a).kind in "biu" else None), axis, keepdims, correction=ddof
-    )
-
-
-def _reduced(name: str, x: Tensor, axis: Any, keepdims: bool, **options: Any) -> Any:
-    if not x.size or type(axis) is list:
-        raise ValueError("NumPy has its own warning or error for this")
-    options = {key: value for key, value in options.items() if value is not None}
-    result = _OURS[name](x, axis, keepdims=keepdims, **options)
-    if sum(extent > 1 for extent in result.shape) > 1:
-        _row_major(x)
-    return array_or_scalar(result)
-
-
-def _common(*operands: Any) -> list[Any]:
-    """Tensors of NumPy's common dtype, and numbers that yield to it."""
-    dtype = np.result_type(*[dtype_of(x) if type(x) is ndarray else x for x in operands])
-    converted = [_ufuncs.converted(x, dtype) for x in operands]
-    return converted if Tensor in map(type, converted) else [tensor_of(np.asarray(operands[0], dtype)), *converted[1:]]
-
-
-def _where(condition: Any, x: Any, y: Any) -> ndarray:
-    operands = tensor_of(condition, np.dtype(bool)), *_common(x, y)
-    return showing(elementwise_result(_OURS["where"](*operands), *operands))
-
-
-def _clip(a: ndarray, a_min: Any, a_max: Any) -> Any:
-    bounds = {name: it for name, it in (("maximum", a_min), ("minimum", a_max)) if it is not None}
-    x, *others = operands = _common(a, *bounds.values())
-    for name, bound in zip(bounds, others):
-        x = _OURS[name](x, bound)
-    return array_or_scalar(elementwise_result(x if bounds else x.clone(), *operands))
-
-
-def _dot(a: ndarray, b: ndarray) -> Any:
-    if not (1 <= a.ndim <= 2 and 1 <= b.ndim <= 2 and a.shape[-1] == b.shape[0]):
-        raise ValueError("this is no matrix product")
-    return a @ b
-
-
-def _outer(a: ndarray, b: ndarray) -> ndarray:
-    return a.reshape(-1, 1) * b.reshape(1, -1)
-
-
-def _concatenate(arrays: Any, axis: int = 0) -> ndarray:
-    return showing(manipulation.concat(list(map(_row_major, _common(*arrays))), axis))
-
-
-def _stack(arrays: Any, axis: int = 0) -> ndarray:
-    return showing(manipulation.stack(list(map(_row_major, _common(*arrays))), axis))
-
-
-def _astype(x: ndarray, dtype: Any, *, copy: bool = True) -> ndarray:
-    return x if not copy and dtype_of(x) == np.dtype(dtype) else showing(tensor_of(x).astype(np.dtype(dtype)))
-
-
-def _on_tensor(function: Callable[..., Tensor]) -> Callable[..., ndarray]:
-    def rule(a: ndarray, *args: Any, **kwargs: Any) -> ndarray:
-        is_read_only = a._elements is not None and not a._elements.flags.writeable
-        if (is_read_only or not a.ndim) and not is_symbolic(a):
-            raise ValueError("NumPy may give a scalar or a read-only view for this")
-        return showing(function(tensor_of(a), *args, **kwargs))
-
-    return rule
-
-
-_COMPUTED: dict[Any, Callable[..., Any]] = {
-    **{getattr(np, name): partial(_total, name) for name in ("sum", "prod", "mean")},
-    **{getattr(np, name): partial(_reduction, name) for name in ("max", "min", "argmax", "argmin", "any", "all")},
-    **{getattr(np, name): partial(_spread, name) for name in ("var", "std")},
-    np.amax: partial(_reduction, "max"),
-    np.amin: partial(_reduction, "min"),
-}
-_COMPUTED |= {getattr(np.ndarray, it.__name__): rule for it, rule in _COMPUTED.items() if it not in (np.amax, np.amin)}
-_REDUCTIONS = frozenset(_COMPUTED)
-_COMPUTED |= {
-    np.where: _where,
-    np.clip: _clip,
-    np.dot: _dot,
-    np.ndarray.dot: _dot,
-    np.outer: _outer,
-    np.concatenate: _concatenate,
-    np.stack: _stack,
-    np.roll: _on_tensor(lambda a, shift, axis=None: manipulation.roll(_row_major(a), shift, axis)),
-    np.tril: _on_tensor(lambda m, k=0: creation.tril(m, k=k)),
-    np.triu: _on_tensor(lambda m, k=0: creation.triu(m, k=k)),
-    np.copy: _on_tensor(lambda a: a.clone()),
-    np.ndarray.copy: _on_tensor(lambda a: manipulation.reshape(a, a.shape, copy=True)),
-    np.ndarray.astype: _astype,
-}
-# These give views, which NumPy takes of stored arrays of any size.
-_VIEWS: dict[Any, Callable[..., Any]] = {
-    np.reshape: _on_tensor(lambda a, shape: manipulation.reshape(a, shape)),
-    np.ravel: _on_tensor(lambda a: a.ravel()),
-    np.transpose: _on_tensor(lambda a, axes=None: a.T if axes is None else manipulation.permute_dims(a, axes)),
-    np.swapaxes: _on_tensor(lambda a, axis1, axis2: a.swapaxes(axis1, axis2)),
-    np.squeeze: _on_tensor(manipulation.squeeze),
-    np.expand_dims: _on_tensor(manipulation.expand_dims),
-    np.flip: _on_tensor(manipulation.flip),
-}
-_VIEWS |= {getattr(np.ndarray, it.__name__): rule for it, rule in _VIEWS.items() if hasattr(np.ndarray, it.__name__)}
-_VIEWS[np.ndarray.reshape] = lambda a, *shape: _VIEWS[np.reshape](a, _unpacked(shape))
-_VIEWS[np.ndarray.transpose] = lambda a, *axes: _VIEWS[np.transpose](a, _unpacked(axes) if axes else None)
-# How many positional arguments come before `out`, where that is more than two.
-_ONLY_READ = {np.where: 3, np.clip: 3, np.roll: 3, **dict.fromkeys(_VIEWS, 64)}
 _WRITE_THEIR_FIRST = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
-_WRITE_THEIR_FIRST |= {np.ndarray.fill, np.ndarray.put, np.ndarray.sort, np.ndarray.partition}
+_WRITE_THEIR_FIRST |= {np.ndarray.fill, np.ndarray.put, np.ndarray.sort, np.ndarray.partition, np.ndarray.setfield}
+# What these give holds on to the memory, and is no array of ours. So NumPy borrows it, as any library would.
+_BORROWERS = (np.asmatrix, np.nested_iters, np.frombuffer)
+# The work of these can be large while each array has no more than so many elements.
+_SMALL_OPERANDS: dict[Any, int] = {np.outer: 256, np.kron: 256, np.diag: 256, np.meshgrid: 40, np.einsum: 1 << 14}
+_SMALL_OPERANDS |= {np.histogram: 1 << 14, np.histogram2d: 1 << 14}
 
 
-def _unpacked(sizes: tuple[Any, ...]) -> Any:
-    """Methods take `x.reshape(2, 3)` as well as `x.reshape((2, 3))`."""
-    return sizes[0] if len(sizes) == 1 else sizes
+def _as_array(x: Any, kind: str) -> Any:
+    if type(x) in (ndarray, np.ndarray, TracedNumber) or (kind == "Operand" and type(x) in NUMBERS):
+        return x
+    if type(x) is Tensor:
+        return showing(x)
+    require(type(x) in SCALARS or type(x) in (list, tuple, range))  # Any other class may have rules of its own.
+    return np.asarray(x)
 
 
-def _arrays_among(args: Any) -> list[Any]:
-    return [x for it in args for x in (it if type(it) in (list, tuple) else (it,)) if type(x) is ndarray]
+def _common_dtype(arrays: list[tuple[str, Any]]) -> Any:
+    promoted = [
+        dtype_of(x) if type(x) is ndarray else 0.0 if type(x) is TracedNumber else x
+        for kind, x in arrays
+        if kind != "Array"
+    ]
+    dtype = np.result_type(*promoted) if promoted else None
+    is_widened = dtype is not None and dtype.kind in "biu" and any([kind == "Inexact" for kind, _ in arrays])
+    return np.dtype(np.float64) if is_widened else dtype
 
 
-def _work(numpys: Any, args: Any, kwargs: Any, arrays: list[ndarray]) -> int:
-    if numpys in _VIEWS:
-        return 0
-    if numpys is np.outer:
-        return size_of(arrays[0]) * size_of(arrays[-1])
-    is_scalar = numpys in _REDUCTIONS and len(args) == 1 and kwargs.get("axis") is None
-    return max(map(size_of, arrays)) // (_SCALAR_FACTOR if is_scalar else 1)
+def recorded(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """The result of a call by its rule, or None if that does not pay. Raises a refusal for a call that it lacks."""
+    operands = list(rule.operands(args, kwargs))
+    ours = [x for _, x in operands if type(x) is ndarray]
+    if operands and not ours:
+        return None
+    size = max(map(size_of, ours)) if rule.work is None else rule.work(*args, **kwargs)
+    is_forced = any(map(is_symbolic, ours))
+    if not is_forced:
+        if size == never() or not is_worth_recording(ours, size, rule.layout in ("view", "elementwise")):
+            return None
+        if ours and not any([x.ndim for x in ours]):
+            return None  # NumPy gives a scalar for some of these, and an array for others.
+        if rule.layout == "view" and (is_lent(ours[0]) or _is_read_only(ours[0])):
+            return None
+    arrays = {(kind, id(x)): _as_array(x, kind) for kind, x in operands}
+    listed = [(kind, x) for (kind, _), x in arrays.items()]
+    dtype = _common_dtype(listed)
+    # NumPy has its own warnings and errors for empty arrays.
+    require(is_forced or ((dtype is None or dtype in COMPILED) and all([size_of(x) for _, x in listed])))
+    has_array = any([kind != "Array" and type(x) not in NUMBERS for kind, x in listed])
+    tensors: list[Any] = []
+
+    def convert(kind: str, given: Any) -> Any:
+        x = arrays[kind, id(given)]
+        if type(x) in NUMBERS:
+            tensors.append(
+                converted(x, dtype) if has_array or type(x) is TracedNumber else tensor_of(np.asarray(x, dtype))
+            )
+        else:
+            tensors.append(own_tensor(x) if rule.layout == "view" else tensor_of(x, None if kind == "Array" else dtype))
+        return tensors[-1]
+
+    def shown(result: Any) -> Any:
+        if isinstance(result, list | tuple):
+            items = map(shown, result)
+            return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
+        if type(result) is not Tensor:
+            return result
+        if rule.layout == "elementwise":
+            result = elementwise_result(result, *tensors)
+        elif rule.layout == "row-major" and sum([extent > 1 for extent in result.shape]) > 1:
+            require(is_forced or all([is_in_order(x) for x in tensors if type(x) is Tensor]))
+            result = result.contiguous()
+        return array_or_scalar(result) if rule.gives_scalars else showing(result)
+
+    return shown(rule.apply(convert, args, kwargs))
 
 
-def _recordable(numpys: Callable[..., Any], rule: Callable[..., Any]) -> Callable[..., Any]:
-    only_read = _ONLY_READ.get(numpys, 2)
+def _is_read_only(x: ndarray) -> bool:
+    return x._elements is not None and not x._elements.flags.writeable
+
+
+def _recordable(numpys: Callable[..., Any], rule: Rule) -> Callable[..., Any]:
+    read = 1 if numpys is np.nan_to_num else max(only_read(numpys), rule.most_positional)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        arrays = _arrays_among(args)
-        if arrays and is_worth_recording(arrays, _work(numpys, args, kwargs, arrays)):
-            with contextlib.suppress(*REFUSALS, AttributeError):
-                return rule(*args, **kwargs)
-        return by_numpy(numpys, args, kwargs, may_write=len(args) > only_read)
+        with contextlib.suppress(*REFUSALS):
+            if (result := recorded(rule, args, kwargs)) is not None:
+                return result
+        return by_numpy(numpys, args, kwargs, len(args) > read or is_writer)
 
-    limit = ANY_SIZE if numpys in _VIEWS else math.isqrt(SMALL_ARRAY) if numpys is np.outer else SMALL_ARRAY
-    return _native.function(numpys, named_like(call, numpys), only_read, limit)
+    is_writer = numpys in (np.nan_to_num, np.median)
+    if numpys is np.indices or is_writer:
+        return named_like(call, numpys)
+    limit = ANY_SIZE if rule.layout == "view" or rule.work is never else _SMALL_OPERANDS.get(numpys, SMALL_ARRAY)
+    return _native.function(numpys, named_like(call, numpys), read, limit)
 
 
 def _like(numpys: Callable[..., Any]) -> Callable[..., Any]:
@@ -202,7 +137,7 @@ def _like(numpys: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         prototype = args[0] if args else None
         if type(prototype) is ndarray and (is_symbolic(prototype) or stored(prototype) is None):
-            model = prototype.as_tensor()
+            model = own_tensor(prototype)
             steps = [step * model.dtype.itemsize for step in model.stride()]
             # Nothing reads its elements.
             prototype = np.lib.stride_tricks.as_strided(np.empty(1, model.dtype.numpy), model.shape, steps)
@@ -212,50 +147,85 @@ def _like(numpys: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _copied(obj: Any, dtype: Any) -> ndarray:
-    if type(obj) is ndarray:
+    if type(obj) is ndarray and (dtype is None or np.dtype(dtype) in COMPILED):
         return function_for(np.ndarray.astype)(obj, dtype_of(obj) if dtype is None else dtype)
+    if type(obj) in (list, tuple) and obj and type(obj[0]) is ndarray and dtype is None:
+        with contextlib.suppress(*REFUSALS):
+            if (result := recorded(RULES[np.stack], (obj,), {})) is not None:
+                return result
     return by_numpy(np.array, (obj, dtype), {}, False)
 
 
 _copy = _native.function(np.array, _copied, 2, SMALL_ARRAY)
 
 
-def array(object: Any, dtype: Any = None, *, copy: bool | None = True, **options: Any) -> Any:
-    """As NumPy's. Its own arrays are copied, unless `copy=False` shares their memory. Work on that runs at once."""
-    if type(obj := object) in (list, tuple) and dtype is not None and np.dtype(dtype).hasobject:
-        return owner_of(np.array(obj, dtype, **options))  # which keeps our arrays as they are
-    if type(obj) is Tensor or (type(obj) is np.ndarray and copy is False):
-        obj = showing(as_tensor(obj, copy=None if type(obj) is Tensor else False))
-    if options or (copy is False and (dtype is not None or type(obj) is not ndarray)):
-        is_ours = type(obj) is ndarray
-        return by_numpy(np.array, (obj, dtype), {"copy": copy if is_ours else copy is not False, **options}, False)
-    is_same = type(obj) is ndarray and not copy and (dtype is None or dtype_of(obj) == dtype)
-    return obj if is_same else _copy(obj, dtype)
+def _holds_objects(obj: Any, dtype: Any) -> bool:
+    """Then NumPy must get our arrays as they are, to keep them."""
+    return dtype is not None and type(obj) in (list, tuple) and np.dtype(dtype).hasobject
 
 
-def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: bool | None = None, **options: Any) -> Any:
-    """As NumPy's. Its own arrays are copied, unless `copy=False` shares their memory. Work on that runs at once."""
-    if order is not None or options:
-        return array(a, dtype, copy=copy, order=order, **options)
-    return array(a, dtype, copy=copy)
+def array(object: Any, dtype: Any = None, **options: Any) -> Any:
+    if _holds_objects(object, dtype):
+        return owner_of(np.array(object, dtype, **options))
+    object = showing(object) if type(object) is Tensor else object
+    if not options or (len(options) == 1 and options.get("copy") is True):
+        return _copy(object, dtype)
+    if len(options) == 1 and "copy" in options and options["copy"] in (None, False) and _is_as_wanted(object, dtype):
+        return object
+    return _as_ours(by_numpy(np.array, (object, dtype), options, False))
 
 
-def _of_the_layout(name: str) -> Callable[..., Any]:
-    numpys = getattr(np, name)
-    return named_like(
-        lambda a, *rest: getattr(layout(a), name) if type(a) is ndarray and not rest else numpys(a, *rest), numpys
-    )
+def _is_as_wanted(x: Any, dtype: Any) -> bool:
+    return type(x) is ndarray and (dtype is None or dtype_of(x) == np.dtype(dtype))
+
+
+def _as_ours(x: Any) -> Any:
+    return borrowed(x) if type(x) is np.ndarray else x
+
+
+def _conversion(numpys: Callable[..., Any]) -> Callable[..., Any]:
+    """`asarray` and its kind, which share the memory of what is an array already."""
+    general = forwarded(numpys, 3)
+    takes_any_layout = numpys in (np.asarray, np.asanyarray)
+
+    def convert(a: Any, dtype: Any = None, *args: Any, **options: Any) -> Any:
+        a = showing(a) if type(a) is Tensor else a
+        if type(a) is ndarray and not args and not options and (takes_any_layout or _is_row_major(a, numpys)):
+            return a if _is_as_wanted(a, dtype) else _copy(a, dtype)
+        if _holds_objects(a, dtype):
+            return owner_of(numpys(a, dtype, *args, **options))
+        return _as_ours(general(a, dtype, *args, **options))
+
+    return named_like(convert, numpys)
+
+
+def _is_row_major(x: ndarray, numpys: Any) -> bool:
+    return numpys is np.ascontiguousarray and x._elements is None and x.ndim > 0 and x._source.is_contiguous()
+
+
+def _of_the_layout(numpys: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that looks at shapes and dtypes alone, and so needs no pending work done."""
+
+    def stand_in(x: Any) -> Any:
+        return np.broadcast_to(np.empty((), dtype_of(x)), layout(x).shape) if type(x) is ndarray else x
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return numpys(*map(stand_in, args), **{name: stand_in(it) for name, it in kwargs.items()})
+
+    return _native.function(numpys, named_like(call, numpys), only_read(numpys))
+
+
+_MAKERS: dict[Any, Callable[..., Any]] = {np.array: lambda numpys: named_like(array, numpys)}
+_MAKERS |= dict.fromkeys((np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray), _conversion)
+_MAKERS |= dict.fromkeys((np.zeros_like, np.ones_like, np.empty_like, np.full_like), _like)
+_MAKERS |= dict.fromkeys((np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.result_type), _of_the_layout)
+_MAKERS |= dict.fromkeys(_WRITE_THEIR_FIRST, overwriting)
+_MAKERS |= dict.fromkeys(_BORROWERS, lambda it: named_like(lambda *a, **named: _as_ours(it(*a, **named)), it))
 
 
 @cache
 def function_for(numpys: Callable[..., Any]) -> Callable[..., Any]:
-    """Ours for one of NumPy's functions, or of its array's methods."""
-    if rule := _COMPUTED.get(numpys) or _VIEWS.get(numpys):
-        return _recordable(numpys, rule)
-    if numpys in (np.zeros_like, np.ones_like, np.empty_like, np.full_like):
-        return _like(numpys)
-    if numpys in _WRITE_THEIR_FIRST:
-        return overwriting(numpys)
-    if numpys in (np.shape, np.ndim, np.size):
-        return _of_the_layout(numpys.__name__)
-    return array if numpys is np.array else asarray if numpys is np.asarray else forwarded(numpys)
+    """Ours for one of NumPy's functions, or of its array's or a ufunc's methods."""
+    if make := _MAKERS.get(numpys):
+        return make(numpys)
+    return _recordable(numpys, rule) if (rule := RULES.get(numpys)) else forwarded(numpys)

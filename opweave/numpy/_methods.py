@@ -9,28 +9,49 @@ from typing import Any
 
 import numpy as np
 
+from opweave.frontend.core.dispatcher import asarray
 from opweave.frontend.core.tensor import Tensor
-from opweave.numpy import _native, _operators, _ufuncs
-from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, leased, ndarray
+from opweave.numpy import _elementwise, _native, _operators, _ufuncs
+from opweave.numpy._array import Kind, dtype_of, evaluated, is_symbolic, layout, ndarray, own_tensor
 from opweave.numpy._forwarding import adopted, by_numpy, overwriting
-from opweave.numpy._functions import array, function_for
-from opweave.numpy._loans import lent
+from opweave.numpy._functions import function_for
+from opweave.numpy._loans import borrowed, is_lent, lent, lent_for_good
+from opweave.numpy._metadata import Flags, resize, set_dtype, set_shape
+from opweave.runtime.settings import active
 
 _PROTOCOLS: dict[str, Any] = {it.__name__: it for it in (bool, int, float, complex, str, format, divmod)}
 _PROTOCOLS |= {"index": operator.index, "contains": operator.contains, "rdivmod": lambda x, y: divmod(y, x)}
+_CALLED_BY_SUBCLASSES = [f"__{it}__" for it in ("getitem", "setitem", "setstate", "array_wrap", "pow", "ipow", "neg")]
+_CALLED_BY_SUBCLASSES += [f"__{side}{it}__" for it in ("add", "sub", "mul", "truediv") for side in ("", "r", "i")]
 
-
-_view = function_for(np.ndarray.view)
+_view, array = function_for(np.ndarray.view), function_for(np.array)
 
 
 def _is_within_reach(value: Any) -> bool:
     return type(value) is ndarray or (type(value) in (list, tuple) and any(map(_is_within_reach, value)))
 
 
+def _is_elsewhere(x: ndarray) -> bool:
+    return x._elements is None and x._source.device != "cpu"
+
+
+def _buffer_of(x: ndarray) -> np.ndarray:
+    """NumPy tries the buffer first, and its format would lose some of these dtypes."""
+    if (dtype := dtype_of(x)).kind in "VO" or dtype.metadata:
+        raise BufferError(f"an array of {dtype} has no buffer; take that of numpy.asarray(x)")
+    return lent(x)
+
+
+_native.supply({"buffer": _buffer_of})
+
+
 class _Methods:
     __hash__ = None  # type: ignore[assignment]
     __array_priority__ = 100
-    dtype = property(dtype_of)
+    dtype = property(dtype_of, set_dtype)
+    shape = property(lambda self: self._source.shape if self._elements is None else self._elements.shape, set_shape)
+    flags = property(Flags)
+    resize = resize
     ndim = property(lambda self: layout(self).ndim)
     size = property(lambda self: layout(self).size)
     nbytes = property(lambda self: layout(self).nbytes)
@@ -41,46 +62,44 @@ class _Methods:
     T = property(function_for(np.ndarray.transpose))
     mT = property(lambda self: self.swapaxes(-1, -2))
     device = "cpu"
+    __array_interface__ = property(lambda self: lent_for_good(self).__array_interface__)
 
-    @property
-    def shape(self: Any) -> tuple[int, ...]:
-        return self._source.shape if self._elements is None else self._elements.shape
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        # A subclass is one of NumPy's, which may still call this by name.
+        result = np.ndarray.__new__(np.ndarray if cls is ndarray else cls, *args, **kwargs)  # type: ignore[type-var]
+        return borrowed(result) if cls is ndarray else result
 
-    @shape.setter
-    def shape(self: Any, shape: Any) -> None:
-        elements = evaluated(self)
-        if (reshaped := elements.reshape(shape)).size and not np.may_share_memory(reshaped, elements):
-            raise AttributeError("this shape needs a copy, so it cannot be set in place; use reshape")
-        # Its earlier views name it as their source, so it keeps a tensor if it has one.
-        tensor = self._source if type(self._source) is Tensor else None
-        view = self._view(reshaped, elements)
-        self._elements, self._tenure = view._elements, view._tenure
-        if tensor is not None:
-            self._source = tensor.view(reshaped.shape)
+    def as_tensor(self: Any) -> Tensor:
+        if is_lent(self) and not active.get().tracer:
+            return asarray(lent(self), device="cpu", copy=False if self._elements.flags.writeable else None)
+        return own_tensor(self)
 
     @property
     def base(self: Any) -> Any:
         return self._source if type(self._source) is ndarray else None
 
-    @property
-    def flags(self: Any) -> Any:
-        # Of a view of its own, since a tensor may have the same array.
-        if evaluated(self) is leased(self)[1].memory:
-            self._elements = self._elements.view()
-        return self._elements.flags
-
-    def setflags(self: Any, write: Any = None) -> None:
-        if write is not None:
-            self.flags.writeable = write
+    def setflags(self: Any, write: Any = None, align: Any = None, uic: Any = None) -> None:
+        Flags(self).array.setflags(write, align, uic)
 
     def view(self: Any, *args: Any, **kwargs: Any) -> Any:
-        return _view(self, *[np.ndarray if it is ndarray else it for it in args], **kwargs)
+        given = [np.ndarray if it is ndarray else it for it in (*args, *kwargs.values())]
+        is_subclass = any(isinstance(it, type) and issubclass(it, np.ndarray) and it is not np.ndarray for it in given)
+        result = _view(
+            lent(self) if is_subclass else self, *given[: len(args)], **dict(zip(kwargs, given[len(args) :]))
+        )
+        return borrowed(result) if type(result) is np.ndarray else result
+
+    # With these, SciPy's solvers take a matrix as a linear operator.
+    def matvec(self: Any, vector: Any) -> Any:
+        return np.asarray(self @ vector)
+
+    def rmatvec(self: Any, vector: Any) -> Any:
+        return np.asarray(self.conj().T @ vector)
+
+    rmatmat = rmatvec
 
     def __bytes__(self: Any) -> bytes:
         return evaluated(self).tobytes()
-
-    def clip(self: Any, min: Any = None, max: Any = None, *args: Any, **options: Any) -> Any:
-        return function_for(np.clip)(self, min, max, *args, **options)
 
     def __len__(self: Any) -> int:
         if not (shape := self._source.shape if self._elements is None else self._elements.shape):
@@ -96,7 +115,7 @@ class _Methods:
         return iter(self[::-1])
 
     def __pos__(self: Any) -> Any:
-        return _ufuncs.call(np.positive, self)
+        return _elementwise.call(np.positive, self)
 
     def __ipow__(self: Any, other: Any) -> Any:
         return _operators.in_place("ipow", np.power, self, other)
@@ -105,7 +124,7 @@ class _Methods:
         return overwriting(operator.imatmul)(self, other)
 
     def __repr__(self: Any) -> str:
-        return f"array({self.as_tensor()!r})" if is_symbolic(self) else repr(evaluated(self))
+        return f"array({own_tensor(self)!r})" if is_symbolic(self) else repr(evaluated(self))
 
     def __copy__(self: Any) -> ndarray:
         return array(self)
@@ -120,6 +139,15 @@ class _Methods:
         if copy or (dtype is not None and dtype != dtype_of(self)):
             return np.array(evaluated(self), dtype, copy=copy)
         return lent(self)
+
+    def __array_wrap__(self: Any, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else borrowed(np.asarray(array))
+
+    def __array_finalize__(self: Any, obj: Any) -> None:
+        pass
+
+    def __sizeof__(self: Any) -> int:
+        return object.__sizeof__(self) + self.nbytes * (self.base is None)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         return sys.modules["opweave.numpy"]
@@ -136,10 +164,10 @@ class _Methods:
         return function_for(function)(*args, **kwargs)
 
     def __dlpack__(self: Any, **options: Any) -> Any:
-        return self.as_tensor().__dlpack__(**options)
+        return (own_tensor(self) if _is_elsewhere(self) else lent(self)).__dlpack__(**options)
 
     def __dlpack_device__(self: Any) -> Any:
-        return self.as_tensor().__dlpack_device__()
+        return (own_tensor(self) if self._elements is None else self._elements).__dlpack_device__()
 
 
 def _protocol(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -153,11 +181,20 @@ def _attribute(name: str) -> property:
     return property(_protocol(operator.attrgetter(name)), assign if name in ("real", "imag") else None)
 
 
+def _for_subclasses_too(name: str) -> property:
+    """`ndarray.__getitem__(self, key)` in a subclass, which is one of NumPy's."""
+    ours, numpys = getattr(ndarray, name, None), getattr(np.ndarray, name)
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return (ours if type(self) is ndarray and ours else numpys)(self, *args, **kwargs)
+
+    return property(lambda cls: method)
+
+
 def install() -> None:
     members: dict[str, Any] = {name: _attribute(name) for name in ("real", "imag", "strides")}
     for name, member in vars(np.ndarray).items():
-        # `resize` would move the memory.
-        if callable(member) and not name.startswith("_") and name != "resize":
+        if callable(member) and not name.startswith("_") and name not in vars(_Methods):
             members[name] = _native.method(function_for(member))
     members |= {f"__{name}__": _protocol(function) for name, function in _PROTOCOLS.items()}
     members |= {
@@ -168,3 +205,5 @@ def install() -> None:
     members["__array_ufunc__"] = _native.method(_native.array_ufunc(_Methods.__array_ufunc__, _ufuncs.CALLS))
     for name, member in members.items():
         setattr(ndarray, name, member)
+    for name in _CALLED_BY_SUBCLASSES:
+        setattr(Kind, name, _for_subclasses_too(name))

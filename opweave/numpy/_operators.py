@@ -11,8 +11,9 @@ import numpy as np
 from opweave.frontend.core.tensor import Tensor
 from opweave.numpy import _native
 from opweave.numpy._array import ndarray
+from opweave.numpy._elementwise import call, call_into, prepared
 from opweave.numpy._forwarding import adopted
-from opweave.numpy._ufuncs import call, call_into, prepared, ufunc_for
+from opweave.numpy._ufuncs import ufunc_for
 
 _BINARY: dict[str, Any] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
 _BINARY |= {"mod": np.remainder, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}

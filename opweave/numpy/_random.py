@@ -13,7 +13,7 @@ from opweave.numpy._forwarding import forwarded, named_like
 
 def _shuffling(numpys: Callable[..., Any]) -> Callable[..., Any]:
     """A list of our arrays must reach NumPy itself, and not as a list of its arrays."""
-    general = forwarded(numpys)
+    general = forwarded(numpys, 0)
     return named_like(lambda *args, **named: (numpys if list in map(type, args) else general)(*args, **named), numpys)
 
 

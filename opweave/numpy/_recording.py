@@ -11,17 +11,25 @@ from opweave.frontend.core.call_cache import is_passing_size
 from opweave.frontend.core.dispatcher import asarray
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
-from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray, showing, stored
+from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray, own_tensor, showing, stored
 from opweave.numpy._loans import is_lent
 from opweave.numpy._native.writer import SMALL_FACTOR
+from opweave.opset.registry import OPERATORS
 from opweave.opset.types.dtypes import BY_NUMPY
+from opweave.runtime.graph.calls import broadcast_size, elements
 from opweave.runtime.settings import SMALL, active
 
 # What our operators raise for a call that they lack. If it is simply wrong, NumPy goes on to say so in its own words.
 REFUSALS = (TypeError, ValueError, IndexError, OverflowError)
 NUMBERS = (int, float, bool, complex, TracedNumber)
+SCALARS = frozenset((int, float, bool, complex, *np.sctypeDict.values()))
 SMALL_ARRAY = SMALL * SMALL_FACTOR
-_COMPILED = frozenset(dtype for dtype in BY_NUMPY if dtype.kind != "c")
+COMPILED = frozenset(dtype for dtype in BY_NUMPY if dtype.kind != "c")
+_NUMBER_OF_KIND: dict[str, Any] = {"f": float, "c": complex, "b": bool}
+_LENIENT = frozenset(("ignore", "warn"))
+_MATMUL = OPERATORS["aten.matmul"]
+# BLAS has a product of stored operands up to this size, which takes as long as making a plan for new sizes does.
+_SMALL_PRODUCT = 1 << 19
 
 
 def small() -> int:
@@ -29,29 +37,61 @@ def small() -> int:
     return active.get().small * SMALL_FACTOR
 
 
-def is_worth_recording(operands: Iterable[Any], size: int) -> bool:
+def wants_errors() -> bool:
+    """Whether `errstate` asks for more than a warning about floating-point errors. Only NumPy's loops see them."""
+    return not _LENIENT.issuperset(np.geterr().values())
+
+
+def is_worth_recording(operands: Iterable[Any], size: int, joins_small: bool = True) -> bool:
     """For a call that has as much work as a loop over `size` elements.
 
-    Small work is recorded only on pending results, which it may fuse with. An array that is being written gets stored
-    anyway. NumPy has complex numbers and lent memory too, unless their values cannot be had.
+    Small work is recorded only on pending results, which it may fuse with. Those count whatever their size if
+    `joins_small`. An array that is being written gets stored anyway. Lent memory has to be copied for recording, which
+    must be the lesser work. NumPy has complex numbers, unless their values cannot be had.
     """
-    is_wanted = size >= small() and not is_passing_size(size)
+    least = small()
+    is_large, is_pending, copied = size >= least and not is_passing_size(size), False, 0
     for x in operands:
-        if type(x) is ndarray:
-            if dtype_of(x) not in _COMPILED or is_lent(x):
-                return is_symbolic(x)
-            is_wanted = is_wanted or (x._elements is None and stored(x) is None)
-    return is_wanted
+        if type(x) is not ndarray:
+            continue
+        if dtype_of(x) not in COMPILED:
+            return is_symbolic(x)
+        if x._elements is None and stored(x) is None:
+            if is_symbolic(x):
+                return True
+            is_pending = is_pending or joins_small or size_of(x) >= least
+        elif least and is_lent(x):
+            copied += size_of(x)
+    return (is_pending or (is_large and size >= copied)) and (not wants_errors() or bool(active.get().tracer))
 
 
 def size_of(x: Any) -> int:
     return layout(x).size if type(x) is ndarray else x.size if type(x) is np.ndarray else 1
 
 
+def _layouts(operands: Iterable[Any]) -> list[Any]:
+    return [layout(x) if type(x) is ndarray else x for x in operands if type(x) in (ndarray, np.ndarray)]
+
+
+def broadcast_size_of(*operands: Any, **options: Any) -> int:
+    return broadcast_size(*[x.shape for x in _layouts(operands)])
+
+
+def product_size_of(a: Any, b: Any) -> int:
+    if len(matrices := [x for x in _layouts((a, b)) if x.ndim > 1]) < 2:
+        return 0
+    return size if (size := elements(_MATMUL, matrices)) >= _SMALL_PRODUCT else 0
+
+
+def operand_tensor(x: ndarray) -> Tensor:
+    """Its values as they are now. Another library may write to lent memory before they are used."""
+    return asarray(x._elements, device="cpu") if is_lent(x) and not active.get().tracer else own_tensor(x)
+
+
 def tensor_of(x: Any, dtype: Any = None) -> Tensor:
     """Of anything that NumPy takes as an array, and in NumPy's dtype."""
     if type(x) is ndarray:
-        x = x.as_tensor()
+        x = operand_tensor(x)
     elif type(x) is not Tensor:
         if isinstance(x, np.ndarray) and type(x) is not np.ndarray:
             raise TypeError(f"{type(x).__name__} has rules of its own")
@@ -63,8 +103,17 @@ def tensor_of(x: Any, dtype: Any = None) -> Tensor:
     return x if dtype is None or x.dtype.numpy == dtype else x.astype(dtype)
 
 
+def converted(x: Any, dtype: np.dtype[Any]) -> Any:
+    """A tensor of that dtype, or a number that yields to it."""
+    if type(x) is TracedNumber:
+        return x
+    return _NUMBER_OF_KIND.get(dtype.kind, int)(x) if type(x) in SCALARS else tensor_of(x, dtype)
+
+
 def is_in_order(x: Tensor) -> bool:
     """Whether its axes lie in memory as those of a row-major array do."""
+    if x._type.is_contiguous:
+        return True
     steps = [abs(step) for step, extent in zip(x.stride(), x.shape) if step and extent > 1]
     return steps == sorted(steps, reverse=True)
 

@@ -87,12 +87,21 @@ def test_it_shares_its_storage_with_a_tensor(size):
     assert x[:6].tolist() == [1, 1, 5, 1, 3, 1] and tensor[:3].tolist() == [1, 5, 3]
 
 
-def test_numpys_own_arrays_are_copied_unless_that_is_forbidden():
-    array = numpy.zeros(3)
-    copied, shared = np.asarray(array), np.asarray(array, copy=False)
-    array[0] = 1
-    shared[1] = 2
-    assert (copied.tolist(), shared.tolist(), array.tolist()) == ([0, 0, 0], [1, 2, 0], [1, 2, 0])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("size", SIZES)
+def test_it_shares_the_memory_of_numpys_own_array_until_that_is_dropped(size, order):
+    array = numpy.zeros((size // 2, 2), order=order)
+    x, part = np.asarray(array), array[1:]
+    before = x * 2 + 1
+    del array
+    part[0] = 3
+    x[2:] += 4
+    assert (before[1, 0], (x * 2)[1, 0], part[1, 0]) == (1, 6, 4)
+    del part
+    with counted() as grown, ow.context(fuse="always"):
+        x[1:] += 1
+        ow.evaluate(x)
+    assert grown["kernels_launched"] and x[:3, 1].tolist() == [0, 4, 5]
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -213,9 +222,9 @@ def test_jit_repeats_writes_and_reads_captured_arrays_anew():
 
 def test_what_numpy_must_compute_is_refused_under_a_transform():
     with pytest.raises(TypeError, match="NumPy would have to compute this"):
-        ow.grad(lambda x: np.sinc(x).sum())(np.ones(3))
+        ow.grad(lambda x: np.i0(x).sum())(np.ones(3))
     with pytest.raises(RuntimeError, match="cannot be read inside"):
-        ow.jit(np.sinc)(np.ones(3))
+        ow.jit(np.i0)(np.ones(3))
 
 
 def test_a_profile_sees_small_work():

@@ -84,14 +84,17 @@ class Selection(NamedTuple):
     strides: tuple[int, ...]
 
     @classmethod
-    def of(cls, view: Tensor, indexes: Mapping[int, Any], place: int) -> Selection:
-        """`indexes` replace some axes of `view`. Their common shape goes before the remaining axis number `place`."""
+    def of(cls, view: Tensor, indexes: Mapping[int, Any], place: int, is_checked: bool = False) -> Selection:
+        """`indexes` replace some axes of `view`. Their common shape goes before the remaining axis number `place`.
+
+        If `is_checked`, they are int64 tensors whose values lie from 0 to their axes' sizes.
+        """
         try:
             common = broadcast_shapes(*(index.shape for index in indexes.values()))
         except ValueError as error:
             raise IndexError(f"in an index, {error}") from None
         first, *rest = (
-            _scaled(_within(index, view.shape[axis], view.device), view.stride()[axis])
+            _scaled(index if is_checked else _within(index, view.shape[axis], view.device), view.stride()[axis])
             for axis, index in indexes.items()
         )
         kept = [axis for axis in range(view.ndim) if axis not in indexes]

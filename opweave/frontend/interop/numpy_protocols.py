@@ -1,8 +1,9 @@
-"""NumPy's functions, called on tensors: recorded if `numpy_table` has the call, and else run by NumPy on snapshots."""
+"""NumPy's functions, called on tensors: recorded if a rule has the call, and else run by NumPy on snapshots."""
 
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
@@ -13,7 +14,6 @@ from opweave.frontend.core import writes
 from opweave.frontend.core.arguments import ARGUMENT_ERRORS
 from opweave.frontend.core.conversion import snapshot
 from opweave.frontend.core.tensor import Tensor
-from opweave.frontend.interop.numpy_table import DUCK_TYPED, FUNCTIONS, UFUNCS
 
 # What `array + tensor` and its kind arrive as, and the tensor's method for each.
 _REFLECTED = {
@@ -38,6 +38,11 @@ _REFLECTED = {
     np.greater_equal: "__le__",
 }
 _WRITES_FIRST_ARGUMENT = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
+# NumPy's own code for these only looks at a tensor's type, or slices it.
+_DUCK_TYPED = {np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.split, np.array_split}
+
+# Gives the function that records one of NumPy's, or None. The rules are in `opweave.numpy`, so the package sets this.
+recorder_for: Any = None
 
 
 def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
@@ -48,7 +53,8 @@ def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *operands: Any, **op
             is_number = left.ndim == 0 and not _REFLECTED[ufunc].startswith("__r")
             return getattr(self, _REFLECTED[ufunc])(left.item() if is_number else left)
     outs = options.get("out", ())
-    if (ours := UFUNCS.get((ufunc, method))) and (result := _recorded(ours, operands, options, *outs)) is not None:
+    ours = recorder_for(ufunc if method == "__call__" else getattr(ufunc, method))
+    if ours and (result := _recorded(ours, operands, options, *outs)) is not None:
         return result
     return _by_numpy(getattr(ufunc, method), operands, options, (*outs, *operands[: method == "at"]))
 
@@ -60,22 +66,27 @@ def array_function(
         return NotImplemented
     # This does not dispatch again, as `function` would for a tensor in a container that we do not look into.
     numpys = getattr(function, "_implementation", function)
-    if function in DUCK_TYPED:
+    if function in _DUCK_TYPED:
         return numpys(*args, **kwargs)
-    place = _place_of_out(function)
-    out, rest = (args[place], (*args[:place], *args[place + 1 :])) if place < len(args) else (kwargs.get("out"), args)
-    if (ours := FUNCTIONS.get(function)) and (result := _recorded(ours, rest, kwargs, out)) is not None:
+    if function is np.result_type:
+        return numpys(*(x.dtype.numpy if type(x) is Tensor else x for x in args))
+    place, names = _from_out(function)
+    named = {**dict(zip(names, args[place:])), **kwargs}
+    out, ours = named.get("out"), recorder_for(function)
+    if ours and (result := _recorded(ours, args[:place], named, out)) is not None:
         return result
     return _by_numpy(numpys, args, kwargs, (out, *args[: function in _WRITES_FIRST_ARGUMENT]))
 
 
 @cache
-def _place_of_out(function: Any) -> Any:
+def _from_out(function: Any) -> tuple[int, list[str]]:
+    """The place of the parameter `out`, and the names of the positional ones from there on."""
     try:
         parameters = inspect.signature(function).parameters.values()
-        return [it.name for it in parameters if it.kind <= it.POSITIONAL_OR_KEYWORD].index("out")
+        names = [it.name for it in parameters if it.kind <= it.POSITIONAL_OR_KEYWORD]
+        return names.index("out"), names[names.index("out") :]
     except ValueError:
-        return np.inf
+        return sys.maxsize, []
 
 
 def _recorded(ours: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], out: Any = None) -> Any:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from opweave.backends.cpu import device
@@ -19,7 +20,7 @@ from opweave.numpy._native.writer import ANY_SIZE, EXPORTS, FUNCTIONS, GENERAL, 
 from opweave.runtime.plan.programs import cached_code
 
 # The numbers of the slots in CPython's typeslots.h.
-_SLOTS = {"setitem": 3, "getitem": 5, "abs": 6, "add": 7, "and": 8, "floordiv": 12, "iadd": 14, "iand": 15}
+_SLOTS = {"buffer": 1, "setitem": 3, "getitem": 5, "abs": 6, "add": 7, "and": 8, "floordiv": 12, "iadd": 14, "iand": 15}
 _SLOTS |= {"ifloordiv": 16, "ilshift": 17, "imul": 18, "ior": 19, "imod": 21, "irshift": 22, "isub": 23}
 _SLOTS |= {"itruediv": 24, "ixor": 25, "invert": 27, "lshift": 28, "mul": 29, "neg": 30, "or": 31, "pow": 33, "mod": 34}
 _SLOTS |= {"rshift": 35, "sub": 36, "truediv": 37, "xor": 38, "compare": 67, "matmul": 75}
@@ -78,14 +79,12 @@ def supply(objects: dict[str, Any]) -> None:
         _table[TABLE.index(name)] = id(value)
 
 
-def locate(kind: type, names: dict[str, str]) -> None:
-    """Find out where the instances of a class keep these slots, by filling each and looking."""
+def locate(probe: Any, names: dict[str, str]) -> None:
+    """Find out where the instances of a class keep these slots, by filling those of a new one and looking."""
+    words = (ctypes.c_size_t * (type(probe).__basicsize__ // _WORD)).from_address(id(probe))
     for field, slot in names.items():
-        probe: Any = object.__new__(kind)
         setattr(probe, slot, marker := object())
-        _table[TABLE.index(field)] = _WORD * list(
-            (ctypes.c_size_t * (kind.__basicsize__ // _WORD)).from_address(id(probe))
-        ).index(id(marker))
+        _table[TABLE.index(field)] = _WORD * list(words).index(id(marker))
 
 
 # An object's header ends with its type. NumPy's array goes on with its address, rank, shape, strides, base and dtype.
@@ -93,9 +92,23 @@ for _name, _words in {"type": -1, "ndim": 1, "shape": 2, "base": 4, "dtype": 5}.
     _table[TABLE.index(_name)] = object.__basicsize__ + _WORD * _words
 
 
-def _builtin(code: str, like: Any, bound: Any) -> Any:
-    names = (like.__name__.encode(), _library[code], _FAST_CALL_WITH_KEYWORDS, (like.__doc__ or "").encode())
-    return _python_api("PyCFunction_NewEx", _Method(*names), ctypes.py_object(bound), ctypes.py_object(like.__module__))
+class _Closure(ModuleType):
+    """What a built-in function is bound to. Only if that is a module does it print and pickle as a plain function."""
+
+    __slots__ = ("values",)
+    values: Any
+
+
+locate(_Closure(""), {"closure": "values"})
+
+
+def _builtin(code: str, like: Any, values: Any) -> Any:
+    doc = like.__doc__ or ""
+    if signature := getattr(like, "__text_signature__", None):
+        doc = f"{like.__name__}{signature}\n--\n\n{doc}"
+    definition = _Method(like.__name__.encode(), _library[code], _FAST_CALL_WITH_KEYWORDS, doc.encode())
+    (bound := _Closure(like.__module__)).values = values
+    return _python_api("PyCFunction_NewEx", definition, ctypes.py_object(bound), ctypes.py_object(like.__module__))
 
 
 def function(numpys: Callable[..., Any], general: Callable[..., Any], only_read: int, limit: int = ANY_SIZE) -> Any:

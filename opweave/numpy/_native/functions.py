@@ -75,10 +75,10 @@ def _adopted(module: Module) -> None:
 
 
 def _call(module: Module) -> None:
-    """It is bound to a tuple of the arguments of `_native.function`."""
+    """Its closure is a tuple of the arguments of `_native.function`."""
     w = Writer(module, "call", [POINTER, POINTER, I64, POINTER])
     (bound, given, count, names), f = w.parameters, w.f
-    numpys, general, *boxed = (w.api("PyTuple_GetItem", bound, number(at)) for at in range(4))
+    numpys, general, *boxed = (w.api("PyTuple_GetItem", w.get(bound, "closure"), number(at)) for at in range(4))
     only_read, limit = (w.api("PyLong_AsSsize_t", it, gives=I64) for it in boxed)
     named = f.choose(w.exists(names), lambda: [w.api("PyTuple_Size", names, gives=I64)], lambda: [number(0)])[0]
     total, stack = f.binary("add", count, named), f.stack_slot(f"[{_MOST_ARGUMENTS} x ptr]", 8)

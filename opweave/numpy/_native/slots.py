@@ -120,8 +120,18 @@ def _compare(module: Module) -> None:
     w.give(result)
 
 
+def _buffer(module: Module) -> None:
+    """The buffer of a lent array, which the consumer then holds."""
+    w = Writer(module, "slot_buffer", [POINTER, POINTER, I32], I32)
+    x, view, flags = w.parameters
+    w.give_if(w.is_null(array := w.python(w["buffer"], x)), constant(I32, -1))
+    status = w.api("PyObject_GetBuffer", array, view, flags, gives=I32)
+    w.drop(array)
+    w.give(status)
+
+
 def write(module: Module) -> None:
-    for part in (_getitem, _setitem, _power, _matmul, _compare):
+    for part in (_getitem, _setitem, _power, _matmul, _compare, _buffer):
         part(module)
     for name in BINARY:
         _binary(module, name)

@@ -19,15 +19,17 @@ FUNCTIONS = ["Py_IncRef", "Py_DecRef", "PyType_GenericAlloc", "PyType_IsSubtype"
 FUNCTIONS += ["PyTuple_GetItem", "PyContextVar_Get", "PyLong_AsSsize_t", "PyLong_FromLong", "PyObject_RichCompare"]
 FUNCTIONS += ["PyObject_GetItem", "PyObject_SetItem", "PyNumber_MatrixMultiply", "PyNumber_Power"]
 FUNCTIONS += ["PyErr_Fetch", "PyErr_Restore", "PyDict_GetItem", "PyObject_RichCompareBool", "PySequence_List"]
-FUNCTIONS += ["PyList_Size", "PyList_GetItem", "PyList_SetItem", "PyList_AsTuple"]
+FUNCTIONS += ["PyList_Size", "PyList_GetItem", "PyList_SetItem", "PyList_AsTuple", "PyObject_GetBuffer"]
 FUNCTIONS += [f"PyNumber_{it}" for it in (*BINARY.values(), *UNARY.values())]
 FUNCTIONS += [f"PyNumber_InPlace{it}" for it in BINARY.values()]
 FIELDS = ["array", "lease", "source", "can_read", "can_write", "small", "type", "ndim", "shape", "base", "dtype"]
+FIELDS += ["closure"]
 OBJECTS = ["ours", "numpys", "integer", "generic", "int", "float", "complex", "bool", "tuple", "list", "slice"]
 OBJECTS += ["None", "True", "Ellipsis", "2", "view", "UNSHARED", "active", "acquire", "release"]
 OBJECTS += ["objects", "Tensor", "adopt", "__call__", "ufuncs", "array_ufunc"]
 # The Python functions that do the rest.
 GENERAL = [*BINARY, *(f"i{it}" for it in BINARY), *UNARY, "pow", "matmul", "compare", "getitem", "setitem"]
+GENERAL += ["buffer"]
 TABLE = [*FUNCTIONS, *FIELDS, *OBJECTS, *GENERAL]
 EXPORTS = ["table", "call", "on_ufunc", *(f"slot_{name}" for name in GENERAL)]
 

@@ -54,7 +54,8 @@ class Planned(NamedTuple):
     bound: KernelPlan | None = None
 
 
-# Given each new plan, and gives the plan to run in its place.
+# Given each new plan, and gives the plan to run in its place. If it has a method `note_numpy_call`, that is given the
+# name, the user's line and the nanoseconds of each call that `opweave.numpy` leaves to NumPy.
 Observer = Callable[[Planned, Plan], Plan]
 
 

@@ -14,7 +14,7 @@ from opweave.tools.explain.analysis import analyse
 from opweave.tools.explain.chrome_trace import chrome_trace
 from opweave.tools.explain.page import Explained, page
 from opweave.tools.explain.recompile import Compilation, compile_again
-from opweave.tools.explain.report import GraphReport, KernelReport
+from opweave.tools.explain.report import GraphReport, KernelReport, Line, NumpyCall
 from opweave.tools.explain.text import render
 from opweave.tools.explain.timing import Timed, Timeline
 from opweave.tools.observing import observed_by
@@ -25,7 +25,7 @@ class Profile(Block):
 
     def __init__(self) -> None:
         self._timeline = Timeline()
-        self._observing = observed_by(self._timeline.observe)
+        self._observing = observed_by(self._timeline)
         self._compilations: dict[object, Compilation] = {}
         self._explained: list[Explained] = []
         self._runs_explained = 0
@@ -42,11 +42,18 @@ class Profile(Block):
     def kernels(self) -> list[KernelReport]:
         return [kernel for graph in self.graphs for kernel in graph.kernels]
 
+    @property
+    def numpy_calls(self) -> list[NumpyCall]:
+        """What `opweave.numpy` left to NumPy itself, the slowest first."""
+        noted = sorted(self._timeline.numpy_calls.items(), key=lambda item: -item[1][1])
+        return [NumpyCall(name, Line.at(source), calls, total * 1e-9) for (name, source), (calls, total) in noted]
+
     def __str__(self) -> str:
-        return render(self.graphs)
+        return render(self.graphs, self.numpy_calls)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"graphs": [dataclasses.asdict(graph) for graph in self.graphs]}
+        parts: dict[str, list[Any]] = {"graphs": self.graphs, "numpy_calls": self.numpy_calls}
+        return {name: list(map(dataclasses.asdict, reports)) for name, reports in parts.items()}
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         with evaluation.lock:

@@ -58,6 +58,16 @@ class KernelReport:
 
 
 @dataclass(frozen=True)
+class NumpyCall:
+    """The calls of one function on one line that `opweave.numpy` left to NumPy itself."""
+
+    function: str
+    line: Line
+    calls: int
+    total_seconds: float
+
+
+@dataclass(frozen=True)
 class GraphReport:
     name: str
     device: str

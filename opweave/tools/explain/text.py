@@ -5,15 +5,26 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from opweave.tools.explain.report import GraphReport, KernelReport, Stored
+from opweave.tools.explain.report import GraphReport, KernelReport, NumpyCall, Stored
 
 _NOTHING = "No graph has run. Work runs when its value is needed: read it, or call ow.evaluate, inside the block."
 _COPY = "a buffer that is still needed as it was: before a write to it, or to give a result memory of its own"
-_MOST_LISTED = 12
+_MOST_LISTED, _MOST_NUMPY_CALLS = 12, 40
 
 
-def render(graphs: Sequence[GraphReport]) -> str:
-    return "\n\n".join("\n".join(_graph(graph)) for graph in graphs) or _NOTHING
+def render(graphs: Sequence[GraphReport], numpy_calls: Sequence[NumpyCall]) -> str:
+    parts = [*map(_graph, graphs), *([_numpy_calls(numpy_calls)] if numpy_calls else [])]
+    return "\n\n".join(map("\n".join, parts)) or _NOTHING
+
+
+def _numpy_calls(calls: Sequence[NumpyCall]) -> Iterator[str]:
+    count, seconds = sum(it.calls for it in calls), sum(it.total_seconds for it in calls)
+    yield f"computed by NumPy: {_counted(count, 'call')}, {duration(seconds)}"
+    for it in calls[:_MOST_NUMPY_CALLS]:
+        yield f"  {it.function}: {duration(it.total_seconds)}, {_counted(it.calls, 'call')}"
+        yield f"    {it.line}: {it.line.text}"
+    if rest := calls[_MOST_NUMPY_CALLS:]:
+        yield f"  and {len(rest)} more: {duration(sum(it.total_seconds for it in rest))}"
 
 
 def _graph(graph: GraphReport) -> Iterator[str]:

@@ -48,15 +48,23 @@ class Event(NamedTuple):
 
 
 class Timeline:
+    """An observer."""
+
     def __init__(self) -> None:
+        self.numpy_calls: dict[tuple[str, Source], tuple[int, int]] = {}  # how many, and their time in all
         self.started = perf_counter_ns()
         self.graphs: dict[object, Timed] = {}
         self.events: list[Event] = []
         self.runs = 0
         self._launches = 0
 
-    def observe(self, planned: Planned, plan: Plan) -> Plan:
+    def __call__(self, planned: Planned, plan: Plan) -> Plan:
         return _TimedPlan(self, planned, plan)
+
+    def note_numpy_call(self, function: str, source: Source, nanoseconds: int) -> None:
+        """`opweave.numpy` has had NumPy itself compute something."""
+        calls, total = self.numpy_calls.get((function, source), (0, 0))
+        self.numpy_calls[function, source] = calls + 1, total + nanoseconds
 
     def entry_for(self, run: Run, launches: int) -> Timed:
         planned = run.planned
