@@ -80,7 +80,7 @@ def isdtype(dtype: DType, kind: Any) -> bool:
     if isinstance(kind, str) and kind not in _KINDS:
         raise ValueError(f"isdtype: unknown kind {kind!r}; the kinds are {', '.join(_KINDS)}")
     dtype = as_dtype(dtype)
-    return dtype.letter in _KINDS[kind] if isinstance(kind, str) else dtype is as_dtype(kind)
+    return dtype.kind in _KINDS[kind] if isinstance(kind, str) else dtype is as_dtype(kind)
 
 
 def finfo(type: Any, /) -> FloatInfo:

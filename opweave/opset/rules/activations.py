@@ -9,7 +9,7 @@ from opweave.opset.types.tensors import Defaults, Inferred, TensorType
 
 def hardtanh_shape(op: Operator, defaults: Defaults, x: TensorType, *bounds: object) -> Inferred:
     """Unlike those of `clamp`, its bounds take the dtype of `x`."""
-    if x.dtype.letter == "u" and any(isinstance(bound, int) and bound < 0 for bound in bounds):
+    if x.dtype.kind == "u" and any(isinstance(bound, int) and bound < 0 for bound in bounds):
         raise TypeError(f"a negative bound is not defined for {x.dtype}")
     return shape_rules.pointwise(op, defaults, x, None, None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Iterable
 from enum import IntEnum
 from functools import cached_property, reduce
@@ -19,26 +20,42 @@ class Kind(IntEnum):
     COMPLEX = 3
 
 
+def _like_bfloat16() -> np.dtype[Any]:
+    """A dtype that hashes like the one in ml_dtypes. NumPy hashes the kind, byte order, size, alignment and flags."""
+    dtype = np.dtype("V2", copy=True)
+    dtype.__setstate__((3, "=", None, None, None, 2, 2, 64))  # type: ignore[attr-defined]
+    return dtype
+
+
 class DType:
-    """An element type. There is one instance of each, so `is` compares them."""
+    """An element type. There is one instance of each, so `is` compares them.
+
+    `==` and `hash` are those of NumPy's dtype: `float32` equals `np.dtype("f4")`, `np.float32` and `"float32"`.
+    """
+
+    # Dtypes are hashed in cache keys. A method of Python's would cost four times as much as a built-in one in a slot.
+    __slots__ = ("__dict__", "__hash__", "__weakref__")
 
     def __init__(self, name: str, ir_name: str) -> None:
         self.name = name
         self.__module__ = "opweave"  # where a pickle finds it by that name
         self.ir_name = ir_name
         family = name.rstrip("0123456789")
-        self.letter = {"bool": "b", "int": "i", "uint": "u", "complex": "c"}.get(family, "f")  # NumPy's `dtype.kind`
+        # As in NumPy, but that bfloat16 is a float too, and not the "V" of ml_dtypes.
+        self.kind = {"bool": "b", "int": "i", "uint": "u", "complex": "c"}.get(family, "f")
+        self.letter = self.kind  # its name in the first release
+        self.char = "E" if name == "bfloat16" else np.dtype(name).char
+        self.__hash__ = hash(_like_bfloat16() if name == "bfloat16" else np.dtype(name)).__index__  # type: ignore[method-assign]
         self.bits = int(name.removeprefix(family) or 8)
         self.itemsize = self.bits // 8
-        # Not `kind`, which other libraries take for a letter.
-        self.category = {"b": Kind.BOOL, "f": Kind.FLOAT, "c": Kind.COMPLEX}.get(self.letter, Kind.INTEGER)
+        self.category = {"b": Kind.BOOL, "f": Kind.FLOAT, "c": Kind.COMPLEX}.get(self.kind, Kind.INTEGER)
         self.is_bool = self.category is Kind.BOOL
         self.is_integer = self.category is Kind.INTEGER
         self.is_float = self.category is Kind.FLOAT
         self.is_complex = self.category is Kind.COMPLEX
         self.is_inexact = self.is_float or self.is_complex
         self.is_half = self.is_float and self.bits == 16
-        self.is_signed = self.letter in "ifc"
+        self.is_signed = self.kind in "ifc"
         self.lowest: Any = False
         self.highest: Any = True
         if self.is_float:
@@ -59,6 +76,11 @@ class DType:
     def dtype(self) -> np.dtype[Any]:
         """What NumPy looks for, as in `np.zeros(n, x.dtype)`."""
         return self.numpy
+
+    @property
+    def type(self) -> builtins.type[Any]:
+        """NumPy's class for one element, such as `np.float32`."""
+        return self.numpy.type
 
     @property
     def limits(self) -> np.finfo[Any]:
@@ -83,6 +105,21 @@ class DType:
     def complex(self) -> DType:
         """The smallest complex dtype whose parts hold this float dtype."""
         return complex128 if self.real is float64 else complex64
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is DType:
+            return self is other
+        # NumPy would also take None for float64, and an array for its dtype.
+        if not isinstance(other, np.dtype | type | str):
+            return NotImplemented
+        if isinstance(other, str) and other in BY_NAME:
+            return other == self.name
+        try:
+            described = np.dtype(other)
+        except (TypeError, ValueError, SyntaxError):
+            return False
+        # The name first, so that ml_dtypes is not imported for a comparison with something else.
+        return (self is not bfloat16 or described.name == self.name) and described == self.numpy
 
     def __repr__(self) -> str:
         return f"opweave.{self.name}"

@@ -64,6 +64,23 @@ def test_einops():
     compare(einops)
 
 
+def test_xarray_reads_the_kind_of_a_dtype():
+    labelled = pytest.importorskip("xarray").DataArray(ow.asarray(X), dims=("row", "column"))
+    np.testing.assert_allclose(labelled.mean("row").values, X.mean(0))
+    assert labelled.max().values == X.max()
+
+
+def test_pandas_takes_tensors_and_their_dtypes():
+    pandas = pytest.importorskip("pandas")
+    np.testing.assert_array_equal(pandas.DataFrame(ow.asarray(X)).values, X, strict=True)
+    assert pandas.Series(CLASSES).astype(ow.float32).dtype == ow.float32
+
+
+def test_scikit_learn_keeps_float32_as_it_does_for_an_array():
+    scaler = pytest.importorskip("sklearn.preprocessing").StandardScaler()
+    assert scaler.fit_transform(ow.asarray(X, dtype=ow.float32)).dtype == np.float32
+
+
 def test_scipy_and_scikit_learn():
     """In a process of its own, because SciPy reads its switch when it is imported."""
     pytest.importorskip("sklearn")
