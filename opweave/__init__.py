@@ -108,4 +108,6 @@ def __getattr__(name: str) -> Any:
         return _import_module(f"{__name__}.{name}")
     if name in _LAZY_NAMES:
         return globals().setdefault(name, getattr(_import_module(f"{__name__}.frontend.{_LAZY_NAMES[name]}"), name))
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from opweave.opset.errors import missing_attribute
+
+    raise missing_attribute(__name__, name)

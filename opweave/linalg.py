@@ -1,5 +1,7 @@
 """The Array API's linear algebra extension. Each function takes a stack of matrices as well as one."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from numpy.linalg import LinAlgError
 
 from opweave.frontend.api.contractions import tensordot, vecdot
@@ -31,6 +33,7 @@ from opweave.frontend.api.linalg import (
     vector_norm,
 )
 from opweave.frontend.api.manipulation import matrix_transpose
+from opweave.opset.errors import missing_attribute as _missing_attribute
 
 __all__ = [
     "LinAlgError",
@@ -63,3 +66,9 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+# Hidden from type checkers, which would then accept any name.
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _missing_attribute(__name__, name)

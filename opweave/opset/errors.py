@@ -2,6 +2,8 @@
 
 import difflib
 from collections.abc import Iterable
+from functools import cache
+from importlib import import_module
 
 
 class PluginError(RuntimeError):
@@ -17,6 +19,20 @@ def type_name(value: object) -> str:
     kind = type(value)
     package = kind.__module__.partition(".")[0]
     return kind.__name__ if package in ("builtins", "opweave") else f"{package}.{kind.__name__}"
+
+
+@cache
+def _public_names(module: str) -> frozenset[str]:
+    # Not `hasattr`, for which NumPy imports submodules and gives warnings.
+    return frozenset(import_module(module).__all__)
+
+
+def missing_attribute(module: str, name: str) -> AttributeError:
+    """For a name that `opweave` or one of its modules lacks. It points to `opweave.numpy` if the name is there."""
+    message, inside = f"module {module!r} has no attribute {name!r}", module.removeprefix("opweave")
+    if not name.startswith("_") and name in _public_names(f"numpy{inside}"):
+        message += f"; it is in opweave.numpy{inside}: write `import opweave.numpy as np`, then `np{inside}.{name}`"
+    return AttributeError(message)
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:

@@ -1,7 +1,10 @@
 """Random numbers, with NumPy's names. The functions draw from the generator that ATen's operators use too."""
 
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from opweave.frontend.api.bit_generator import DEFAULT as _DEFAULT
 from opweave.frontend.api.bit_generator import BitGenerator
+from opweave.opset.errors import missing_attribute as _missing_attribute
 from opweave.random._generator import Generator, default_rng
 
 # Pickles name them by this path.
@@ -40,3 +43,9 @@ __all__ = [
     "standard_normal",
     "uniform",
 ]
+
+# Hidden from type checkers, which would then accept any name.
+if not _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _missing_attribute(__name__, name)
