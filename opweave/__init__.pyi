@@ -132,16 +132,16 @@ __array_namespace_info__ = opweave.frontend.api.inspection.NamespaceInfo
 __version__: str
 
 def abs(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.abs`."""
+    """The absolute value of each element, which for a complex number is its magnitude. Calls `aten.abs`."""
 
 def acos(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.acos`."""
+    """The inverse cosine of each element, in radians. Calls `aten.acos`."""
 
 def acosh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.acosh`."""
+    """The inverse hyperbolic cosine of each element. Calls `aten.acosh`."""
 
 def add(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.add.Tensor`."""
+    """The sum of two operands, element by element. Calls `aten.add.Tensor`."""
 
 def all(
     x: Operand,
@@ -153,7 +153,7 @@ def all(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `aten.all.dims`."""
+    """Whether every element is nonzero along the given axes, by default all. Calls `aten.all.dims`."""
 
 def any(
     x: Operand,
@@ -165,7 +165,7 @@ def any(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `aten.any.dims`."""
+    """Whether any element is nonzero along the given axes, by default all. Calls `aten.any.dims`."""
 
 def argmax(
     x: Operand,
@@ -177,7 +177,7 @@ def argmax(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `aten.argmax`."""
+    """The index of the first greatest element along an axis, or by default in the flattened tensor. Calls `aten.argmax`."""
 
 def argmin(
     x: Operand,
@@ -189,101 +189,101 @@ def argmin(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `aten.argmin`."""
+    """The index of the first least element along an axis, or by default in the flattened tensor. Calls `aten.argmin`."""
 
 def asin(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.asin`."""
+    """The inverse sine of each element, in radians. Calls `aten.asin`."""
 
 def asinh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.asinh`."""
+    """The inverse hyperbolic sine of each element. Calls `aten.asinh`."""
 
 def atan(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.atan`."""
+    """The inverse tangent of each element, in radians. Calls `aten.atan`."""
 
 def atan2(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.atan2`."""
+    """The angle from -pi to pi of each point, given its vertical coordinate and then its horizontal one. Calls `aten.atan2`."""
 
 def atanh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.atanh`."""
+    """The inverse hyperbolic tangent of each element. Calls `aten.atanh`."""
 
 bfloat16: DType
 
 def bitwise_and(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.bitwise_and.Tensor`."""
+    """The bits that are set in both operands, element by element. Calls `aten.bitwise_and.Tensor`."""
 
 def bitwise_invert(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.bitwise_not`."""
+    """Each integer with all its bits flipped, or each bool negated. Calls `aten.bitwise_not`."""
 
 def bitwise_left_shift(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.bitwise_left_shift.Tensor`."""
+    """Each element of the first operand shifted left by as many bits as the second says. Calls `aten.bitwise_left_shift.Tensor`."""
 
 def bitwise_or(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.bitwise_or.Tensor`."""
+    """The bits that are set in at least one of two operands, element by element. Calls `aten.bitwise_or.Tensor`."""
 
 def bitwise_right_shift(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.bitwise_right_shift.Tensor`."""
+    """Each element of the first operand shifted right by as many bits as the second says, keeping its sign. Calls `aten.bitwise_right_shift.Tensor`."""
 
 def bitwise_xor(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.bitwise_xor.Tensor`."""
+    """The bits that are set in exactly one of two operands, element by element. Calls `aten.bitwise_xor.Tensor`."""
 
 bool: DType
 
 def ceil(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.ceil`."""
+    """Each element rounded up to a whole number. Calls `aten.ceil`."""
 
 complex128: DType
 complex64: DType
 
 def copysign(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.copysign.Tensor`."""
+    """The magnitude of the first operand with the sign of the second, element by element. Calls `aten.copysign.Tensor`."""
 
 def cos(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.cos`."""
+    """The cosine of each element, which is an angle in radians. Calls `aten.cos`."""
 
 def cosh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.cosh`."""
+    """The hyperbolic cosine of each element. Calls `aten.cosh`."""
 
 def divide(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.div.Tensor`."""
+    """The true quotient of two operands, element by element, which is a float for integers too. Calls `aten.div.Tensor`."""
 
 e: float
 
 def equal(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.eq.Tensor`."""
+    """Whether two operands are equal, element by element. Calls `aten.eq.Tensor`."""
 
 def erf(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.erf`."""
+    """The error function of each element. Calls `aten.erf`."""
 
 def erfc(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.erfc`."""
+    """The complementary error function of each element, `1 - erf(x)`, which stays accurate for large `x`. Calls `aten.erfc`."""
 
 def exp(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.exp`."""
+    """The number e raised to the power of each element. Calls `aten.exp`."""
 
 def expm1(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.expm1`."""
+    """The exponential of each element minus one, which stays accurate near zero. Calls `aten.expm1`."""
 
 float16: DType
 float32: DType
 float64: DType
 
 def floor(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.floor`."""
+    """Each element rounded down to a whole number. Calls `aten.floor`."""
 
 def floor_divide(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.floor_divide`."""
+    """The first operand divided by the second and rounded down, element by element. Calls `aten.floor_divide`."""
 
 def fmod(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.fmod.Tensor`."""
+    """The remainder of each division, with the sign of the dividend, as for C's `fmod`. Calls `aten.fmod.Tensor`."""
 
 def greater(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.gt.Tensor`."""
+    """Whether the first operand is greater than the second, element by element. Calls `aten.gt.Tensor`."""
 
 def greater_equal(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.ge.Tensor`."""
+    """Whether the first operand is greater than or equal to the second, element by element. Calls `aten.ge.Tensor`."""
 
 def hypot(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.hypot`."""
+    """The square root of the sum of the squares of two operands, element by element. Calls `aten.hypot`."""
 
 inf: float
 int16: DType
@@ -292,46 +292,46 @@ int64: DType
 int8: DType
 
 def isfinite(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.isfinite`."""
+    """Whether each element is neither infinite nor NaN. Calls `aten.isfinite`."""
 
 def isinf(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.isinf`."""
+    """Whether each element is infinite, with either sign. Calls `aten.isinf`."""
 
 def isnan(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.isnan`."""
+    """Whether each element is NaN. Calls `aten.isnan`."""
 
 def less(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.lt.Tensor`."""
+    """Whether the first operand is less than the second, element by element. Calls `aten.lt.Tensor`."""
 
 def less_equal(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.le.Tensor`."""
+    """Whether the first operand is less than or equal to the second, element by element. Calls `aten.le.Tensor`."""
 
 def log(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.log`."""
+    """The natural logarithm of each element. Calls `aten.log`."""
 
 def log10(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.log10`."""
+    """The logarithm of each element to base 10. Calls `aten.log10`."""
 
 def log1p(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.log1p`."""
+    """The natural logarithm of one plus each element, which stays accurate near zero. Calls `aten.log1p`."""
 
 def log2(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.log2`."""
+    """The logarithm of each element to base 2. Calls `aten.log2`."""
 
 def logaddexp(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.logaddexp`."""
+    """The logarithm of the sum of the exponentials of two operands, element by element, without overflow. Calls `aten.logaddexp`."""
 
 def logical_and(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.logical_and`."""
+    """Whether both operands are nonzero, element by element. Calls `aten.logical_and`."""
 
 def logical_not(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.logical_not`."""
+    """Whether each element is zero or false. Calls `aten.logical_not`."""
 
 def logical_or(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.logical_or`."""
+    """Whether at least one of two operands is nonzero, element by element. Calls `aten.logical_or`."""
 
 def logical_xor(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.logical_xor`."""
+    """Whether exactly one of two operands is nonzero, element by element. Calls `aten.logical_xor`."""
 
 def logsumexp(
     x: Operand,
@@ -343,10 +343,10 @@ def logsumexp(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `aten.logsumexp`."""
+    """The logarithm of the sum of the exponentials along the given axes, without overflow. Calls `aten.logsumexp`."""
 
 def matmul(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.matmul`."""
+    """The matrix product over the last two axes, where the others broadcast and an operand of rank 1 is a vector. Calls `aten.matmul`."""
 
 def max(
     x: Operand,
@@ -358,10 +358,10 @@ def max(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `aten.amax`."""
+    """The greatest element along the given axes, by default all, or NaN if there is one. Calls `aten.amax`."""
 
 def maximum(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.maximum`."""
+    """The greater of two operands, element by element, or NaN where either is NaN. Calls `aten.maximum`."""
 
 def mean(
     x: Operand,
@@ -374,7 +374,7 @@ def mean(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `aten.mean.dim`."""
+    """The arithmetic mean of the elements along the given axes, by default all. Calls `aten.mean.dim`."""
 
 def min(
     x: Operand,
@@ -386,31 +386,31 @@ def min(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `aten.amin`."""
+    """The least element along the given axes, by default all, or NaN if there is one. Calls `aten.amin`."""
 
 def minimum(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.minimum`."""
+    """The lesser of two operands, element by element, or NaN where either is NaN. Calls `aten.minimum`."""
 
 def multiply(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.mul.Tensor`."""
+    """The product of two operands, element by element. Calls `aten.mul.Tensor`."""
 
 nan: float
 
 def negative(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.neg`."""
+    """Each element with its sign reversed. Calls `aten.neg`."""
 
 newaxis: None
 
 def nextafter(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.nextafter`."""
+    """The float that follows each element of the first operand in the direction of the second. Calls `aten.nextafter`."""
 
 def not_equal(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.ne.Tensor`."""
+    """Whether two operands differ, element by element. Calls `aten.ne.Tensor`."""
 
 pi: float
 
 def pow(x: Operand, exponent: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.pow.Tensor_Tensor`."""
+    """The first operand raised to the power of the second, element by element. Calls `aten.pow.Tensor_Tensor`."""
 
 def prod(
     x: Operand,
@@ -423,37 +423,37 @@ def prod(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `opweave.prod`."""
+    """The product of the elements along the given axes, by default all. Calls `opweave.prod`."""
 
 def reciprocal(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.reciprocal`."""
+    """One divided by each element. Calls `aten.reciprocal`."""
 
 def remainder(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.remainder.Tensor`."""
+    """The remainder of each division, with the sign of the divisor, as for Python's `%`. Calls `aten.remainder.Tensor`."""
 
 def round(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.round`."""
+    """Each element rounded to the nearest whole number, with ties going to the even one. Calls `aten.round`."""
 
 def rsqrt(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.rsqrt`."""
+    """One divided by the square root of each element. Calls `aten.rsqrt`."""
 
 def sign(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.sign`."""
+    """The sign of each element as -1, 0 or 1, or a complex number divided by its magnitude. Calls `aten.sign`."""
 
 def signbit(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.signbit`."""
+    """Whether the sign bit of each element is set, as it is for negative numbers and for -0.0. Calls `aten.signbit`."""
 
 def sin(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.sin`."""
+    """The sine of each element, which is an angle in radians. Calls `aten.sin`."""
 
 def sinh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.sinh`."""
+    """The hyperbolic sine of each element. Calls `aten.sinh`."""
 
 def sqrt(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.sqrt`."""
+    """The square root of each element. Calls `aten.sqrt`."""
 
 def square(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.square`."""
+    """Each element multiplied by itself. Calls `aten.square`."""
 
 def std(
     x: Operand,
@@ -467,10 +467,10 @@ def std(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `aten.std.correction`."""
+    """The standard deviation along the given axes, by default all, which is the square root of `var`. Calls `aten.std.correction`."""
 
 def subtract(x: Operand, other: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.sub.Tensor`."""
+    """The first operand minus the second, element by element. Calls `aten.sub.Tensor`."""
 
 def sum(
     x: Operand,
@@ -483,16 +483,16 @@ def sum(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `aten.sum.dim_IntList`."""
+    """The sum of the elements along the given axes, by default all. Calls `aten.sum.dim_IntList`."""
 
 def tan(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.tan`."""
+    """The tangent of each element, which is an angle in radians. Calls `aten.tan`."""
 
 def tanh(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.tanh`."""
+    """The hyperbolic tangent of each element. Calls `aten.tanh`."""
 
 def trunc(x: Operand, /, *, out: Tensor | None = None) -> Tensor:
-    """Calls `aten.trunc`."""
+    """Each element rounded towards zero to a whole number. Calls `aten.trunc`."""
 
 uint16: DType
 uint32: DType
@@ -511,4 +511,4 @@ def var(
     keepdim: builtins.bool = False,
     out: Tensor | None = None,
 ) -> Tensor:
-    """Calls `aten.var.correction`."""
+    """The variance along the given axes, by default all, with the count less `correction` as the divisor. Calls `aten.var.correction`."""

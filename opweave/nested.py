@@ -19,6 +19,7 @@ __all__ = ["from_list", "from_padded", "from_values", "is_nested", "lengths", "o
 
 
 def is_nested(x: object, /) -> bool:
+    """Whether `x` is a nested tensor."""
     return NESTED.owns(x)
 
 
@@ -79,6 +80,7 @@ def values(x: Tensor, /) -> Tensor:
 
 @names_errors
 def lengths(x: Tensor, /) -> tuple[int, ...]:
+    """The length of each sequence."""
     return tuple(layout_of(NESTED.checked(x)).lengths)
 
 

@@ -1,6 +1,8 @@
 # Every operator, declared once. The Python functions, methods and operators and the IR ops are made from this file.
 #
 # schema         the signature, in ATen's grammar
+# doc            one sentence on what it gives, for `help`, the stubs and the reference. An entry with a function, a
+#                method or an operator needs it. They name the operands differently, so it says "the first operand"
 # tags           pointwise: broadcasts and promotes its operands, which also supplies its shape rule
 #                reduction: its function takes the Array API's `axis` and `keepdims`
 #                view: its result shares storage with its first argument
@@ -68,6 +70,7 @@
 # Arithmetic
 
 - schema: aten::add.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
+  doc: The sum of two operands, element by element.
   tags: [pointwise]
   decomposition: pointwise.add
   numpy: add
@@ -82,6 +85,7 @@
   samples: [{}, {alpha: 2}, {other: 2}]
 
 - schema: aten::sub.Tensor(Tensor self, Tensor other, *, Scalar alpha=1) -> Tensor
+  doc: The first operand minus the second, element by element.
   tags: [pointwise]
   decomposition: pointwise.sub
   numpy: subtract
@@ -97,6 +101,7 @@
   samples: [{}, {alpha: 2}]
 
 - schema: aten::mul.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The product of two operands, element by element.
   tags: [pointwise]
   unrounded: [other]
   decomposition: pointwise.mul
@@ -110,6 +115,7 @@
   out: out
 
 - schema: aten::div.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The true quotient of two operands, element by element, which is a float for integers too.
   tags: [pointwise]
   unrounded: [other]
   primitive: div
@@ -139,6 +145,7 @@
     - {self: [3], other: [3], rounding_mode: up, raises: ValueError}
 
 - schema: aten::floor_divide(Tensor self, Tensor other) -> Tensor
+  doc: The first operand divided by the second and rounded down, element by element.
   tags: [pointwise]
   unrounded: [other]
   decomposition: pointwise.floor_divide
@@ -151,6 +158,7 @@
   in_place: Tensor
 
 - schema: aten::remainder.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The remainder of each division, with the sign of the divisor, as for Python's `%`.
   tags: [pointwise]
   decomposition: pointwise.remainder
   numpy: remainder
@@ -161,6 +169,7 @@
   operator: mod
 
 - schema: aten::fmod.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The remainder of each division, with the sign of the dividend, as for C's `fmod`.
   tags: [pointwise]
   primitive: rem
   numpy: fmod
@@ -170,6 +179,7 @@
   method: fmod
 
 - schema: aten::pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor
+  doc: The first operand raised to the power of the second, element by element.
   tags: [pointwise]
   decomposition: pointwise.power
   derivative:
@@ -186,6 +196,7 @@
   in_place: Tensor
 
 - schema: aten::neg(Tensor self) -> Tensor
+  doc: Each element with its sign reversed.
   tags: [pointwise]
   primitive: neg
   numpy: negative
@@ -199,6 +210,7 @@
   operator: neg
 
 - schema: aten::abs(Tensor self) -> Tensor
+  doc: The absolute value of each element, which for a complex number is its magnitude.
   tags: [pointwise]
   decomposition: pointwise.absolute
   numpy: absolute
@@ -211,6 +223,7 @@
 
 # The sign of NaN is NaN, as in the Array API. PyTorch's is 0.
 - schema: aten::sign(Tensor self) -> Tensor
+  doc: The sign of each element as -1, 0 or 1, or a complex number divided by its magnitude.
   tags: [pointwise]
   decomposition: pointwise.sign
   numpy: sign
@@ -224,6 +237,7 @@
   oracle: numpy.sign
 
 - schema: aten::square(Tensor self) -> Tensor
+  doc: Each element multiplied by itself.
   tags: [pointwise]
   decomposition: pointwise.square
   numpy: square
@@ -235,6 +249,7 @@
   method: square
 
 - schema: aten::reciprocal(Tensor self) -> Tensor
+  doc: One divided by each element.
   tags: [pointwise]
   decomposition: pointwise.reciprocal
   derivative: {self: -grad * (result * result)}
@@ -245,6 +260,7 @@
   method: reciprocal
 
 - schema: aten::sqrt(Tensor self) -> Tensor
+  doc: The square root of each element.
   tags: [pointwise]
   primitive: sqrt
   numpy: sqrt
@@ -256,6 +272,7 @@
   method: sqrt
 
 - schema: aten::rsqrt(Tensor self) -> Tensor
+  doc: One divided by the square root of each element.
   tags: [pointwise]
   decomposition: pointwise.rsqrt
   derivative: {self: grad * -0.5 * (result * result * result)}
@@ -266,6 +283,7 @@
   method: rsqrt
 
 - schema: aten::maximum(Tensor self, Tensor other) -> Tensor
+  doc: The greater of two operands, element by element, or NaN where either is NaN.
   tags: [pointwise]
   primitive: max
   numpy: maximum
@@ -277,6 +295,7 @@
   in_place: none
 
 - schema: aten::minimum(Tensor self, Tensor other) -> Tensor
+  doc: The lesser of two operands, element by element, or NaN where either is NaN.
   tags: [pointwise]
   primitive: min
   numpy: minimum
@@ -288,6 +307,7 @@
   in_place: none
 
 - schema: aten::clamp.Tensor(Tensor self, Tensor? min=None, Tensor? max=None) -> Tensor
+  doc: Each element held between `min` and `max`, one of which may be left out.
   tags: [pointwise]
   decomposition: pointwise.clamp
   derivative:
@@ -297,6 +317,7 @@
   method: clamp
 
 - schema: aten::copysign.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The magnitude of the first operand with the sign of the second, element by element.
   tags: [pointwise]
   primitive: copysign
   numpy: copysign
@@ -309,6 +330,7 @@
   out: out
 
 - schema: aten::floor(Tensor self) -> Tensor
+  doc: Each element rounded down to a whole number.
   tags: [pointwise]
   decomposition: pointwise.floor
   numpy: floor
@@ -318,6 +340,7 @@
   method: floor
 
 - schema: aten::ceil(Tensor self) -> Tensor
+  doc: Each element rounded up to a whole number.
   tags: [pointwise]
   decomposition: pointwise.ceil
   numpy: ceil
@@ -327,6 +350,7 @@
   method: ceil
 
 - schema: aten::trunc(Tensor self) -> Tensor
+  doc: Each element rounded towards zero to a whole number.
   tags: [pointwise]
   decomposition: pointwise.trunc
   numpy: trunc
@@ -336,6 +360,7 @@
   method: trunc
 
 - schema: aten::round(Tensor self) -> Tensor
+  doc: Each element rounded to the nearest whole number, with ties going to the even one.
   tags: [pointwise]
   decomposition: pointwise.round_even
   derivative: {self: 0}
@@ -347,6 +372,7 @@
 # Math functions
 
 - schema: aten::exp(Tensor self) -> Tensor
+  doc: The number e raised to the power of each element.
   tags: [pointwise]
   primitive: exp
   cost: 8
@@ -358,6 +384,7 @@
   method: exp
 
 - schema: aten::expm1(Tensor self) -> Tensor
+  doc: The exponential of each element minus one, which stays accurate near zero.
   tags: [pointwise]
   primitive: expm1
   cost: 8
@@ -370,6 +397,7 @@
   method: expm1
 
 - schema: aten::log(Tensor self) -> Tensor
+  doc: The natural logarithm of each element.
   tags: [pointwise]
   primitive: log
   cost: 8
@@ -381,6 +409,7 @@
   method: log
 
 - schema: aten::log2(Tensor self) -> Tensor
+  doc: The logarithm of each element to base 2.
   tags: [pointwise]
   primitive: log2
   cost: 8
@@ -392,6 +421,7 @@
   method: log2
 
 - schema: aten::log10(Tensor self) -> Tensor
+  doc: The logarithm of each element to base 10.
   tags: [pointwise]
   primitive: log10
   cost: 8
@@ -403,6 +433,7 @@
   method: log10
 
 - schema: aten::log1p(Tensor self) -> Tensor
+  doc: The natural logarithm of one plus each element, which stays accurate near zero.
   tags: [pointwise]
   primitive: log1p
   cost: 8
@@ -415,6 +446,7 @@
   method: log1p
 
 - schema: aten::sin(Tensor self) -> Tensor
+  doc: The sine of each element, which is an angle in radians.
   tags: [pointwise]
   primitive: sin
   cost: 8
@@ -426,6 +458,7 @@
   method: sin
 
 - schema: aten::cos(Tensor self) -> Tensor
+  doc: The cosine of each element, which is an angle in radians.
   tags: [pointwise]
   primitive: cos
   cost: 8
@@ -436,6 +469,7 @@
   method: cos
 
 - schema: aten::tan(Tensor self) -> Tensor
+  doc: The tangent of each element, which is an angle in radians.
   tags: [pointwise]
   primitive: tan
   cost: 8
@@ -448,6 +482,7 @@
   method: tan
 
 - schema: aten::asin(Tensor self) -> Tensor
+  doc: The inverse sine of each element, in radians.
   tags: [pointwise]
   primitive: asin
   cost: 8
@@ -460,6 +495,7 @@
   method: asin
 
 - schema: aten::acos(Tensor self) -> Tensor
+  doc: The inverse cosine of each element, in radians.
   tags: [pointwise]
   primitive: acos
   cost: 8
@@ -471,6 +507,7 @@
   method: acos
 
 - schema: aten::atan(Tensor self) -> Tensor
+  doc: The inverse tangent of each element, in radians.
   tags: [pointwise]
   primitive: atan
   cost: 8
@@ -482,6 +519,7 @@
   method: atan
 
 - schema: aten::sinh(Tensor self) -> Tensor
+  doc: The hyperbolic sine of each element.
   tags: [pointwise]
   primitive: sinh
   cost: 8
@@ -494,6 +532,7 @@
   method: sinh
 
 - schema: aten::cosh(Tensor self) -> Tensor
+  doc: The hyperbolic cosine of each element.
   tags: [pointwise]
   primitive: cosh
   cost: 8
@@ -505,6 +544,7 @@
   method: cosh
 
 - schema: aten::tanh(Tensor self) -> Tensor
+  doc: The hyperbolic tangent of each element.
   tags: [pointwise]
   primitive: tanh
   cost: 8
@@ -516,6 +556,7 @@
   method: tanh
 
 - schema: aten::asinh(Tensor self) -> Tensor
+  doc: The inverse hyperbolic sine of each element.
   tags: [pointwise]
   primitive: asinh
   cost: 8
@@ -527,6 +568,7 @@
   method: asinh
 
 - schema: aten::acosh(Tensor self) -> Tensor
+  doc: The inverse hyperbolic cosine of each element.
   tags: [pointwise]
   primitive: acosh
   cost: 8
@@ -537,6 +579,7 @@
   method: acosh
 
 - schema: aten::atanh(Tensor self) -> Tensor
+  doc: The inverse hyperbolic tangent of each element.
   tags: [pointwise]
   primitive: atanh
   cost: 8
@@ -548,6 +591,7 @@
   method: atanh
 
 - schema: aten::erf(Tensor self) -> Tensor
+  doc: The error function of each element.
   tags: [pointwise]
   primitive: erf
   cost: 8
@@ -558,6 +602,7 @@
   method: erf
 
 - schema: aten::atan2(Tensor self, Tensor other) -> Tensor
+  doc: The angle from -pi to pi of each point, given its vertical coordinate and then its horizontal one.
   tags: [pointwise]
   primitive: atan2
   cost: 8
@@ -570,6 +615,7 @@
   method: atan2
 
 - schema: aten::hypot(Tensor self, Tensor other) -> Tensor
+  doc: The square root of the sum of the squares of two operands, element by element.
   tags: [pointwise]
   primitive: hypot
   cost: 8
@@ -579,6 +625,7 @@
   method: hypot
 
 - schema: aten::logaddexp(Tensor self, Tensor other) -> Tensor
+  doc: The logarithm of the sum of the exponentials of two operands, element by element, without overflow.
   tags: [pointwise]
   decomposition: pointwise.logaddexp
   cost: 8
@@ -589,6 +636,7 @@
   in_place: none
 
 - schema: aten::sigmoid(Tensor self) -> Tensor
+  doc: The logistic function of each element, `1 / (1 + exp(-x))`.
   tags: [pointwise]
   decomposition: pointwise.sigmoid
   cost: 8
@@ -598,6 +646,7 @@
   method: sigmoid
 
 - schema: aten::relu(Tensor self) -> Tensor
+  doc: Each element, or zero where it is negative.
   tags: [pointwise]
   decomposition: pointwise.relu
   derivative:
@@ -621,6 +670,7 @@
 # Comparison and logic
 
 - schema: aten::eq.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: Whether two operands are equal, element by element.
   tags: [pointwise]
   primitive: eq
   numpy: equal
@@ -631,6 +681,7 @@
   operator: eq
 
 - schema: aten::ne.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: Whether two operands differ, element by element.
   tags: [pointwise]
   primitive: ne
   numpy: not_equal
@@ -641,6 +692,7 @@
   operator: ne
 
 - schema: aten::lt.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: Whether the first operand is less than the second, element by element.
   tags: [pointwise]
   primitive: lt
   numpy: less
@@ -650,6 +702,7 @@
   operator: lt
 
 - schema: aten::le.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: Whether the first operand is less than or equal to the second, element by element.
   tags: [pointwise]
   primitive: le
   numpy: less_equal
@@ -659,6 +712,7 @@
   operator: le
 
 - schema: aten::gt.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: Whether the first operand is greater than the second, element by element.
   tags: [pointwise]
   decomposition: pointwise.greater
   numpy: greater
@@ -668,6 +722,7 @@
   operator: gt
 
 - schema: aten::ge.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: Whether the first operand is greater than or equal to the second, element by element.
   tags: [pointwise]
   decomposition: pointwise.greater_equal
   numpy: greater_equal
@@ -677,6 +732,7 @@
   operator: ge
 
 - schema: aten::isnan(Tensor self) -> Tensor
+  doc: Whether each element is NaN.
   tags: [pointwise]
   decomposition: pointwise.isnan
   numpy: isnan
@@ -688,6 +744,7 @@
   in_place: none
 
 - schema: aten::isinf(Tensor self) -> Tensor
+  doc: Whether each element is infinite, with either sign.
   tags: [pointwise]
   decomposition: pointwise.isinf
   numpy: isinf
@@ -699,6 +756,7 @@
   in_place: none
 
 - schema: aten::isfinite(Tensor self) -> Tensor
+  doc: Whether each element is neither infinite nor NaN.
   tags: [pointwise]
   decomposition: pointwise.isfinite
   numpy: isfinite
@@ -710,6 +768,7 @@
   in_place: none
 
 - schema: aten::signbit(Tensor self) -> Tensor
+  doc: Whether the sign bit of each element is set, as it is for negative numbers and for -0.0.
   tags: [pointwise]
   decomposition: pointwise.signbit
   promotion: compare
@@ -718,6 +777,7 @@
   in_place: none
 
 - schema: aten::logical_and(Tensor self, Tensor other) -> Tensor
+  doc: Whether both operands are nonzero, element by element.
   tags: [pointwise]
   primitive: and
   numpy: logical_and
@@ -726,6 +786,7 @@
   method: logical_and
 
 - schema: aten::logical_or(Tensor self, Tensor other) -> Tensor
+  doc: Whether at least one of two operands is nonzero, element by element.
   tags: [pointwise]
   primitive: or
   numpy: logical_or
@@ -734,6 +795,7 @@
   method: logical_or
 
 - schema: aten::logical_xor(Tensor self, Tensor other) -> Tensor
+  doc: Whether exactly one of two operands is nonzero, element by element.
   tags: [pointwise]
   primitive: xor
   numpy: logical_xor
@@ -742,6 +804,7 @@
   method: logical_xor
 
 - schema: aten::logical_not(Tensor self) -> Tensor
+  doc: Whether each element is zero or false.
   tags: [pointwise]
   primitive: not
   numpy: logical_not
@@ -750,6 +813,7 @@
   method: logical_not
 
 - schema: aten::bitwise_and.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The bits that are set in both operands, element by element.
   tags: [pointwise]
   primitive: and
   numpy: bitwise_and
@@ -759,6 +823,7 @@
   operator: and
 
 - schema: aten::bitwise_or.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The bits that are set in at least one of two operands, element by element.
   tags: [pointwise]
   primitive: or
   numpy: bitwise_or
@@ -768,6 +833,7 @@
   operator: or
 
 - schema: aten::bitwise_xor.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: The bits that are set in exactly one of two operands, element by element.
   tags: [pointwise]
   primitive: xor
   numpy: bitwise_xor
@@ -777,6 +843,7 @@
   operator: xor
 
 - schema: aten::bitwise_not(Tensor self) -> Tensor
+  doc: Each integer with all its bits flipped, or each bool negated.
   tags: [pointwise]
   primitive: not
   numpy: invert
@@ -786,6 +853,7 @@
   operator: invert
 
 - schema: aten::bitwise_left_shift.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: Each element of the first operand shifted left by as many bits as the second says.
   tags: [pointwise]
   primitive: shl
   numpy: left_shift
@@ -795,6 +863,7 @@
   operator: lshift
 
 - schema: aten::bitwise_right_shift.Tensor(Tensor self, Tensor other) -> Tensor
+  doc: Each element of the first operand shifted right by as many bits as the second says, keeping its sign.
   tags: [pointwise]
   primitive: shr
   numpy: right_shift
@@ -804,6 +873,7 @@
   operator: rshift
 
 - schema: aten::where.self(Tensor condition, Tensor self, Tensor other) -> Tensor
+  doc: The second operand where the condition holds, and the third elsewhere.
   tags: [pointwise, moves]
   primitive: where
   numpy: where
@@ -817,6 +887,7 @@
 # Reductions
 
 - schema: aten::sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  doc: The sum of the elements along the given axes, by default all.
   tags: [reduction]
   shape: shape_rules.accumulate
   decomposition: decompositions.total
@@ -833,6 +904,7 @@
   out: IntList_out
 
 - schema: opweave::prod(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  doc: The product of the elements along the given axes, by default all.
   tags: [reduction]
   shape: shape_rules.accumulate
   decomposition: decompositions.prod
@@ -848,6 +920,7 @@
   oracle: internal.prod
 
 - schema: aten::mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor
+  doc: The arithmetic mean of the elements along the given axes, by default all.
   tags: [reduction]
   shape: shape_rules.mean
   decomposition: decompositions.mean
@@ -862,6 +935,7 @@
   out: out
 
 - schema: aten::var.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
+  doc: The variance along the given axes, by default all, with the count less `correction` as the divisor.
   tags: [reduction]
   shape: shape_rules.spread
   decomposition: decompositions.var
@@ -875,6 +949,7 @@
   method: var
 
 - schema: aten::std.correction(Tensor self, int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False) -> Tensor
+  doc: The standard deviation along the given axes, by default all, which is the square root of `var`.
   tags: [reduction]
   shape: shape_rules.spread
   decomposition: decompositions.std
@@ -888,6 +963,7 @@
   method: std
 
 - schema: aten::amax(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor
+  doc: The greatest element along the given axes, by default all, or NaN if there is one.
   tags: [reduction]
   shape: shape_rules.extreme
   decomposition: decompositions.amax
@@ -900,6 +976,7 @@
   method: [max, amax]
 
 - schema: aten::amin(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor
+  doc: The least element along the given axes, by default all, or NaN if there is one.
   tags: [reduction]
   shape: shape_rules.extreme
   decomposition: decompositions.amin
@@ -912,6 +989,7 @@
   method: [min, amin]
 
 - schema: aten::argmax(Tensor self, int? dim=None, bool keepdim=False) -> Tensor
+  doc: The index of the first greatest element along an axis, or by default in the flattened tensor.
   tags: [reduction]
   shape: shape_rules.arg_extreme
   decomposition: extremes.argmax
@@ -922,6 +1000,7 @@
   method: argmax
 
 - schema: aten::argmin(Tensor self, int? dim=None, bool keepdim=False) -> Tensor
+  doc: The index of the first least element along an axis, or by default in the flattened tensor.
   tags: [reduction]
   shape: shape_rules.arg_extreme
   decomposition: extremes.argmin
@@ -932,6 +1011,7 @@
   method: argmin
 
 - schema: aten::any.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
+  doc: Whether any element is nonzero along the given axes, by default all.
   tags: [reduction]
   shape: shape_rules.truth
   decomposition: decompositions.any_of
@@ -944,6 +1024,7 @@
   method: any
 
 - schema: aten::all.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor
+  doc: Whether every element is nonzero along the given axes, by default all.
   tags: [reduction]
   shape: shape_rules.truth
   decomposition: decompositions.all_of
@@ -958,6 +1039,7 @@
 # Softmax and its kind, activations, neighbouring floats, and tiling
 
 - schema: aten::logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor
+  doc: The logarithm of the sum of the exponentials along the given axes, without overflow.
   tags: [reduction]
   shape: softmax.logsumexp_shape
   decomposition: softmax.logsumexp
@@ -1038,6 +1120,7 @@
   promotion: float
 
 - schema: aten::nextafter(Tensor self, Tensor other) -> Tensor
+  doc: The float that follows each element of the first operand in the direction of the second.
   tags: [pointwise, moves]
   decomposition: pointwise.nextafter
   derivative: {self: "where(self == other, 0, grad)", other: 0}
@@ -1359,6 +1442,7 @@
 
 # As in NumPy, the running sum has the result's dtype.
 - schema: opweave::cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  doc: The running sum along the axis `dim`.
   shape: shape_rules.scan
   decomposition: decompositions.cumsum
   cost: 32
@@ -1403,6 +1487,7 @@
 
 # As in NumPy, the running product has the result's dtype.
 - schema: opweave::cumprod(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor
+  doc: The running product along the axis `dim`.
   shape: shape_rules.scan
   decomposition: decompositions.cumprod
   cost: 32
@@ -1424,6 +1509,7 @@
   oracle: internal.cumprod
 
 - schema: aten::matmul(Tensor self, Tensor other) -> Tensor
+  doc: The matrix product over the last two axes, where the others broadcast and an operand of rank 1 is a vector.
   tags: [contraction]
   shape: contractions.matmul_shape
   decomposition: contractions.matmul
@@ -1795,6 +1881,7 @@
 # Pointwise formulas
 
 - schema: aten::erfc(Tensor self) -> Tensor
+  doc: The complementary error function of each element, `1 - erf(x)`, which stays accurate for large `x`.
   tags: [pointwise]
   primitive: erfc
   cost: 8

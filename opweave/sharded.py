@@ -36,6 +36,7 @@ class _Linear(Function):
 
 
 def is_sharded(x: object, /) -> bool:
+    """Whether `x` is a sharded tensor."""
     return SHARDED.owns(bare(x))
 
 
@@ -91,11 +92,13 @@ def local(x: Tensor, /) -> Tensor:
 
 @names_errors
 def placements(x: Tensor, /) -> tuple[Shard | Replicate | Partial, ...]:
+    """How `x` is laid out along each axis of its mesh."""
     return tuple(Shard(it.dim) if isinstance(it, Split) else it for it in _layout_of(x).placements)
 
 
 @names_errors
 def mesh_of(x: Tensor, /) -> Mesh:
+    """The mesh that `x` is spread over."""
     return _layout_of(x).mesh
 
 

@@ -66,10 +66,14 @@ def method_parameters(op: Operator, name: str) -> list[str]:
     return ["self", *given[1:]]
 
 
-def declared(name: str, parameters: list[str], op: Operator) -> str:
+def summary_of(function: Callable[..., Any]) -> str:
+    return (inspect.getdoc(function) or "").partition("\n")[0]
+
+
+def declared(name: str, parameters: list[str], op: Operator, function: Callable[..., Any]) -> str:
     results = ["Tensor" if it.type.base == "Tensor" and not it.type.is_list else "Any" for it in op.schema.returns]
     result = results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]"
-    return f'def {name}({", ".join(parameters)}) -> {result}:\n    """Calls `{op}`."""'
+    return f'def {name}({", ".join(parameters)}) -> {result}:\n    """{summary_of(function)} Calls `{op}`."""'
 
 
 def qualified(annotation: Any, scope: dict[str, Any]) -> str:
@@ -97,7 +101,7 @@ def written(name: str, function: Callable[..., Any]) -> str:
     # An index gives a tensor, whatever the function may also be used for.
     result = "Tensor" if name == "__getitem__" else spell(signature.return_annotation)
     text = f"def {name}{signature.replace(parameters=parameters, return_annotation=Text(result))}:"
-    summary = (inspect.getdoc(function) or "").partition("\n")[0]
+    summary = summary_of(function)
     return f'{text}\n    """{summary}"""' if summary and not name.startswith("__") else f"{text} ..."
 
 
@@ -108,8 +112,8 @@ class Text(str):
 
 def members() -> Iterator[tuple[str, str]]:
     for op in OPERATORS.with_public_names():
-        for name, _ in methods.declared_methods(op):
-            text = declared(name, method_parameters(op, name), op)
+        for name, method in methods.declared_methods(op):
+            text = declared(name, method_parameters(op, name), op, method)
             is_override = name in OVERRIDES
             yield name, text.replace(":\n", ":  # type: ignore[override]\n", 1) if is_override else text
     for name, member in methods.written_members().items():
@@ -183,7 +187,7 @@ def package_stub(path: str) -> str:
         elif module != "opweave":
             imports.append(f"from {module} import {value.__name__} as {name}")
         elif name in from_entries:
-            body.append(declared(name, function_parameters(from_entries[name]), from_entries[name]))
+            body.append(declared(name, function_parameters(from_entries[name]), from_entries[name], value))
     return stub(path, imports, "\n".join(body), ow.__all__)
 
 
@@ -201,7 +205,7 @@ def reference_row(op: Operator) -> str:
     schema, *lists = (
         " ".join(f"`{it}`" for it in cell) for cell in ([str(op.schema).partition("::")[2]], names, others)
     )
-    return f"| {' | '.join((schema, *lists, op.accepts, computed_by(op)))} |"
+    return f"| {' | '.join((schema, op.doc, *lists, op.accepts, computed_by(op)))} |"
 
 
 def reference(path: str) -> str:
@@ -214,8 +218,8 @@ def reference(path: str) -> str:
     for namespace in sorted({op.schema.namespace for op in OPERATORS.values()}):
         lines += [
             f"\n## {namespace}\n",
-            "| Schema | Also | Derived forms | Accepts | Made as |",
-            "|---|---|---|---|---|",
+            "| Schema | Gives | Also | Derived forms | Accepts | Made as |",
+            "|---|---|---|---|---|---|",
         ]
         lines += [reference_row(OPERATORS[name]) for name in sorted(OPERATORS) if name.startswith(f"{namespace}.")]
     return "\n".join([*lines, ""])

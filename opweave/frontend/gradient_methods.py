@@ -31,10 +31,12 @@ class GradientMethods:
 
     @property
     def is_leaf(self: Any) -> bool:
+        """Whether gradients stop here, because this tensor has no history of operators that they flow back through."""
         return not is_wrapped(self) or _leaves().is_leaf(self)
 
     @property
     def grad(self: Any) -> Tensor | None:
+        """The sum of the gradients that `backward()` has given this tensor, or None before the first."""
         return _leaves().grad_of(self) if is_wrapped(self) else None
 
     @grad.setter

@@ -36,19 +36,27 @@ def is_like_function(op: Operator) -> bool:
 
 
 def declared_methods(op: Operator) -> Iterator[tuple[str, Callable[..., Any]]]:
+    for name, method, form in _forms(op):
+        yield name, functions.named(method, name, op, form)
+
+
+def _forms(op: Operator) -> Iterator[tuple[str, Callable[..., Any], str]]:
+    """Each method with its name, and what its docstring adds to the operator's."""
+    in_place = "In place: the result is written to this tensor."
     for name in op.method:
         method = functions.function_for(op) if is_like_function(op) else _with_schema_signature(op)
-        yield name, method
+        yield name, method, ""
         if "pointwise" in op.tags:
-            yield f"{name}_", entry_points.augmented(op, f"{name}_", method)
+            yield f"{name}_", entry_points.augmented(op, f"{name}_", method), in_place
     if op.operator and op.schema.positional_count == 1:
-        yield f"__{op.operator}__", entry_points.unary(op)
+        yield f"__{op.operator}__", entry_points.unary(op), ""
     elif op.operator:
         forward = entry_points.binary(op, declines=True)
-        yield f"__{op.operator}__", forward
+        yield f"__{op.operator}__", forward, ""
         if op.promotion != "compare":
-            yield f"__r{op.operator}__", entry_points.binary(op, reflected=True, declines=True)
-            yield f"__i{op.operator}__", entry_points.augmented(op, op.name, forward)
+            reflected = entry_points.binary(op, reflected=True, declines=True)
+            yield f"__r{op.operator}__", reflected, "This tensor is the second operand."
+            yield f"__i{op.operator}__", entry_points.augmented(op, op.name, forward), in_place
 
 
 def _with_schema_signature(op: Operator) -> Callable[..., Tensor]:
@@ -97,6 +105,7 @@ class _Methods(GradientMethods):
 
     @memoised
     def reshape(self: Any, *shape: Any) -> Tensor:
+        """The elements in another shape, in which one size may be -1. It is a view where it can be."""
         return manipulation.reshape(self, _unpacked(shape))
 
     @public
@@ -109,9 +118,11 @@ class _Methods(GradientMethods):
         return self.reshape((*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]))
 
     def ravel(self: Any) -> Tensor:
+        """The elements along one axis, in row-major order. It is a view if this tensor is contiguous."""
         return self.contiguous().reshape(-1)
 
     def view(self: Any, *shape: Any) -> Tensor:
+        """A view in another shape, in which one size may be -1. It raises if that would need a copy."""
         return manipulation.reshape(self, _unpacked(shape), copy=False)
 
     @public
@@ -123,14 +134,17 @@ class _Methods(GradientMethods):
         return self.T if order is None else self.permute(as_integers(order))
 
     def permute(self: Any, *axes: Any) -> Tensor:
+        """A view with the axes in the given order."""
         return call("aten.permute", self, _unpacked(axes))
 
     def expand(self: Any, *shape: Any) -> Tensor:
+        """A view that is broadcast to a shape, in which -1 keeps the size of an axis."""
         return call("aten.expand", self, _unpacked(shape))
 
     @memoised
     @public
     def swapaxes(self: Any, first: int, second: int) -> Tensor:
+        """A view with two axes swapped."""
         order = list(range(self.ndim))
         first, second = normal_axis(first, self.ndim), normal_axis(second, self.ndim)
         order[first], order[second] = second, first
@@ -142,6 +156,7 @@ class _Methods(GradientMethods):
         return sorting.Ranked(*call("aten.sort", self, axis, descending))
 
     def clone(self: Any) -> Tensor:
+        """A copy with storage of its own. Gradients flow back through it."""
         return call("aten.clone", self)
 
     copy = clone
@@ -162,24 +177,30 @@ class _Methods(GradientMethods):
         return partial(dlpack.asarray, device=self.device), (snapshot(self),), *flags
 
     def contiguous(self: Any) -> Tensor:
+        """This tensor if it is row-major without gaps, and otherwise a copy that is."""
         return self if self.is_contiguous() else call("aten.clone", self, memory_format="contiguous_format")
 
     def copy_(self: Any, value: Any) -> Tensor:
+        """Write a number or a tensor, broadcast to this shape, to every element. It returns this tensor."""
         writes.write(self, value)
         return self
 
     fill_ = copy_
 
     def zero_(self: Any) -> Tensor:
+        """Write zero to every element. It returns this tensor."""
         return self.copy_(0)
 
     def numel(self: Any) -> int:
+        """The number of elements."""
         return self.size
 
     def numpy(self: Any) -> np.ndarray:
+        """The values as a read-only NumPy array, which later writes to this tensor do not change."""
         return snapshot(self)
 
     def to_device(self: Any, device: str, /, *, stream: None = None) -> Tensor:
+        """A copy on another device, or this tensor if it is there already."""
         is_other_kind = is_wrapped(self) and check_device(device) != self.device
         if is_other_kind and (moved := key_of(self).moved(self, device)) is not None:
             return moved
@@ -192,9 +213,11 @@ class _Methods(GradientMethods):
         return self if check_device(device) == self.device else dispatcher.asarray(snapshot(self), device=device)
 
     def item(self: Any) -> Any:
+        """The only element, as a Python number."""
         return _element(self, "a Python number")
 
     def tolist(self: Any) -> Any:
+        """The values as nested lists of Python numbers, or as one number at rank 0."""
         return snapshot(self).tolist()
 
     def __bool__(self: Any) -> bool:
@@ -287,6 +310,6 @@ def written_members() -> dict[str, Any]:
 def install() -> None:
     for op in OPERATORS.with_public_names():
         for name, method in declared_methods(op):
-            setattr(Tensor, name, functions.named(method, name, op))
+            setattr(Tensor, name, method)
     for name, member in written_members().items():
         setattr(Tensor, name, member)

@@ -30,7 +30,7 @@ _FIELDS |= {"primitive", "dispatch", "nesting", "sharding"}
 _KINDS = {"nesting": "nested", "sharding": "sharded"}
 _KINDS |= {name: name for name in ("complex", "negated", "quantized", "sparse")}
 _FIELD_TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "a string": (str, ("schema", "out", "in_place", "numpy")),
+    "a string": (str, ("schema", "doc", "out", "in_place", "numpy")),
     "a whole number": (int, ("cost",)),
     "a list": (list | tuple, ("offsets", "unrounded", "samples", "errors")),
     "a word or a list": (str | list | tuple | Set, ("tags",)),

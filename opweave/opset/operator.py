@@ -24,6 +24,7 @@ class Operator:
 
     schema: Schema
     tags: frozenset[str]
+    doc: str = ""
     shape: Callable[..., Inferred] | None = None
     decomposition: Callable[..., Value] | None = None
     index: Callable[..., Index] | None = None

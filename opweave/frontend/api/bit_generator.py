@@ -33,10 +33,13 @@ def _as_word(name: str, value: Any) -> int:
 
 
 class BitGenerator:
+    """The state of a `Generator`: a seed, and a counter of the elements that have been drawn."""
+
     def __init__(self) -> None:
         self._restart(None, 0)
 
     def seed(self, seed: int | None = None) -> None:
+        """Start again from a seed, or from the system's entropy."""
         self._change(partial(self._restart, None if seed is None else _as_word("seed", seed), 0))
 
     @property

@@ -18,10 +18,11 @@ from opweave.opset.rules.shape_rules import accumulate, normal_axes, truth
 from opweave.opset.types import dtypes
 
 
-def named(function: Callable[..., Any], name: str, op: Operator) -> Callable[..., Any]:
+def named(function: Callable[..., Any], name: str, op: Operator, form: str = "") -> Callable[..., Any]:
+    """Give it its name and its docstring. `form` is a sentence on how it differs from the operator itself."""
     function.__name__ = function.__qualname__ = name
     function.__module__ = "opweave"
-    function.__doc__ = f"Calls `{op.schema}`."
+    function.__doc__ = f"{op.doc} {form}".strip() + f"\n\nCalls `{op.schema}`."
     return function
 
 

@@ -25,6 +25,8 @@ class Overload:
         self.schema = schema
         self.name = ".".join(filter(None, (schema.namespace, schema.name, schema.overload)))
         self.tags = entry.tags
+        if entry.doc:
+            self.__doc__ = f"{entry.doc}\n\nCalls `{schema}`."
         self._entry = entry
         self._function = function
 

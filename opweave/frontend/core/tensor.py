@@ -107,26 +107,32 @@ class Tensor(TensorMethods):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         return known.type.shape if (known := self._node or self._link) else self._array.shape
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return known.type.dtype if (known := self._node or self._link) else BY_NUMPY[self._array.dtype]
 
     @property
     def device(self) -> str:
+        """Where the elements are stored, such as "cpu"."""
         return known.type.device if (known := self._node or self._link) else "cpu"
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return known.type.ndim if (known := self._node or self._link) else self._array.ndim
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return known.type.size if (known := self._node or self._link) else self._array.size
 
     @property
     def nbytes(self) -> int:
+        """The number of elements times the bytes in each."""
         return self._type.nbytes
 
     def stride(self) -> tuple[int, ...]:
@@ -134,12 +140,14 @@ class Tensor(TensorMethods):
         return self._type.strides
 
     def storage_offset(self) -> int:
+        """How many elements past the start of its storage the first element lies."""
         if type(self._link) is Wrapped:
             part = self._link.parts[0]
             return part.storage_offset() * part.dtype.itemsize // self.dtype.itemsize
         return alias_of(self).offset
 
     def is_contiguous(self) -> bool:
+        """Whether the elements lie in storage in row-major order, without gaps."""
         return self._type.is_contiguous
 
 

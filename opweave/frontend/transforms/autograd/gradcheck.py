@@ -16,7 +16,7 @@ from opweave.opset.types import dtypes
 
 
 class GradcheckError(AssertionError):
-    pass
+    """A derivative disagrees with finite differences."""
 
 
 def gradcheck(

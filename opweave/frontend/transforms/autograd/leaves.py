@@ -89,6 +89,7 @@ class enable_grad(Block):
 
 
 def is_grad_enabled() -> bool:
+    """Whether calls are tracked for `backward()` here. They are not inside `no_grad`."""
     return AMBIENT.is_on()
 
 
