@@ -1,0 +1,116 @@
+"""The command line of `python -m opweave.numpy`, which is that of `python` after its own options."""
+
+from __future__ import annotations
+
+import os
+import pkgutil
+import runpy
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from opweave.numpy._runner.processes import install
+from opweave.numpy._runner.program import Program
+from opweave.numpy._runner.scripts import new_main, run_source
+from opweave.numpy._runner.tracebacks import report_without_runner
+
+_USAGE = "usage: python -m opweave.numpy (script.py | -m module | -c code | -) [arguments]"
+_HELP = f"""{_USAGE}
+
+Runs a program as python does, except that its own imports of numpy give
+opweave.numpy. Installed libraries keep NumPy itself.
+
+  script.py   a file, or a folder or zip file that has a __main__.py
+  -m module   a module, whose whole package counts as the program's own
+  -c code     a string
+  -           standard input
+  arguments   the program's, in sys.argv[1:]
+
+Python's own options go first: python -u -m opweave.numpy script.py"""
+
+# What the interpreter itself calls for a module, a folder or a zip file, so that messages and tracebacks are the same.
+_run_module_as_main = runpy._run_module_as_main  # type: ignore[attr-defined]
+
+
+def main() -> None:
+    option, subject, arguments = _parse(sys.argv[1:])
+    try:
+        {"-m": _run_module, "-c": _run_string, "-": _run_input, "": _run_path}[option](subject, arguments)
+    except SystemExit:
+        raise
+    except BaseException as error:
+        report_without_runner(error)
+        raise
+
+
+def _parse(words: list[str]) -> tuple[str, str, list[str]]:
+    """The option that says what is run, its value, and the program's arguments."""
+    match words:
+        case ["-h" | "--help", *_]:
+            print(_HELP)
+            sys.exit(0)
+        case [] | ["--"]:
+            _refuse(_HELP)
+        case ["-m" | "-c" as option]:
+            _refuse(f"{option} needs an argument\n{_USAGE}")
+        case ["-m" | "-c" as option, subject, *arguments]:
+            return option, subject, arguments
+        case ["--", script, *arguments]:
+            return "", script, arguments
+    first, *arguments = words
+    if first == "-" or first.startswith(("-m", "-c")):
+        return first[:2], first[2:], arguments
+    if first.startswith("-"):
+        _refuse(f"unknown option {first}; Python's own options go before -m opweave.numpy\n{_USAGE}")
+    return "", first, arguments
+
+
+def _refuse(message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(2)
+
+
+def _run_module(name: str, arguments: list[str]) -> None:
+    sys.argv[:] = "-m", *arguments
+    install(Program(os.getcwd(), name.partition(".")[0]))
+    new_main()
+    _run_module_as_main(name)
+
+
+def _run_string(code: str, arguments: list[str]) -> None:
+    sys.argv[:] = "-c", *arguments
+    _start_path_with("")
+    install(Program(os.getcwd()))
+    run_source(new_main(), code, "<string>")
+
+
+def _run_input(_: str, arguments: list[str]) -> None:
+    sys.argv[:] = "-", *arguments
+    _start_path_with("")
+    install(Program(os.getcwd()))
+    run_source(new_main(), sys.stdin.buffer.read(), "<stdin>")
+
+
+def _run_path(given: str, arguments: list[str]) -> None:
+    sys.argv[:] = given, *arguments
+    # Python makes it absolute, and does not normalise it.
+    path = os.getcwd() if given in ("", ".") else os.path.join(os.getcwd(), given)
+    if pkgutil.get_importer(path):
+        sys.path[: not sys.flags.safe_path] = [path]
+        install(Program(path, "__main__"))
+        new_main()
+        _run_module_as_main("__main__", alter_argv=False)
+        return
+    try:
+        source = Path(path).read_bytes()
+    except OSError as error:
+        _refuse(f"{sys.orig_argv[0]}: can't open file {path!r}: [Errno {error.errno}] {error.strerror}")
+    _start_path_with(os.path.dirname(os.path.realpath(path)))
+    install(Program(path))
+    run_source(new_main(), source, path)
+
+
+def _start_path_with(folder: str) -> None:
+    """In place of the working directory, which `-m opweave.numpy` has put there unless Python was given `-P`."""
+    if not sys.flags.safe_path:
+        sys.path[0] = folder
