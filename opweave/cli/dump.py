@@ -16,6 +16,7 @@ def dump(
         str | None, typer.Option("--stage", "-s", help="graph, prims, fused (the default), loops, llvm, asm or ptx.")
     ] = None,
     args: options.Arguments = None,
+    numpy: options.Numpy = False,
     each_pass: Annotated[bool, typer.Option("--each-pass", help="Print after each pass, up to the stage.")] = False,
     diff: Annotated[bool, typer.Option("--diff", help="The same, but print only what each pass changed.")] = False,
     check: options.Check = False,
@@ -44,7 +45,7 @@ def dump(
 
     with options.with_plugin_files(plugin):
         with capture.recording(), checking(target) if check else nullcontext():
-            failure = try_subject(subject, args or (), script_arguments or (), capture.join)
+            failure = try_subject(subject, args or (), script_arguments or (), capture.join, numpy=numpy)
         graphs = capture.finished()
         if not graphs:
             raise failure or SubjectError(f"{subject} computed no tensor, so there is nothing to dump")

@@ -13,6 +13,7 @@ def explain(
     subject: options.Subject,
     script_arguments: options.ScriptArguments = None,
     args: options.Arguments = None,
+    numpy: options.Numpy = False,
     repeat: Annotated[int, typer.Option(min=1, help="Run the code this many times; the fastest counts.")] = 1,
     html: Annotated[
         Path | None,
@@ -32,7 +33,7 @@ def explain(
     with options.with_plugin_files(plugin):
         with Profile() as profile:
             for _ in range(repeat):
-                if failure := try_subject(subject, args or (), script_arguments or ()):
+                if failure := try_subject(subject, args or (), script_arguments or (), numpy=numpy):
                     break
         if not (profile.graphs or profile.numpy_calls):
             raise failure or SubjectError(f"{subject} computed no tensor, so there is nothing to explain")

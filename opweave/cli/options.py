@@ -35,6 +35,7 @@ Subject = Annotated[
     str, typer.Argument(help="A script, module:function, file.py:function, or an expression such as 'exp(x) + y'.")
 ]
 ScriptArguments = Annotated[list[str] | None, typer.Argument(help="Arguments for the script, after --.")]
+Numpy = Annotated[bool, typer.Option("--numpy", help="Run the script with opweave.numpy in place of NumPy.")]
 Arguments = Annotated[
     list[str] | None, typer.Option("--args", "-a", help=r"The function's arguments, such as 'f32\[64,128], 0.5'.")
 ]

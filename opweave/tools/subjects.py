@@ -8,6 +8,7 @@ import contextvars
 import importlib
 import linecache
 import os
+import pkgutil
 import re
 import runpy
 import sys
@@ -22,7 +23,7 @@ import numpy as np
 
 from opweave.frontend.core import storage, trees
 from opweave.frontend.core.dispatcher import asarray
-from opweave.frontend.core.tensor import Tensor, alias_of
+from opweave.frontend.core.tensor import Face, Tensor, alias_of
 from opweave.opset.errors import PluginError, unknown
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
@@ -156,23 +157,34 @@ def _expression(text: str, positional: list[Any], named: dict[str, Any]) -> tupl
 
 
 def try_subject(
-    subject: str, specs: Sequence[str] = (), argv: Sequence[str] = (), after_call: Callable[..., object] | None = None
+    subject: str,
+    specs: Sequence[str] = (),
+    argv: Sequence[str] = (),
+    after_call: Callable[..., object] | None = None,
+    numpy: bool = False,
 ) -> SubjectError | None:
     """Run it so that its work is evaluated. If it fails, that is its work so far, and this gives the error.
 
     If it is a function and returns, `after_call` is then given it, its arguments and its keyword arguments.
+    With `numpy`, a script runs as under `python -m opweave.numpy`.
     """
     check_kind(subject)
     if specs and is_script(subject):
         raise SubjectError(f"--args is for a function; name one, as in {subject}:main")
+    if numpy and not is_script(subject):
+        raise SubjectError(f"--numpy is for a script, and {subject} is not one")
     # The settings in force become the process's own, so that its threads have them, and it may call `set_default`.
     outside = contextvars.Context()
     process = outside.run(active.get)
     defaults = process.settings
     Scope.__init__(process, active.get().settings)
     try:
-        with contextlib.chdir(os.getcwd()), as_users_code():
-            outside.run(_run, subject, specs, argv, after_call)
+        with (
+            contextlib.chdir(os.getcwd()),
+            _with_our_numpy(subject) if numpy else contextlib.nullcontext(),
+            as_users_code(),
+        ):
+            outside.run(_run, subject, specs, argv, after_call, numpy)
     except SubjectError as error:
         return error
     finally:
@@ -180,7 +192,15 @@ def try_subject(
     return None
 
 
-def _run(subject: str, specs: Sequence[str], argv: Sequence[str], after_call: Callable[..., object] | None) -> None:
+def _with_our_numpy(script: str) -> contextlib.AbstractContextManager[None]:
+    from opweave.numpy._runner import processes, program
+
+    return processes.running(program.Program(os.path.abspath(script)))
+
+
+def _run(
+    subject: str, specs: Sequence[str], argv: Sequence[str], after_call: Callable[..., object] | None, numpy: bool
+) -> None:
     plans, threads = counters.plans_bound, set(threading.enumerate())
     try:
         if not is_script(subject):
@@ -193,7 +213,7 @@ def _run(subject: str, specs: Sequence[str], argv: Sequence[str], after_call: Ca
                     storage.evaluate([result.clone() for result in results])
                 after_call(function, args, kwargs)
             return
-        variables = list(_run_file(subject, "__main__", argv).values())
+        variables = list(_run_file(subject, "__main__", argv, numpy).values())
     except SystemExit as exit:
         if exit.code not in (None, 0):
             raise SubjectError(f"{subject} exited with {exit.code!r}") from None
@@ -218,15 +238,22 @@ def _variables_at(error: BaseException) -> list[Any]:
 
 
 def _evaluate_last_ops(variables: list[Any]) -> None:
-    storage.evaluate(_unused([value for value in variables if type(value) is Tensor]))
+    shown = [x for value in variables if issubclass(type(value), Face) for x in value.recorded_tensors()]
+    storage.evaluate(_unused([value for value in (*variables, *shown) if type(value) is Tensor]))
 
 
-def _run_file(path: str, run_name: str, argv: Sequence[str] = ()) -> dict[str, Any]:
+def _run_file(path: str, run_name: str, argv: Sequence[str] = (), numpy: bool = False) -> dict[str, Any]:
     if not os.path.isfile(path):
         raise SubjectError(f"{path}: no such file")
     sys.path.insert(0, os.path.dirname(os.path.abspath(path)))
     outer, sys.argv = sys.argv, [path, *argv]
     try:
+        # The main module of a zip file is imported, as the script's other modules are.
+        if numpy and not pkgutil.get_importer(path):
+            from opweave.numpy._runner.scripts import new_main, run_source
+
+            run_source(main := new_main(), Path(path).read_bytes(), path)
+            return vars(main)
         return runpy.run_path(path, run_name=run_name)
     finally:
         sys.argv = outer
@@ -266,4 +293,4 @@ def as_users_code() -> Iterator[None]:
 
 
 def _is_users(file: str) -> bool:
-    return not file.startswith((_PACKAGE, "<frozen", contextlib.__file__, importlib.__file__))
+    return not file.startswith((_PACKAGE, "<frozen", ast.__file__, contextlib.__file__, importlib.__file__))

@@ -1,7 +1,9 @@
 """Scripts and plugin files that behave as real programs do."""
 
+import importlib
 import json
 import os
+import sys
 
 import pytest
 
@@ -97,3 +99,24 @@ def test_mistakes_say_what_to_do(opweave, script):
     assert "exits when imported" in opweave("dump", script("sys.exit()") + ":f").err
     opweave("export", "x + 1", "-o", "f.ow")
     assert "ow.load('f.ow')" in opweave("opt", "f.ow").err
+
+
+@pytest.mark.parametrize("command", ["explain", "dump"])
+def test_a_numpy_script_runs_unedited_with_the_numpy_option(opweave, tmp_path, command):
+    (tmp_path / f"{command}_part.py").write_text("import numpy\ndef wave(x):\n    return numpy.sin(x) + 1")
+    text = f"import sys, numpy as np, {command}_part as part\ny = part.wave(np.ones(int(sys.argv[1])))\nprint(__name__)"
+    (tmp_path / "plain.py").write_text(text)
+    main = sys.modules["__main__"]
+    code, out, err = opweave(command, "--numpy", tmp_path / "plain.py", "--", 100_003)
+    assert (code, err) == (0, "__main__\n")
+    assert "sin" in out and "100003" in out
+    (tmp_path / f"{command}_later.py").write_text("import numpy")
+    importlib.invalidate_caches()
+    assert importlib.import_module(f"{command}_later").numpy.__name__ == "numpy"
+    assert sys.modules["__main__"] is main
+
+
+def test_the_numpy_option_reports_mistakes(opweave, tmp_path):
+    (tmp_path / "plain.py").write_text("import numpy as np\nnp.ones(3) + missing")
+    assert "plain.py:2: NameError" in "".join(opweave("explain", "--numpy", tmp_path / "plain.py").err.splitlines())
+    assert "--numpy is for a script" in opweave("explain", "--numpy", "exp(x)").err
