@@ -102,6 +102,20 @@ if _stages := _os.environ.get("OPWEAVE_DUMP"):
     _dump_to_stderr(_stages)
 
 
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext opweave`: the notebook's imports of NumPy give `opweave.numpy`, and `%timeit` times the work."""
+    from opweave.numpy._runner import notebook
+
+    notebook.load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    """`%unload_ext opweave`."""
+    from opweave.numpy._runner import notebook
+
+    notebook.unload(shell)
+
+
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that programs without it start no slower.
     if name in _LAZY_MODULES:

@@ -9,6 +9,7 @@ import os
 import sys
 import weakref
 from collections import Counter, deque
+from collections.abc import Callable
 from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FrameType
@@ -45,6 +46,8 @@ _watched: list[weakref.ref[Node]] = []
 _shrunk: deque[weakref.ref[Node]] = deque(maxlen=16)
 _prune_at, _count_at = 64, _DEPTH_BETWEEN_COUNTS
 _quiet_until_bytes = MOST_PINNED_BYTES
+# Is given each new result, while something is being timed.
+watcher: Callable[[Node], None] | None = None
 
 
 def user_frame() -> FrameType:
@@ -61,6 +64,8 @@ def user_site() -> Site:
 
 def report(node: Node) -> None:
     """Call this with each new result."""
+    if watcher:
+        watcher(node)
     if counters.bytes_in_use > _WATCHED_FROM_BYTES:
         if len(_watched) >= _prune_at or counters.bytes_in_use > _quiet_until_bytes:
             _bound_memory()
