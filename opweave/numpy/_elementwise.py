@@ -166,7 +166,7 @@ def call(function: np.ufunc, *given: Any) -> Any:
 
 def _computed(function: np.ufunc, /, *args: Any, **options: Any) -> Any:
     """On NumPy's arrays and on numbers."""
-    if len(args) < function.nin or (options and not options.keys() <= {"out", "where"}) or wants_errors():
+    if len(args) - function.nin not in (0, 1) or (options and not options.keys() <= {"out", "where"}) or wants_errors():
         return function(*args, **options)
     x, settings = args[0], active.get().settings
     kind = x.dtype if type(x) is np.ndarray else _kind(x)

@@ -15,6 +15,7 @@ from opweave.frontend.core.tensor import Tensor
 from opweave.numpy import _native
 from opweave.numpy._array import evaluated, ndarray, showing, writing
 from opweave.numpy._loans import borrowed
+from opweave.numpy._native.writer import MOST_ITEMS
 from opweave.opset.types.tensors import MAX_RANK
 from opweave.runtime.graph.calls import user_line
 from opweave.runtime.settings import active
@@ -85,6 +86,8 @@ def unwrapped(value: Any, is_written: bool, lent: _Lent, depth: int = 0) -> Any:
         lent.append((ours, evaluated(ours, is_written)))
         return lent[-1][1]
     if kind in _CONTAINERS and depth <= MAX_RANK and not _HOLDERS.isdisjoint(map(type, value)):
+        if len(value) > MOST_ITEMS:
+            raise ValueError(f"a sequence can hold up to {MOST_ITEMS} arrays, but got {len(value)}")
         items = [unwrapped(item, is_written, lent, depth + 1) for item in value]
         return value if all(map(operator.is_, items, value)) else kind(items)
     if isinstance(value, np.ndarray):

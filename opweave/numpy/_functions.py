@@ -101,6 +101,7 @@ def recorded(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
         if type(result) is not Tensor:
             return result
+        require(is_forced or not result.dtype.is_complex)
         if rule.layout == "elementwise":
             result = elementwise_result(result, *tensors)
         elif rule.layout == "row-major" and sum([extent > 1 for extent in result.shape]) > 1:

@@ -13,6 +13,7 @@ from opweave.frontend.core.dispatcher import asarray
 from opweave.frontend.core.tensor import Tensor
 from opweave.numpy import _elementwise, _native, _operators, _ufuncs
 from opweave.numpy._array import Kind, dtype_of, evaluated, is_symbolic, layout, ndarray, own_tensor
+from opweave.numpy._flat import Flat
 from opweave.numpy._forwarding import adopted, by_numpy, overwriting
 from opweave.numpy._functions import function_for
 from opweave.numpy._loans import borrowed, is_lent, lent, lent_for_good
@@ -56,7 +57,7 @@ class _Methods:
     size = property(lambda self: layout(self).size)
     nbytes = property(lambda self: layout(self).nbytes)
     itemsize = property(lambda self: dtype_of(self).itemsize)
-    flat = property(lambda self: lent(self).flat, lambda self, value: setattr(lent(self), "flat", value))
+    flat = property(Flat, lambda self, value: setattr(lent(self), "flat", value))
     data = property(lambda self: lent(self).data)
     ctypes = property(lambda self: lent(self).ctypes)
     T = property(function_for(np.ndarray.transpose))

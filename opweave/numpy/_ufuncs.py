@@ -15,6 +15,7 @@ from opweave.numpy._forwarding import by_numpy, named_like, overwriting
 from opweave.numpy._functions import function_for
 from opweave.numpy._indexing import add_at
 from opweave.numpy._recording import SMALL_ARRAY
+from opweave.opset.types.tensors import MAX_RANK
 
 # What calls each ufunc that has been used so far.
 CALLS: dict[np.ufunc, Callable[..., Any]] = {}
@@ -56,7 +57,8 @@ class ufunc(metaclass=_Kind):
 
     def outer(self, a: Any, b: Any, /, **kwargs: Any) -> Any:
         """The ufunc of each element of `a` with each of `b`."""
-        if kwargs or self._numpys.signature or self._numpys.nin != 2 or not type(a) is type(b) is ndarray:
+        is_plain = self._numpys.nin == 2 and not (kwargs or self._numpys.signature)
+        if not (is_plain and type(a) is type(b) is ndarray and a.ndim + b.ndim <= MAX_RANK):
             return by_numpy(self._numpys.outer, (a, b), kwargs, False)
         return self.__call__(a[(..., *[None] * b.ndim)], b)
 

@@ -16,14 +16,23 @@ from opweave.backends.cpu import device
 from opweave.backends.cpu.target import target_named
 from opweave.backends.llvm import machine
 from opweave.numpy._native import arrays, functions, slots
-from opweave.numpy._native.writer import ANY_SIZE, EXPORTS, FUNCTIONS, GENERAL, TABLE
+from opweave.numpy._native.writer import ANY_SIZE, EXPORTS, FUNCTIONS, SLOTS, TABLE
 from opweave.runtime.plan.programs import cached_code
 
 # The numbers of the slots in CPython's typeslots.h.
 _SLOTS = {"buffer": 1, "setitem": 3, "getitem": 5, "abs": 6, "add": 7, "and": 8, "floordiv": 12, "iadd": 14, "iand": 15}
 _SLOTS |= {"ifloordiv": 16, "ilshift": 17, "imul": 18, "ior": 19, "imod": 21, "irshift": 22, "isub": 23}
 _SLOTS |= {"itruediv": 24, "ixor": 25, "invert": 27, "lshift": 28, "mul": 29, "neg": 30, "or": 31, "pow": 33, "mod": 34}
-_SLOTS |= {"rshift": 35, "sub": 36, "truediv": 37, "xor": 38, "compare": 67, "matmul": 75}
+_SLOTS |= {
+    "rshift": 35,
+    "sub": 36,
+    "truediv": 37,
+    "xor": 38,
+    "assign_item": 39,
+    "item": 44,
+    "compare": 67,
+    "matmul": 75,
+}
 _CAN_BE_A_BASE, _FAST_CALL_WITH_KEYWORDS = 1 << 10, 0x82
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 
@@ -66,7 +75,7 @@ _table = (ctypes.c_size_t * len(TABLE)).from_address(_library["table"])
 for _name in FUNCTIONS:
     _table[TABLE.index(_name)] = ctypes.cast(getattr(ctypes.pythonapi, _name), ctypes.c_void_p).value or 0
 
-_slots = (_Slot * (len(GENERAL) + 1))(*[_Slot(_SLOTS[name], _library[f"slot_{name}"]) for name in GENERAL])
+_slots = (_Slot * (len(SLOTS) + 1))(*[_Slot(_SLOTS[name], _library[f"slot_{name}"]) for name in SLOTS])
 # No instance of it may be used before `supply` and `locate` have filled the table.
 Operators: Any = _python_api(
     "PyType_FromSpec", _Specification(b"opweave.numpy.Operators", (0, 0), _CAN_BE_A_BASE, _slots)

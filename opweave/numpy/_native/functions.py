@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from opweave.backends.llvm.builder import I1, I32, I64, POINTER, Module, Value, constant
-from opweave.numpy._native.writer import ANY_SIZE, KEEPS_THE_GIL, NULL, Writer, number
+from opweave.numpy._native.writer import ANY_SIZE, KEEPS_THE_GIL, MOST_ITEMS, NULL, Writer, number
 
 _MOST_ARGUMENTS, _DEEPEST_LIST = 8, 8
 _EQUAL = constant(I32, 2)
@@ -21,6 +21,7 @@ def _lent(module: Module) -> None:
     w.give_if(w.is_a(x, "Tensor"), NULL)
     with f.when(w.is_a(x, "list", "tuple")):
         w.give_if(f.compare("sgt", depth, _DEEPEST_LIST), NULL)
+        w.give_if(f.compare("sgt", w.api("PyObject_Size", x, gives=I64), MOST_ITEMS), NULL)
         with f.when(w.own("is_basic", x, gives=I1)):
             w.give(w.hold(x))
         w.give_if(w.is_null(items := w.api("PySequence_List", x)), NULL)

@@ -45,6 +45,16 @@ def _setitem(module: Module) -> None:
     w.give(constant(I32, 0))
 
 
+def _by_position(module: Module, name: str, slot: str, values: int) -> None:
+    """With these two, C code takes an array for a sequence."""
+    w = Writer(module, f"slot_{name}", [POINTER, I64, *[POINTER] * values], gives := I32 if values else POINTER)
+    x, position, *value = w.parameters
+    w.give_if(w.is_null(key := w.api("PyLong_FromLong", position)), constant(I32, -1) if values else key)
+    result = w.own(f"slot_{slot}", x, key, *value, gives=gives)
+    w.drop(key)
+    w.give(result)
+
+
 def _binary(module: Module, name: str) -> None:
     w = Writer(module, f"slot_{name}", [POINTER, POINTER])
     with w.small_operands(*w.parameters) as (x, y):
@@ -133,6 +143,8 @@ def _buffer(module: Module) -> None:
 def write(module: Module) -> None:
     for part in (_getitem, _setitem, _power, _matmul, _compare, _buffer):
         part(module)
+    _by_position(module, "item", "getitem", 0)
+    _by_position(module, "assign_item", "setitem", 1)
     for name in BINARY:
         _binary(module, name)
         _in_place(module, name)

@@ -20,6 +20,7 @@ FUNCTIONS += ["PyTuple_GetItem", "PyContextVar_Get", "PyLong_AsSsize_t", "PyLong
 FUNCTIONS += ["PyObject_GetItem", "PyObject_SetItem", "PyNumber_MatrixMultiply", "PyNumber_Power"]
 FUNCTIONS += ["PyErr_Fetch", "PyErr_Restore", "PyDict_GetItem", "PyObject_RichCompareBool", "PySequence_List"]
 FUNCTIONS += ["PyList_Size", "PyList_GetItem", "PyList_SetItem", "PyList_AsTuple", "PyObject_GetBuffer"]
+FUNCTIONS += ["PyObject_Size"]
 FUNCTIONS += [f"PyNumber_{it}" for it in (*BINARY.values(), *UNARY.values())]
 FUNCTIONS += [f"PyNumber_InPlace{it}" for it in BINARY.values()]
 FIELDS = ["array", "lease", "source", "can_read", "can_write", "small", "type", "ndim", "shape", "base", "dtype"]
@@ -31,7 +32,8 @@ OBJECTS += ["objects", "Tensor", "adopt", "__call__", "ufuncs", "array_ufunc"]
 GENERAL = [*BINARY, *(f"i{it}" for it in BINARY), *UNARY, "pow", "matmul", "compare", "getitem", "setitem"]
 GENERAL += ["buffer"]
 TABLE = [*FUNCTIONS, *FIELDS, *OBJECTS, *GENERAL]
-EXPORTS = ["table", "call", "on_ufunc", *(f"slot_{name}" for name in GENERAL)]
+SLOTS = [*GENERAL, "item", "assign_item"]
+EXPORTS = ["table", "call", "on_ufunc", *(f"slot_{name}" for name in SLOTS)]
 
 ANY_SIZE = 1 << 62
 # An array is small up to this many times the size that a tensor is. Its loops are mostly made of slices, which NumPy
@@ -39,6 +41,8 @@ ANY_SIZE = 1 << 62
 SMALL_FACTOR = 8
 # NumPy lets other threads run during a loop over more elements than this.
 KEEPS_THE_GIL = 500
+# NumPy takes no more arrays than this in a sequence, and a copy of a longer one might not fit in memory.
+MOST_ITEMS = (1 << 31) - 1
 NULL = Value(POINTER, "null")
 
 

@@ -75,6 +75,11 @@ def _bins(x: Any, edges: np.ndarray, is_even: bool) -> Any:
     return choose(is_inside, found.clip(max=last), -1)
 
 
+def _given_back(bins: Any, edges: np.ndarray) -> Any:
+    """Edges that came as an array are returned as that array."""
+    return bins if getattr(bins, "ndim", 0) else asarray(edges, device="cpu")
+
+
 def _work(a: Any, *args: Any, **kwargs: Any) -> int:
     return 4 * size_of(a)
 
@@ -88,7 +93,7 @@ def histogram(a: Array, bins: Any = 10, range: Any = None, density: bool | None 
     if density:
         totals = totals.astype(np.float64)
         totals = totals / asarray(np.diff(edges).astype(np.float64), device=a.device) / totals.sum()
-    return totals, asarray(edges, device="cpu")
+    return totals, _given_back(bins, edges)
 
 
 @rule(np.histogram2d, layout="own", work=_work)
@@ -101,4 +106,4 @@ def histogram2d(x: Promoted, y: Promoted, bins: Any = 10, range: Any = None, *, 
     row, column = (_bins(it, own, not np.ndim(given)) for it, own, given in zip((x, y), edges, each))
     height, width = (it.size - 1 for it in edges)
     totals = _totals(height * width, choose((row < 0) | (column < 0), -1, row * width + column), weights)
-    return totals.astype(np.float64).reshape(height, width), *(asarray(it, device="cpu") for it in edges)
+    return totals.astype(np.float64).reshape(height, width), *map(_given_back, each, edges)

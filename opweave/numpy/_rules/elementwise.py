@@ -56,10 +56,10 @@ def _clip_method(self: Promoted, min: Operand = None, max: Operand = None) -> An
 
 @rule(*with_method("round"), np.around, layout="elementwise")
 def round_(a: Array, decimals: int = 0) -> Any:
-    if decimals == 0 and type(decimals) is int:
+    require(a.dtype.is_float and type(decimals) is int)
+    if decimals == 0:
         return OURS["round"](a)
-    # Larger powers of ten are not exact.
-    require(a.dtype.is_float and not a.dtype.is_half and type(decimals) is int and abs(decimals) <= 10)
+    require(not a.dtype.is_half and abs(decimals) <= 10)  # Larger powers of ten are not exact.
     scale = 10.0 ** abs(decimals)
     return (a * scale).round() / scale if decimals > 0 else (a / scale).round() * scale
 

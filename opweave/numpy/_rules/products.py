@@ -11,7 +11,18 @@ from opweave.frontend.api import contractions, creation, linalg, manipulation
 from opweave.frontend.core.dispatcher import as_tensor, call
 from opweave.numpy._recording import broadcast_size_of, product_size_of, size_of
 from opweave.numpy._rules import reductions
-from opweave.numpy._rules.table import Array, Axis, Inexact, Promoted, choose, never, require, rule, with_method
+from opweave.numpy._rules.table import (
+    Array,
+    Axis,
+    Inexact,
+    Promoted,
+    choose,
+    is_readable,
+    never,
+    require,
+    rule,
+    with_method,
+)
 from opweave.numpy._rules.views import diagonal
 
 
@@ -45,6 +56,7 @@ def tensordot(a: Promoted, b: Promoted, axes: Any = 2) -> Any:
 @rule(np.einsum, work=lambda subscripts, *operands, **options: 4 * max(map(size_of, operands), default=0))
 def einsum(subscripts: str, /, *operands: Promoted, optimize: Any = False) -> Any:
     require(type(optimize) is bool or optimize in ("greedy", "optimal"))
+    require(len(operands) > 1 or not is_readable(operands[0]))  # Of one operand NumPy may give a view.
     return contractions.einsum(subscripts, *operands)
 
 

@@ -11,7 +11,7 @@ from opweave.frontend.core.arguments import as_integers
 from opweave.frontend.core.dispatcher import call
 from opweave.numpy._recording import size_of
 from opweave.numpy._rules.binning import picked
-from opweave.numpy._rules.table import Array, Inexact, Promoted, check, choose, require, rule
+from opweave.numpy._rules.table import Array, Promoted, check, choose, require, rule
 from opweave.numpy._rules.views import sliding_window_view
 from opweave.opset.rules.shape_rules import normal_axes
 
@@ -51,8 +51,9 @@ def gradient(f: Array, *varargs: Any, axis: Any = None, edge_order: int = 1) -> 
 
 
 @rule(np.trapezoid)
-def trapezoid(y: Inexact, x: Inexact = None, dx: float = 1.0, axis: int = -1) -> Any:
-    require(type(dx) in (int, float) and not y.dtype.is_half and (x is None or x.shape == y.shape))
+def trapezoid(y: Array, x: Array = None, dx: float = 1.0, axis: int = -1) -> Any:
+    require(type(dx) in (int, float) and y.dtype.is_float and not y.dtype.is_half)
+    require(x is None or (x.shape, x.dtype) == (y.shape, y.dtype))
     widths = dx if x is None else differences.diff(x, axis=axis)
     later, earlier = (call("aten.slice.Tensor", y, axis, *bounds) for bounds in ((1, None), (None, -1)))
     return (widths * (later + earlier) / 2.0).sum(axis)

@@ -30,6 +30,7 @@ Inexact: TypeAlias = Any  # the same, with float64 in place of integers
 Operand: TypeAlias = Any  # as `Promoted`, but a Python number yields to the others and stays a number
 Axis: TypeAlias = Any  # None, an integer or a tuple of them
 _KINDS = frozenset(("Array", "Promoted", "Inexact", "Operand", "Axis"))
+_MOST_ARRAYS = 1 << 20
 
 # How NumPy lays out the result. "row-major": so, if its operands are. "own": as the rule does. "elementwise": as its
 # operands. "view": on the first operand's memory.
@@ -71,7 +72,7 @@ class Rule:
                     raise TypeError("NumPy takes no such axis")
             elif kind[0] != "l":
                 yield kind, value
-            elif type(value) in (list, tuple):
+            elif type(value) in (list, tuple) and len(value) <= _MOST_ARRAYS:
                 yield from ((kind[5:-1], item) for item in value)
             else:
                 raise TypeError("NumPy has its own ways with other sequences")
