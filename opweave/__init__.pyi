@@ -127,6 +127,12 @@ def load(path: str | os.PathLike[str], *, device: str | None = None) -> Any:
 def profile() -> Profile:
     """Time and explain the ops that are called in a `with` block: `with ow.profile() as p: ...`, then `print(p)`."""
 
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext opweave`: the notebook's imports of NumPy give `opweave.numpy`, and `%timeit` times the work."""
+
+def unload_ipython_extension(shell: Any) -> None:
+    """`%unload_ext opweave`."""
+
 __array_api_version__: str
 __array_namespace_info__ = opweave.frontend.api.inspection.NamespaceInfo
 __version__: str

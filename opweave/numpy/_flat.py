@@ -43,7 +43,7 @@ class Flat:
         _assign(self.base, key, value)
 
     def __len__(self) -> int:
-        return self.base.size  # type: ignore[attr-defined]
+        return self.base.size
 
     def __iter__(self) -> Any:
         return self._iterator
@@ -55,7 +55,7 @@ class Flat:
         return np.array(self._iterator, dtype, copy=copy)
 
     def copy(self) -> ndarray:
-        return self.base.flatten()  # type: ignore[attr-defined]
+        return self.base.flatten()
 
     coords = property(operator.attrgetter("_iterator.coords"))
     index = property(operator.attrgetter("_iterator.index"))

@@ -22,7 +22,7 @@ class Flags:
         # Of a view of its own, since a tensor may have the same array.
         if evaluated(x) is leased(x)[1].memory:
             x._elements = x._elements.view()
-        vars(self).update(array=x._elements, owndata=x.base is None and x._elements.size == x._tenure.memory.size)  # type: ignore[attr-defined]
+        vars(self).update(array=x._elements, owndata=x.base is None and x._elements.size == x._tenure.memory.size)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.array.flags, name)

@@ -67,7 +67,7 @@ class _Methods:
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         # A subclass is one of NumPy's, which may still call this by name.
-        result = np.ndarray.__new__(np.ndarray if cls is ndarray else cls, *args, **kwargs)  # type: ignore[type-var]
+        result: Any = np.ndarray.__new__(np.ndarray if cls is ndarray else cls, *args, **kwargs)  # type: ignore[type-var]
         return borrowed(result) if cls is ndarray else result
 
     def as_tensor(self: Any) -> Tensor:
@@ -80,7 +80,7 @@ class _Methods:
         return self._source if type(self._source) is ndarray else None
 
     def setflags(self: Any, write: Any = None, align: Any = None, uic: Any = None) -> None:
-        Flags(self).array.setflags(write, align, uic)
+        Flags(self).array.setflags(write=write, align=align, uic=uic)
 
     def view(self: Any, *args: Any, **kwargs: Any) -> Any:
         given = [np.ndarray if it is ndarray else it for it in (*args, *kwargs.values())]

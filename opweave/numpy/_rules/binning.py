@@ -100,7 +100,7 @@ def histogram(a: Array, bins: Any = 10, range: Any = None, density: bool | None 
 def histogram2d(x: Promoted, y: Promoted, bins: Any = 10, range: Any = None, *, weights: Array = None) -> Any:
     require(x.ndim == 1 and x.shape == y.shape and x.dtype.numpy == np.float64)
     require(weights is None or (weights.shape == x.shape and weights.dtype.numpy == np.float64))
-    each = bins if np.iterable(bins) and len(bins) == 2 else (bins, bins)
+    each = bins if np.iterable(bins) and len([*bins]) == 2 else (bins, bins)
     require(range is None or len(range) == 2)
     edges = list(map(_edges, (x, y), each, (None, None) if range is None else range))
     row, column = (_bins(it, own, not np.ndim(given)) for it, own, given in zip((x, y), edges, each))

@@ -82,8 +82,8 @@ for _name, _record in RECORDERS.items():
 for _alias, _name in ((np.amax, "max"), (np.amin, "min")):
     rule(_alias, work=work)(RECORDERS[_name])
 
-_METHODS = {np.add.reduce: "sum", np.multiply.reduce: "prod", np.maximum.reduce: "max", np.minimum.reduce: "min"}
-_METHODS |= {np.logical_and.reduce: "all", np.logical_or.reduce: "any"}
+_METHODS: dict[Any, str] = {np.add.reduce: "sum", np.multiply.reduce: "prod", np.maximum.reduce: "max"}
+_METHODS |= {np.minimum.reduce: "min", np.logical_and.reduce: "all", np.logical_or.reduce: "any"}
 _METHODS |= {np.add.accumulate: "cumsum", np.multiply.accumulate: "cumprod"}
 for _method, _name in _METHODS.items():
     rule(_method)(_from_first_axis(RECORDERS[_name]))
