@@ -221,10 +221,9 @@ def is_symbolic(x: ndarray) -> bool:
 
 _native.supply({"ours": ndarray, "numpys": np.ndarray, "integer": np.integer, "generic": np.generic})
 _native.supply({kind.__name__: kind for kind in (int, float, complex, bool, tuple, list, slice, Tensor)})
-_native.supply(
-    {str(it): it for it in (None, True, ..., 2)} | {"view": ndarray._view, "UNSHARED": UNSHARED, "active": active}
-)
+_native.supply({str(it): it for it in (None, True, False, ..., 2, "out", "axis", "keepdims")})
+_native.supply({"view": ndarray._view, "UNSHARED": UNSHARED, "active": active})
 _native.supply({"objects": np.dtype(object), "acquire": lock.acquire, "release": lock.release})
 _native.locate(_new(ndarray), {"array": "_elements", "lease": "_tenure", "source": "_source"})
 _native.locate(_new(Lease), {"can_read": "can_read", "can_write": "can_write"})
-_native.locate(_new(Scope), {"small": "small"})
+_native.locate(_new(Scope), {"small": "small", "settings": "settings"})

@@ -69,7 +69,7 @@ _REFLECTED = {it: entry_points.binary(op, reflected=True) for it, op in _OPERATO
 # On floats these are our own code in every tier, so that their bits do not depend on the size of the array.
 _MATH = frozenset(it for it, op in _OPERATORS.items() if op.cost > 1 or it is np.power)
 _MATH_DTYPES = frozenset(map(np.dtype, "fd"))
-_SPECIAL_EXPONENTS = frozenset(_OPERATORS[np.power].specialize["exponent"])
+SPECIAL_EXPONENTS = frozenset(_OPERATORS[np.power].specialize["exponent"])
 _REAL_NUMBERS = (int, float, np.integer, np.floating)
 _PLAIN = SCALARS | {np.ndarray}
 _PREPARED = _PLAIN | {ndarray, TracedNumber}
@@ -145,6 +145,11 @@ def _is_fraction(exponent: Any) -> bool:
     )
 
 
+def has_numpys_power(exponent: Any) -> bool:
+    """For work that is not recorded."""
+    return exponent in (0, 1, 2) or _is_fraction(exponent)
+
+
 def _refuse() -> Any:
     raise TypeError("NumPy has this loop")
 
@@ -171,14 +176,14 @@ def _computed(function: np.ufunc, /, *args: Any, **options: Any) -> Any:
     x, settings = args[0], active.get().settings
     kind = x.dtype if type(x) is np.ndarray else _kind(x)
     if function.nin == 1:
-        return _loop(function, (kind,), None, settings)(*args, **options)
+        return loop_for(function, (kind,), None, settings)(*args, **options)
     y = args[1]
     if function is np.power and isinstance(y, _REAL_NUMBERS):
-        if y in (0, 1, 2) or _is_fraction(y):
+        if has_numpys_power(y):
             return function(*args, **options)
-        if y in _SPECIAL_EXPONENTS and (loop := _loop(function, (kind, _kind(y)), y, settings)) is not function:
+        if y in SPECIAL_EXPONENTS and (loop := loop_for(function, (kind, _kind(y)), y, settings)) is not function:
             return loop(x, *args[2:], **options)
-    return _loop(function, (kind, _kind(y)), None, settings)(*args, **options)
+    return loop_for(function, (kind, _kind(y)), None, settings)(*args, **options)
 
 
 # What takes the place of a ufunc, for work that is not recorded.
@@ -193,7 +198,7 @@ def _kind(x: Any) -> Any:
 
 
 @cache
-def _loop(function: np.ufunc, kinds: tuple[Any, ...], exponent: Any, settings: Settings) -> Callable[..., Any]:
+def loop_for(function: np.ufunc, kinds: tuple[Any, ...], exponent: Any, settings: Settings) -> np.ufunc:
     """Our ufunc for these operands, or NumPy's own where we have none."""
     try:
         dtype = _loop_dtypes(function, tuple([_KINDS_OF_NUMBERS[it] if type(it) is type else it for it in kinds]))[-1]

@@ -15,6 +15,7 @@ from opweave.numpy import _native
 from opweave.numpy._array import dtype_of, is_symbolic, layout, ndarray, own_tensor, owner_of, showing, stored
 from opweave.numpy._forwarding import by_numpy, forwarded, named_like, only_read, overwriting
 from opweave.numpy._loans import borrowed, is_lent
+from opweave.numpy._loops import REDUCTIONS
 from opweave.numpy._native.writer import ANY_SIZE
 from opweave.numpy._recording import (
     COMPILED,
@@ -129,7 +130,7 @@ def _recordable(numpys: Callable[..., Any], rule: Rule) -> Callable[..., Any]:
     if numpys is np.indices or is_writer:
         return named_like(call, numpys)
     limit = ANY_SIZE if rule.layout == "view" or rule.work is never else _SMALL_OPERANDS.get(numpys, SMALL_ARRAY)
-    return _native.function(numpys, named_like(call, numpys), read, limit)
+    return _native.function(numpys, named_like(call, numpys), read, limit, REDUCTIONS.get(numpys, ("call", None)))
 
 
 def _like(numpys: Callable[..., Any]) -> Callable[..., Any]:

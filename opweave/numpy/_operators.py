@@ -13,11 +13,13 @@ from opweave.numpy import _native
 from opweave.numpy._array import ndarray
 from opweave.numpy._elementwise import call, call_into, prepared
 from opweave.numpy._forwarding import adopted
+from opweave.numpy._loops import loops_of
 from opweave.numpy._ufuncs import ufunc_for
 
 _BINARY: dict[str, Any] = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
 _BINARY |= {"mod": np.remainder, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 _BINARY |= {"floordiv": np.floor_divide, "lshift": np.left_shift, "rshift": np.right_shift}
+_UNARY: dict[str, Any] = {"neg": np.negative, "invert": np.invert, "abs": np.abs}
 # In the order of CPython's codes.
 _COMPARISONS = {"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal, "gt": np.greater}
 _COMPARISONS["ge"] = np.greater_equal
@@ -46,11 +48,18 @@ def _pow(a: Any, b: Any, modulus: Any) -> Any:
         return NotImplemented
     if type(b) is int and b == 2:
         return call(np.square, a)  # as for NumPy's arrays, where bools then give int8
+    if type(b) is float and b == 0.5 and a.dtype.kind in "fc":
+        return call(np.sqrt, a)
     return _with_foreign("pow", a, b) if prepared((a, b)) is None else _power(a, b)
 
 
 _compared = [partial(binary, *it) for it in _COMPARISONS.items()]
 _native.supply({name: partial(binary, name, it) for name, it in (_BINARY | {"matmul": np.matmul}).items()})
 _native.supply({f"i{name}": partial(in_place, f"i{name}", it) for name, it in _BINARY.items()})
-_native.supply({"neg": partial(call, np.negative), "invert": partial(call, np.invert), "abs": partial(call, np.abs)})
+_native.supply({name: partial(call, it) for name, it in _UNARY.items()})
+_native.supply({f"{name}_loops": loops_of(it) for name, it in (_BINARY | _UNARY).items()})
+_native.supply(
+    {"square_loops": loops_of(np.square), "pow_loops": loops_of(np.power), "matmul_loops": loops_of(np.matmul)}
+)
+_native.supply({"comparisons": tuple(map(loops_of, _COMPARISONS.values()))})
 _native.supply({"compare": lambda a, b, code: _compared[code](a, b), "pow": _pow})

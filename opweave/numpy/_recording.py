@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextvars import Context
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from opweave.frontend.core.call_cache import is_passing_size
 from opweave.frontend.core.dispatcher import asarray
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
+from opweave.numpy import _native
 from opweave.numpy._array import dtype_of, evaluated, is_symbolic, layout, ndarray, own_tensor, showing, stored
 from opweave.numpy._loans import is_lent
 from opweave.numpy._native.writer import SMALL_FACTOR
@@ -31,6 +33,12 @@ _MATMUL = OPERATORS["aten.matmul"]
 # BLAS has a product of stored operands up to this size, which takes as long as making a plan for new sizes does.
 _SMALL_PRODUCT = 1 << 19
 
+# NumPy keeps `errstate` in a context variable, which has a new value for each change.
+(_context := Context()).run(np.seterr, all="ignore")
+[_errstate] = _context
+_last_lenient = [None]
+_native.supply({"errstate": _errstate, "lenient": _last_lenient})
+
 
 def small() -> int:
     """NumPy has the work on fewer elements than this."""
@@ -39,7 +47,12 @@ def small() -> int:
 
 def wants_errors() -> bool:
     """Whether `errstate` asks for more than a warning about floating-point errors. Only NumPy's loops see them."""
-    return not _LENIENT.issuperset(np.geterr().values())
+    if (state := _errstate.get()) is _last_lenient[0]:
+        return False
+    if not _LENIENT.issuperset(np.geterr().values()):
+        return True
+    _last_lenient[0] = state
+    return False
 
 
 def is_worth_recording(operands: Iterable[Any], size: int, joins_small: bool = True) -> bool:

@@ -14,6 +14,7 @@ from opweave.numpy._elementwise import LOOPS, call, call_into
 from opweave.numpy._forwarding import by_numpy, named_like, overwriting
 from opweave.numpy._functions import function_for
 from opweave.numpy._indexing import add_at
+from opweave.numpy._loops import loops_of
 from opweave.numpy._recording import SMALL_ARRAY
 from opweave.opset.types.tensors import MAX_RANK
 
@@ -38,8 +39,10 @@ class ufunc(metaclass=_Kind):
         self.__call__: Callable[..., Any] = self._call
         if numpys.nout == 1 and numpys.signature is None:
             general = named_like(partial(self._call), numpys)
+            # The loop of a power depends on the exponent's value.
+            shortcut = ("call_ufunc" if numpys.nin <= 2 and numpys is not np.power else "call", loops_of(numpys))
             self.__call__ = CALLS[numpys] = _native.function(
-                LOOPS.get(numpys, numpys), general, numpys.nin, SMALL_ARRAY
+                LOOPS.get(numpys, numpys), general, numpys.nin, SMALL_ARRAY, shortcut
             )
 
     def _call(self, *args: Any, **kwargs: Any) -> Any:

@@ -145,14 +145,21 @@ def _adaptor(code_cache: Callable[..., bytes]) -> device.Kernel:
     return device.load(code_cache(f"ufunc adaptor {host} LLVM {machine.VERSION}", build))
 
 
+def numpy_function(capsule: str, place: int) -> int:
+    """The address of a function of NumPy's C interface."""
+    opened = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_void_p)
+    table = getattr(import_module("numpy._core._multiarray_umath"), capsule)
+    return (ctypes.c_size_t * (place + 1)).from_address(
+        opened(("PyCapsule_GetPointer", ctypes.pythonapi))(table, None)
+    )[place]
+
+
 @cache
 def _from_func_and_data() -> Any:
-    """`PyUFunc_FromFuncAndData`, the second entry of NumPy's table."""
+    """`PyUFunc_FromFuncAndData`."""
     pointer, integer = ctypes.c_void_p, ctypes.c_int
-    opened = ctypes.PYFUNCTYPE(pointer, ctypes.py_object, pointer)(("PyCapsule_GetPointer", ctypes.pythonapi))
-    table = opened(import_module("numpy._core._multiarray_umath")._UFUNC_API, None)
     signature = ctypes.PYFUNCTYPE(ctypes.py_object, *[pointer] * 3, *[integer] * 4, pointer, pointer, integer)
-    return signature((ctypes.c_size_t * 2).from_address(table)[1])
+    return signature(numpy_function("_UFUNC_API", 1))
 
 
 def make_ufunc(

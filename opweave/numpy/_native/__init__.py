@@ -14,25 +14,18 @@ from typing import Any
 
 from opweave.backends.cpu import device
 from opweave.backends.cpu.target import target_named
+from opweave.backends.cpu.ufuncs import numpy_function
 from opweave.backends.llvm import machine
-from opweave.numpy._native import arrays, functions, slots
-from opweave.numpy._native.writer import ANY_SIZE, EXPORTS, FUNCTIONS, SLOTS, TABLE
+from opweave.numpy._native import arrays, functions, loops, shortcuts, slots
+from opweave.numpy._native.writer import ANY_SIZE, EXPORTS, FUNCTIONS, NUMPY_FUNCTIONS, SLOTS, TABLE
 from opweave.runtime.plan.programs import cached_code
 
 # The numbers of the slots in CPython's typeslots.h.
 _SLOTS = {"buffer": 1, "setitem": 3, "getitem": 5, "abs": 6, "add": 7, "and": 8, "floordiv": 12, "iadd": 14, "iand": 15}
 _SLOTS |= {"ifloordiv": 16, "ilshift": 17, "imul": 18, "ior": 19, "imod": 21, "irshift": 22, "isub": 23}
 _SLOTS |= {"itruediv": 24, "ixor": 25, "invert": 27, "lshift": 28, "mul": 29, "neg": 30, "or": 31, "pow": 33, "mod": 34}
-_SLOTS |= {
-    "rshift": 35,
-    "sub": 36,
-    "truediv": 37,
-    "xor": 38,
-    "assign_item": 39,
-    "item": 44,
-    "compare": 67,
-    "matmul": 75,
-}
+_SLOTS |= {"rshift": 35, "sub": 36, "truediv": 37, "xor": 38, "assign_item": 39, "item": 44, "compare": 67}
+_SLOTS |= {"matmul": 75}
 _CAN_BE_A_BASE, _FAST_CALL_WITH_KEYWORDS = 1 << 10, 0x82
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 
@@ -57,7 +50,7 @@ class _Method(ctypes.Structure):
 def _object_code() -> bytes:
     module = _host.new_module()
     module.declarations["@table"] = f"@table = global [{len(TABLE)} x ptr] zeroinitializer"
-    for part in (arrays, functions, slots):
+    for part in (arrays, functions, loops, shortcuts, slots):
         part.write(module)
     return _host.generate(str(module))
 
@@ -74,6 +67,9 @@ device.keep_forever(_library)
 _table = (ctypes.c_size_t * len(TABLE)).from_address(_library["table"])
 for _name in FUNCTIONS:
     _table[TABLE.index(_name)] = ctypes.cast(getattr(ctypes.pythonapi, _name), ctypes.c_void_p).value or 0
+for _capsule, _places in NUMPY_FUNCTIONS.items():
+    for _name, _place in _places.items():
+        _table[TABLE.index(_name)] = numpy_function(_capsule, _place)
 
 _slots = (_Slot * (len(SLOTS) + 1))(*[_Slot(_SLOTS[name], _library[f"slot_{name}"]) for name in SLOTS])
 # No instance of it may be used before `supply` and `locate` have filled the table.
@@ -96,8 +92,8 @@ def locate(probe: Any, names: dict[str, str]) -> None:
         _table[TABLE.index(field)] = _WORD * list(words).index(id(marker))
 
 
-# An object's header ends with its type. NumPy's array goes on with its address, rank, shape, strides, base and dtype.
-for _name, _words in {"type": -1, "ndim": 1, "shape": 2, "base": 4, "dtype": 5}.items():
+# An object's header ends with its type. NumPy's array goes on with these.
+for _words, _name in enumerate(("type", "data", "ndim", "shape", "strides", "base", "dtype", "flags"), -1):
     _table[TABLE.index(_name)] = object.__basicsize__ + _WORD * _words
 
 
@@ -120,12 +116,19 @@ def _builtin(code: str, like: Any, values: Any) -> Any:
     return _python_api("PyCFunction_NewEx", definition, ctypes.py_object(bound), ctypes.py_object(like.__module__))
 
 
-def function(numpys: Callable[..., Any], general: Callable[..., Any], only_read: int, limit: int = ANY_SIZE) -> Any:
+def function(
+    numpys: Callable[..., Any],
+    general: Callable[..., Any],
+    only_read: int,
+    limit: int = ANY_SIZE,
+    shortcut: tuple[str, Any] = ("call", None),
+) -> Any:
     """`general`, which is just `numpys` while its arrays are stored and broadcast to fewer elements than `limit`.
 
-    It may write to any argument but its first `only_read` positional ones.
+    It may write to any argument but its first `only_read` positional ones. `shortcut` is the entry of `shortcuts` to
+    try first, and its table of loops.
     """
-    return _builtin("call", general, (numpys, general, only_read, limit))
+    return _builtin(shortcut[0], general, (numpys, general, only_read, limit, shortcut[1]))
 
 
 def array_ufunc(general: Callable[..., Any], known: dict[Any, Any]) -> Any:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from opweave.backends.llvm.builder import I1, I32, I64, POINTER, Module, Value, constant
+from opweave.backends.llvm.builder import I1, I64, POINTER, Module, Value, constant
 from opweave.numpy._native.writer import NULL, SMALL_FACTOR, Writer, number
 
 
 def _small(module: Module) -> None:
     """As `_recording.small`."""
     w = Writer(module, "small", [], I64)
-    w.api("PyContextVar_Get", w["active"], NULL, found := w.f.stack_slot(POINTER, 8), gives=I32)
-    scope = w.f.load(POINTER, found)
-    limit = w.api("PyLong_AsSsize_t", w.get(scope, "small"), gives=I64)
-    w.drop(scope)
+    limit = w.api("PyLong_AsSsize_t", w.get(w.current("active"), "small"), gives=I64)
     w.give(w.f.binary("mul", limit, SMALL_FACTOR))
 
 
@@ -21,7 +18,7 @@ def _operand(module: Module) -> None:
     w = Writer(module, "operand", [POINTER])
     [x] = w.parameters
     with w.f.when(w.is_a(x, "ours")):
-        w.give(w.f.select(w.same(w.get(w.get(x, "lease"), "can_read"), "True"), w.get(x, "array"), NULL))
+        w.give(w.f.select(w.can(x, "can_read"), w.get(x, "array"), NULL))
     w.give_if(w.is_a(x, "float", "int", "numpys", "bool", "complex"), x)
     w.give(w.f.select(w.derives_from(x, "generic"), x, NULL))
 
@@ -31,15 +28,11 @@ def _broadcast_size(module: Module) -> None:
     w = Writer(module, "broadcast_size", [POINTER, POINTER], I64)
     f = w.f
 
-    def rank(x: Value) -> Value:
-        read = lambda: [f.cast("sext", f.load(I32, w.place(x, "ndim"), 4), "i64")]  # noqa: E731
-        return f.choose(w.is_a(x, "numpys"), read, lambda: [number(0)])[0]
-
     def extent(x: Value, axis: Value) -> Value:
         read = lambda: [f.load(I64, f.offset(w.get(x, "shape"), "i64", axis))]  # noqa: E731
         return f.choose(f.compare("sge", axis, 0), read, lambda: [number(1)])[0]
 
-    ranks = list(map(rank, w.parameters))
+    ranks = list(map(w.rank, w.parameters))
     with f.count(number(0), f.intrinsic("smax", *ranks), carried=[number(1)]) as loop:
         from_the_end = f.binary("add", loop.counter, 1)
         extents = [extent(x, f.binary("sub", own, from_the_end)) for x, own in zip(w.parameters, ranks)]
@@ -82,7 +75,7 @@ def _is_basic(module: Module) -> None:
         with f.count(number(0), w.api("PyTuple_Size", key, gives=I64)) as loop:
             entry = w.api("PyTuple_GetItem", key, loop.counter)
             w.give_if(w.is_a(entry, "tuple"), constant(I1, 0))
-            w.give_if(f.binary("xor", w.own("is_basic", entry, gives=I1), 1), constant(I1, 0))
+            w.give_if(w.negation(w.own("is_basic", entry, gives=I1)), constant(I1, 0))
         w.give(constant(I1, 1))
     w.give(w.any(w.same(key, "None", "Ellipsis"), w.derives_from(key, "integer")))
 

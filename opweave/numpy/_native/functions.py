@@ -14,7 +14,7 @@ def _lent(module: Module) -> None:
     w = Writer(module, "lent", [POINTER, I64, I64, I64])
     (x, right, limit, depth), f = w.parameters, w.f
     with f.when(w.is_a(x, "ours")):
-        w.give_if(f.binary("xor", w.same(f.load(POINTER, f.offset(w.get(x, "lease"), "i8", right)), "True"), 1), NULL)
+        w.give_if(w.negation(w.same(f.load(POINTER, f.offset(w.get(x, "lease"), "i8", right)), "True")), NULL)
         array = w.get(x, "array")
         w.give_if(f.compare("sge", w.own("broadcast_size", array, array, gives=I64), limit), NULL)
         w.give(w.hold(array))
@@ -53,7 +53,7 @@ def _adopted(module: Module) -> None:
     w = Writer(module, "adopted", [POINTER, POINTER, POINTER, I64])
     (result, given, lent, count), f = w.parameters, w.f
     w.give_if(w.is_null(result), result)
-    w.give_if(f.binary("xor", w.any(w.is_a(result, "numpys", "list"), w.derives_from(result, "tuple")), 1), result)
+    w.give_if(w.negation(w.any(w.is_a(result, "numpys", "list"), w.derives_from(result, "tuple"))), result)
     with f.when(w.is_a(result, "numpys")):
         base, is_only_ours = w.get(result, "base"), f.compare("eq", f.load(I64, result), 1)
         with f.when(w.all(is_only_ours, w.is_null(base))):
@@ -81,8 +81,7 @@ def _call(module: Module) -> None:
     (bound, given, count, names), f = w.parameters, w.f
     numpys, general, *boxed = (w.api("PyTuple_GetItem", w.get(bound, "closure"), number(at)) for at in range(4))
     only_read, limit = (w.api("PyLong_AsSsize_t", it, gives=I64) for it in boxed)
-    named = f.choose(w.exists(names), lambda: [w.api("PyTuple_Size", names, gives=I64)], lambda: [number(0)])[0]
-    total, stack = f.binary("add", count, named), f.stack_slot(f"[{_MOST_ARGUMENTS} x ptr]", 8)
+    total, stack = f.binary("add", count, w.count_of(names)), f.stack_slot(f"[{_MOST_ARGUMENTS} x ptr]", 8)
 
     def drop_lent(held: Value) -> None:
         with f.count(number(0), held) as loop:

@@ -24,8 +24,7 @@ def _getitem(module: Module) -> None:
 def _setitem(module: Module) -> None:
     w = Writer(module, "slot_setitem", [POINTER] * 3, I32)
     (x, key, value), f = w.parameters, w.f
-    lease = w.get(x, "lease")
-    with f.when(w.all(w.exists(value), w.same(w.get(lease, "can_write"), "True"))):
+    with f.when(w.all(w.exists(value), w.can(x, "can_write"))):
         source = w.own("operand", value)
         holds_numbers = f.compare("ne", w.get(w.get(x, "array"), "dtype"), w["objects"])
         is_ready = w.all(w.exists(source), holds_numbers, f.compare("sgt", w.small(), 0))
@@ -35,7 +34,7 @@ def _setitem(module: Module) -> None:
                 w.drop(index)
                 # Another thread may have shown this memory to the graph meanwhile. Then the write is made again.
                 is_kept = f.compare("eq", w.get(x, "array"), array)
-                is_kept = w.all(is_kept, w.same(w.get(w.get(x, "lease"), "can_write"), "True"))
+                is_kept = w.all(is_kept, w.can(x, "can_write"))
             w.give_if(w.any(is_kept, f.compare("ne", status, 0)), status)
     # Without a value it is `del`.
     general = lambda *arguments: lambda: [w.python(w["setitem"], x, key, *arguments)]  # noqa: E731
@@ -57,6 +56,7 @@ def _by_position(module: Module, name: str, slot: str, values: int) -> None:
 
 def _binary(module: Module, name: str) -> None:
     w = Writer(module, f"slot_{name}", [POINTER, POINTER])
+    w.try_loop(w[f"{name}_loops"], *w.parameters)
     with w.small_operands(*w.parameters) as (x, y):
         w.give_wrapped(f"PyNumber_{BINARY[name]}", x, y)
     w.give(w.python(w[name], *w.parameters))
@@ -67,7 +67,7 @@ def _in_place(module: Module, name: str) -> None:
     (a, b), f = w.parameters, w.f
 
     def update(unlock: Callable[[], None]) -> None:
-        with f.when(w.same(w.get(w.get(a, "lease"), "can_write"), "True")), w.small_operands(a, b) as (x, y):
+        with f.when(w.can(a, "can_write")), w.small_operands(a, b) as (x, y):
             with w.holding(x, y):
                 result = w.api(f"PyNumber_InPlace{BINARY[name]}", x, y)
             unlock()
@@ -83,12 +83,13 @@ def _in_place(module: Module, name: str) -> None:
         w.drop(w.python(w["release"]))
         w.api("PyErr_Restore", *(f.load(POINTER, it) for it in error), gives=VOID)
 
+    w.try_loop(w[f"{name}_loops"], a, b, a)
     with w.small_operands(a, b) as (x, y):
         is_short = f.compare("sle", w.own("broadcast_size", x, y, gives=I64), KEEPS_THE_GIL)
         with f.when(is_short):
             update(lambda: None)
         # Otherwise another thread could show the memory to the graph halfway through.
-        with f.when(f.binary("xor", is_short, 1)):
+        with f.when(w.negation(is_short)):
             w.give_if(w.is_null(taken := w.python(w["acquire"])), taken)
             w.drop(taken)
             update(release)
@@ -97,6 +98,7 @@ def _in_place(module: Module, name: str) -> None:
 
 def _unary(module: Module, name: str) -> None:
     w = Writer(module, f"slot_{name}", [POINTER])
+    w.try_loop(w[f"{name}_loops"], *w.parameters, *w.parameters)
     with w.small_operands(w.parameters[0], w["2"]) as (x, _):
         w.give_wrapped(f"PyNumber_{UNARY[name]}", x)
     w.give(w.python(w[name], *w.parameters))
@@ -105,9 +107,18 @@ def _unary(module: Module, name: str) -> None:
 def _power(module: Module) -> None:
     """Only a square is sure to have the same bits in NumPy as in a kernel."""
     w = Writer(module, "slot_pow", [POINTER] * 3)
-    a, b, modulus = w.parameters
-    with w.f.when(w.all(w.same(b, "2"), w.same(modulus, "None"))), w.small_operands(a, b) as (x, y):
-        w.give_wrapped("PyNumber_Power", x, y, modulus)
+    (a, b, modulus), f = w.parameters, w.f
+    with f.when(w.same(modulus, "None")):
+        with f.when(w.same(b, "2")):
+            w.try_loop(w["square_loops"], a, a)
+            with w.small_operands(a, b) as (x, y):
+                w.give_wrapped("PyNumber_Power", x, y, modulus)
+        with f.when(w.is_a(b, "int", "float")):
+            w.give_if(w.is_null(table := w.api("PyObject_GetItem", w["powers"], b)), table)
+            w.drop(table)  # Tables are kept for good.
+            w.try_loop(table, a, b)
+        with f.when(w.is_a(b, "ours")):
+            w.try_loop(w["pow_loops"], a, b)
     w.give(w.python(w["pow"], a, b, modulus))
 
 
@@ -115,13 +126,18 @@ def _matmul(module: Module) -> None:
     w = Writer(module, "slot_matmul", [POINTER, POINTER])
     x, y = (w.own("operand", it) for it in w.parameters)
     with w.f.when(w.all(w.exists(x), w.exists(y))), w.f.when(w.all(w.is_small(x, x), w.is_small(y, y))):
-        w.give_wrapped("PyNumber_MatrixMultiply", x, y)
+        with w.holding(x, y):
+            result = w.own("by_product", x, y)
+            by_numpy = lambda: [w.own("wrapped", w.api("PyNumber_MatrixMultiply", x, y))]  # noqa: E731
+            [result] = w.f.choose(w.same(result, "None"), by_numpy, lambda: [result])
+        w.give(result)
     w.give(w.python(w["matmul"], *w.parameters))
 
 
 def _compare(module: Module) -> None:
     w = Writer(module, "slot_compare", [POINTER, POINTER, I32])
     a, b, code = w.parameters
+    w.try_loop(w.api("PyTuple_GetItem", w["comparisons"], w.f.cast("sext", code, "i64")), a, b)
     with w.small_operands(a, b) as (x, y):
         w.give_wrapped("PyObject_RichCompare", x, y, code)
     # CPython keeps its small integers, so this cannot fail.

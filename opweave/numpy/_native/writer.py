@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 from opweave.backends.llvm.builder import I32, I64, POINTER, VOID, Function, Module, Type, Value, constant
 
@@ -20,20 +21,36 @@ FUNCTIONS += ["PyTuple_GetItem", "PyContextVar_Get", "PyLong_AsSsize_t", "PyLong
 FUNCTIONS += ["PyObject_GetItem", "PyObject_SetItem", "PyNumber_MatrixMultiply", "PyNumber_Power"]
 FUNCTIONS += ["PyErr_Fetch", "PyErr_Restore", "PyDict_GetItem", "PyObject_RichCompareBool", "PySequence_List"]
 FUNCTIONS += ["PyList_Size", "PyList_GetItem", "PyList_SetItem", "PyList_AsTuple", "PyObject_GetBuffer"]
-FUNCTIONS += ["PyObject_Size"]
+FUNCTIONS += ["PyObject_Size", "PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_Occurred", "PyErr_Clear"]
+FUNCTIONS += ["PyLong_AsLongLongAndOverflow"]
 FUNCTIONS += [f"PyNumber_{it}" for it in (*BINARY.values(), *UNARY.values())]
 FUNCTIONS += [f"PyNumber_InPlace{it}" for it in BINARY.values()]
+# NumPy's C functions, by the capsule that holds them and their place in it.
+NUMPY_FUNCTIONS = {
+    "_ARRAY_API": {"PyArray_Pack": 65, "PyArray_Return": 76, "PyArray_NewFromDescr": 94, "PyArray_FillWithScalar": 104},
+    "_UFUNC_API": {"PyUFunc_getfperr": 28, "PyUFunc_GiveFloatingpointErrors": 46},
+}
 FIELDS = ["array", "lease", "source", "can_read", "can_write", "small", "type", "ndim", "shape", "base", "dtype"]
-FIELDS += ["closure"]
+FIELDS += ["closure", "data", "strides", "flags", "settings"]
 OBJECTS = ["ours", "numpys", "integer", "generic", "int", "float", "complex", "bool", "tuple", "list", "slice"]
 OBJECTS += ["None", "True", "Ellipsis", "2", "view", "UNSHARED", "active", "acquire", "release"]
-OBJECTS += ["objects", "Tensor", "adopt", "__call__", "ufuncs", "array_ufunc"]
+OBJECTS += ["objects", "Tensor", "adopt", "__call__", "ufuncs", "array_ufunc", "False", "out", "axis", "keepdims"]
+OBJECTS += ["errstate", "lenient", "powers", "comparisons"]
+OBJECTS += [f"{it}_loops" for it in (*BINARY, *UNARY, "square", "pow", "matmul")]
 # The Python functions that do the rest.
 GENERAL = [*BINARY, *(f"i{it}" for it in BINARY), *UNARY, "pow", "matmul", "compare", "getitem", "setitem"]
 GENERAL += ["buffer"]
-TABLE = [*FUNCTIONS, *FIELDS, *OBJECTS, *GENERAL]
+TABLE = [*FUNCTIONS, *chain(*NUMPY_FUNCTIONS.values()), *FIELDS, *OBJECTS, *GENERAL]
 SLOTS = [*GENERAL, "item", "assign_item"]
-EXPORTS = ["table", "call", "on_ufunc", *(f"slot_{name}" for name in SLOTS)]
+EXPORTS = [
+    "table",
+    "call",
+    "call_ufunc",
+    "call_reduction",
+    "call_mean",
+    "on_ufunc",
+    *(f"slot_{name}" for name in SLOTS),
+]
 
 ANY_SIZE = 1 << 62
 # An array is small up to this many times the size that a tensor is. Its loops are mostly made of slices, which NumPy
@@ -106,6 +123,28 @@ class Writer:
     def all(self, first: Value, *others: Value) -> Value:
         return self.f.binary("and", first, self.all(*others)) if others else first
 
+    def negation(self, condition: Value) -> Value:
+        return self.f.binary("xor", condition, 1)
+
+    def can(self, ours: Value, right: str) -> Value:
+        return self.same(self.get(self.get(ours, "lease"), right), "True")
+
+    def rank(self, x: Value) -> Value:
+        """Of one of NumPy's arrays, or of a number."""
+        read = lambda: [self.f.cast("sext", self.f.load(I32, self.place(x, "ndim"), 4), "i64")]  # noqa: E731
+        return self.f.choose(self.is_a(x, "numpys"), read, lambda: [number(0)])[0]
+
+    def current(self, variable: str) -> Value:
+        """The value of a context variable that has a default."""
+        self.api("PyContextVar_Get", self[variable], NULL, found := self.f.stack_slot(POINTER, 8), gives=I32)
+        self.drop(value := self.f.load(POINTER, found))  # The context keeps it.
+        return value
+
+    def count_of(self, names: Value) -> Value:
+        """Of a call's keywords."""
+        count = lambda: [self.api("PyTuple_Size", names, gives=I64)]  # noqa: E731
+        return self.f.choose(self.exists(names), count, lambda: [number(0)])[0]
+
     def give(self, value: Value) -> None:
         self.f.give(value)
 
@@ -143,6 +182,11 @@ class Writer:
         x, y = self.own("operand", a), self.own("operand", b)
         with self.f.when(self.all(self.exists(x), self.exists(y))), self.f.when(self.is_small(x, y)):
             yield x, y
+
+    def try_loop(self, table: Value, a: Value, b: Value, out: Value = NULL) -> None:
+        """Return the result of `shortcuts.by_loop`, unless that declines."""
+        result = self.own("by_loop", table, a, b, out)
+        self.give_if(self.f.compare("ne", result, self["None"]), result)
 
     def give_wrapped(self, function: str, *arguments: Value) -> None:
         with self.holding(*[it for it in arguments if it.type == POINTER]):
