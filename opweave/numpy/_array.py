@@ -7,6 +7,7 @@ as a tensor would. Large work is recorded on the second, which is made when it i
 from __future__ import annotations
 
 import contextlib
+import sys
 from types import GenericAlias
 from typing import Any
 
@@ -23,6 +24,9 @@ from opweave.opset.types.dtypes import BY_NUMPY
 from opweave.runtime.graph.evaluation import lock
 from opweave.runtime.memory.buffers import address_of
 from opweave.runtime.settings import Scope, active
+
+# To any other module our array is an instance of NumPy's. h5py would then hand an index to C unconverted.
+_KNOW_OUR_CLASS = ("opweave.", "h5py.")
 
 
 class Kind(type):
@@ -51,6 +55,12 @@ class ndarray(_native.Operators, Face, metaclass=Kind):
     _source: Any
 
     __class_getitem__: Any = classmethod(GenericAlias)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """`isinstance` asks for this. Otherwise pandas cannot group by an array, and SciPy ignores an output."""
+        caller = sys._getframe().f_back
+        return ndarray if caller and str(caller.f_globals.get("__name__")).startswith(_KNOW_OUR_CLASS) else np.ndarray
 
     def showing(self, tensor: Any) -> ndarray:
         return showing(tensor)

@@ -1,10 +1,9 @@
-"""Gives `ndarray` NumPy's methods and attributes, and Python's and NumPy's protocols."""
+"""Gives `ndarray` NumPy's methods and attributes, and Python's protocols."""
 
 from __future__ import annotations
 
 import operator
-import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,10 @@ from opweave.frontend.core.tensor import Tensor
 from opweave.numpy import _elementwise, _native, _operators, _ufuncs
 from opweave.numpy._array import Kind, dtype_of, evaluated, is_symbolic, layout, ndarray, own_tensor
 from opweave.numpy._flat import Flat
-from opweave.numpy._forwarding import adopted, by_numpy, overwriting
+from opweave.numpy._forwarding import by_numpy, overwriting
 from opweave.numpy._functions import function_for
-from opweave.numpy._loans import borrowed, is_lent, lent, lent_for_good
+from opweave.numpy._libraries import Protocols, buffer_of
+from opweave.numpy._loans import borrowed, is_lent, lent
 from opweave.numpy._metadata import Flags, resize, set_dtype, set_shape
 from opweave.runtime.settings import active
 
@@ -28,27 +28,11 @@ _CALLED_BY_SUBCLASSES += [f"__{side}{it}__" for it in ("add", "sub", "mul", "tru
 _view, array = function_for(np.ndarray.view), function_for(np.array)
 
 
-def _is_within_reach(value: Any) -> bool:
-    return type(value) is ndarray or (type(value) in (list, tuple) and any(map(_is_within_reach, value)))
-
-
-def _is_elsewhere(x: ndarray) -> bool:
-    return x._elements is None and x._source.device != "cpu"
-
-
-def _buffer_of(x: ndarray) -> np.ndarray:
-    """NumPy tries the buffer first, and its format would lose some of these dtypes."""
-    if (dtype := dtype_of(x)).kind in "VO" or dtype.metadata:
-        raise BufferError(f"an array of {dtype} has no buffer; take that of numpy.asarray(x)")
-    return lent(x)
-
-
-_native.supply({"buffer": _buffer_of})
+_native.supply({"buffer": buffer_of})
 
 
 class _Methods:
     __hash__ = None  # type: ignore[assignment]
-    __array_priority__ = 100
     dtype = property(dtype_of, set_dtype)
     shape = property(lambda self: self._source.shape if self._elements is None else self._elements.shape, set_shape)
     flags = property(Flags)
@@ -63,7 +47,6 @@ class _Methods:
     T = property(function_for(np.ndarray.transpose))
     mT = property(lambda self: self.swapaxes(-1, -2))
     device = "cpu"
-    __array_interface__ = property(lambda self: lent_for_good(self).__array_interface__)
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         # A subclass is one of NumPy's, which may still call this by name.
@@ -89,15 +72,6 @@ class _Methods:
             lent(self) if is_subclass else self, *given[: len(args)], **dict(zip(kwargs, given[len(args) :]))
         )
         return borrowed(result) if type(result) is np.ndarray else result
-
-    # With these, SciPy's solvers take a matrix as a linear operator.
-    def matvec(self: Any, vector: Any) -> Any:
-        return np.asarray(self @ vector)
-
-    def rmatvec(self: Any, vector: Any) -> Any:
-        return np.asarray(self.conj().T @ vector)
-
-    rmatmat = rmatvec
 
     def __bytes__(self: Any) -> bytes:
         return evaluated(self).tobytes()
@@ -136,39 +110,11 @@ class _Methods:
     def __reduce__(self: Any) -> tuple[Any, ...]:
         return array, (evaluated(self),)
 
-    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if copy or (dtype is not None and dtype != dtype_of(self)):
-            return np.array(evaluated(self), dtype, copy=copy)
-        return lent(self)
-
-    def __array_wrap__(self: Any, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else borrowed(np.asarray(array))
-
-    def __array_finalize__(self: Any, obj: Any) -> None:
-        pass
-
     def __sizeof__(self: Any) -> int:
         return object.__sizeof__(self) + self.nbytes * (self.base is None)
 
-    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
-        return sys.modules["opweave.numpy"]
-
     def __array_ufunc__(self, function: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:
         return getattr(_ufuncs.ufunc_for(function), method)(*operands, **options)
-
-    def __array_function__(self, function: Any, types: Collection[Any], args: Any, kwargs: Any) -> Any:
-        if any(kind is not ndarray and kind.__array_function__ is not np.ndarray.__array_function__ for kind in types):
-            return NotImplemented
-        if not _is_within_reach([*args, *kwargs.values()]):
-            # NumPy found it in a container that we do not look into, and would only call this again.
-            return adopted(function._implementation(*args, **kwargs), [])
-        return function_for(function)(*args, **kwargs)
-
-    def __dlpack__(self: Any, **options: Any) -> Any:
-        return (own_tensor(self) if _is_elsewhere(self) else lent(self)).__dlpack__(**options)
-
-    def __dlpack_device__(self: Any) -> Any:
-        return (own_tensor(self) if self._elements is None else self._elements).__dlpack_device__()
 
 
 def _protocol(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -200,7 +146,7 @@ def install() -> None:
     members |= {f"__{name}__": _protocol(function) for name, function in _PROTOCOLS.items()}
     members |= {
         name: it
-        for name, it in vars(_Methods).items()
+        for name, it in (vars(Protocols) | vars(_Methods)).items()
         if name not in ("__dict__", "__weakref__", "__module__", "__doc__")
     }
     members["__array_ufunc__"] = _native.method(_native.array_ufunc(_Methods.__array_ufunc__, _ufuncs.CALLS))

@@ -105,7 +105,7 @@ def test_it_shares_the_memory_of_numpys_own_array_until_that_is_dropped(size, or
 
 
 @pytest.mark.parametrize("size", SIZES)
-def test_numpy_borrows_its_memory_and_gives_our_arrays(size):
+def test_numpy_borrows_its_memory(size):
     x = np.ones(size)
     early = x[:]
     doubled, twin = x * 2, x.copy()
@@ -115,7 +115,8 @@ def test_numpy_borrows_its_memory_and_gives_our_arrays(size):
     borrowed[0] = 7
     x += 1
     assert [it[0] for it in (doubled, twin, tripled, x, borrowed)] == [2, 1, 15, 8, 8]
-    assert {type(it) for it in (numpy.sort(x), numpy.exp(x), borrowed * x, numpy.float64(2) * x)} == {np.ndarray}
+    assert {type(it) for it in (numpy.exp(x), borrowed * x, numpy.float64(2) * x)} == {np.ndarray}
+    assert {type(it) for it in (numpy.sort(x), numpy.atleast_1d(x), *numpy.split(x, 2))} == {numpy.ndarray}
     del borrowed
     with counted() as grown:
         ow.evaluate(x * 2 + 1)
