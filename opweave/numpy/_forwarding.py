@@ -95,12 +95,17 @@ def unwrapped(value: Any, is_written: bool, lent: _Lent, depth: int = 0) -> Any:
     return value
 
 
-def adopted(result: Any, lent: _Lent) -> Any:
+def each_result(function: Callable[..., Any], result: Any, *args: Any) -> Any:
+    """`function(result, *args)`, or that of each item if there are several."""
     if isinstance(result, _CONTAINERS) and not _HOLDERS.isdisjoint(map(type, result)):
-        items = [adopted(item, lent) for item in result]
+        items = [each_result(function, item, *args) for item in result]
         return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
+    return function(result, *args)
+
+
+def adopted(result: Any, lent: _Lent) -> Any:
     if type(result) is not np.ndarray:
-        return result
+        return each_result(_adopted_item, result, lent) if isinstance(result, _CONTAINERS) else result
     for given, array in lent:
         if result is array:
             return given
@@ -110,6 +115,10 @@ def adopted(result: Any, lent: _Lent) -> Any:
             return given._view(result, array) if type(given) is ndarray else result
     lent.append((ours := borrowed(result), result))
     return ours
+
+
+def _adopted_item(item: Any, lent: _Lent) -> Any:
+    return adopted(item, lent) if type(item) is np.ndarray else item
 
 
 def _memory_of(array: np.ndarray) -> Any:

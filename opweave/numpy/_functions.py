@@ -13,7 +13,7 @@ from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.core.traced_number import TracedNumber
 from opweave.numpy import _native
 from opweave.numpy._array import dtype_of, is_symbolic, layout, ndarray, own_tensor, owner_of, showing, stored
-from opweave.numpy._forwarding import by_numpy, forwarded, named_like, only_read, overwriting
+from opweave.numpy._forwarding import by_numpy, each_result, forwarded, named_like, only_read, overwriting
 from opweave.numpy._loans import borrowed, is_lent
 from opweave.numpy._loops import REDUCTIONS
 from opweave.numpy._native.writer import ANY_SIZE
@@ -97,9 +97,6 @@ def recorded(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return tensors[-1]
 
     def shown(result: Any) -> Any:
-        if isinstance(result, list | tuple):
-            items = map(shown, result)
-            return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
         if type(result) is not Tensor:
             return result
         require(is_forced or not result.dtype.is_complex)
@@ -110,7 +107,7 @@ def recorded(rule: Rule, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
             result = result.contiguous()
         return array_or_scalar(result) if rule.gives_scalars else showing(result)
 
-    return shown(rule.apply(convert, args, kwargs))
+    return each_result(shown, rule.apply(convert, args, kwargs))
 
 
 def _is_read_only(x: ndarray) -> bool:

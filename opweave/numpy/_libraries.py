@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from opweave.numpy._array import dtype_of, evaluated, is_symbolic, ndarray, own_tensor
+from opweave.numpy._forwarding import each_result
 from opweave.numpy._functions import function_for
 from opweave.numpy._loans import borrowed, lent, lent_for_good
 
@@ -29,9 +30,6 @@ def _is_elsewhere(x: ndarray) -> bool:
 
 
 def _as_numpys(result: Any) -> Any:
-    if isinstance(result, list | tuple) and ndarray in map(type, result):
-        items = map(_as_numpys, result)
-        return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
     return lent(result) if type(result) is ndarray and not (is_symbolic(result) or _is_elsewhere(result)) else result
 
 
@@ -64,7 +62,7 @@ class Protocols:
         if not _is_within_reach([*args, *kwargs.values()]):
             # NumPy found it in a container that we do not look into, and would only call this again.
             return function._implementation(*args, **kwargs)
-        return _as_numpys(function_for(function)(*args, **kwargs))
+        return each_result(_as_numpys, function_for(function)(*args, **kwargs))
 
     def __dlpack__(self: Any, **options: Any) -> Any:
         return (own_tensor(self) if _is_elsewhere(self) else lent(self)).__dlpack__(**options)

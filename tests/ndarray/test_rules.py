@@ -3,6 +3,7 @@
 OPWEAVE_TEST_ALL=1 draws twenty times as many.
 """
 
+import gc
 import os
 import random
 import re
@@ -173,6 +174,25 @@ def test_the_calls_reach_every_rule(used_rules):
             arrays = {name: np.copy(np.array(x)) for name, x in drawn_arrays(rng, 300, True).items() if name in call}
             outcome(filled(call, rng, first=True).replace("t.mT", "t[0].T"), arrays | {"np": np})
     assert [name for name, it in RULES.items() if it.work is not never and it.record not in used_rules] == []
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_call_leaves_a_tensor_to_the_garbage_collector():
+    """Until it was collected, its operands would be stored, and copied before a write."""
+    rng, left = random.Random(0), []
+    arrays = {name: np.array(x) for name, x in drawn_arrays(rng, 6, True).items()}
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        with small_below(1), without_credit():
+            for call in CALLS:
+                outcome(filled(call, rng, first=True), {name: x * 1 for name, x in arrays.items()} | {"np": np})
+                gc.collect(1)
+                left += [call] * any(type(it) in (ow.Tensor, np.ndarray) for it in gc.garbage)
+                gc.garbage.clear()
+    finally:
+        gc.set_debug(0)
+    assert left == []
 
 
 @pytest.mark.parametrize("call", UNDER_TRANSFORMS)

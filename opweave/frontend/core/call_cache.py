@@ -197,10 +197,13 @@ def store(tensors: list[Tensor]) -> bool:
 def _learn(op: Any, tensors: list[Tensor], numbers: Any, function: Callable[..., Any], args: Any) -> tuple[Any, Any]:
     """The result, and its recipe if it can have one."""
     distinct = len({id(x._node or x) for x in tensors})
+    versions = [storage.version(base_of(x)) for x in tensors]
     since, nodes = next_serial(), list(map(storage.read, tensors))
     result = recording(function, *args)
     is_aliased = len(set(nodes)) < distinct or any(map(is_wrapped, tensors))
-    return result, None if is_aliased else learn(op, tensors, nodes, numbers, result, since)
+    # Another thread's write to an operand would be taken for a part of the call.
+    is_written = versions != [storage.version(base_of(x)) for x in tensors]
+    return result, None if is_aliased or is_written else learn(op, tensors, nodes, numbers, result, since)
 
 
 def recording(function: Callable[..., Any], /, *args: Any) -> Any:

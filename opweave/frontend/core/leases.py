@@ -112,7 +112,7 @@ def writable_array_of(x: Tensor, may_copy: bool) -> np.ndarray | None:
         lease.node, base._node = base._node, None
         held = [lease.node] if lease.node else []
         is_alone = not held or (reference_counts(held)[0] == UNREFERENCED + 1 and owns_its_buffer(held[0]))
-        if is_alone and base._node is None:
+        if is_alone and base._node is None and base._lease is lease:
             lease.can_write = True
             if held:
                 held[0].buffer.packed = None
@@ -122,9 +122,11 @@ def writable_array_of(x: Tensor, may_copy: bool) -> np.ndarray | None:
         return None
     copy = lease.memory.copy()
     with lock:
-        lease.can_read = lease.can_write = False
-        base._array, base._lease, base._node = copy, UNSHARED, None
-    return array_of(x)
+        # A signal's handler may have moved the storage already.
+        if base._lease is lease:
+            lease.can_read = lease.can_write = False
+            base._array, base._lease, base._node = copy, UNSHARED, None
+    return array_of(x) if base._array is copy else writable_array_of(x, may_copy)
 
 
 def node_of(base: Tensor) -> Node:

@@ -25,7 +25,15 @@ from opweave.frontend.core.tensor import (
 )
 from opweave.opset.errors import type_name
 from opweave.runtime.graph import evaluation, retention
-from opweave.runtime.graph.nodes import REGION, UNREFERENCED, Node, owns_its_buffer, pending, reference_counts
+from opweave.runtime.graph.nodes import (
+    REGION,
+    UNREFERENCED,
+    Node,
+    is_pending,
+    owns_its_buffer,
+    pending,
+    reference_counts,
+)
 from opweave.runtime.graph.retention import LARGE_BYTES, SMALL_FRACTION
 from opweave.runtime.memory.buffers import heaps, wait_for
 from opweave.runtime.settings import active
@@ -41,6 +49,11 @@ def version(base: Tensor) -> Node:
 
 def real_version(base: Tensor) -> Node:
     return base._node or node_of(base)
+
+
+def pending_version(x: Tensor) -> Node | None:
+    """Of a base. Another thread may be halfway through making it."""
+    return node if (node := getattr(x, "_node", None)) and is_pending(node) else None
 
 
 def is_shared(tensor: Tensor) -> bool:

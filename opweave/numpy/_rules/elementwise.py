@@ -19,6 +19,7 @@ from opweave.numpy._rules.table import (
     Promoted,
     as_dtype,
     choose,
+    is_readable,
     never,
     require,
     rule,
@@ -46,11 +47,15 @@ def select(condlist: list[Array], choicelist: list[Operand], default: Operand = 
 @rule(np.clip, layout="elementwise")
 def clip(a: Promoted, a_min: Operand = None, a_max: Operand = None, *, min: Operand = None, max: Operand = None) -> Any:
     require((a_min is None and a_max is None) or (min is None and max is None))
-    return functions.clip(a, min if a_min is None else a_min, max if a_max is None else a_max)
+    return _clipped(a, min if a_min is None else a_min, max if a_max is None else a_max)
 
 
 @rule(np.ndarray.clip, layout="elementwise")
-def _clip_method(self: Promoted, min: Operand = None, max: Operand = None) -> Any:
+def _clipped(self: Promoted, min: Operand = None, max: Operand = None) -> Any:
+    if is_readable(self) and self.dtype.is_integer:
+        # NumPy refuses a bound beyond the far end of the dtype.
+        require(not (type(min) is int and min > self.dtype.highest))
+        require(not (type(max) is int and max < self.dtype.lowest))
     return functions.clip(self, min, max)
 
 

@@ -15,9 +15,9 @@ import gc
 from collections.abc import Callable
 from typing import Any
 
+from opweave.frontend.core.storage import pending_version
 from opweave.frontend.core.tensor import Tensor
 from opweave.runtime.graph.evaluation import evaluate
-from opweave.runtime.graph.nodes import is_pending
 from opweave.runtime.graph.retention import HUGE_BYTES
 from opweave.runtime.graph.sinks import Sinks
 from opweave.runtime.stats import counters
@@ -44,16 +44,12 @@ def _evaluate_earlier_work() -> None:
     """Store every pending tensor, which the statement might otherwise compute again in each loop."""
     # A list of all tensors would slow every op, so they are searched for.
     tensors = [it for it in gc.get_objects() if type(it) is Tensor]
-    waiting = [(node.serial, at) for at, x in enumerate(tensors) if (node := _node(x)) and is_pending(node)]
+    waiting = [(node.serial, at) for at, x in enumerate(tensors) if (node := pending_version(x))]
     most_bytes, node = max(HUGE_BYTES, counters.bytes_in_use), None
     for _, at in sorted(waiting):
-        if (node := _node(tensors[at])) and node.type.nbytes <= most_bytes:
+        if (node := pending_version(tensors[at])) and node.type.nbytes <= most_bytes:
             with contextlib.suppress(Exception):  # It is for whoever reads that value.
                 evaluate([node])
-
-
-def _node(x: Tensor) -> Any:
-    return getattr(x, "_node", None)  # Another thread may be halfway through making it.
 
 
 def _statements(source: str, at: ast.stmt | None = None) -> list[ast.stmt]:

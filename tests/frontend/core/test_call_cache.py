@@ -3,6 +3,7 @@
 import contextlib
 import operator
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -209,3 +210,17 @@ def test_a_call_that_gives_a_view_gives_one_each_time():
         x = ow.zeros((2, 3))
         ow.reshape(x, (3, 2), copy=False)[2, 1] = 1
         assert float(x[1, 2]) == 1
+
+
+def test_another_threads_write_during_a_first_call_is_not_learnt():
+    writers = [threading.Thread(target=lambda: first.__iadd__(1))]
+
+    @call_cache.memoised
+    def doubled(x):
+        if writers:
+            writers[0].start()
+            writers.pop().join()
+        return x * 2
+
+    first, second = (stored(np.ones(2 * SMALL)) for _ in range(2))
+    assert [float(doubled(x)[0]) for x in (first, second)] == [4, 2]
