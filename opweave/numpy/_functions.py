@@ -33,6 +33,7 @@ from opweave.numpy._recording import (
 )
 from opweave.numpy._rules import RULES
 from opweave.numpy._rules.table import Rule, never, require
+from opweave.numpy._usual_cases import WITH_USUAL_CASE
 
 _WRITE_THEIR_FIRST = {np.copyto, np.put, np.putmask, np.place, np.put_along_axis, np.fill_diagonal}
 _WRITE_THEIR_FIRST |= {np.ndarray.fill, np.ndarray.put, np.ndarray.sort, np.ndarray.partition, np.ndarray.setfield}
@@ -127,7 +128,13 @@ def _recordable(numpys: Callable[..., Any], rule: Rule) -> Callable[..., Any]:
     if numpys is np.indices or is_writer:
         return named_like(call, numpys)
     limit = ANY_SIZE if rule.layout == "view" or rule.work is never else _SMALL_OPERANDS.get(numpys, SMALL_ARRAY)
-    return _native.function(numpys, named_like(call, numpys), read, limit, REDUCTIONS.get(numpys, ("call", None)))
+    return _native.function(
+        WITH_USUAL_CASE.get(numpys, numpys),
+        named_like(call, numpys),
+        read,
+        limit,
+        REDUCTIONS.get(numpys, ("call", None)),
+    )
 
 
 def _like(numpys: Callable[..., Any]) -> Callable[..., Any]:

@@ -82,9 +82,9 @@ class _Methods:
         return shape[0]
 
     def __iter__(self: Any) -> Iterator[Any]:
-        if not self.shape:
+        if not (shape := self._source.shape if self._elements is None else self._elements.shape):
             raise TypeError("iteration over a 0-d array")
-        return map(self.__getitem__, range(len(self)))
+        return map(self.__getitem__, range(shape[0]))
 
     def __reversed__(self: Any) -> Iterator[Any]:
         return iter(self[::-1])

@@ -32,6 +32,8 @@ _LENIENT = frozenset(("ignore", "warn"))
 _MATMUL = OPERATORS["aten.matmul"]
 # BLAS has a product of stored operands up to this size, which takes as long as making a plan for new sizes does.
 _SMALL_PRODUCT = 1 << 19
+# Sizes are in doubles, since NumPy is quicker with narrower elements. None counts as fewer bytes than this.
+_NARROWEST = 2
 
 # NumPy keeps `errstate` in a context variable, which has a new value for each change.
 (_context := Context()).run(np.seterr, all="ignore")
@@ -62,20 +64,23 @@ def is_worth_recording(operands: Iterable[Any], size: int, joins_small: bool = T
     `joins_small`. An array that is being written gets stored anyway. Lent memory has to be copied for recording, which
     must be the lesser work. NumPy has complex numbers, unless their values cannot be had.
     """
-    least = small()
-    is_large, is_pending, copied = size >= least and not is_passing_size(size), False, 0
+    least, is_pending, copied, widest = small(), False, 0, 0
     for x in operands:
         if type(x) is not ndarray:
             continue
-        if dtype_of(x) not in COMPILED:
+        if (dtype := dtype_of(x)) not in COMPILED:
             return is_symbolic(x)
+        widest = max(widest, dtype.itemsize, _NARROWEST)
         if x._elements is None and stored(x) is None:
             if is_symbolic(x):
                 return True
             is_pending = is_pending or joins_small or size_of(x) >= least
         elif least and is_lent(x):
             copied += size_of(x)
-    return (is_pending or (is_large and size >= copied)) and (not wants_errors() or bool(active.get().tracer))
+    is_large = size * (widest or 8) >= least * 8 and size >= copied
+    return (is_pending or (is_large and not is_passing_size(size))) and (
+        not wants_errors() or bool(active.get().tracer)
+    )
 
 
 def size_of(x: Any) -> int:

@@ -292,7 +292,7 @@ def test_the_native_entry_leaks_no_reference():
     assert counts() == counts()
 
 
-@pytest.mark.parametrize("size", [4, 2000, 100_000])
+@pytest.mark.parametrize("size", [4, 2000, 100_000, 140_000])
 def test_threads_write_their_own_rows(size):
     x = np.zeros((4, size))
 

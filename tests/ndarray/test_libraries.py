@@ -72,7 +72,7 @@ def files(xp, x):
         return out + 1, xp.asarray(file["x"]), xp.sum(file["x"])
 
 
-@pytest.mark.parametrize("side", [12, 300])
+@pytest.mark.parametrize("side", [12, 370])
 @pytest.mark.parametrize("use", [plots, tables, labelled, sparse, solvers, images, models, files])
 def test_a_library(use, side):
     results = (use(xp, xp.random.default_rng(0).random((side, side)) * 0.5 + 0.25) for xp in (np, numpy))

@@ -163,7 +163,7 @@ def test_agrees_with_numpy(call):
         with ow.context(fuse="always"):
             compare(filled(call, rng), drawn_arrays(rng, 18, rng.random() < 0.5), rng.random() < 0.5)
     if not re.search("kron|dot\\(t|prod|multiply", call):
-        compare(filled(call, rng, first=True), drawn_arrays(rng, 300, True), True)
+        compare(filled(call, rng, first=True), drawn_arrays(rng, 370, True), True)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -171,7 +171,7 @@ def test_the_calls_reach_every_rule(used_rules):
     rng = random.Random(0)
     with small_below(1), without_credit():
         for call in CALLS:
-            arrays = {name: np.copy(np.array(x)) for name, x in drawn_arrays(rng, 300, True).items() if name in call}
+            arrays = {name: np.copy(np.array(x)) for name, x in drawn_arrays(rng, 370, True).items() if name in call}
             outcome(filled(call, rng, first=True).replace("t.mT", "t[0].T"), arrays | {"np": np})
     assert [name for name, it in RULES.items() if it.work is not never and it.record not in used_rules] == []
 

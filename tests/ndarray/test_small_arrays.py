@@ -117,7 +117,19 @@ def product(draw):
     return (m, k, n), lambda xp, u, v: first(u) @ second(v), [memory(draw, dtype), memory(draw, dtype)]
 
 
-@pytest.mark.parametrize("kind", [elementwise, reduction, product])
+def usual_case(draw):
+    shape = draw.choice([[3], [3], [draw.randrange(20)], some_shape(draw)])
+    first, second, shift, axis = viewer(draw, shape), viewer(draw, shape), draw.randrange(-9, 9), draw.randrange(-2, 3)
+    calls = ["linalg.norm(a)", "linalg.norm(a, axis=axis)", "cross(a, b)", "diff(a)", "diff(a, axis=axis)"]
+    text = draw.choice([*calls, "outer(a, b)", "roll(a, shift)", "roll(a, shift, axis)", "roll(a, shift, axis=axis)"])
+
+    def call(xp, u, v):
+        return eval(f"xp.{text}", {"xp": xp, "a": first(u), "b": second(v)[..., :9], "shift": shift, "axis": axis})
+
+    return text, call, [memory(draw, draw.choice(DTYPES)) for _ in range(2)]
+
+
+@pytest.mark.parametrize("kind", [elementwise, reduction, product, usual_case])
 def test_a_drawn_call_is_numpys(kind):
     results = 0
     for seed in range(TRIALS):

@@ -71,7 +71,7 @@ def each_moment(make, work, other):
             yield x
 
 
-@pytest.mark.parametrize("size", [6, 70_000])
+@pytest.mark.parametrize("size", [6, 140_000])
 @pytest.mark.parametrize("xp", [ow, opweave.numpy], ids=["tensor", "ndarray"])
 @pytest.mark.parametrize("write", WRITES)
 def test_another_threads_write_is_kept(write, xp, size):
@@ -92,7 +92,7 @@ def test_another_threads_write_is_kept(write, xp, size):
     assert threads
 
 
-@pytest.mark.parametrize("size", [6, 70_000])
+@pytest.mark.parametrize("size", [6, 140_000])
 @pytest.mark.parametrize("xp", [ow, opweave.numpy], ids=["tensor", "ndarray"])
 @pytest.mark.parametrize("write", WRITES)
 def test_a_handler_may_read_the_tensor_at_any_moment(write, xp, size, request):

@@ -63,6 +63,8 @@ def array_of(x: Tensor) -> np.ndarray | None:
 
 def borrow(x: Tensor) -> tuple[np.ndarray, Lease] | None:
     """`array_of(x)`, and a lease that a view or an array of another face can share."""
+    if (node := x._node) and node.call is not node.type:
+        return None
     with lock:
         if array_of(x) is None:
             return None

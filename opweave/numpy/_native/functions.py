@@ -58,7 +58,8 @@ def _adopted(module: Module) -> None:
         base, is_only_ours = w.get(result, "base"), f.compare("eq", f.load(I64, result), 1)
         with f.when(w.all(is_only_ours, w.is_null(base))):
             w.give(w.own("wrapped", result))
-        x, array = _item(w, given, number(0)), _item(w, lent, number(0))
+        first = lambda: [_item(w, it, number(0)) for it in (given, lent)]  # noqa: E731
+        x, array = f.choose(f.compare("sgt", count, 0), first, lambda: [w["None"]] * 2)
         with f.when(w.all(is_only_ours, w.is_a(x, "ours"))):
             # NumPy names the array that owns the memory as the base of every view.
             is_view = w.any(f.compare("eq", base, array), f.compare("eq", base, w.get(array, "base")))
@@ -92,7 +93,7 @@ def _call(module: Module) -> None:
             drop_lent(held)
             w.give(w.api("PyObject_Vectorcall", general, given, count, names))
 
-    is_unusual = w.any(f.compare("eq", total, 0), f.compare("sgt", total, _MOST_ARGUMENTS))
+    is_unusual = f.compare("sgt", total, _MOST_ARGUMENTS)
     give_general_if(w.any(is_unusual, f.compare("eq", small := w.small(), 0)), number(0))
     limit = f.select(f.compare("eq", limit, ANY_SIZE), limit, f.intrinsic("smin", limit, small))
     with f.count(number(0), total) as loop:

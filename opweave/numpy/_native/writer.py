@@ -55,7 +55,7 @@ EXPORTS = [
 ANY_SIZE = 1 << 62
 # An array is small up to this many times the size that a tensor is. Its loops are mostly made of slices, which NumPy
 # takes in a fiftieth of the time that recording them does.
-SMALL_FACTOR = 8
+SMALL_FACTOR = 16
 # NumPy lets other threads run during a loop over more elements than this.
 KEEPS_THE_GIL = 500
 # NumPy takes no more arrays than this in a sequence, and a copy of a longer one might not fit in memory.

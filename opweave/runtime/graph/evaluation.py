@@ -21,6 +21,7 @@ from opweave.runtime.graph.nodes import (
     walk,
 )
 from opweave.runtime.graph.stages import Recording, Schedule
+from opweave.runtime.memory.buffers import may_be_in_use
 from opweave.runtime.signals import new_lock, uninterrupted
 
 # Held while nodes are walked or settled, and never while anything is compiled or run.
@@ -111,13 +112,19 @@ def _evaluate(roots: list[Node], claim: Any) -> Any:
     )
     for at, generation in left:
         order[at].generation = generation
-    donated = dead and tuple([leaf for leaf in dead if owns_its_buffer(order[leaf]) and not recording.has_externals])
+    donated = dead and tuple([leaf for leaf in dead if _can_donate(recording, leaf, order[leaf])])
     if donated:
         uninterrupted(run, recording.schedule(outputs, donated), order, numbers)
     else:
         _run(recording.schedule(outputs), order, numbers)
     roots.clear()
     return None
+
+
+def _can_donate(recording: Recording, place: int, node: Node) -> bool:
+    """A partial write leaves the other elements as a thread that is reading them expects."""
+    is_free = owns_its_buffer(node) and not recording.has_externals
+    return is_free and (place in recording.overwritten or not may_be_in_use(node.buffer))
 
 
 def _learn(roots: list[Node], key: tuple[Any, ...]) -> _Known | None:

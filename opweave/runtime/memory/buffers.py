@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -118,6 +119,14 @@ def direct(buffer: Buffer, layout: TensorType) -> np.ndarray:
     if isinstance(buffer, ForeignBuffer):
         return window(buffer, layout, 0, buffer.is_writable)
     return np.ndarray(layout.shape, layout.dtype.numpy, buffer.owner, buffer.address - address_of(buffer.owner))
+
+
+def may_be_in_use(buffer: Buffer) -> bool:
+    """Whether another thread may be halfway through reading an array from `direct`, though its lease has ended."""
+    if buffer.heap or threading.active_count() == 1:
+        return False
+    is_pooled = buffer.owner.nbytes > buffer.capacity
+    return buffer.owner.base is not None or sys.getrefcount(buffer.owner) > _ONLY_IN_A_BLOCK + is_pooled
 
 
 def collect() -> None:
