@@ -113,7 +113,9 @@ def adopted(result: Any, lent: _Lent) -> Any:
         if _memory_of(result) is _memory_of(array) or np.may_share_memory(result, array):
             # A view of one of NumPy's own arrays stays NumPy's.
             return given._view(result, array) if type(given) is ndarray else result
-    lent.append((ours := borrowed(result), result))
+    # A later result may be a view of the same memory, unless the lease is just on this one.
+    if (ours := borrowed(result))._tenure.memory is not result:
+        lent.append((ours, result))
     return ours
 
 

@@ -62,7 +62,8 @@ class Protocols:
         if not _is_within_reach([*args, *kwargs.values()]):
             # NumPy found it in a container that we do not look into, and would only call this again.
             return function._implementation(*args, **kwargs)
-        return each_result(_as_numpys, function_for(function)(*args, **kwargs))
+        result = function_for(function)(*args, **kwargs)
+        return result if result is kwargs.get("out") else each_result(_as_numpys, result)
 
     def __dlpack__(self: Any, **options: Any) -> Any:
         return (own_tensor(self) if _is_elsewhere(self) else lent(self)).__dlpack__(**options)

@@ -114,6 +114,9 @@ class _Methods:
         return object.__sizeof__(self) + self.nbytes * (self.base is None)
 
     def __array_ufunc__(self, function: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:
+        if function.ntypes == 1 and "O" in function.types[0]:
+            # One from `frompyfunc`, which a table of ours would keep alive.
+            return by_numpy(getattr(function, method), operands, options)
         return getattr(_ufuncs.ufunc_for(function), method)(*operands, **options)
 
 

@@ -39,6 +39,14 @@ def binary(name: str, function: np.ufunc, a: Any, b: Any) -> Any:
     return _with_foreign(name, a, b) if prepared((a, b)) is None else call(function, a, b)
 
 
+def _equality(name: str, function: np.ufunc, a: Any, b: Any) -> Any:
+    """Unlike their ufuncs, `==` and `!=` take records, and dtypes that have nothing in common."""
+    try:
+        return binary(name, function, a, b)
+    except TypeError:
+        return _with_foreign(name, a, b)
+
+
 def in_place(name: str, function: np.ufunc, a: ndarray, b: Any) -> Any:
     return _with_foreign(name, a, b) if prepared((b,)) is None else call_into(function, a, a, b)
 
@@ -53,7 +61,7 @@ def _pow(a: Any, b: Any, modulus: Any) -> Any:
     return _with_foreign("pow", a, b) if prepared((a, b)) is None else _power(a, b)
 
 
-_compared = [partial(binary, *it) for it in _COMPARISONS.items()]
+_compared = [partial(_equality if name in ("eq", "ne") else binary, name, it) for name, it in _COMPARISONS.items()]
 _native.supply({name: partial(binary, name, it) for name, it in (_BINARY | {"matmul": np.matmul}).items()})
 _native.supply({f"i{name}": partial(in_place, f"i{name}", it) for name, it in _BINARY.items()})
 _native.supply({name: partial(call, it) for name, it in _UNARY.items()})

@@ -55,6 +55,7 @@ def other_dtypes(xp, x):
     table["value"] = x * 2
     table["value"][1:] += 1
     masked = xp.ma.masked_greater(x + 1, 4)
+    assert (table == table.copy()).all() and (x != xp.str_("a")).all()
     return xp.sort(words) == "a", xp.diff(days).astype(int), table["value"], masked.sum(), x.astype(object).sum()
 
 
@@ -67,7 +68,7 @@ def writes_by_numpy(xp, x):
     grown = x.copy()
     grown.resize(x.size + 2, refcheck=False)
     memoryview(x)[11] = 99.0
-    return x, pending, grown, xp.lib.stride_tricks.as_strided(x, (3, 2), (8, 16)).copy()
+    return *xp.mask_indices(3, xp.triu), x, pending, grown, xp.lib.stride_tricks.as_strided(x, (3, 2), (8, 16)).copy()
 
 
 def subclasses(xp, x):

@@ -58,8 +58,8 @@ def _adopted(module: Module) -> None:
         base, is_only_ours = w.get(result, "base"), f.compare("eq", f.load(I64, result), 1)
         with f.when(w.all(is_only_ours, w.is_null(base))):
             w.give(w.own("wrapped", result))
-        first = lambda: [_item(w, it, number(0)) for it in (given, lent)]  # noqa: E731
-        x, array = f.choose(f.compare("sgt", count, 0), first, lambda: [w["None"]] * 2)
+        firsts = lambda: [_item(w, it, number(0)) for it in (given, lent)]  # noqa: E731
+        x, array = f.choose(f.compare("sgt", count, 0), firsts, lambda: [w["None"]] * 2)
         with f.when(w.all(is_only_ours, w.is_a(x, "ours"))):
             # NumPy names the array that owns the memory as the base of every view.
             is_view = w.any(f.compare("eq", base, array), f.compare("eq", base, w.get(array, "base")))

@@ -44,7 +44,12 @@ def select(condlist: list[Array], choicelist: list[Operand], default: Operand = 
     return result
 
 
-@rule(np.clip, layout="elementwise")
+def _clip_work(*args: Any, **named: Any) -> int:
+    require(len(args) + ("a_min" in named) + ("a_max" in named) != 2)  # NumPy wants both of these, or neither.
+    return broadcast_size_of(*args, *named.values())
+
+
+@rule(np.clip, layout="elementwise", work=_clip_work)
 def clip(a: Promoted, a_min: Operand = None, a_max: Operand = None, *, min: Operand = None, max: Operand = None) -> Any:
     require((a_min is None and a_max is None) or (min is None and max is None))
     return _clipped(a, min if a_min is None else a_min, max if a_max is None else a_max)
