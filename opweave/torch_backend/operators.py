@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -20,6 +20,8 @@ from opweave.torch_backend.tensors import DTYPES, fills_its_storage, in_memory_o
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 # Inside a segment the strides are ours and not PyTorch's. Nothing is written there, so a copy is as good as a view.
 _RENAMED = {"aten.view": "aten.reshape", "aten._unsafe_view": "aten.reshape"}
+# PyTorch's decompositions of these divide by the number of elements in Python.
+_MEANS = ("aten.mse_loss_backward", "aten.smooth_l1_loss_backward", "aten.huber_loss_backward")
 _NOT_REPLAYABLE = ("data_dependent", "reads_layout", "unmarked_writes")
 
 
@@ -39,7 +41,12 @@ def _has(target: Any) -> bool:
 @cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     """PyTorch takes apart only the operators that we lack, so attention and the norms arrive whole."""
-    return {target: rule for target, rule in core_aten_decompositions().items() if not _has(target)}
+    rules = {target: rule for target, rule in core_aten_decompositions().items() if not _has(target)}
+    return rules | {target: partial(_unless_empty, rules[target]) for target in rules if name_of(target) in _MEANS}
+
+
+def _unless_empty(rule: Callable[..., Any], gradient: Any, x: Any, *args: Any) -> Any:
+    return rule(gradient, x, *args) if x.numel() else torch.zeros_like(x)
 
 
 def is_arithmetic(node: Node) -> bool:

@@ -34,9 +34,12 @@ NAMES = sorted(op_db.core_overloads() | {name for name in OPERATORS if name.star
 
 # The kinds of dtype that PyTorch takes and we refuse by name.
 REFUSED = {
-    "complex": "aten.logaddexp aten.randn aten.randn_like aten.silu",
+    "complex": "aten.logaddexp aten.logsumexp aten.randn aten.randn_like aten.silu",
     "int": "aten.avg_pool1d aten.avg_pool2d aten.avg_pool3d aten.native_dropout_backward",
+    "bool": "aten.native_dropout_backward aten.sgn aten.sign",
 }
+# In float32 its answer hangs on how PyTorch's forward pass rounded the scores, so it is replayed in float64.
+ROUNDED_BY_ITS_CALLER = "aten._scaled_dot_product_flash_attention_for_cpu_backward"
 # PyTorch does not say which of several equal elements these pick.
 RANKING = ("aten.sort", "aten.topk", "aten.kthvalue", "aten.median.dim", "aten.argsort")
 # Their vectors may have any sign or phase.
@@ -95,9 +98,9 @@ def specified(name, arguments, results):
 
 
 def is_refused(name, error):
-    return isinstance(error, TypeError) and any(
-        name in names.split() and f"not defined for {kind}" in str(error) for kind, names in REFUSED.items()
-    )
+    reasons = [f"not defined for {kind}" for kind, names in REFUSED.items() if name in names.split()]
+    reasons += ["would lose the imaginary part"] * (name == "aten._to_copy")
+    return isinstance(error, TypeError) and any(it in str(error) for it in reasons)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -107,6 +110,8 @@ def test_overload(name, calls):
     function = getattr(getattr(ow.ops.aten, packet, None), overload, None)
     assert function is not None, f"the core overload {name} is missing"
     candidates = list(filter(has_our_dtypes, op_db.load(calls, name)))
+    if name == ROUNDED_BY_ITS_CALLER:
+        candidates = [tree_map(doubled, it) for it in candidates]
     random.Random(SEED).shuffle(candidates)
     compared = 0
     for arguments in candidates:

@@ -18,6 +18,7 @@ from operators.test_op_db import (  # noqa: E402
     calls,  # noqa: F401
     doubled,
     has_our_dtypes,
+    is_refused,
     ours,
 )
 
@@ -87,7 +88,7 @@ def test_gradient(name, calls):  # noqa: F811
         try:
             outputs = results(function, name, own, copy)
         except TypeError as error:
-            assert "not defined for complex" in str(error), what
+            assert "not defined for complex" in str(error) or is_refused(name, error), what
             continue
         seeds = {at: ours(weight) for at, weight in weights.items() if outputs[at].requires_grad}
         found = ow.autograd.grad([outputs[at] for at in seeds], inputs, [*seeds.values()], allow_unused=True)

@@ -38,6 +38,8 @@ def select(condlist: list[Array], choicelist: list[Operand], default: Operand = 
     dtype = next(it.dtype for it in (*choicelist, default) if type(it) is Tensor)
     # To NumPy the default's 0 is an integer, and so beside bools it gives integers.
     require(not dtype.is_bool)
+    # NumPy refuses some Python integers among unsigned choices.
+    require(dtype.kind != "u" or all(type(it) is Tensor for it in choicelist))
     result = default if type(default) is Tensor else creation.full((), default, dtype=dtype)
     for condition, choice in zip(condlist[::-1], choicelist[::-1]):
         result = choose(condition, choice, result)
