@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from types import GenericAlias
 from typing import Any
 
 import numpy as np
@@ -25,15 +24,23 @@ from opweave.runtime.graph.evaluation import lock
 from opweave.runtime.memory.buffers import address_of
 from opweave.runtime.settings import Scope, active
 
-# To any other module our array is an instance of NumPy's. h5py would then hand an index to C unconverted.
-_KNOW_OUR_CLASS = ("opweave.", "h5py.")
+# To any other module our array is an instance of NumPy's. h5py would then hand an index to C unconverted, and a
+# masked array would take our class for that of its data.
+_KNOW_OUR_CLASS = ("opweave.", "h5py.", "numpy.ma.")
+
+
+class _Subclassed(np.ndarray):
+    def view(self, *args: Any, **kwargs: Any) -> Any:
+        """NumPy would take our class for a dtype."""
+        given = [np.ndarray if it is ndarray else it for it in (*args, *kwargs.values())]
+        return super().view(*given[: len(args)], **dict(zip(kwargs, given[len(args) :])))
 
 
 class Kind(type):
     def __new__(cls, name: str, bases: tuple[type, ...], members: dict[str, Any], **options: Any) -> Any:
         """A class that would derive from our array derives from NumPy's, whose rules for subclasses it expects."""
         if any(type(base) is cls for base in bases):
-            return type(name, tuple(np.ndarray if type(it) is cls else it for it in bases), members, **options)
+            return type(name, tuple(_Subclassed if type(it) is cls else it for it in bases), members, **options)
         return super().__new__(cls, name, bases, members, **options)
 
     def __instancecheck__(cls, value: object) -> bool:
@@ -53,8 +60,6 @@ class ndarray(_native.Operators, Face, metaclass=Kind):
     _tenure: Lease
     # Its tensor. Before it has one: for a view, an array on the same storage that is no such view, and otherwise None.
     _source: Any
-
-    __class_getitem__: Any = classmethod(GenericAlias)
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:

@@ -37,9 +37,14 @@ class Protocols:
     """Members of `ndarray`."""
 
     __array_priority__ = 100
-    __array_interface__ = property(lambda self: lent_for_good(self).__array_interface__)
     # pandas unwraps what has these two.
     _typ, to_numpy = "npy_extension", lent
+
+    @property
+    def __array_interface__(self: Any) -> dict[str, Any]:
+        if dtype_of(self).kind == "T":
+            raise AttributeError("NumPy cannot read back the interface of an array of StringDType")
+        return lent_for_good(self).__array_interface__
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy or (dtype is not None and dtype != dtype_of(self)):

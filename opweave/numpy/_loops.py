@@ -15,7 +15,7 @@ from opweave.numpy._elementwise import LOOPS, SPECIAL_EXPONENTS, has_numpys_powe
 from opweave.numpy._recording import COMPILED, SCALARS
 from opweave.runtime.settings import active
 
-_WEAK = (int, float, complex)
+_WEAK, _NUMERIC = (int, float, complex), "biufc"
 _kept: list[Any] = []
 
 
@@ -42,7 +42,7 @@ class Loops(dict[Any, Any]):
         if not isinstance(kind, np.dtype) and kind not in SCALARS:
             return None
         # The native entry borrows what is found, so it must stay here.
-        return self.setdefault(kind, self._find(kind)) if np.dtype(kind).kind in "biufc" else None
+        return self.setdefault(kind, self._find(kind)) if np.dtype(kind).kind in _NUMERIC else None
 
 
 def _record(function: np.ufunc, name: str, dtypes: Any, settings: Any = None, identity: Any = None) -> Any:
@@ -65,6 +65,8 @@ def _elementwise(function: np.ufunc, may_be_ours: bool, exponent: float | None, 
         dtypes = function.resolve_dtypes((*kinds, None))
     except TypeError:
         return None
+    if any(it.kind not in _NUMERIC for it in dtypes):
+        return None  # NumPy compares two of Python's integers as objects.
     if function is np.power and dtypes[-1].kind != "f":
         return None  # NumPy's operator has rules of its own for these.
     settings = active.get().settings

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
+from types import GenericAlias
 from typing import Any
 
 import numpy as np
@@ -136,6 +137,8 @@ def _for_subclasses_too(name: str) -> property:
     ours, numpys = getattr(ndarray, name, None), getattr(np.ndarray, name)
 
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if name == "__getitem__" and not args:
+            return GenericAlias(ndarray, self)  # Python comes here for `ndarray[shape, dtype]`.
         return (ours if type(self) is ndarray and ours else numpys)(self, *args, **kwargs)
 
     return property(lambda cls: method)

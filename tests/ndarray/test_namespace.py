@@ -54,7 +54,8 @@ def other_dtypes(xp, x):
     table = xp.zeros(x.size, [("key", "i4"), ("value", "f8")])
     table["value"] = x * 2
     table["value"][1:] += 1
-    masked = xp.ma.masked_greater(x + 1, 4)
+    masked = xp.ma.masked_greater(x + 1, 4) + xp.ma.sqrt(x).filled(0)
+    assert (xp.array(["a", "bb"], "T") + "c").tolist() == ["ac", "bbc"]
     assert (table == table.copy()).all() and (x != xp.str_("a")).all()
     return xp.sort(words) == "a", xp.diff(days).astype(int), table["value"], masked.sum(), x.astype(object).sum()
 
@@ -78,6 +79,7 @@ def subclasses(xp, x):
 
     (tagged := (x + 1).view(Tagged)).unit = "m"
     assert (tagged[1:] * 2).unit == "m" and isinstance(tagged, xp.ndarray)
+    assert not hasattr(tagged.view(xp.ndarray), "unit") and xp.ndarray[float].__origin__ is xp.ndarray
     return [xp.asarray(tagged * 2)]
 
 

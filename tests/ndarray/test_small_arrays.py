@@ -1,5 +1,6 @@
 """Small stored arrays, on which the native entry calls NumPy's inner loops itself. It must have NumPy's every bit."""
 
+import itertools
 import operator
 import random
 import sys
@@ -139,6 +140,22 @@ def test_a_drawn_call_is_numpys(kind):
         assert is_same, (seed, label)
         results += type(expected) is tuple
     assert results > TRIALS // 2
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_every_ufunc_of_numbers_is_numpys():
+    numbers = [3, 0.5, True, 1j, numpy.int8(2), numpy.float32(2)]
+    for function in {it for it in vars(numpy).values() if isinstance(it, numpy.ufunc) and it.nout == 1}:
+        for operands in itertools.product(numbers, repeat=function.nin):
+            try:
+                expected = function(*operands)
+            except (TypeError, ValueError) as error:
+                with pytest.raises(type(error)):
+                    getattr(np, function.__name__)(*operands)
+                continue
+            found = getattr(np, function.__name__)(*operands)
+            assert type(found) is type(expected), (function, operands)
+            numpy.testing.assert_allclose(found, expected, 4 * numpy.finfo(numpy.result_type(found, 1.0)).eps)
 
 
 def test_numpys_unary_loops_are_not_given_a_strided_result():
