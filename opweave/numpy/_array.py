@@ -240,5 +240,5 @@ _native.supply({str(it): it for it in (None, True, False, ..., 2, "out", "axis",
 _native.supply({"view": ndarray._view, "UNSHARED": UNSHARED, "active": active})
 _native.supply({"objects": np.dtype(object), "acquire": lock.acquire, "release": lock.release})
 _native.locate(_new(ndarray), {"array": "_elements", "lease": "_tenure", "source": "_source"})
-_native.locate(_new(Lease), {"can_read": "can_read", "can_write": "can_write"})
+_native.locate(_new(Lease), {name: name for name in Lease.__slots__})
 _native.locate(_new(Scope), {"small": "small", "settings": "settings"})

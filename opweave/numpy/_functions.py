@@ -221,8 +221,9 @@ def _of_the_layout(numpys: Callable[..., Any]) -> Callable[..., Any]:
     return _native.function(numpys, named_like(call, numpys), only_read(numpys))
 
 
-# With no room for an array, the native entry takes just numbers and lists of them.
-_MAKERS: dict[Any, Callable[..., Any]] = {np.array: lambda it: _native.function(it, named_like(array, it), 2, 0)}
+_MAKERS: dict[Any, Callable[..., Any]] = {
+    np.array: lambda it: _native.function(it, named_like(array, it), 1, SMALL_ARRAY, ("call_array", None))
+}
 _MAKERS |= dict.fromkeys((np.asarray, np.asanyarray, np.ascontiguousarray, np.asfortranarray), _conversion)
 _MAKERS |= dict.fromkeys((np.zeros_like, np.ones_like, np.empty_like, np.full_like), _like)
 _MAKERS |= dict.fromkeys((np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.result_type), _of_the_layout)

@@ -16,6 +16,8 @@ from opweave.numpy._recording import COMPILED, SCALARS
 from opweave.runtime.settings import active
 
 _WEAK, _NUMERIC = (int, float, complex), "biufc"
+# Of floats by a number, ours have NumPy's bits in a tenth of its time.
+_DIVISIONS = (np.remainder, np.floor_divide, np.fmod)
 _kept: list[Any] = []
 
 
@@ -58,6 +60,7 @@ def _record(function: np.ufunc, name: str, dtypes: Any, settings: Any = None, id
 
 
 def _elementwise(function: np.ufunc, may_be_ours: bool, exponent: float | None, *kinds: Any) -> Any:
+    may_be_ours = may_be_ours or (function in _DIVISIONS and [type(it) is type for it in kinds] == [False, True])
     kinds = tuple(
         it if type(it) is type and it in _WEAK else np.dtype(np.dtype(it).str) for it in kinds[: function.nin]
     )

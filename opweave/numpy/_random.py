@@ -35,10 +35,22 @@ class RandomState(np.random.RandomState):
         return RandomState, (), self.get_state(legacy=False)
 
 
-for _ours, _numpys in ((Generator, np.random.Generator), (RandomState, np.random.RandomState)):
-    for _name in dir(_numpys):
+class _OnFirstUse:
+    """Making all of a generator's methods would take as long as importing NumPy's does."""
+
+    def __init__(self, ours: type, name: str) -> None:
+        self._ours, self._name = ours, name
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        method = _native.method(forwarded(getattr(self._ours.__mro__[1], self._name)))
+        setattr(self._ours, self._name, method)
+        return method.__get__(instance, owner)
+
+
+for _ours in (Generator, RandomState):
+    for _name in dir(_ours):
         if not _name.startswith("_") and _name not in ("bit_generator", "shuffle", "spawn", "get_state", "set_state"):
-            setattr(_ours, _name, _native.method(forwarded(getattr(_numpys, _name))))
+            setattr(_ours, _name, _OnFirstUse(_ours, _name))
 
 
 def default_rng(seed: Any = None) -> Generator:

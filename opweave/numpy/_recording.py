@@ -32,13 +32,15 @@ _LENIENT = frozenset(("ignore", "warn"))
 _MATMUL = OPERATORS["aten.matmul"]
 # BLAS has a product of stored operands up to this size, which takes as long as making a plan for new sizes does.
 _SMALL_PRODUCT = 1 << 19
+# A line that has had more new sizes than this leaves the next to NumPy, until one comes back.
+_NEW_SIZES = 2
 # Sizes are in doubles, since NumPy is quicker with narrower elements. None counts as fewer bytes than this.
 _NARROWEST = 2
 
 # NumPy keeps `errstate` in a context variable, which has a new value for each change.
 (_context := Context()).run(np.seterr, all="ignore")
 [_errstate] = _context
-_last_lenient = [None]
+_last_lenient = [Context().run(_errstate.get)]
 _native.supply({"errstate": _errstate, "lenient": _last_lenient})
 
 
@@ -78,7 +80,7 @@ def is_worth_recording(operands: Iterable[Any], size: int, joins_small: bool = T
         elif least and is_lent(x):
             copied += size_of(x)
     is_large = size * (widest or 8) >= least * 8 and size >= copied
-    return (is_pending or (is_large and not is_passing_size(size))) and (
+    return (is_pending or (is_large and not is_passing_size(size, _NEW_SIZES))) and (
         not wants_errors() or bool(active.get().tracer)
     )
 

@@ -11,8 +11,10 @@ from functools import wraps
 from typing import Any
 
 import numpy as np
+from numpy.linalg import _umath_linalg
 
 from opweave.numpy._recording import wants_errors
+from opweave.runtime.plan.immediate import quietly
 
 _DOUBLE = np.dtype(np.float64)
 _ALL = slice(None)
@@ -54,6 +56,23 @@ def _outer(a: Any, b: Any, /) -> Any:
     return a[:, None] * b if type(a) is type(b) is np.ndarray and a.ndim == b.ndim == 1 else None
 
 
+def _solution(function: np.ufunc, a: Any, *others: Any) -> Any:
+    """LAPACK's refusal comes as NaNs."""
+    if not (_is_double(a) and a.ndim == 2 and 0 < len(a) == a.shape[1]):
+        return None
+    result = quietly().run(function, a, *others)
+    return None if math.isnan(result.item(0)) else result
+
+
+def _inv(a: Any, /) -> Any:
+    return _solution(_umath_linalg.inv, a)
+
+
+def _solve(a: Any, b: Any, /) -> Any:
+    is_usual = _is_double(a) and _is_double(b) and b.ndim == 1 and b.shape == a.shape[:1]
+    return _solution(_umath_linalg.solve1, a, b) if is_usual else None
+
+
 def _tried_first(usual: Callable[..., Any], numpys: Callable[..., Any]) -> Callable[..., Any]:
     code = usual.__code__
     least, most = code.co_argcount - len(usual.__defaults__ or ()), code.co_argcount
@@ -68,4 +87,5 @@ def _tried_first(usual: Callable[..., Any], numpys: Callable[..., Any]) -> Calla
 
 
 _CASES: dict[Any, Any] = {np.linalg.norm: _norm, np.cross: _cross, np.roll: _roll, np.diff: _diff, np.outer: _outer}
+_CASES |= {np.linalg.inv: _inv, np.linalg.solve: _solve}
 WITH_USUAL_CASE = {numpys: _tried_first(usual, numpys) for numpys, usual in _CASES.items()}

@@ -68,7 +68,9 @@ def outcome(xp, call, vectors):
     bits = [
         numpy.where(numpy.isnan(it), it.dtype.type(0), it).tobytes() for it in (array, *map(numpy.asarray, vectors))
     ]
-    kinds = {str(it.message).split(" encountered")[0] for it in caught}
+    # Our own loops for these give no warning.
+    messages = [str(it.message).split(" encountered in ") for it in caught]
+    kinds = {it[0] for it in messages if it[-1] not in ("remainder", "floor_divide", "fmod") or array.dtype.kind != "f"}
     return isinstance(result, xp.ndarray), array.dtype, array.shape, steps, kinds, numpy.isnan(array).tobytes(), bits
 
 
@@ -119,9 +121,10 @@ def product(draw):
 
 
 def usual_case(draw):
-    shape = draw.choice([[3], [3], [draw.randrange(20)], some_shape(draw)])
+    shape = draw.choice([[3], [3], [1, 1], [4, 4], [draw.randrange(20)], some_shape(draw)])
     first, second, shift, axis = viewer(draw, shape), viewer(draw, shape), draw.randrange(-9, 9), draw.randrange(-2, 3)
     calls = ["linalg.norm(a)", "linalg.norm(a, axis=axis)", "cross(a, b)", "diff(a)", "diff(a, axis=axis)"]
+    calls += ["linalg.inv(a)", "linalg.inv(a * 0)", "linalg.solve(a, b[0])", "array([a, a])"]
     text = draw.choice([*calls, "outer(a, b)", "roll(a, shift)", "roll(a, shift, axis)", "roll(a, shift, axis=axis)"])
 
     def call(xp, u, v):
@@ -183,5 +186,5 @@ def test_no_python_runs_and_no_reference_leaks():
             work()
     finally:
         sys.setprofile(None)
-    assert set(frames) <= {"work", "_view", "leased", "made", "__init__"}
+    assert set(frames) == {"work"}
     assert list(map(sys.getrefcount, watched)) == before

@@ -165,7 +165,7 @@ def _recorded(op: Any, callee: Any, values: Sequence[Any], lifted: Any, function
     return function(*args) if is_small or (numbers and not recipe.takes(numbers)) else recipe.repeat(tensors, numbers)
 
 
-def _keeps_changing(callee: Any, key: Any) -> bool:
+def _keeps_changing(callee: Any, key: Any, misses: int = _MISSES_BEFORE_CHANGING) -> bool:
     """Note a miss. Says whether the user's line has had too many, and this key is not among the latest."""
     latest = _misses.get(place := (user_site(), callee))
     if latest is None:
@@ -173,12 +173,12 @@ def _keeps_changing(callee: Any, key: Any) -> bool:
     if (digest := hash(key)) in latest:
         return False
     latest.remember(digest, True)
-    return len(latest) > _MISSES_BEFORE_CHANGING
+    return len(latest) > misses
 
 
-def is_passing_size(size: int) -> bool:
+def is_passing_size(size: int, misses: int = _MISSES_BEFORE_CHANGING) -> bool:
     """Whether work of this size, which is not small, is better done `unplanned` at this line of the user's."""
-    return 0 < active.get().small <= size < SMALL_WHILE_CHANGING and _keeps_changing(None, size)
+    return 0 < active.get().small <= size < SMALL_WHILE_CHANGING and _keeps_changing(None, size, misses)
 
 
 def unplanned(function: Callable[..., Any], /, *args: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opweave.backends.llvm.builder import I1, I64, POINTER, Module, Value, constant
+from opweave.backends.llvm.builder import I1, I64, POINTER, VOID, Module, Value, constant
 from opweave.numpy._native.writer import NULL, SMALL_FACTOR, Writer, number
 
 
@@ -80,10 +80,29 @@ def _is_basic(module: Module) -> None:
     w.give(w.any(w.same(key, "None", "Ellipsis"), w.derives_from(key, "integer")))
 
 
+def _lease_to(module: Module) -> None:
+    """As `_array.leased`. Without memory it does nothing, and Python goes on to raise the error."""
+    w = Writer(module, "lease_to", [POINTER], VOID)
+    [x], f = w.parameters, w.f
+    lease = w.api("PyType_GenericAlloc", w.get(w["UNSHARED"], "type"), number(0))
+    with f.when(w.is_null(lease)):
+        w.api("PyErr_Clear", gives=VOID)
+    with f.when(w.exists(lease)):
+        w.put(lease, "memory", w.get(x, "array"))
+        for field, value in {"can_read": "True", "can_write": "True", "node": "None", "loan": "None"}.items():
+            w.put(lease, field, w[value])
+        # The garbage collector may have let another thread be quicker.
+        is_first = w.same(old := w.get(x, "lease"), "UNSHARED")
+        f.store(f.select(is_first, lease, old), w.place(x, "lease"))
+        w.drop(f.select(is_first, old, lease))
+
+
 def _new_view(module: Module) -> None:
     """As `ndarray._view`. It takes over the reference to `part`."""
     w = Writer(module, "new_view", [POINTER] * 3)
     (x, part, of), f = w.parameters, w.f
+    with f.when(w.same(w.get(x, "lease"), "UNSHARED")):
+        w.own("lease_to", x, gives=VOID)
     lease, source = w.get(x, "lease"), w.get(x, "source")
     with f.when(w.any(w.same(lease, "UNSHARED"), f.compare("ne", w.get(x, "array"), of))):
         view = w.python(w["view"], x, part, of)
@@ -95,5 +114,5 @@ def _new_view(module: Module) -> None:
 
 
 def write(module: Module) -> None:
-    for part in (_small, _operand, _broadcast_size, _new_array, _wrapped, _is_basic, _new_view):
+    for part in (_small, _operand, _broadcast_size, _new_array, _wrapped, _is_basic, _lease_to, _new_view):
         part(module)

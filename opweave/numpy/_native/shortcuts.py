@@ -88,6 +88,15 @@ def _call_ufunc(module: Module) -> None:
     call.give(w.own("by_loop", call.table, call.argument(0), call.argument(f.binary("sub", inputs, 1)), out))
 
 
+def _call_array(module: Module) -> None:
+    """Any argument but the first may ask for an array of objects, which must get our arrays as they are."""
+    call = _Call(module, "call_array")
+    w = call.w
+    call.decline_unless(w.f.compare("ne", w.f.binary("add", call.count, call.named), 1))
+    general = w.api("PyTuple_GetItem", call.closure, number(1))
+    w.give(w.api("PyObject_Vectorcall", general, call.given, call.count, call.names))
+
+
 def _by_reduction(module: Module) -> None:
     """Of a table, our array, `axis` and `keepdims`, and whether to divide by the count."""
     w = Writer(module, "by_reduction", [POINTER] * 4 + [I1])
@@ -129,7 +138,7 @@ def _call_reduction(module: Module, name: str) -> None:
 
 
 def write(module: Module) -> None:
-    for part in (_by_loop, _by_product, _call_ufunc, _by_reduction):
+    for part in (_by_loop, _by_product, _call_ufunc, _call_array, _by_reduction):
         part(module)
     for name in ("call_reduction", "call_mean"):
         _call_reduction(module, name)

@@ -31,7 +31,7 @@ NUMPY_FUNCTIONS = {
     "_UFUNC_API": {"PyUFunc_getfperr": 28, "PyUFunc_GiveFloatingpointErrors": 46},
 }
 FIELDS = ["array", "lease", "source", "can_read", "can_write", "small", "type", "ndim", "shape", "base", "dtype"]
-FIELDS += ["closure", "data", "strides", "flags", "settings"]
+FIELDS += ["closure", "data", "strides", "flags", "settings", "memory", "node", "loan"]
 OBJECTS = ["ours", "numpys", "integer", "generic", "int", "float", "complex", "bool", "tuple", "list", "slice"]
 OBJECTS += ["None", "True", "Ellipsis", "2", "view", "UNSHARED", "active", "acquire", "release"]
 OBJECTS += ["objects", "Tensor", "adopt", "__call__", "ufuncs", "array_ufunc", "False", "out", "axis", "keepdims"]
@@ -42,15 +42,8 @@ GENERAL = [*BINARY, *(f"i{it}" for it in BINARY), *UNARY, "pow", "matmul", "comp
 GENERAL += ["buffer"]
 TABLE = [*FUNCTIONS, *chain(*NUMPY_FUNCTIONS.values()), *FIELDS, *OBJECTS, *GENERAL]
 SLOTS = [*GENERAL, "item", "assign_item"]
-EXPORTS = [
-    "table",
-    "call",
-    "call_ufunc",
-    "call_reduction",
-    "call_mean",
-    "on_ufunc",
-    *(f"slot_{name}" for name in SLOTS),
-]
+EXPORTS = ["table", "call", "call_ufunc", "call_reduction", "call_mean", "call_array", "on_ufunc"]
+EXPORTS += [f"slot_{name}" for name in SLOTS]
 
 ANY_SIZE = 1 << 62
 # An array is small up to this many times the size that a tensor is. Its loops are mostly made of slices, which NumPy
