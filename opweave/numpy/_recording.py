@@ -32,8 +32,8 @@ _LENIENT = frozenset(("ignore", "warn"))
 _MATMUL = OPERATORS["aten.matmul"]
 # BLAS has a product of stored operands up to this size, which takes as long as making a plan for new sizes does.
 _SMALL_PRODUCT = 1 << 19
-# A line that has had more new sizes than this leaves the next to NumPy, until one comes back.
-_NEW_SIZES = 2
+# A line that has had more new sizes than this leaves the next to NumPy, up to this size, until one comes back.
+_NEW_SIZES, _LARGEST_PASSING = 2, 1 << 22
 # Sizes are in doubles, since NumPy is quicker with narrower elements. None counts as fewer bytes than this.
 _NARROWEST = 2
 
@@ -79,10 +79,10 @@ def is_worth_recording(operands: Iterable[Any], size: int, joins_small: bool = T
             is_pending = is_pending or joins_small or size_of(x) >= least
         elif least and is_lent(x):
             copied += size_of(x)
-    is_large = size * (widest or 8) >= least * 8 and size >= copied
-    return (is_pending or (is_large and not is_passing_size(size, _NEW_SIZES))) and (
-        not wants_errors() or bool(active.get().tracer)
-    )
+    if not is_pending and (size * (widest or 8) < least * 8 or size < copied):
+        return False
+    is_passing = not is_pending and is_passing_size(size, _NEW_SIZES, _LARGEST_PASSING)
+    return not is_passing and (not wants_errors() or bool(active.get().tracer))
 
 
 def size_of(x: Any) -> int:

@@ -176,9 +176,9 @@ def _keeps_changing(callee: Any, key: Any, misses: int = _MISSES_BEFORE_CHANGING
     return len(latest) > misses
 
 
-def is_passing_size(size: int, misses: int = _MISSES_BEFORE_CHANGING) -> bool:
+def is_passing_size(size: int, misses: int = _MISSES_BEFORE_CHANGING, limit: int = SMALL_WHILE_CHANGING) -> bool:
     """Whether work of this size, which is not small, is better done `unplanned` at this line of the user's."""
-    return 0 < active.get().small <= size < SMALL_WHILE_CHANGING and _keeps_changing(None, size, misses)
+    return 0 < active.get().small <= size < limit and _keeps_changing(None, size, misses)
 
 
 def unplanned(function: Callable[..., Any], /, *args: Any) -> Any:
