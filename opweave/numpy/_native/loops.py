@@ -98,9 +98,10 @@ def _lay(module: Module) -> None:
         fits = w.any(f.compare("eq", extent, common), f.compare("eq", common, 1), f.select(is_target, 0, is_single))
         step = w.magnitude(stride := f.select(is_single, 0, w.word(w.get(array, "strides"), own)))
         is_still = f.select(is_target, is_single, f.compare("eq", step, 0))
-        w.give_if(
-            w.negation(w.all(fits, f.compare("ne", extent, 0), w.any(is_still, f.compare("sge", step, least)))), _NO
-        )
+        # NumPy's AVX-512 math has other bits on a backward step, which its iterator avoids when there are several axes.
+        is_forward = w.any(f.compare("sge", stride, 0), f.compare("eq", rank, 1))
+        is_in_order = w.all(is_forward, w.any(is_still, f.compare("sge", step, least)))
+        w.give_if(w.negation(w.all(fits, f.compare("ne", extent, 0), is_in_order)), _NO)
         w.set_word(axis, 0, f.intrinsic("smax", extent, common))
         w.set_word(axis, f.binary("add", operand, 1), stride)
         loop.carried = [f.select(is_still, least, f.select(is_target, f.binary("mul", step, extent), step))]
