@@ -10,7 +10,7 @@ from opweave.frontend.core.storage import evaluate
 from opweave.frontend.core.tensor import Tensor
 from opweave.frontend.interop import numpy_protocols as _numpy_protocols
 from opweave.frontend.interop.dlpack import asarray, from_dlpack
-from opweave.frontend.namespace import array_api_names, stats
+from opweave.frontend.namespace import array_api_names, empty_cache, stats
 from opweave.frontend.transforms.jit import jit
 from opweave.runtime.blocks import context
 
@@ -55,7 +55,7 @@ asarray.__module__ = __name__
 _names = array_api_names()
 globals().update(_names)
 __all__ = ["Tensor", "asarray", "context", "evaluate", "export", "from_dlpack", "jit", "load", "ops", "stats"]
-__all__ += ["profile", "save", *sorted(_names)]
+__all__ += ["empty_cache", "profile", "save", *sorted(_names)]
 
 
 def export(function: "Callable[..., Any]", /, *args: Any, **kwargs: Any) -> "ExportedFunction":

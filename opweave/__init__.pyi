@@ -92,6 +92,7 @@ from opweave.frontend.core.storage import evaluate as evaluate
 from opweave.frontend.core.tensor import Tensor as Tensor
 from opweave.frontend.interop.dlpack import asarray as asarray
 from opweave.frontend.interop.dlpack import from_dlpack as from_dlpack
+from opweave.frontend.namespace import empty_cache as empty_cache
 from opweave.frontend.namespace import stats as stats
 from opweave.frontend.transforms.autocast.block import autocast as autocast
 from opweave.frontend.transforms.autograd.checkpoint import checkpoint as checkpoint

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from opweave.backends.cuda import codegen
+from opweave.ir.gpu_tiles import WarpgroupMultiplyOp
 from opweave.runtime.memory.device_heap import DeviceHeap
 from opweave.testing.ptx import driver as sim
 
@@ -43,6 +44,7 @@ def _ptxas():
 
 def assemble(code, architecture):
     """What ptxas says of the kernel's registers and spills."""
+    architecture = "sm_90a" if b".target sm_90a" in code else architecture
     command = [_ptxas() or missing("ptxas"), "-v", f"-arch={architecture}", "-o", os.devnull, "-"]
     finished = subprocess.run(command, input=code, capture_output=True, check=False)
     assert finished.returncode == 0, f"ptxas -arch={architecture}:\n{finished.stderr.decode()}{code.decode()}"
@@ -57,7 +59,9 @@ def assembling_every_kernel(monkeypatch):
     def compile_and_note(module, capability):
         program, builders = compile_module(module, capability)
         builders = {key: cache(build) for key, build in builders.items()}
-        for each in ARCHITECTURES:
+        # Code with wgmma is for one architecture alone.
+        is_hoppers = any(isinstance(op, WarpgroupMultiplyOp) for op in module.walk())
+        for each in [capability] if is_hoppers else ARCHITECTURES:
             for key, build in (builders if each == capability else compile_module(module, each)[1]).items():
                 if key not in _assembled:
                     _assembled.add(key)

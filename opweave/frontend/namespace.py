@@ -25,7 +25,7 @@ from opweave.frontend.api import (
 )
 from opweave.frontend.api.inspection import NamespaceInfo
 from opweave.opset.types import dtypes
-from opweave.runtime.memory.buffers import collect
+from opweave.runtime.memory.buffers import collect, heaps, release_cache
 from opweave.runtime.stats import counters
 
 _COMPOSED = (complex_parts, contractions, differences, padding, tiling, searching, sets, sorting)
@@ -35,6 +35,13 @@ def stats() -> dict[str, int]:
     """Counters of what the runtime has done in this process, such as `kernels_launched` and `graphs_compiled`."""
     collect()
     return dataclasses.asdict(counters)
+
+
+def empty_cache() -> None:
+    """Give back the freed memory that is kept for reuse, on the host and on each device, so that others can have it."""
+    release_cache(0)
+    for heap in list(heaps.values()):
+        heap.release_cache()
 
 
 def array_api_names() -> dict[str, Any]:

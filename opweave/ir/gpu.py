@@ -28,6 +28,8 @@ class GridOp(Loop):
     name = "gpu.grid"
     operand_count = result_count = 0
     threads = Property[int](int)
+    # A hint: this many blocks are to fit a multiprocessor, and each may use all the registers that this leaves it.
+    resident = Property[int](int, 0)
 
     def check(self) -> None:
         require((self.start, self.step) == (0, 1), "must count from 0 in steps of 1")

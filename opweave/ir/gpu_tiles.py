@@ -8,13 +8,17 @@ from __future__ import annotations
 
 import math
 
+from xdsl.ir import SSAValue
+
 from opweave.ir.core import SIZE, Op, Property, element, require, type_of
 from opweave.ir.loops import Access, ScratchOp
 from opweave.opset.types.dtypes import DType, float32, int32
 from opweave.opset.types.expr import Size, evaluate
 
-# What every card since sm_80 can give a block, less some room for `gpu.shared`.
-MOST_DYNAMIC_BYTES = 96 << 10
+# What the largest cards can give a block.
+MOST_DYNAMIC_BYTES = 227 << 10
+WARPGROUP = 128
+SWIZZLED_ALIGNMENT = 1024
 
 
 class DynamicSharedOp(ScratchOp):
@@ -22,6 +26,8 @@ class DynamicSharedOp(ScratchOp):
 
     name = "gpu.dynamic_shared"
     offset = Property[int](int, 0)
+    # Its elements are permuted as `gpu.wgmma` expects. Other ops use the same positions as in any buffer.
+    swizzled = Property[bool](bool, False)
 
     @property
     def end(self) -> int:
@@ -31,6 +37,14 @@ class DynamicSharedOp(ScratchOp):
         super().check()
         require(self.offset >= 0 and self.offset % 16 == 0, "the offset must be a multiple of 16")
         require(self.end <= MOST_DYNAMIC_BYTES, f"must end within {MOST_DYNAMIC_BYTES >> 10} KiB")
+        if self.swizzled:
+            is_aligned = self.offset % SWIZZLED_ALIGNMENT == self.end % SWIZZLED_ALIGNMENT == 0
+            has_lines = self.type.dtype.is_half and self.type.shape[-1:] in ((64,), (128,), (256,))
+            require(is_aligned and has_lines, "is swizzled in aligned eights of lines of 64, 128 or 256 halves")
+
+
+def is_swizzled(buffer: SSAValue) -> bool:
+    return isinstance(buffer.owner, DynamicSharedOp) and buffer.owner.swizzled
 
 
 class CopyOp(Op):
@@ -52,7 +66,10 @@ class CopyOp(Op):
 
 
 class CopiesOp(Op):
-    """`commit` makes a group of this thread's latest copies. `wait` returns once only `pending` groups are left."""
+    """`commit` makes a group of this thread's latest copies. `wait` returns once only `pending` groups are left.
+
+    `publish` lets a `gpu.wgmma` after the next barrier see what this thread has copied or stored to shared memory.
+    """
 
     name = "gpu.copies"
     operand_count = result_count = 0
@@ -60,7 +77,8 @@ class CopiesOp(Op):
     pending = Property[int](int, 0)
 
     def check(self) -> None:
-        require(self.action in ("commit", "wait") and self.pending >= 0, "the actions are commit and wait")
+        require(self.action in ("commit", "wait", "publish"), "the actions are commit, wait and publish")
+        require(self.pending >= 0, "cannot leave fewer than no groups")
 
 
 class LoadMatricesOp(Access):
@@ -106,6 +124,44 @@ class MultiplyOp(Op):
         require(lanes % 2 == 0 and (self.operand_types, self.result_types) == (wanted, sums), "the types must agree")
 
 
+class WarpgroupMultiplyOp(Op):
+    """From `left, right, upper, lower`: four warps start to add a product to 64 rows of sums, as in `gpu.mma`.
+
+    A factor starts at a position of a swizzled buffer, whose lines run along K unless it is transposed. The left one
+    may be fragments instead. The results may go only to another such op or to `gpu.wgmma_wait`.
+    """
+
+    name = "gpu.wgmma"
+    operand_count, result_count = 4, 2
+    depth = Property[int](int)
+    left = Property[Size](SIZE, 0)
+    right = Property[Size](SIZE)
+    left_transposed = Property[bool](bool, False)
+    right_transposed = Property[bool](bool, False)
+
+    def check(self) -> None:
+        left, right = self.operands[:2]
+        require(self.depth > 0 and self.depth % 16 == 0, "the depth must be a multiple of 16")
+        is_like_right = is_swizzled(left) and type_of(left).dtype is type_of(right).dtype
+        fits = is_like_right or type_of(left) == element(int32, self.depth // 4)
+        require(fits and is_swizzled(right), "multiplies swizzled buffers of one dtype, or fragments and one such")
+        sums = (element(float32, self.type.lanes),) * 2
+        require(self.operand_types[2:] == self.result_types == sums, "the types must agree")
+        require(self.type.lanes in range(2, 65, 2), "has 8 to 256 columns")
+
+
+class WarpgroupWaitOp(Op):
+    """Gives its operands back once all but the latest `pending` of the warpgroup's products are done."""
+
+    name = "gpu.wgmma_wait"
+    result_count = None
+    pending = Property[int](int, 0)
+
+    def check(self) -> None:
+        require(self.operand_types == self.result_types, "the types must agree")
+        require(all(type_of(it).dtype is float32 for it in self.operands) and self.pending >= 0, "waits for sums")
+
+
 class RoughExp2Op(Op):
     """2 to the power of a float32, within two units in the last place. A subnormal result is 0."""
 
@@ -116,4 +172,7 @@ class RoughExp2Op(Op):
         require(self.type == type_of(self.operands[0]) and self.type.dtype is float32, "takes and gives f32")
 
 
-TILE_OPS: tuple[type[Op], ...] = (DynamicSharedOp, CopyOp, CopiesOp, LoadMatricesOp, PackOp, MultiplyOp, RoughExp2Op)
+TILE_OPS: tuple[type[Op], ...] = (
+    *(DynamicSharedOp, CopyOp, CopiesOp, LoadMatricesOp, PackOp, MultiplyOp),
+    *(WarpgroupMultiplyOp, WarpgroupWaitOp, RoughExp2Op),
+)

@@ -99,12 +99,14 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
     ]
 
 
-def cuda_pipeline(fast_math: bool = False, deterministic: bool = False, tf32: bool = False) -> list[Scheduled]:
+def cuda_pipeline(
+    fast_math: bool = False, deterministic: bool = False, tf32: bool = False, capability: int = 80
+) -> list[Scheduled]:
     tuned = {each.name: each for each in (SplitAcrossBlocks(), ExpandMath(keep_halves=True))}
     own = [
         Scheduled("prims", SplitScans(reassociate=fast_math)),
-        Scheduled("loops", StageAttention()),
-        Scheduled("loops", StageProducts(tf32)),
+        Scheduled("loops", StageAttention(capability)),
+        Scheduled("loops", StageProducts(tf32, capability)),
         Scheduled("loops", RecomputeRows()),
         Scheduled("loops", CarryScans()),
         Scheduled("loops", UnorderScatters(deterministic)),

@@ -18,7 +18,7 @@ from opweave.tools.observing import observed_by
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 sys.path.append(str(BENCHMARKS))
-from gpu_workloads import CASES, FULL_SIZE, function_of  # noqa: E402
+from gpu_workloads import FULL_SIZE, WORKLOADS  # noqa: E402
 
 
 class Planned(Exception):

@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 
 import opweave as ow
+from opweave.backends import memory_of
+from opweave.backends.cuda import CudaBackend
 from opweave.backends.cuda.device import launcher
 from opweave.runtime.plan import families
+from opweave.tools.observing import observed_by
 
 BF16 = ml_dtypes.bfloat16
 
@@ -27,6 +30,19 @@ def ptx(monkeypatch):
     monkeypatch.setattr(launcher.Launcher, "_configuration", noting)
     with ow.context(device="cuda", fuse="always", verify=True):
         yield texts
+
+
+@pytest.fixture(params=["mma.sync", "wgmma"])
+def tensor_cores(request, monkeypatch):
+    """The instruction for large tiles of halves. Hopper also runs the code for earlier cards."""
+    if request.param == "mma.sync":
+        monkeypatch.setattr(CudaBackend, "_capability", lambda backend, options: 80)
+    elif memory_of("cuda").context.capability != 90:
+        pytest.skip("needs a card of sm_90")
+    # With an observer of its own, no plan is shared with other tests.
+    with observed_by(lambda planned, plan: plan):
+        yield request.param
+    families._families.clear()
 
 
 def numbers(shape, dtype, seed=0):
@@ -62,30 +78,51 @@ def test_scalar_tiles(ptx, dtype, m, k, n):
     assert is_tiled(ptx) and not uses(ptx, "mma")
 
 
-@pytest.mark.parametrize("dtype", ["float32", BF16])
-def test_a_batch_of_transposed_factors(ptx, dtype):
-    check(lambda xp, a, b: a.mT @ b.mT, numbers((2, 168, 72), dtype), numbers((40, 168), dtype))
-    assert uses(ptx, "mma") == uses(ptx, "ldmatrix") == (dtype is BF16)
-    assert uses(ptx, "cp.async.cg") or dtype is not BF16
+def test_a_batch_of_transposed_factors(ptx):
+    check(lambda xp, a, b: a.mT @ b.mT, numbers((2, 168, 72), "float32"), numbers((40, 168), "float32"))
+    assert is_tiled(ptx) and not uses(ptx, "mma")
 
 
-@pytest.mark.parametrize(("m", "k", "n"), [(67, 37, 71), (5, 34, 130)])
-def test_halves_that_are_not_aligned(ptx, m, k, n):
+@pytest.mark.parametrize("transposed", [(False, False), (False, True), (True, False), (True, True)])
+def test_halves_in_every_layout(ptx, tensor_cores, transposed):
+    def product(xp, *factors):
+        a, b = (x.mT if turns else x for x, turns in zip(factors, transposed))
+        return a @ b
+
+    a, b = numbers((2, 72, 424), BF16), numbers((424, 136), BF16, 1)
+    check(product, *(x.mT.copy() if turns else x for x, turns in zip((a, b), transposed)))
+    assert uses(ptx, tensor_cores) and uses(ptx, "cp.async.cg")
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(67, 37, 71), (40, 134, 130)])
+def test_halves_that_are_not_aligned(ptx, tensor_cores, m, k, n):
     check(lambda xp, a, b: a @ b, numbers((m, k), "float16"), numbers((k, n), "float16", 1))
-    assert uses(ptx, "f32.f16.f16.f32")
+    assert uses(ptx, tensor_cores) and uses(ptx, "f32.f16.f16")
 
 
-@pytest.mark.parametrize("dtype", ["float32", BF16])
-def test_the_largest_tiles(ptx, monkeypatch, dtype):
+def test_a_few_rows_of_halves(ptx):
+    check(lambda xp, a, b: a @ b, numbers((5, 34), "float16"), numbers((34, 130), "float16", 1))
+    assert uses(ptx, "mma.sync")
+
+
+def test_the_largest_tiles(ptx, monkeypatch):
     monkeypatch.setattr("opweave.passes.cuda.tiled.stage_products.ENOUGH_TILES", 1)
-    check(lambda xp, a, b: a @ b, numbers((1160, 40), dtype), numbers((40, 136), dtype, 1))
+    check(lambda xp, a, b: a @ b, numbers((1160, 40), "float32"), numbers((40, 136), "float32", 1))
     assert is_tiled(ptx)
 
 
-def test_symbolic_sizes_aligned_or_not(ptx):
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_largest_tiles_of_halves(ptx, tensor_cores, monkeypatch, transposed):
+    monkeypatch.setattr("opweave.passes.cuda.tiled.stage_products.ENOUGH_TILES", 1)
+    a, b = numbers((136, 328), BF16), numbers((264, 328) if transposed else (328, 264), BF16, 1)
+    check(lambda xp, a, b: a @ (b.mT if transposed else b), a, b)
+    assert uses(ptx, "m64n256k16" if tensor_cores == "wgmma" else tensor_cores)
+
+
+def test_symbolic_sizes_aligned_or_not(ptx, tensor_cores):
     for m, k, n in [(24, 16, 32), (40, 72, 48), (70, 33, 21), (19, 8, 136)]:
         check(lambda xp, a, b: a @ b, numbers((m, k), BF16), numbers((k, n), BF16, 1))
-    assert ptx[-1] == ptx[-2] and uses(ptx[-1:], "cp.async.cg")
+    assert ptx[-1] == ptx[-2] and uses(ptx[-1:], "cp.async.cg") and uses(ptx[-1:], tensor_cores)
 
 
 def test_slices_aligned_or_not(ptx):

@@ -18,9 +18,6 @@ if TYPE_CHECKING:
 
     from opweave.passes.pipeline import Scheduled
 
-# The newest architecture that kernels are written for. The driver compiles its PTX for every later one.
-_NEWEST_CAPABILITY = 90
-
 
 class CudaBackend(KernelBackend):
     """One card. With a target such as "sm_90" it compiles without a driver."""
@@ -40,7 +37,7 @@ class CudaBackend(KernelBackend):
     def _capability(self, options: Options) -> int:
         if options.target.startswith("sm_"):
             return int(options.target.removeprefix("sm_"))
-        return min(self.memory.context.capability, _NEWEST_CAPABILITY)
+        return self.memory.context.capability
 
     def identity(self, options: Options) -> str:
         return codegen.identity(self._capability(options))

@@ -94,9 +94,10 @@ class Copier:
         self._made = self._made.parents
 
     @contextmanager
-    def grid(self, blocks: Size, threads: int) -> Iterator[Size]:
+    def grid(self, blocks: Size, threads: int, **hints: int) -> Iterator[Size]:
         self._blocks.append(substitute(blocks, self._definitions))
-        grid = self.builder.add(gpu.GridOp, (), (), Block(), variable=self.fresh("block"), stop=blocks, threads=threads)
+        loop = {"variable": self.fresh("block"), "stop": blocks, "threads": threads}
+        grid = self.builder.add(gpu.GridOp, (), (), Block(), **loop, **hints)
         with self.inside(grid):
             yield symbol(grid.variable)
 

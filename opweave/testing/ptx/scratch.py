@@ -76,6 +76,16 @@ class _Copy:
     size: int
 
 
+@dataclass
+class _Read:
+    """What one `wgmma` instruction may still be reading."""
+
+    lanes: np.ndarray
+    groups: np.ndarray
+    addresses: np.ndarray
+    values: np.ndarray
+
+
 class SharedMemory(Scratch):
     def __init__(self, layout: Layout, lane_count: int, lanes_per_block: int, has_warp_barriers: bool) -> None:
         super().__init__("shared", layout, lane_count, lanes_per_block)
@@ -83,6 +93,10 @@ class SharedMemory(Scratch):
         self._copies: list[_Copy] = []
         self._is_in_flight = np.zeros_like(self.data)
         self._open_group = np.zeros(lane_count, np.int64)
+        self._reads: list[_Read] = []
+        self._open_read_group = np.zeros(lane_count, np.int64)
+        # For every 16 bytes, the lane that wrote there last, or -1 once it has passed a proxy fence.
+        self._unpublished = np.full(len(self.data) // 16, -1)
 
     def load(self, lanes: np.ndarray, addresses: np.ndarray, size: int) -> np.ndarray:
         return self.read(lanes, self._access("read", lanes, addresses, size), size)
@@ -91,6 +105,7 @@ class SharedMemory(Scratch):
         size = values.shape[1]
         chunks = self._access("write", lanes, addresses, size)
         self.write(chunks, values)
+        self._unpublished[chunks * size // 16] = lanes
         is_lost = take(self.data, chunks, size) != values
         if is_lost.any():
             raise self.refusal("race between writes:", lanes, self.offsets(chunks, size), size, is_lost.any(axis=1))
@@ -122,6 +137,37 @@ class SharedMemory(Scratch):
             if not lands.all():
                 remaining.append(_Copy(copy.lanes[~lands], copy.groups[~lands], copy.chunks[~lands], copy.size))
         self._copies = remaining
+
+    def publish(self, lanes: np.ndarray) -> None:
+        has_landed = self._is_in_flight[::16] == 0
+        self._unpublished[has_landed & np.isin(self._unpublished, lanes)] = -1
+
+    def start_read(self, lanes: np.ndarray, addresses: np.ndarray) -> np.ndarray:
+        """Of 16 bytes each. They may be read at any time until that is waited for, so they are read now and then."""
+        values, chunks = self.load(lanes, addresses, 16), self.locate(lanes, addresses, 16)
+        if (is_hidden := self._unpublished[chunks] >= 0).any():
+            problem = "race with a write that no fence.proxy.async has followed:"
+            raise self.refusal(problem, lanes, addresses, 16, is_hidden)
+        self._reads.append(_Read(lanes, self._open_read_group[lanes], addresses, values))
+        return values
+
+    def commit_reads(self, lanes: np.ndarray) -> None:
+        self._open_read_group[lanes] += 1
+
+    def wait_for_reads(self, lanes: np.ndarray, groups_left: int) -> None:
+        first_pending = np.zeros_like(self._open_read_group)
+        first_pending[lanes] = self._open_read_group[lanes] - groups_left
+        remaining = []
+        for read in self._reads:
+            if (ends := read.groups < first_pending[read.lanes]).any():
+                own, addresses = read.lanes[ends], read.addresses[ends]
+                if (is_changed := (self.load(own, addresses, 16) != read.values[ends]).any(axis=1)).any():
+                    raise self.refusal(
+                        "race with a wgmma that had not been waited for:", own, addresses, 16, is_changed
+                    )
+            if not ends.all():
+                remaining.append(_Read(*(part[~ends] for part in vars(read).values())))
+        self._reads = remaining
 
     def _access(self, kind: str, lanes: np.ndarray, addresses: np.ndarray, size: int) -> np.ndarray:
         chunks = self.locate(lanes, addresses, size)

@@ -43,7 +43,7 @@ def passes(options: Options, capability: int) -> list[Scheduled]:
     from opweave.passes.pipeline import cuda_pipeline
 
     target_for(capability)
-    return cuda_pipeline(options.fast_math, options.deterministic, options.tf32)
+    return cuda_pipeline(options.fast_math, options.deterministic, options.tf32, capability)
 
 
 def compile(module: ModuleOp, capability: int) -> tuple[Program, dict[str, Callable[[], bytes]]]:

@@ -13,7 +13,7 @@ from xdsl.ir import Block, SSAValue
 from opweave.backends.cuda.codegen import instructions
 from opweave.backends.cuda.codegen.indexing import Indexes
 from opweave.backends.cuda.codegen.memory import Transfer
-from opweave.backends.cuda.codegen.tile_ops import TILE_WRITERS, dynamic_shared_bytes
+from opweave.backends.cuda.codegen.tile_ops import TILE_WRITERS
 from opweave.backends.llvm import arithmetic
 from opweave.backends.llvm.builder import I32, I64, POINTER, Module, Type, Value, constant
 from opweave.backends.llvm.memory import stored_type
@@ -29,7 +29,6 @@ from opweave.passes.cuda.layouts import WIDEST_ACCESS
 Lanes = Sequence[Value]
 
 _MOST_SHARED_BYTES = 48 << 10
-_FEW_THREADS = 128  # two such blocks fit whatever registers they use
 
 
 def threads_of(kernel: loops.KernelOp) -> int:
@@ -65,9 +64,9 @@ class KernelWriter:
         types = [instructions.GLOBAL if type_of(argument).is_tensor else I64 for argument in arguments]
         f = self.f = module.function(name, types + [I64] * len(kernel.symbols))
         f.convention, f.attributes = "ptx_kernel", f'"nvvm.maxntid"="{threads}"'
-        if dynamic_shared_bytes(kernel) and threads <= _FEW_THREADS:
-            # ptxas cannot see that shared memory leaves room for few blocks, and would spill to fit more.
-            f.attributes += ' "nvvm.minctasm"="2"'
+        if hints := [op.resident for op in walk(kernel) if isinstance(op, gpu.GridOp) and op.resident]:
+            # ptxas cannot see how many blocks the dynamic shared memory leaves room for.
+            f.attributes += f' "nvvm.minctasm"="{min(hints)}"'
         self.values: dict[SSAValue, Lanes] = {
             argument: [word if word.type != I64 else self._from_word(word, type_of(argument).dtype)]
             for argument, word in zip(arguments, f.parameters)

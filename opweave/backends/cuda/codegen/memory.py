@@ -6,15 +6,47 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
+from xdsl.ir import SSAValue
+
 from opweave.backends.cuda.codegen import instructions
 from opweave.backends.cuda.codegen.indexing import Indexes
 from opweave.backends.llvm.builder import Function, Type, Value, constant
 from opweave.backends.llvm.memory import stored_type
 from opweave.ir import gpu
 from opweave.ir.core import type_of
+from opweave.ir.gpu_tiles import is_swizzled
 from opweave.ir.loops import LANE, Access
-from opweave.opset.types.expr import Size, exact_div, product, symbol, terms_of
+from opweave.opset.types.expr import Size, evaluate, exact_div, from_terms, product, symbol, terms_of
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
+
+
+# The unit of a swizzled buffer: eight lines of 128 bytes, in which a line's number is xored into its 16-byte pieces'.
+SWIZZLE_BYTES, SWIZZLE_LINES = 128, 8
+
+
+def address_in(f: Function, indexes: Indexes, buffer: SSAValue, pointer: Value, position: Size) -> Value:
+    given = type_of(buffer)
+    if is_swizzled(buffer):
+        pitch = evaluate(given.shape[-1], {})
+        period = SWIZZLE_LINES * pitch
+        inside = from_terms(
+            {atoms: n if atoms else n % period for atoms, n in terms_of(position).items() if n % period}
+        )
+        if inside != 0:
+            index = f.cast("trunc", indexes.value(inside, is_small=True), "i32")
+            pointer = f.offset(pointer, "i8", f.cast("sext", _swizzled(f, f.binary("shl", index, 1), 2 * pitch), "i64"))
+        position = position - inside
+    for part in indexes.parts(position, is_small=indexes.fits(product(given.shape))):
+        pointer = f.offset(pointer, stored_type(given.dtype), part)
+    return pointer
+
+
+def _swizzled(f: Function, offset: Value, pitch: int) -> Value:
+    """Where a byte of a row-major buffer goes. The units of each eight lines follow each other."""
+    line = f.binary("and", f.binary("lshr", offset, pitch.bit_length() - 1), SWIZZLE_LINES - 1)
+    unit = f.binary("mul", f.binary("and", offset, pitch - SWIZZLE_BYTES), SWIZZLE_LINES)
+    kept = f.binary("and", offset, -SWIZZLE_LINES * pitch | SWIZZLE_BYTES - 1)
+    return f.binary("xor", f.binary("or", kept, unit), f.binary("mul", line, SWIZZLE_BYTES + WIDEST_ACCESS))
 
 
 class _Place(NamedTuple):
@@ -97,10 +129,7 @@ class Transfer:
             position = f.binary("add", place.offset, position) if place.offset else position
             is_inside = f.compare("ult", position, indexes.wide(self.count))
             return f.offset(self.buffer, element, position), f.binary("and", is_inside, condition or 1)
-        pointer = self.buffer
-        for part in indexes.parts(place.position, is_small=indexes.fits(self.count)):
-            pointer = f.offset(pointer, element, part)
-        return pointer, condition
+        return address_in(f, indexes, self.access.buffer, self.buffer, place.position), condition
 
     def _words(self, length: int) -> tuple[Type, int]:
         """The type in which a run moves, and how many elements are packed in each of its words."""

@@ -33,7 +33,14 @@ def usage_of(ptx: bytes, capability: int) -> dict[str, Usage]:
     """For each kernel. Raises `ValueError` with the reason if there is no ptxas, or if it fails."""
     if (program := find_ptxas()) is None:
         raise ValueError("ptxas is not installed")
-    command = [program, "-v", f"-arch=sm_{capability}", "-o", os.devnull, "-"]
+    command = [
+        program,
+        "-v",
+        "-arch=sm_90a" if b".target sm_90a" in ptx else f"-arch=sm_{capability}",
+        "-o",
+        os.devnull,
+        "-",
+    ]
     try:
         finished = subprocess.run(command, input=ptx, capture_output=True, check=False)
     except OSError as error:

@@ -9,7 +9,7 @@ from opweave.backends.llvm import machine
 from opweave.backends.llvm.builder import Module
 
 _TRIPLE = "nvptx64-nvidia-cuda"
-# A driver compiles PTX for any later card too, and these use nothing newer.
+# A driver compiles their PTX for any later card too. Only code with `wgmma` is for one architecture, sm_90a.
 _ARCHITECTURES = (90, 80)
 # LLVM ends the process on an intrinsic that it cannot select, and gets some others wrong. These are known to work.
 _INTRINSICS = re.compile(
@@ -32,7 +32,8 @@ class Target(NamedTuple):
 
     def generate(self, text: str) -> bytes:
         architecture = next(it for it in _ARCHITECTURES if it <= self.capability)
-        return machine.generate(text, machine.target_machine(_TRIPLE, f"sm_{architecture}", "+ptx80"), assembly=True)
+        name = "sm_90a" if 'sideeffect "wgmma.' in text else f"sm_{architecture}"
+        return machine.generate(text, machine.target_machine(_TRIPLE, name, "+ptx80"), assembly=True)
 
 
 def target_for(capability: int) -> Target:

@@ -6,14 +6,15 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
+from opweave.backends.cuda.codegen import warpgroups
 from opweave.backends.cuda.codegen.instructions import SHARED, assembly
+from opweave.backends.cuda.codegen.memory import address_in
 from opweave.backends.llvm.builder import I32, VOID, Function, Type, Value, constant
-from opweave.backends.llvm.memory import stored_type
 from opweave.ir import gpu_tiles
 from opweave.ir.core import type_of, walk
 from opweave.ir.loops import KernelOp
 from opweave.opset.types.dtypes import bfloat16, float16, float32
-from opweave.opset.types.expr import Size, product
+from opweave.opset.types.expr import Size
 
 if TYPE_CHECKING:
     from xdsl.ir import SSAValue
@@ -30,15 +31,15 @@ def dynamic_shared_bytes(kernel: KernelOp) -> int:
 
 
 def _dynamic_shared(writer: KernelWriter, op: gpu_tiles.DynamicSharedOp) -> list[Lanes]:
-    writer.f.module.declarations[_ARENA] = f"{_ARENA} = external addrspace(3) global [0 x i8], align 16"
+    declarations, alignment = writer.f.module.declarations, gpu_tiles.SWIZZLED_ALIGNMENT if op.swizzled else 16
+    if op.swizzled or _ARENA not in declarations:
+        declarations[_ARENA] = f"{_ARENA} = external addrspace(3) global [0 x i8], align {alignment}"
     return [[writer.f.offset(Value(SHARED, _ARENA), "i8", op.offset)]]
 
 
 def _address(writer: KernelWriter, buffer: SSAValue, position: Size) -> Value:
-    f, [pointer], given = writer.f, writer.values[buffer], type_of(buffer)
-    for part in writer.indexes.parts(position, is_small=writer.indexes.fits(product(given.shape))):
-        pointer = f.offset(pointer, stored_type(given.dtype), part)
-    return f.cast("ptrtoint", pointer, "i32" if pointer.type == SHARED else "i64")
+    pointer = address_in(writer.f, writer.indexes, buffer, writer.values[buffer][0], position)
+    return writer.f.cast("ptrtoint", pointer, "i32" if pointer.type == SHARED else "i64")
 
 
 def _four(f: Function, kind: Type, text: str, constraints: str, *operands: Value) -> list[Value]:
@@ -58,8 +59,12 @@ def _copy(writer: KernelWriter, op: gpu_tiles.CopyOp, *buffers: Lanes) -> list[L
 
 
 def _copies(writer: KernelWriter, op: gpu_tiles.CopiesOp) -> list[Lanes]:
-    text = "cp.async.commit_group;" if op.action == "commit" else f"cp.async.wait_group {op.pending};"
-    assembly(writer.f, VOID, text, "", effects=True)
+    texts = {
+        "commit": "cp.async.commit_group;",
+        "wait": f"cp.async.wait_group {op.pending};",
+        "publish": "fence.proxy.async.shared::cta;",
+    }
+    assembly(writer.f, VOID, texts[op.action], "", effects=True)
     return []
 
 
@@ -103,5 +108,7 @@ TILE_WRITERS: dict[type, Callable[..., Sequence[Lanes]]] = {
     gpu_tiles.LoadMatricesOp: _load_matrices,
     gpu_tiles.PackOp: _pack,
     gpu_tiles.MultiplyOp: _multiply,
+    gpu_tiles.WarpgroupMultiplyOp: warpgroups.multiply,
+    gpu_tiles.WarpgroupWaitOp: warpgroups.wait,
     gpu_tiles.RoughExp2Op: _rough_exp2,
 }

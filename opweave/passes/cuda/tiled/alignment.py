@@ -4,10 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from opweave.ir.loops import KernelOp
 from opweave.opset.types.expr import Size, floor_div, minimum, symbol, total
 from opweave.passes.cuda.tiled.shared_tiles import Source, Stager
 
 _MULTIPLE = 8
+
+
+def aligned(kernel: KernelOp) -> dict[str, Size]:
+    """The kernel's symbols as they are at best."""
+    return {name: _MULTIPLE * symbol(name) for name in kernel.symbol_names}
 
 
 def versions(stager: Stager, sources: Callable[[Mapping[str, Size]], Sequence[Source]]) -> Iterator[Size]:

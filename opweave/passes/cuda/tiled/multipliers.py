@@ -1,4 +1,4 @@
-"""The two ways for a block to multiply tiles that are in shared memory: in scalar registers, or on tensor cores.
+"""The ways for a block to multiply tiles in shared memory: in scalar registers, or on tensor cores.
 
 Both factors are tiles whose second side is the one that is summed. Either way a thread keeps its sums as a vector for
 each of its rows, and `across` neighbouring threads have the same rows.
@@ -19,7 +19,7 @@ from opweave.ir.prims import ElementwiseOp
 from opweave.opset import prims
 from opweave.opset.builder import Value
 from opweave.opset.types.dtypes import DType, float32, int32
-from opweave.opset.types.expr import Size, symbol
+from opweave.opset.types.expr import Size, floor_div, symbol
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
 from opweave.passes.cuda.tiled.shared_tiles import Source, Stager, Tile, split
 
@@ -50,6 +50,8 @@ class Multiplier(ABC):
     column: Size
     lanes: int
     across: int
+    # How many calls of `multiply` may still be reading their tiles after `settled`.
+    lag = 0
 
     @abstractmethod
     def tile_for(self, source: Source, shape: tuple[int, int], stages: int = 1) -> Tile:
@@ -57,6 +59,15 @@ class Multiplier(ABC):
 
     @abstractmethod
     def multiply(self, left: Tile, right: Tile, sums: Sums, depth: int) -> Sums: ...
+
+    def await_tiles(self, pending: int) -> None:
+        """Returns when every thread's part of the tiles is there, but for the latest `pending` groups of copies."""
+        self.stager.wait(pending)
+        self.stager.barrier()
+
+    def settled(self, sums: Sums, pending: int = 0) -> Sums:
+        """`multiply` may only have started. After this, all but the latest `pending` calls are done."""
+        return sums
 
     def filled(self, number: float, dtype: DType) -> Sums:
         return [self.stager.builder.constant(number, dtype, (self.lanes,))] * len(self.rows)
@@ -153,14 +164,15 @@ class TensorCores(Multiplier):
 
     def multiply_sums(self, left: Sums, right: Tile, sums: Sums) -> Sums:
         """The same with the sums of another product for the left factor. Its layout is already that of one."""
-        lanes = type_of(left[0].handle).lanes
+        depth = 4 * type_of(left[0].handle).lanes
+        return self._multiply(lambda row, step: self._packed(left[row : row + 2], [step]), right, sums, depth)
 
-        def packed(row: int, step: int) -> Value:
-            order = [step // 4 + lane for lane in (0, 1, lanes, lanes + 1, 2, 3, lanes + 2, lanes + 3)]
-            pairs = self.stager.picked(left[row : row + 2], order)
-            return self.stager.op(gpu_tiles.PackOp, [pairs.handle], int32, 4, halves=self.factors)
-
-        return self._multiply(packed, right, sums, 4 * lanes)
+    def _packed(self, rows: Sums, steps: Sequence[int]) -> Value:
+        """The fragments of two rows of sums, from each of these columns on."""
+        lanes = type_of(rows[0].handle).lanes
+        order = [step // 4 + lane for step in steps for lane in (0, 1, lanes, lanes + 1, 2, 3, lanes + 2, lanes + 3)]
+        pairs = self.stager.picked(rows, order)
+        return self.stager.op(gpu_tiles.PackOp, [pairs.handle], int32, len(order) // 2, halves=self.factors)
 
     def _multiply(self, left: Callable[[int, int], Value], right: Tile, sums: Sums, depth: int) -> Sums:
         builder, totals = self.stager.builder, [total.handle for total in sums]
@@ -172,3 +184,43 @@ class TensorCores(Multiplier):
                     gpu_tiles.MultiplyOp, [rows, columns, *pair], [it.type for it in pair], factors=self.factors
                 ).results
         return list(map(builder.value, totals))
+
+
+class Warpgroups(TensorCores):
+    """Hopper's way: four warps have 64 whole rows of the tile, and multiply while their threads do something else."""
+
+    ROWS = DEPTH = 64
+
+    def __init__(self, stager: Stager, factors: DType, shape: tuple[int, int], lag: int = 0) -> None:
+        super().__init__(stager, factors, shape, 1)
+        self.lag = lag
+        self.first_row = self.ROWS * stager.named("own", floor_div(_THREAD, gpu_tiles.WARPGROUP))
+
+    def tile_for(self, source: Source, shape: tuple[int, int], stages: int = 1) -> Tile:
+        return self.stager.tile(source.dtype, shape, source.along, 0, stages)
+
+    def await_tiles(self, pending: int) -> None:
+        self.stager.wait(pending)
+        self.stager.builder.add(gpu_tiles.CopiesOp, action="publish")
+        self.stager.barrier()
+
+    def multiply(self, left: Tile, right: Tile, sums: Sums, depth: int) -> Sums:
+        place = {"left": left.position(self.first_row, 0), "left_transposed": not left.along}
+        return self._start(left.buffer, right, sums, depth=depth, **place)
+
+    def multiply_sums(self, left: Sums, right: Tile, sums: Sums) -> Sums:
+        depth = 4 * type_of(left[0].handle).lanes
+        return self._start(self._packed(left, range(0, depth, self.depth)).handle, right, sums, depth=depth)
+
+    def _start(self, left: SSAValue, right: Tile, sums: Sums, /, **properties: Size) -> Sums:
+        builder, totals = self.stager.builder, [total.handle for total in sums]
+        properties |= {"right": right.position(0, 0), "right_transposed": not right.along}
+        operands, types = [left, right.buffer, *totals], [it.type for it in totals]
+        return list(
+            map(builder.value, builder.add(gpu_tiles.WarpgroupMultiplyOp, operands, types, **properties).results)
+        )
+
+    def settled(self, sums: Sums, pending: int = 0) -> Sums:
+        builder, totals = self.stager.builder, [total.handle for total in sums]
+        op = builder.add(gpu_tiles.WarpgroupWaitOp, totals, [it.type for it in totals], pending=pending)
+        return list(map(builder.value, op.results))

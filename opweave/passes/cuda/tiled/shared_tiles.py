@@ -87,6 +87,10 @@ class Source(NamedTuple):
         load = self.value.owner
         return isinstance(load, LoadOp) and not load.padded and self.length * self.dtype.itemsize >= 4
 
+    @property
+    def is_wide(self) -> bool:
+        return self.is_plain and self.length * self.dtype.itemsize == WIDEST_ACCESS
+
 
 def _runs_in(extent: Size, length: int) -> Size | None:
     """`extent / length` if that is whole, as it may be for the `min` that ends a split sum."""
@@ -135,26 +139,26 @@ def _best_runs(access: Access | None, sides: tuple[Dims, Dims], symbols: Mapping
 
 
 class Stager(Copier):
-    """Writes a kernel whose blocks of `threads` threads work on tiles."""
+    """Writes a kernel whose blocks of `threads` threads work on tiles, `resident` to a multiprocessor."""
 
-    def __init__(self, kernel: KernelOp, threads: int) -> None:
+    def __init__(self, kernel: KernelOp, threads: int, resident: int) -> None:
         super().__init__(kernel)
-        self.threads = threads
+        self.threads, self.resident = threads, resident
         self.shared_bytes = 0  # where the next tile goes
 
     @contextmanager
     def version(self, is_chosen: Size, blocks: Size) -> Iterator[Size]:
         """A grid that runs if `is_chosen` is 1. The last has the most blocks, and they are launched either way."""
-        with self.grid(is_chosen * blocks, self.threads) as block:
+        with self.grid(is_chosen * blocks, self.threads, resident=self.resident) as block:
             yield block
         # The choice may depend on a slice's offset, which the size of a launch cannot.
         self._blocks = [substitute(blocks, self._definitions)]
 
     def tile(self, dtype: DType, shape: tuple[int, int], along: int, padding: int, stages: int = 1) -> Tile:
-        """The padding moves each line to other banks than the line before."""
+        """The padding moves each line to other banks than the line before. Without any, the tile is swizzled."""
         pitch = shape[along] + padding
-        kind = tensor(dtype, (stages, shape[1 - along], pitch))
-        op = self.builder.add(gpu_tiles.DynamicSharedOp, (), [kind], offset=self.shared_bytes)
+        kind, layout = tensor(dtype, (stages, shape[1 - along], pitch)), {} if padding else {"swizzled": True}
+        op = self.builder.add(gpu_tiles.DynamicSharedOp, (), [kind], offset=self.shared_bytes, **layout)
         self.shared_bytes = op.end + -op.end % WIDEST_ACCESS
         return Tile(op.result, shape, along, pitch)
 

@@ -50,6 +50,7 @@ _FEWEST_FEATURES, _USUAL_FEATURES, _MOST_FEATURE_BYTES = 16, 64, 512
 @dataclass(frozen=True)
 class StageAttention(ModulePass):
     name = "stage-attention"
+    capability: int = 80
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in kernels(op):
@@ -67,7 +68,7 @@ def _ends_in(found: AttentionKernel, half: DType) -> bool:
 class _AttentionWriter:
     def __init__(self, kernel: KernelOp, found: AttentionKernel) -> None:
         self.found, self.dtype = found, type_of(found.result).dtype
-        self.stager = Stager(kernel, _THREADS)
+        self.stager = Stager(kernel, _THREADS, 2)
         self.queries, self.keys = (factor.dims for factor in found.scores.factors)
         self.factors = [*(factor.value for factor in found.scores.factors), found.values.value]
         halves = half_sources(self.factors)

@@ -7,7 +7,7 @@ becomes
       loop.for k_tile carry (this thread's sums) {
         gpu.barrier
         (start to fetch a later pair of tiles)
-        (multiply this pair of tiles, with prims.fma or gpu.mma)
+        (multiply this pair of tiles, with prims.fma, gpu.mma or gpu.wgmma)
       }
       (the sums go through shared memory to what follows the product, so that its accesses coalesce)
     }
@@ -19,22 +19,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from opweave.ir import gpu
+from opweave.ir import gpu, gpu_tiles
 from opweave.ir.core import type_of, walk
 from opweave.ir.loops import KernelOp, Loop, kernels
 from opweave.opset.builder import Value, elementwise
 from opweave.opset.instruction_set import identity_of
 from opweave.opset.types.dtypes import float32
 from opweave.opset.types.expr import Size, ceil_div, estimate, minimum, symbols_of
+from opweave.passes.cuda.architectures import has_warpgroups, shared_bytes_each
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
-from opweave.passes.cuda.tiled.alignment import versions
-from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, half_sources
+from opweave.passes.cuda.tiled.alignment import aligned, versions
+from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, Warpgroups, half_sources
 from opweave.passes.cuda.tiled.shared_tiles import Pair, Source, Stager, Tile, split
 from opweave.passes.fusion.products import ProductKernel, extent_of, product_in
 
@@ -43,6 +45,8 @@ ENOUGH_TILES = 128
 LARGE_SIDE, SMALL_SIDE = 128, 64
 _LEAST_RESULTS = 256
 _TENSOR_CORE_THREADS = 128
+_WIDEST = 256
+_MOST_STAGES, _LAG_FROM = 4, 4
 # Blocks that run together cover this many rows of tiles, so that they share both factors in the second-level cache.
 _ROWS_TOGETHER = 8
 
@@ -51,12 +55,13 @@ _ROWS_TOGETHER = 8
 class StageProducts(ModulePass):
     name = "stage-products"
     tf32: bool = False  # float32 factors may be rounded to 11 bits, for the tensor cores
+    capability: int = 80
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in kernels(op):
             found = None if is_mapped(kernel) else product_in(kernel)
             if found and is_worth_tiles(*(estimate(extent_of(it.dims)) for it in found.product.factors)):
-                _ProductWriter(kernel, found, self.tf32).write()
+                _ProductWriter(kernel, found, self.tf32, self.capability).write()
 
 
 def is_worth_tiles(rows: int, columns: int) -> bool:
@@ -64,8 +69,8 @@ def is_worth_tiles(rows: int, columns: int) -> bool:
 
 
 class _ProductWriter:
-    def __init__(self, kernel: KernelOp, found: ProductKernel, tf32: bool) -> None:
-        self.kernel, self.found, self.product = kernel, found, found.product
+    def __init__(self, kernel: KernelOp, found: ProductKernel, tf32: bool, capability: int) -> None:
+        self.kernel, self.found, self.product, self.capability = kernel, found, found.product, capability
         self.dtype = type_of(self.product.result).dtype
         # The columns are the side with the innermost of the old loops, along which the results are stored.
         order = [op.variable for op in walk(found.nest) if isinstance(op, Loop)]
@@ -80,8 +85,12 @@ class _ProductWriter:
         return [Source.of(value, (factor.dims, self.product.inner), symbols) for value, factor in pairs]
 
     def write(self) -> None:
-        if self.on_tensor_cores:
-            stager = Stager(self.kernel, _TENSOR_CORE_THREADS)
+        counts = [estimate(extent_of(factor.dims)) for factor in self.factors]
+        are_halves = self.on_tensor_cores and type_of(self.values[0]).dtype.is_half
+        if are_halves and has_warpgroups(self.capability) and min(counts) > Warpgroups.ROWS // 2:
+            stager = self._on_warpgroups()
+        elif self.on_tensor_cores:
+            stager = Stager(self.kernel, _TENSOR_CORE_THREADS, 2)
             for is_chosen in versions(stager, self._sources):
                 self._on_tensor_cores(stager, is_chosen)
         else:
@@ -107,7 +116,7 @@ class _ProductWriter:
         is_light = self.dtype.itemsize <= 4 and self.product.multiplies
         height, width = shape = self._shape(8, [LARGE_SIDE if is_light else SMALL_SIDE] * 2, _LEAST_RESULTS)
         each = max(height * width // 256, 16 if height * width >= 1024 else 8)
-        stager = Stager(self.kernel, height * width // each)
+        stager = Stager(self.kernel, height * width // each, 2)
         across = width // (8 if each == 64 else 4)
         self._grid(stager, 1, lambda: Scalars(stager, self.dtype, shape, across), shape, 8 if each >= 32 else 16, 2)
         return stager
@@ -116,12 +125,29 @@ class _ProductWriter:
         sources = self._sources(stager.symbols)
         factors = sources[0].dtype
         # A factor that waits in registers, or needs many addresses, leaves room for fewer sums.
-        is_wide = [it.is_plain and it.length * factors.itemsize == 16 for it in sources]
-        height, width = shape = self._shape(16, [LARGE_SIDE if it else SMALL_SIDE for it in is_wide], 1024)
+        height, width = shape = self._shape(16, [LARGE_SIDE if it.is_wide else SMALL_SIDE for it in sources], 1024)
         across = 4 if height == 16 else 1 if width == 16 else 2
-        stages = 4 if any(it.is_plain for it in sources) else 2
         depth = 64 // factors.itemsize
+        # With its padding, a line of a tile takes 80 bytes at most.
+        fitting = shared_bytes_each(self.capability, stager.resident) // (80 * (height + width))
+        stages = min(4, fitting) if any(it.is_plain for it in sources) else 2
         self._grid(stager, is_chosen, lambda: TensorCores(stager, factors, shape, across), shape, depth, stages)
+
+    def _on_warpgroups(self) -> Stager:
+        def widest(sources: Sequence[Source]) -> int:
+            return _WIDEST if all(it.is_wide for it in sources) else LARGE_SIDE
+
+        height, width = self._shape(Warpgroups.ROWS, [LARGE_SIDE, widest(self._sources(aligned(self.kernel)))], 0)
+        threads = height // Warpgroups.ROWS * gpu_tiles.WARPGROUP
+        stager = Stager(self.kernel, threads, 1 if width > LARGE_SIDE else 2)
+        for is_chosen in versions(stager, self._sources):
+            sources = self._sources(stager.symbols)
+            shape, factors = (height, min(width, widest(sources))), sources[0].dtype
+            stage_bytes = sum(shape) * Warpgroups.DEPTH * factors.itemsize
+            stages = min(_MOST_STAGES, shared_bytes_each(self.capability, stager.resident) // stage_bytes)
+            multiplier = partial(Warpgroups, stager, factors, shape, lag=int(stages >= _LAG_FROM))
+            self._grid(stager, is_chosen, multiplier, shape, Warpgroups.DEPTH, stages)
+        return stager
 
     def _grid(
         self,
@@ -149,11 +175,13 @@ class _ProductWriter:
         stager = multiplier.stager
         sources, k_extent = self._sources(stager.symbols), stager.count(self.product.inner)
         k_tiles = ceil_div(k_extent, depth)
-        ahead = min(stages - 1, k_tiles) if isinstance(k_tiles, int) else stages - 1
-        tiles = [multiplier.tile_for(it, (side, depth), ahead + 1) for it, side in zip(sources, multiplier.shape)]
+        ahead = stages - 1 - multiplier.lag
+        if isinstance(k_tiles, int):
+            ahead, stages = min(ahead, k_tiles), min(stages, k_tiles + 1)
+        tiles = [multiplier.tile_for(it, (side, depth), stages) for it, side in zip(sources, multiplier.shape)]
 
         def in_stage(k_tile: Size) -> list[Tile]:
-            return [tile.stage(stager.named("stage", split(k_tile, ahead + 1)[1])) for tile in tiles]
+            return [tile.stage(stager.named("stage", split(k_tile, stages)[1])) for tile in tiles]
 
         def fetch(k_tile: Size) -> list[Callable[[], None]]:
             moves = zip(sources, in_stage(k_tile), corner)
@@ -164,13 +192,13 @@ class _ProductWriter:
             return rest
 
         def multiply_tile(k_tile: Size, sums: Sums) -> Sums:
-            stager.wait(ahead - 1)
-            stager.barrier()
-            rest = fetch(k_tile + ahead) if k_tiles != 1 else []
+            multiplier.await_tiles(ahead - 1)
+            is_asynchronous = isinstance(multiplier, Warpgroups)
+            rest = [] if k_tiles == 1 or is_asynchronous else fetch(k_tile + ahead)
             sums = self._multiply(multiplier, in_stage(k_tile), sums, depth, k_extent - k_tile * depth)
-            for finish in rest:
+            for finish in fetch(k_tile + ahead) if k_tiles != 1 and is_asynchronous else rest:
                 finish()
-            return sums
+            return multiplier.settled(sums, multiplier.lag)
 
         def fill(k_tile: Size, _: Sums) -> Sums:
             for finish in fetch(k_tile):
@@ -181,7 +209,7 @@ class _ProductWriter:
         nothing = multiplier.filled(identity_of(self.product.kind, self.dtype), self.dtype)
         sums = stager.loop("k_tile", k_tiles, nothing, multiply_tile)
         stager.wait(0)
-        return sums
+        return multiplier.settled(sums)
 
     def _multiply(self, multiplier: Multiplier, tiles: list[Tile], sums: Sums, depth: int, left_over: Size) -> Sums:
         if self.product.multiplies:

@@ -38,8 +38,8 @@ CAPABILITIES = (90, 80)
 MEMORY_BYTES = 1 << 30
 _MOST_GRID, _MOST_BLOCK, _MOST_THREADS = (2**31 - 1, 65535, 65535), (1024, 1024, 64), 1024
 _MOST_PARAMETER_BYTES = 4096
-# With and without the function's attribute. The first is that of sm_86, which has the least.
-_MOST_SHARED_BYTES, _DEFAULT_SHARED_BYTES = 99 << 10, 48 << 10
+# With the function's attribute, for each architecture, and without it.
+_MOST_SHARED_BYTES, _DEFAULT_SHARED_BYTES = {90: 227 << 10, 80: 163 << 10}, 48 << 10
 
 Kind = TypeVar("Kind")
 
@@ -334,7 +334,7 @@ def cuModuleGetFunction(hmod: Any, name: bytes) -> Handle:
 @_entry()
 def cuFuncSetAttribute(hfunc: Any, attrib: CUfunction_attribute, value: int) -> None:
     function = _own(hfunc, _Function)
-    fits = 0 <= value <= _MOST_SHARED_BYTES - function.kernel.static_shared_size
+    fits = 0 <= value <= _MOST_SHARED_BYTES[function.context.capability] - function.kernel.static_shared_size
     require(fits, "INVALID_VALUE", f"{CUfunction_attribute(attrib.value).name} cannot be {value}")
     function.most_dynamic_shared = value
 

@@ -10,4 +10,5 @@ from opweave.testing.ptx.instructions import (  # noqa: F401
     matrices,
     movement,
     synchronisation,
+    warpgroups,
 )

@@ -30,7 +30,7 @@ _SHAPES = {f"m{m}n{n}k{k}": (m, n, k) for shapes, _ in _PRODUCTS.values() for m,
 
 
 @cache
-def _positions(shape: Shape, run: int) -> np.ndarray:
+def positions_of(shape: Shape, run: int) -> np.ndarray:
     """For each lane, where the elements of its fragment lie in the flattened matrix.
 
     Every layout of `mma` is made of tiles of 8 rows. Four consecutive lanes share a row, and each holds `run`
@@ -42,7 +42,7 @@ def _positions(shape: Shape, run: int) -> np.ndarray:
     return (8 * down + lane // 4) * columns + (4 * right + lane % 4) * run + element % run
 
 
-def _meet_as_warp(instruction: Instruction) -> None:
+def meet_as_warp(instruction: Instruction) -> None:
     instruction.choice("sync")
     instruction.choice("aligned")
     instruction.may_proceed = whole_warps
@@ -60,7 +60,7 @@ def _fragment_reader(instruction: Instruction, operand: str, type: Type, length:
     return lambda threads: np.stack([threads.spread(read(threads)) for read in readers], axis=1).view(type.dtype)
 
 
-def _fragment_writer(instruction: Instruction, operand: str, type: Type, length: int) -> Writer:
+def fragment_writer(instruction: Instruction, operand: str, type: Type, length: int) -> Writer:
     names, word = _registers(instruction, operand, type, length)
     writers = [instruction.destination(name, word) for name in names]
 
@@ -72,7 +72,7 @@ def _fragment_writer(instruction: Instruction, operand: str, type: Type, length:
     return write
 
 
-def _multiply_add(a: np.ndarray, b: np.ndarray, c: np.ndarray, inputs: Type, result: Type, clamps: bool) -> np.ndarray:
+def multiply_add(a: np.ndarray, b: np.ndarray, c: np.ndarray, inputs: Type, result: Type, clamps: bool) -> np.ndarray:
     """Sums in float64 and rounds once. The ISA leaves the order and rounding of the sum to the card."""
     if inputs.name == "tf32":
         a, b = ((x.view(RAW[32]) >> 13 << 13).view(np.float32) for x in (a, b))
@@ -84,7 +84,7 @@ def _multiply_add(a: np.ndarray, b: np.ndarray, c: np.ndarray, inputs: Type, res
 
 @decodes("mma")
 def _multiply(instruction: Instruction) -> Step:
-    _meet_as_warp(instruction)
+    meet_as_warp(instruction)
     m, n, k = _SHAPES[instruction.choice(*_SHAPES)]
     if [instruction.choice("row", "col"), instruction.choice("row", "col")] != ["row", "col"]:
         raise SimulationError("unknown modifier: the layouts must be .row.col")
@@ -97,21 +97,21 @@ def _multiply(instruction: Instruction) -> Step:
     d, *operands = instruction.operands(4)
     run = max(1, 32 // a_type.bits)
     # B is laid out as A is, but transposed.
-    a = _matrix_reader(instruction, operands[0], a_type, (m, k), run)
-    b = _matrix_reader(instruction, operands[1], b_type, (n, k), run)
-    c = _matrix_reader(instruction, operands[2], c_type, (m, n), 2)
-    write, positions = _fragment_writer(instruction, d, d_type, m * n // WARP), _positions((m, n), 2)
+    a = matrix_reader(instruction, operands[0], a_type, (m, k), run)
+    b = matrix_reader(instruction, operands[1], b_type, (n, k), run)
+    c = matrix_reader(instruction, operands[2], c_type, (m, n), 2)
+    write, positions = fragment_writer(instruction, d, d_type, m * n // WARP), positions_of((m, n), 2)
 
     def step(threads: Threads) -> None:
-        result = _multiply_add(a(threads), b(threads).mT, c(threads), a_type, d_type, clamps)
+        result = multiply_add(a(threads), b(threads).mT, c(threads), a_type, d_type, clamps)
         write(threads, result.reshape(-1, m * n).take(positions, axis=1))
 
     return step
 
 
-def _matrix_reader(instruction: Instruction, operand: str, type: Type, shape: Shape, run: int) -> Reader:
+def matrix_reader(instruction: Instruction, operand: str, type: Type, shape: Shape, run: int) -> Reader:
     """Reads a matrix for each warp."""
-    owners = np.argsort(_positions(shape, run), axis=None).reshape(shape)
+    owners = np.argsort(positions_of(shape, run), axis=None).reshape(shape)
     read = _fragment_reader(instruction, operand, type, owners.size // WARP)
     return lambda threads: read(threads).reshape(-1, owners.size).take(owners, axis=1)
 
@@ -119,7 +119,7 @@ def _matrix_reader(instruction: Instruction, operand: str, type: Type, shape: Sh
 @decodes("ldmatrix", "stmatrix")
 def _move_matrices(instruction: Instruction) -> Step:
     """Lanes 8i to 8i + 7 give the addresses of the rows of matrix i, which is register i of the fragment."""
-    _meet_as_warp(instruction)
+    meet_as_warp(instruction)
     instruction.choice("m8n8")
     count, transposes = int(instruction.choice("x1", "x2", "x4")[1]), instruction.flag("trans")
     space, type = state_space(instruction, "shared"), instruction.type(["b16"])
@@ -127,7 +127,7 @@ def _move_matrices(instruction: Instruction) -> Step:
     registers, address = instruction.operands(2)[:: 1 if loads else -1]
     addresses = instruction.address(address, space)
     cells = np.arange(64 * count).reshape(count, 8, 8)
-    positions = (cells.mT if transposes else cells).reshape(-1)[_positions((8 * count, 8), 2)]
+    positions = (cells.mT if transposes else cells).reshape(-1)[positions_of((8 * count, 8), 2)]
 
     def rows(threads: Threads) -> tuple[np.ndarray, np.ndarray]:
         gives_row = threads.lanes % WARP < 8 * count
@@ -143,7 +143,7 @@ def _move_matrices(instruction: Instruction) -> Step:
         store(threads, "shared", *rows(threads), matrices.view(np.uint8).reshape(-1, 16))
 
     if loads:
-        write = _fragment_writer(instruction, registers, type, 2 * count)
+        write = fragment_writer(instruction, registers, type, 2 * count)
         return load_rows
     read, owners = _fragment_reader(instruction, registers, type, 2 * count), np.argsort(positions, axis=None)
     return store_rows

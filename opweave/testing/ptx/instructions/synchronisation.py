@@ -118,7 +118,11 @@ def _warp_barrier(instruction: Instruction) -> Step:
 
 @decodes("membar", "fence")
 def _fence(instruction: Instruction) -> Step:
-    """Every store is seen at once, so a fence has nothing to do."""
+    """Every store is seen at once by other threads, so only the fence towards `wgmma` has something to do."""
+    if instruction.opcode == "fence" and instruction.flag("proxy"):
+        instruction.choice("async")
+        instruction.flag("shared::cta")
+        return lambda threads: threads.batch.shared.publish(threads.lanes)
     if instruction.opcode == "fence":
         instruction.option("sc", "acq_rel", "acquire", "release")
     instruction.choice(*(SCOPES if instruction.opcode == "fence" else ("cta", "gl", "sys")))
