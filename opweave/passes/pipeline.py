@@ -102,7 +102,9 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
 def cuda_pipeline(
     fast_math: bool = False, deterministic: bool = False, tf32: bool = False, capability: int = 80
 ) -> list[Scheduled]:
-    tuned = {each.name: each for each in (SplitAcrossBlocks(), ExpandMath(keep_halves=True))}
+    # An H100 does some 90 additions in the time of storing and loading a float32, and 60 million in that of a launch.
+    fuse = Fuse(store_cost=64, launch_cost=1 << 24, tensor_cores=True)
+    tuned = {each.name: each for each in (SplitAcrossBlocks(), fuse, ExpandMath(keep_halves=True))}
     own = [
         Scheduled("prims", SplitScans(reassociate=fast_math)),
         Scheduled("loops", StageAttention(capability)),

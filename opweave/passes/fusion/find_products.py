@@ -23,6 +23,7 @@ from opweave.ir.core import Op, functions, ops_of, type_of
 from opweave.ir.prims import ConstantOp, ElementwiseOp, ReduceOp, ViewOp
 from opweave.opset.rules.softmax import floors
 from opweave.opset.types import indexing
+from opweave.opset.types.dtypes import float32
 from opweave.opset.types.expr import coefficient, estimate, product, symbols_of
 from opweave.passes.fusion.loop_nest import UNROLL_LIMIT, folded_count, is_looped
 from opweave.passes.fusion.products import PEAKS, backward_slice
@@ -51,6 +52,11 @@ class FindProducts(ModulePass):
 
 def _made_by(value: SSAValue, primitive: str) -> Any:
     return value.owner if getattr(value.owner, "primitive", None) == primitive else None
+
+
+def widens_a_half(op: object) -> bool:
+    is_conversion = isinstance(op, ElementwiseOp) and op.primitive == "convert" and op.type.dtype is float32
+    return is_conversion and type_of(op.operands[0]).dtype.is_half  # type: ignore[attr-defined]
 
 
 def factors_of(reduction: ReduceOp) -> list[SSAValue]:

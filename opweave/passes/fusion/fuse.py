@@ -43,7 +43,7 @@ from opweave.ir.stages import InvalidIR
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import estimate, is_linear, nesting, product, symbols_of
 from opweave.opset.types.indexing import Index
-from opweave.passes.fusion.find_products import between, term_ops
+from opweave.passes.fusion.find_products import between, term_ops, widens_a_half
 from opweave.passes.fusion.loop_nest import (
     UNROLL_LIMIT,
     Nest,
@@ -73,6 +73,11 @@ class Fuse(ModulePass):
     max_cost: int = 600
     max_arguments: int = 32
     explain: bool = False  # note on each kernel why its results are stored
+    # In additions: of storing an element and loading it again, and of another kernel.
+    store_cost: int = STORE_AND_RELOAD
+    launch_cost: int = _NEGLIGIBLE_WORK
+    # Halves are widened wherever they are needed. Tensor cores take them as they are, and fastest from memory.
+    tensor_cores: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
@@ -153,6 +158,8 @@ class _Grouping:
         """Why `op` is not to be computed inside the kernels that need it, or None if that pays."""
         if not isinstance(op, ElementwiseOp | ReduceOp | GatherOp) or op in self.inlined:
             return None
+        if self.limits.tensor_cores and widens_a_half(op):
+            return None
         if reason := next(filter(None, (self._spoils_tiles(op, *demand) for demand in demands.items())), None):
             return reason
         # A tiled kernel evaluates a factor about once, as it packs it.
@@ -165,7 +172,7 @@ class _Grouping:
         evaluations = sum(kernel.nest.evaluations(self._computed(kernel, op, at)) for kernel, at in demands.items())
         if not is_looped(op):
             repeated = (evaluations - size) * self.recomputation.cost(op.result)
-            if evaluations <= size or repeated <= size * STORE_AND_RELOAD + _NEGLIGIBLE_WORK:
+            if evaluations <= size or repeated <= size * limits.store_cost + limits.launch_cost:
                 return None
             return f"it would be computed {_ratio(evaluations, size)} times, which costs more than storing it"
         assert isinstance(op, ReduceOp)
@@ -213,7 +220,9 @@ class _Grouping:
 
     def _is_unpacking(self, value: SSAValue, kernel: _Kernel) -> bool:
         """Whether it is larger than its sources, or a step on the way to something that is."""
-        users = (use.operation for use in value.uses if use.operation in kernel.ops)
+        users = [use.operation for use in value.uses if use.operation in kernel.ops]
+        if self.limits.tensor_cores and any(map(widens_a_half, users)):
+            return self.traffic.is_expansion(value)
         return self.traffic.is_expansion(value) or all(
             isinstance(it, ElementwiseOp) and it not in self.inlined for it in users
         )
