@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
 from opweave.opset.operator import Operator
 from opweave.opset.types.dtypes import DType
-from opweave.opset.types.expr import Shape, Size
+from opweave.opset.types.expr import Expr, Shape, Size, symbol
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,17 @@ class Graph(NamedTuple):
             return self
         sources = [step.source for step in model.steps] if model else [None] * len(self.steps)
         return self._replace(steps=tuple(step._replace(source=source) for step, source in zip(self.steps, sources)))
+
+    def with_offsets_in(self, units: Sequence[int]) -> Graph:
+        """The same graph, for offsets that are counted in these units."""
+        scaled = {symbol(name): unit * symbol(name) for name, unit in zip(self.offsets, units)}
+
+        def changed(given: Any) -> Any:
+            return (
+                tuple(map(changed, given)) if type(given) is tuple else scaled[given] if type(given) is Expr else given
+            )
+
+        return self._replace(steps=tuple(step._replace(arguments=changed(step.arguments)) for step in self.steps))
 
     def map_sizes(self, change: Callable[[Any], Size]) -> Graph:
         """The graph with `change` applied to every size in it, in a fixed order."""

@@ -104,7 +104,7 @@ def cuda_pipeline(
 ) -> list[Scheduled]:
     # An H100 does some 90 additions in the time of storing and loading a float32, and 60 million in that of a launch.
     fuse = Fuse(store_cost=64, launch_cost=1 << 24, tensor_cores=True)
-    tuned = {each.name: each for each in (SplitAcrossBlocks(), fuse, ExpandMath(keep_halves=True))}
+    tuned = {each.name: each for each in (SplitAcrossBlocks(), fuse, Lower(alignment=8), ExpandMath(keep_halves=True))}
     own = [
         Scheduled("prims", SplitScans(reassociate=fast_math)),
         Scheduled("loops", StageAttention(capability)),

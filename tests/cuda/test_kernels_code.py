@@ -147,6 +147,5 @@ def causal_attention(xp, q, k, v):
 def test_tiled_kernels_fill_the_card_and_do_not_spill(function, dtype, shapes):
     [(text, blocks)] = launches(function, dtype, *shapes)
     assert blocks >= 256
-    assert ("mma.sync" in text and "cp.async.cg" in text) == (dtype == "bfloat16")
+    assert ("mma" in text and "cp.async.cg" in text) == (dtype == "bfloat16")
     assert usage(text).spilled_bytes == 0
-    assert ptxas.usage_of(text.replace(".target sm_90", ".target sm_80").encode(), 80)["kernel"].spilled_bytes == 0

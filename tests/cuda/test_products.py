@@ -120,16 +120,16 @@ def test_the_largest_tiles_of_halves(ptx, tensor_cores, monkeypatch, transposed)
 
 
 def test_symbolic_sizes_aligned_or_not(ptx, tensor_cores):
-    for m, k, n in [(24, 16, 32), (40, 72, 48), (70, 33, 21), (19, 8, 136)]:
+    for m, k, n in [(24, 16, 32), (40, 72, 48), (70, 33, 21), (48, 8, 136)]:
         check(lambda xp, a, b: a @ b, numbers((m, k), BF16), numbers((k, n), BF16, 1))
-    assert ptx[-1] == ptx[-2] and uses(ptx[-1:], "cp.async.cg") and uses(ptx[-1:], tensor_cores)
+    assert ["cp.async.cg" in text for text in ptx] == [True, True, False, True] and uses(ptx[-1:], tensor_cores)
 
 
 def test_slices_aligned_or_not(ptx):
     a, b = numbers((24, 48), BF16), numbers((32, 16), BF16)
-    for start in (8, 3):
+    for start in (8, 16, 3, 0, 5):
         check(lambda xp, a, b, start=start: a[:, start : start + 32] @ b, a, b)
-    assert len(ptx) == 1 and uses(ptx, "cp.async.cg")
+    assert [text.count("ld.global") > 0 for text in ptx] == [False, True]
 
 
 def test_what_follows_is_in_the_one_kernel(ptx):

@@ -15,6 +15,8 @@ Monomial: TypeAlias = tuple[str, ...]
 
 # What cost models take a symbolic size to be. They never see its value, which the plan must not depend on.
 TYPICAL_SIZE = 1024
+# A symbol such as `s0_near96` has a typical value of its own. The code must still be right for any other.
+_NEAR = "_near"
 
 
 class Opaque(str):
@@ -93,6 +95,20 @@ def symbol(name: str) -> Expr:
     return Expr({(name,): 1})
 
 
+def symbol_near(name: str, typical: int) -> Expr:
+    return symbol(f"{name}{_NEAR}{typical}")
+
+
+def _typical(name: str) -> int | None:
+    _, found, digits = name.rpartition(_NEAR)
+    return int(digits) if found and digits.isdecimal() else None
+
+
+def is_estimable(size: Size) -> bool:
+    """Whether `estimate` is more than a guess."""
+    return all(map(_typical, symbols_of(size)))
+
+
 def terms_of(size: Size) -> dict[Monomial, int]:
     return size.terms if isinstance(size, Expr) else {(): size}
 
@@ -144,9 +160,20 @@ def exact_div(numerator: Size, divisor: Size) -> Size | None:
                 return None
             rest.remove(atom)
         if coefficient % factor:
-            return None
+            return _divided_minimum(numerator, divisor)
         quotient[tuple(rest)] = coefficient // factor
     return from_terms(quotient)
+
+
+def _divided_minimum(numerator: Size, divisor: Size) -> Size | None:
+    """The last block of a split loop is a `min`, and a multiple of whatever divides both operands."""
+    (atoms, factor), *others = terms_of(numerator).items()
+    if others or len(atoms) != 1 or not isinstance(atom := atoms[0], Opaque) or atom.function != "min":
+        return None
+    if factor < 0 or not isinstance(divisor, int) or divisor < 0:
+        return None
+    left, right = (exact_div(factor * operand, divisor) for operand in atom.operands)
+    return None if left is None or right is None else minimum(left, right)
 
 
 def ceil_div(numerator: Size, divisor: Size) -> Size:
@@ -203,7 +230,10 @@ def estimate(size: Size) -> int:
     for monomial, term in size.terms.items():
         for atom in monomial:
             if not isinstance(atom, Opaque):
-                term *= TYPICAL_SIZE
+                term *= _typical(atom) or TYPICAL_SIZE
+            elif is_estimable(atom.operands[0]) and is_estimable(atom.operands[1]):
+                left, right = map(estimate, atom.operands)
+                term *= left // right if atom.function == "div" else min(left, right)
             else:
                 # Either function of a size is a count of blocks or a block's length, and neither is tiny.
                 term *= atom.operands[0] if isinstance(atom.operands[0], int) else TYPICAL_SIZE

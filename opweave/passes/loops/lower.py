@@ -25,7 +25,7 @@ from opweave.ir.core import Op, functions, ops_of, replace, sizes_in, substitute
 from opweave.ir.loops import KernelOp, LaunchOp, kernels
 from opweave.ir.prims import FusedKernelOp, UpdateOp
 from opweave.opset.types import indexing
-from opweave.opset.types.expr import Size, substitute, symbol
+from opweave.opset.types.expr import Size, exact_div, floor_div, substitute, symbol
 from opweave.passes.loops.loop_writer import write_loops, writer_for
 from opweave.passes.loops.ordered_loops import ORDERED_WRITERS
 
@@ -33,6 +33,7 @@ from opweave.passes.loops.ordered_loops import ORDERED_WRITERS
 @dataclass(frozen=True)
 class Lower(ModulePass):
     name = "lower"
+    alignment: int = 1  # a kernel is to know if an update starts at a multiple of this
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         known: dict[Any, KernelOp] = {}
@@ -43,7 +44,7 @@ class Lower(ModulePass):
                 if not isinstance(fused, FusedKernelOp):
                     continue
                 ops = ops_of(fused.body)
-                passed = _pass_start_at_run_time(ops)
+                passed = _pass_start_at_run_time(ops, self.alignment)
                 inputs, names = _inputs(ops), _symbol_names(ops, function.symbol_names + list(passed))
                 signature = _signature(ops, inputs, names)
                 if signature not in known:
@@ -57,15 +58,16 @@ class Lower(ModulePass):
                 replace(fused, *launch.results)
 
 
-def _pass_start_at_run_time(ops: list[Op]) -> dict[str, Size]:
+def _pass_start_at_run_time(ops: list[Op], alignment: int) -> dict[str, Size]:
     """Make the start of an update a symbol, so that the pieces of a concatenation share their kernel."""
     update = ops[-2]
     if not isinstance(update, UpdateOp) or any(update.operands[0] in op.operands for op in ops[:-2]):
         return {}
     rank = len(type_of(update.operands[1]).shape)
     start = substitute(update.at, dict.fromkeys(indexing.dim_names(rank), 0))
-    update.at = update.at - start + symbol("start")
-    return {"start": start}
+    unit = 1 if exact_div(start, alignment) is None else alignment
+    update.at = update.at - start + unit * symbol("start")
+    return {"start": floor_div(start, unit)}
 
 
 def _inputs(ops: list[Op]) -> list[SSAValue]:

@@ -3,22 +3,27 @@
 Graphs that differ only in their sizes are a family. Its first member is compiled for its exact sizes. After that, a
 size that has ever changed becomes a symbol, and sizes that have always been equal share one. That pattern is all that
 the compiler is told, so a plan is right for any member that fits its pattern.
+
+A GPU loses more by knowing nothing: wide accesses need aligned rows, and a grid must fill the card. So there a symbol
+stands for a multiple of 8 or 4 if its size has always been one, and has the size that it was compiled at as a hint.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import Any
 
+from opweave.backends import memory_of
 from opweave.opset.graph import Graph
-from opweave.opset.types.expr import Size, symbol
+from opweave.opset.types.expr import Expr, Size, estimate, is_estimable, symbol, symbol_near
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.plan.programs import Loaded
 from opweave.runtime.settings import Execution
 
-# An entry is a constant, or the name of a symbol.
-Pattern = tuple[int | str, ...]
+# An entry is a constant, or a multiple of a symbol.
+Pattern = tuple[Size, ...]
 
 # The length of rows stays a constant up to 4 from so many elements, and up to 16 from so many rows.
 _NARROW, _NARROW_MATTERS_FROM = 4, 1 << 16
@@ -29,10 +34,19 @@ _MOST_CONSTANTS = 24
 _MORE_CONSTANTS_PER_PRODUCT, _MOST_PRODUCTS = 2, 64
 # Small members compile nothing. This many of them are evidence that the sizes will keep changing.
 _SETTLED_AFTER = 4
+_UNITS = (8, 4, 1)
+# Code is compiled again for a size that is this many times its hint, and a hint is never smaller than that.
+_OUTGROWN_AT, _LEAST_HINT = 16, 64
+
+
+def unit_of(*sizes: int) -> int:
+    """What a GPU's code may count these in."""
+    return next(unit for unit in _UNITS if math.gcd(*sizes) % unit == 0)
 
 
 class Family:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, is_on_gpu: bool = False) -> None:
+        self.is_on_gpu = is_on_gpu
         products = sum("contraction" in step.op.tags for step in graph.steps)
         self._most_constants = _MOST_CONSTANTS + _MORE_CONSTANTS_PER_PRODUCT * min(products, _MOST_PRODUCTS)
         self.programs: dict[Pattern, Loaded] = {}
@@ -40,8 +54,13 @@ class Family:
         self.latest = 0  # the identity of the plan that last ran one of them for symbolic sizes
         self._pattern: Pattern = ()
         self._members: set[tuple[int, ...]] = set()
+        self._units: tuple[int, ...] = ()
+        self._offsets: Sequence[int] = ()
+        self._offset_units: tuple[int, ...] = ()
 
     def meet(self, sizes: tuple[int, ...]) -> None:
+        if self.is_on_gpu:
+            self._units = tuple(map(unit_of, self._units or sizes, sizes))
         self._pattern = _widened(self._pattern, sizes) if self._members else sizes
         if len(self._members) < _SETTLED_AFTER:
             self._members.add(sizes)
@@ -56,7 +75,34 @@ class Family:
         if len({entry for entry in pattern if isinstance(entry, int)}) > self._most_constants:
             pattern = without_history(sizes)
         self._pattern = pattern
-        return pattern
+        return _hinted(pattern, sizes, list(map(unit_of, self._units, sizes))) if self.is_on_gpu else pattern
+
+    def pattern_alone(self, sizes: tuple[int, ...]) -> Pattern:
+        """One that depends on no other member."""
+        pattern = without_history(sizes)
+        return tuple(entry * unit_of(size) for entry, size in zip(pattern, sizes)) if self.is_on_gpu else pattern
+
+    def units_for(self, offsets: Sequence[int]) -> tuple[int, ...]:
+        """What to count offsets in. When one no longer fits its unit, all that have changed lose theirs."""
+        first, units = self._offsets or offsets, self._offset_units or tuple(map(unit_of, offsets))
+        if any(offset % unit for offset, unit in zip(offsets, units)):
+            units = tuple(unit if old == new else 1 for unit, old, new in zip(units, first, offsets))
+        self._offsets, self._offset_units = first, units
+        return units
+
+
+def _hinted(pattern: Pattern, sizes: Sequence[int], units: Sequence[int]) -> Pattern:
+    """Hints are rounded up to two significant bits, so that similar runs find their code on disk."""
+    common: dict[Size, int] = {}
+    for entry, unit in zip(pattern, units):
+        common[entry] = min(unit, common.get(entry, unit))
+
+    def hinted(entry: Size, size: int) -> Size:
+        size = max(size, _LEAST_HINT)
+        rounded = size + -size % (1 << size.bit_length() - 2)
+        return common[entry] * symbol_near(str(entry), rounded // common[entry])
+
+    return tuple(entry if isinstance(entry, int) else hinted(entry, size) for entry, size in zip(pattern, sizes))
 
 
 def _widened(pattern: Pattern, sizes: tuple[int, ...]) -> Pattern:
@@ -71,15 +117,30 @@ def without_history(sizes: Sequence[int]) -> Pattern:
 
 
 def _named(classes: Sequence[Any]) -> Pattern:
-    names: dict[Any, str] = {}
-    return tuple(key if isinstance(key, int) else names.setdefault(key, f"s{len(names)}") for key in classes)
+    numbers: dict[Any, int] = {}
+    return tuple(key if isinstance(key, int) else _numbered(numbers.setdefault(key, len(numbers))) for key in classes)
+
+
+@cache
+def _numbered(number: int) -> Size:
+    return symbol(f"s{number}")
+
+
+@lru_cache(maxsize=4096)
+def _parts(entry: Expr) -> tuple[str, int, float]:
+    """Its symbol, its unit, and the largest size that it serves."""
+    [((name,), unit)] = entry.terms.items()
+    return name, unit, _OUTGROWN_AT * estimate(entry) if is_estimable(entry) else math.inf
 
 
 def bind(pattern: Pattern, sizes: Sequence[int]) -> dict[str, int] | None:
     """The values of the pattern's symbols, if the sizes fit it."""
     values: dict[str, int] = {}
     for entry, size in zip(pattern, sizes):
-        if size != (entry if isinstance(entry, int) else values.setdefault(entry, size)):
+        if not isinstance(entry, int):
+            name, unit, most = _parts(entry)
+            entry = unit * values.setdefault(name, size // unit) if size <= most else -2
+        if size != entry:
             return None
     return values
 
@@ -108,13 +169,14 @@ class Member:
         self._skeleton = graph.map_sizes(taken_out)
         self.sizes = tuple(sizes)
         key = (self._skeleton, device, execution._replace(threads=None, packed_bytes=0))
-        self.family = _families.get(key) or _families.remember(key, Family(graph), len(graph.steps) + 16)
+        self.family = _families.get(key) or _families.remember(
+            key, Family(graph, memory_of(device) is not None), len(graph.steps) + 16
+        )
 
     def graph_with(self, pattern: Pattern) -> Graph:
         entries = iter(pattern)
 
         def put_back(size: int | None) -> Size:
-            entry = next(entries) if size is None else size
-            return entry if isinstance(entry, int) else symbol(entry)
+            return next(entries) if size is None else size
 
         return self._skeleton.map_sizes(put_back)

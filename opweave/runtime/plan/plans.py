@@ -5,11 +5,12 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
+from operator import floordiv, mod
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from opweave.backends import backend_for
+from opweave.backends import backend_for, memory_of
 from opweave.backends.interface import BoundLaunch, Interpreter, KernelBackend, Stoppable, Word
 from opweave.backends.meta import MetaBackend
 from opweave.opset.graph import Graph
@@ -68,6 +69,15 @@ def make_plan(
     counters.plans_bound += 1
     if must_pay and device == "cpu" and execution.is_adaptive and not graph.steps[-1].op.external:
         return _ProvisionalPlan(graph, execution, donated)
+    if graph.offsets and memory_of(device) and not execution.deterministic and not graph.steps[-1].op.external:
+        member = _member(graph, device, execution)
+        if member and _is_fused(graph, member, execution):
+            return _AligningPlan(graph, member.family, lambda scaled: _plan(scaled, device, execution, donated))
+    return _plan(graph, device, execution, donated)
+
+
+@unnested
+def _plan(graph: Graph, device: str, execution: Execution, donated: Collection[int]) -> Plan:
     backend = backend_for(device)
     plan: Plan
     if isinstance(backend, MetaBackend):
@@ -128,7 +138,7 @@ def _fused(graph: Graph, member: families.Member, device: str, backend: KernelBa
     family, sizes = member.family, member.sizes
     pattern = None if execution.deterministic else family.compiled_for(sizes)
     if pattern is None:
-        pattern = families.without_history(sizes) if execution.deterministic else family.pattern_for(sizes)
+        pattern = family.pattern_alone(sizes) if execution.deterministic else family.pattern_for(sizes)
     origin = "memory"
     symbolic = member.graph_with(pattern) if execution.observers or pattern not in family.programs else graph
     if pattern not in family.programs:
@@ -279,6 +289,22 @@ class _ProvisionalPlan:
             stepwise = stepwise_plan(graph, execution, donated)
             self._unpaid = stepwise or _kernel_plan(graph, None, "cpu", execution, donated)[1]
         return self._unpaid.run(buffers, numbers)
+
+
+class _AligningPlan:
+    """Counts offsets in eights or fours for as long as it can, so that a GPU's kernels know their slices aligned."""
+
+    def __init__(self, graph: Graph, family: families.Family, make: Callable[[Graph], Plan]) -> None:
+        self._graph, self._family, self._make = graph, family, make
+        self._latest: tuple[Sequence[int], Plan | None] = (), None
+
+    def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
+        first = len(numbers) - len(self._graph.offsets)
+        offsets, (units, plan) = numbers[first:], self._latest
+        if plan is None or any(map(mod, offsets, units)):
+            units = self._family.units_for(offsets)
+            self._latest = _, plan = units, self._make(self._graph.with_offsets_in(units))
+        return plan.run(buffers, [*numbers[:first], *map(floordiv, offsets, units)])
 
 
 class _SettlingPlan:

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import Any
 
 from opweave.opset.graph import Graph, Input, Ref, Step
-from opweave.opset.types.expr import TYPICAL_SIZE
+from opweave.opset.types.expr import TYPICAL_SIZE, is_estimable, symbol, total
 from opweave.runtime.plan.plans import Planned
 from opweave.tools.explain.timing import Timed
 
@@ -29,7 +29,9 @@ def cache_story(planned: Planned, earlier: Sequence[Timed]) -> str:
         story = f"{outcome}: {_cause(planned, earlier[-_MOST_COMPARED:])}"
     if planned.sizes:
         sizes = ", ".join(f"{name} = {size}" for name, size in planned.sizes.items())
-        story += f"; its code takes any size for {sizes} (the fuser assumes {TYPICAL_SIZE})"
+        story += f"; its code takes any size for {sizes}"
+        if not is_estimable(total(map(symbol, planned.sizes))):
+            story += f" (the fuser assumes {TYPICAL_SIZE})"
     return story
 
 

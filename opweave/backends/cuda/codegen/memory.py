@@ -19,7 +19,6 @@ from opweave.ir.loops import LANE, Access
 from opweave.opset.types.expr import Size, evaluate, exact_div, from_terms, product, symbol, terms_of
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
 
-
 # The unit of a swizzled buffer: eight lines of 128 bytes, in which a line's number is xored into its 16-byte pieces'.
 SWIZZLE_BYTES, SWIZZLE_LINES = 128, 8
 

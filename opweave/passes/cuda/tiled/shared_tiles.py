@@ -7,7 +7,7 @@ is whatever those loops computed there, so the windows of a convolution are gath
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.ir import Block, SSAValue
@@ -20,16 +20,13 @@ from opweave.opset.builder import Value
 from opweave.opset.types import dtypes
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.expr import (
-    Opaque,
     Size,
     coefficient,
     estimate,
     exact_div,
     floor_div,
-    minimum,
     substitute,
     symbol,
-    terms_of,
 )
 from opweave.passes.cuda.chains import unflattened
 from opweave.passes.cuda.copier import Copier
@@ -74,8 +71,8 @@ class Source(NamedTuple):
     length: int
 
     @classmethod
-    def of(cls, value: SSAValue, sides: tuple[Dims, Dims], symbols: Mapping[str, Size]) -> Source:
-        return cls(value, sides, *_best_runs(widest_load(value, sides[0] + sides[1]), sides, symbols))
+    def of(cls, value: SSAValue, sides: tuple[Dims, Dims]) -> Source:
+        return cls(value, sides, *_best_runs(widest_load(value, sides[0] + sides[1]), sides, {}))
 
     @property
     def dtype(self) -> DType:
@@ -92,19 +89,10 @@ class Source(NamedTuple):
         return self.is_plain and self.length * self.dtype.itemsize == WIDEST_ACCESS
 
 
-def _runs_in(extent: Size, length: int) -> Size | None:
-    """`extent / length` if that is whole, as it may be for the `min` that ends a split sum."""
-    (atoms, factor), *others = terms_of(extent).items()
-    if not others and len(atoms) == 1 and isinstance(atoms[0], Opaque) and atoms[0].function == "min":
-        a, b = (exact_div(factor * operand, length) for operand in atoms[0].operands)
-        return None if a is None or b is None else minimum(a, b)
-    return exact_div(extent, length)
-
-
 def _point(dims: Dims, run: Size, length: int, place: Size) -> dict[str, Size]:
     """The variables at point number `length*run + place`."""
     extents = [dim.extent for dim in dims]
-    if (runs := _runs_in(extents[-1], length)) is None:
+    if (runs := exact_div(extents[-1], length)) is None:
         indexes = unflattened(length * run + place, extents)
     else:
         indexes = unflattened(run, [*extents[:-1], runs])
@@ -132,7 +120,7 @@ def _best_runs(access: Access | None, sides: tuple[Dims, Dims], symbols: Mapping
     while length > 1:
         start = substitute(position, _point(sized[along], symbol("_run"), length, symbol(LANE))) - symbol(LANE)
         is_aligned = coefficient(start, LANE) == 0 and exact_div(start, length) is not None
-        if is_aligned and _runs_in(extent_of(sized[along]), length) is not None:
+        if is_aligned and exact_div(extent_of(sized[along]), length) is not None:
             break
         length //= 2
     return along, length
@@ -146,13 +134,8 @@ class Stager(Copier):
         self.threads, self.resident = threads, resident
         self.shared_bytes = 0  # where the next tile goes
 
-    @contextmanager
-    def version(self, is_chosen: Size, blocks: Size) -> Iterator[Size]:
-        """A grid that runs if `is_chosen` is 1. The last has the most blocks, and they are launched either way."""
-        with self.grid(is_chosen * blocks, self.threads, resident=self.resident) as block:
-            yield block
-        # The choice may depend on a slice's offset, which the size of a launch cannot.
-        self._blocks = [substitute(blocks, self._definitions)]
+    def blocks(self, count: Size) -> AbstractContextManager[Size]:
+        return self.grid(count, self.threads, resident=self.resident)
 
     def tile(self, dtype: DType, shape: tuple[int, int], along: int, padding: int, stages: int = 1) -> Tile:
         """The padding moves each line to other banks than the line before. Without any, the tile is swizzled."""
@@ -222,9 +205,9 @@ class Stager(Copier):
         self, dims: Dims, run: Size, reach: int, length: int = 1, place: Size = 0, clamps: bool = True
     ) -> tuple[dict[str, Size], tuple[Size, ...]]:
         """The variables at a run of a side, and the guard that it exists. Tiles of `reach` points may all be whole."""
-        runs = _runs_in(self.count(dims), length)
+        runs = exact_div(self.count(dims), length)
         assert runs is not None
-        is_ragged = not reach or _runs_in(self.count(dims), reach) is None
+        is_ragged = not reach or exact_div(self.count(dims), reach) is None
         if clamps:
             run, guards = self.clamped("at", run, runs, is_ragged)
         else:
@@ -282,7 +265,7 @@ class Stager(Copier):
                         gpu_tiles.CopyOp, [load.buffer, tile.buffer], **ends, length=source.length, when=guards[1]
                     )
             return lambda: None
-        is_ragged = _runs_in(self.count(source.sides[1]), tile.shape[1]) is None
+        is_ragged = exact_div(self.count(source.sides[1]), tile.shape[1]) is None
         with self._visiting(source, tile, corner, reaches) as (places, guards):
             values = self.computed(source.value)
         return lambda: self.write(self.where_inside(guards[1] if is_ragged else (), values, 0), tile, *places)

@@ -15,7 +15,7 @@ gpu.grid block {
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 
@@ -32,10 +32,9 @@ from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
 from opweave.opset.rules.math import EXPANSIONS
 from opweave.opset.types.dtypes import DType
-from opweave.opset.types.expr import Size, ceil_div, estimate
+from opweave.opset.types.expr import Size, ceil_div, estimate, is_estimable
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
-from opweave.passes.cuda.tiled.alignment import versions
 from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, half_sources
 from opweave.passes.cuda.tiled.shared_tiles import Source, Stager
 from opweave.passes.fusion.products import AttentionKernel, Dims, attention_in, backward_slice
@@ -75,41 +74,38 @@ class _AttentionWriter:
         self.half = type_of(halves[0]).dtype if halves and _ends_in(found, type_of(halves[0]).dtype) else None
         if halves and self.half:
             self.factors = halves
-
-    def _sources(self, symbols: Mapping[str, Size]) -> list[Source]:
-        found = self.found
         sides = (
             (self.queries, found.scores.inner),
             (self.keys, found.scores.inner),
             (found.values.dims, (found.values_key,)),
         )
-        return [Source.of(value, pair, symbols) for value, pair in zip(self.factors, sides)]
+        self.sources = list(map(Source.of, self.factors, sides))
 
     def write(self) -> None:
-        for is_chosen in versions(self.stager, self._sources) if self.half else [1]:
-            self._grid(is_chosen)
+        self._grid()
         self.stager.finish()
 
     def _held(self, dims: Dims) -> int:
         count = self.stager.count(dims)
-        if not isinstance(count, int):
+        if not is_estimable(count):
             return _USUAL_FEATURES
-        return min(max(power_of_two_above(count), _FEWEST_FEATURES), _MOST_FEATURE_BYTES // self.dtype.itemsize)
+        return min(
+            max(power_of_two_above(estimate(count)), _FEWEST_FEATURES), _MOST_FEATURE_BYTES // self.dtype.itemsize
+        )
 
     def _multiplier(self, shape: tuple[int, int]) -> Multiplier:
         if self.half:
             return TensorCores(self.stager, self.half, shape, 1)
         return Scalars(self.stager, self.dtype, shape, _SHARING_A_ROW)
 
-    def _grid(self, is_chosen: Size) -> None:
+    def _grid(self) -> None:
         stager, found = self.stager, self.found
-        self.sources = self._sources(stager.symbols)
         self.depth, features = self._held(found.scores.inner), self._held(found.values.dims)
         is_wide = bool(self.half) and all(source.is_plain for source in self.sources)
         is_tall = is_wide and features <= _USUAL_FEATURES and estimate(stager.count(self.queries)) >= 8 * _QUERIES
         height = _QUERIES * (1 + is_tall)
         down, across = ceil_div(stager.count(self.queries), height), ceil_div(stager.count(found.values.dims), features)
-        with stager.version(is_chosen, stager.count(found.batch) * down * across) as block:
+        with stager.blocks(stager.count(found.batch) * down * across) as block:
             *batch, row, column = unflattened(block, [*(stager.size(dim.extent) for dim in found.batch), down, across])
             at = {dim.variable: stager.named("batch", index) for dim, index in zip(found.batch, batch)}
             # Under a causal mask the last queries take longest, so they start first.

@@ -17,7 +17,7 @@ A product with a vector, or of very small matrices, is left to `map-to-grid`, fo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -31,11 +31,10 @@ from opweave.ir.loops import KernelOp, Loop, kernels
 from opweave.opset.builder import Value, elementwise
 from opweave.opset.instruction_set import identity_of
 from opweave.opset.types.dtypes import float32
-from opweave.opset.types.expr import Size, ceil_div, estimate, minimum, symbols_of
+from opweave.opset.types.expr import Size, ceil_div, estimate, is_estimable, minimum
 from opweave.passes.cuda.architectures import has_warpgroups, shared_bytes_each
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
-from opweave.passes.cuda.tiled.alignment import aligned, versions
 from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, Warpgroups, half_sources
 from opweave.passes.cuda.tiled.shared_tiles import Pair, Source, Stager, Tile, split
 from opweave.passes.fusion.products import ProductKernel, extent_of, product_in
@@ -79,32 +78,27 @@ class _ProductWriter:
         halves = half_sources(values) if self.product.multiplies else None
         self.values = halves or values
         self.on_tensor_cores = bool(halves) or (tf32 and self.product.multiplies and self.dtype is float32)
-
-    def _sources(self, symbols: Mapping[str, Size]) -> list[Source]:
-        pairs = zip(self.values, self.factors)
-        return [Source.of(value, (factor.dims, self.product.inner), symbols) for value, factor in pairs]
+        self.sources = [
+            Source.of(it, (factor.dims, self.product.inner)) for it, factor in zip(self.values, self.factors)
+        ]
+        self.counts = [extent_of(factor.dims) for factor in self.factors]
 
     def write(self) -> None:
-        counts = [estimate(extent_of(factor.dims)) for factor in self.factors]
-        are_halves = self.on_tensor_cores and type_of(self.values[0]).dtype.is_half
-        if are_halves and has_warpgroups(self.capability) and min(counts) > Warpgroups.ROWS // 2:
-            stager = self._on_warpgroups()
+        are_large_halves = self.sources[0].dtype.is_half and min(map(estimate, self.counts)) > Warpgroups.ROWS // 2
+        if are_large_halves and has_warpgroups(self.capability):
+            self._on_warpgroups()
         elif self.on_tensor_cores:
-            stager = Stager(self.kernel, _TENSOR_CORE_THREADS, 2)
-            for is_chosen in versions(stager, self._sources):
-                self._on_tensor_cores(stager, is_chosen)
+            self._on_tensor_cores()
         else:
-            stager = self._in_scalars()
-        stager.finish()
+            self._in_scalars()
 
     def _shape(self, least: int, most: Sequence[int], least_area: int) -> tuple[int, int]:
         """As large as the product fills, unless that leaves too few tiles."""
-        counts = [estimate(extent_of(factor.dims)) for factor in self.factors]
+        counts = list(map(estimate, self.counts))
         sides = [min(max(power_of_two_above(count), least), limit) for count, limit in zip(counts, most)]
         batch = estimate(extent_of(self.found.batch))
         # A symbolic size may well be larger than its estimate.
-        is_known = not symbols_of(*(extent_of(factor.dims) for factor in self.factors))
-        while is_known and max(sides) > SMALL_SIDE:
+        while all(map(is_estimable, self.counts)) and max(sides) > SMALL_SIDE:
             if batch * -(-counts[0] // sides[0]) * -(-counts[1] // sides[1]) >= ENOUGH_TILES:
                 break
             sides[sides.index(max(sides))] //= 2
@@ -112,56 +106,40 @@ class _ProductWriter:
             sides[sides.index(min(sides))] *= 2
         return sides[0], sides[1]
 
-    def _in_scalars(self) -> Stager:
+    def _in_scalars(self) -> None:
         is_light = self.dtype.itemsize <= 4 and self.product.multiplies
         height, width = shape = self._shape(8, [LARGE_SIDE if is_light else SMALL_SIDE] * 2, _LEAST_RESULTS)
         each = max(height * width // 256, 16 if height * width >= 1024 else 8)
         stager = Stager(self.kernel, height * width // each, 2)
-        across = width // (8 if each == 64 else 4)
-        self._grid(stager, 1, lambda: Scalars(stager, self.dtype, shape, across), shape, 8 if each >= 32 else 16, 2)
-        return stager
+        multiplier = partial(Scalars, stager, self.dtype, shape, width // (8 if each == 64 else 4))
+        self._grid(stager, multiplier, shape, 8 if each >= 32 else 16, 2)
 
-    def _on_tensor_cores(self, stager: Stager, is_chosen: Size) -> None:
-        sources = self._sources(stager.symbols)
-        factors = sources[0].dtype
+    def _on_tensor_cores(self) -> None:
+        stager, factors = Stager(self.kernel, _TENSOR_CORE_THREADS, 2), self.sources[0].dtype
         # A factor that waits in registers, or needs many addresses, leaves room for fewer sums.
-        height, width = shape = self._shape(16, [LARGE_SIDE if it.is_wide else SMALL_SIDE for it in sources], 1024)
-        across = 4 if height == 16 else 1 if width == 16 else 2
-        depth = 64 // factors.itemsize
+        height, width = shape = self._shape(16, [LARGE_SIDE if it.is_wide else SMALL_SIDE for it in self.sources], 1024)
+        multiplier = partial(TensorCores, stager, factors, shape, 4 if height == 16 else 1 if width == 16 else 2)
         # With its padding, a line of a tile takes 80 bytes at most.
         fitting = shared_bytes_each(self.capability, stager.resident) // (80 * (height + width))
-        stages = min(4, fitting) if any(it.is_plain for it in sources) else 2
-        self._grid(stager, is_chosen, lambda: TensorCores(stager, factors, shape, across), shape, depth, stages)
+        stages = min(_MOST_STAGES, fitting) if any(it.is_plain for it in self.sources) else 2
+        self._grid(stager, multiplier, shape, 64 // factors.itemsize, stages)
 
-    def _on_warpgroups(self) -> Stager:
-        def widest(sources: Sequence[Source]) -> int:
-            return _WIDEST if all(it.is_wide for it in sources) else LARGE_SIDE
-
-        height, width = self._shape(Warpgroups.ROWS, [LARGE_SIDE, widest(self._sources(aligned(self.kernel)))], 0)
-        threads = height // Warpgroups.ROWS * gpu_tiles.WARPGROUP
-        stager = Stager(self.kernel, threads, 1 if width > LARGE_SIDE else 2)
-        for is_chosen in versions(stager, self._sources):
-            sources = self._sources(stager.symbols)
-            shape, factors = (height, min(width, widest(sources))), sources[0].dtype
-            stage_bytes = sum(shape) * Warpgroups.DEPTH * factors.itemsize
-            stages = min(_MOST_STAGES, shared_bytes_each(self.capability, stager.resident) // stage_bytes)
-            multiplier = partial(Warpgroups, stager, factors, shape, lag=int(stages >= _LAG_FROM))
-            self._grid(stager, is_chosen, multiplier, shape, Warpgroups.DEPTH, stages)
-        return stager
+    def _on_warpgroups(self) -> None:
+        widest = _WIDEST if all(it.is_wide for it in self.sources) else LARGE_SIDE
+        height, width = shape = self._shape(Warpgroups.ROWS, [LARGE_SIDE, widest], 0)
+        stager = Stager(self.kernel, height // Warpgroups.ROWS * gpu_tiles.WARPGROUP, 1 if width > LARGE_SIDE else 2)
+        stage_bytes = 2 * (height + width) * Warpgroups.DEPTH
+        stages = min(_MOST_STAGES, shared_bytes_each(self.capability, stager.resident) // stage_bytes)
+        multiplier = partial(Warpgroups, stager, self.sources[0].dtype, shape, lag=int(stages >= _LAG_FROM))
+        self._grid(stager, multiplier, shape, Warpgroups.DEPTH, stages)
 
     def _grid(
-        self,
-        stager: Stager,
-        is_chosen: Size,
-        make_multiplier: Callable[[], Multiplier],
-        shape: tuple[int, int],
-        depth: int,
-        stages: int,
+        self, stager: Stager, make_multiplier: Callable[[], Multiplier], shape: tuple[int, int], depth: int, stages: int
     ) -> None:
         found, sides = self.found, (self.factors[0].dims, self.factors[1].dims)
-        down, across = (ceil_div(stager.count(dims), side) for dims, side in zip(sides, shape))
-        with stager.version(is_chosen, stager.count(found.batch) * down * across) as block:
-            *batch, number = unflattened(block, [*(stager.size(dim.extent) for dim in found.batch), down * across])
+        down, across = map(ceil_div, self.counts, shape)
+        with stager.blocks(extent_of(found.batch) * down * across) as block:
+            *batch, number = unflattened(block, [*(dim.extent for dim in found.batch), down * across])
             at = {dim.variable: stager.named("batch", index) for dim, index in zip(found.batch, batch)}
             row, column = _rasterised(stager, stager.named("tile", number), down, across)
             corner, multiplier = (row * shape[0], column * shape[1]), make_multiplier()
@@ -169,11 +147,12 @@ class _ProductWriter:
                 sums = self._accumulate(multiplier, corner, depth, stages)
                 stager.finish_tile(found.stores, self.product.result, multiplier.results(sums), sides, corner)
             stager.barrier()
+        stager.finish()
 
     def _accumulate(self, multiplier: Multiplier, corner: Pair, depth: int, stages: int) -> Sums:
         """While one pair of tiles is multiplied, those of the other stages are on their way."""
         stager = multiplier.stager
-        sources, k_extent = self._sources(stager.symbols), stager.count(self.product.inner)
+        sources, k_extent = self.sources, stager.count(self.product.inner)
         k_tiles = ceil_div(k_extent, depth)
         ahead = stages - 1 - multiplier.lag
         if isinstance(k_tiles, int):
