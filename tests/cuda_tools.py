@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from opweave.backends.cuda import codegen
-from opweave.ir.gpu_tiles import WarpgroupMultiplyOp
+from opweave.opset.types.dtypes import float64
 from opweave.runtime.memory.device_heap import DeviceHeap
 from opweave.testing.ptx import driver as sim
 
@@ -59,8 +59,7 @@ def assembling_every_kernel(monkeypatch):
     def compile_and_note(module, capability):
         program, builders = compile_module(module, capability)
         builders = {key: cache(build) for key, build in builders.items()}
-        # Code with wgmma is for one architecture alone.
-        is_hoppers = any(isinstance(op, WarpgroupMultiplyOp) for op in module.walk())
+        is_hoppers = any(op.name == "gpu.wgmma" or getattr(op, "factors", None) is float64 for op in module.walk())
         for each in [capability] if is_hoppers else ARCHITECTURES:
             for key, build in (builders if each == capability else compile_module(module, each)[1]).items():
                 if key not in _assembled:

@@ -109,7 +109,8 @@ class PackOp(Op):
 class MultiplyOp(Op):
     """From `left, right, upper, lower`: adds a product to 16 rows of sums, of which a thread has two.
 
-    The factors are 16 halves deep, or 8 float32s, which are rounded to tf32. Every two lanes are 8 more columns.
+    The factors are 16 halves deep, or 8 floats, of which float32s are rounded to tf32. Every two lanes are 8 more
+    columns.
     """
 
     name = "gpu.mma"
@@ -117,9 +118,9 @@ class MultiplyOp(Op):
     factors = Property[DType](DType)
 
     def check(self) -> None:
-        require(self.factors.is_half or self.factors is float32, "multiplies halves or float32s")
-        word, lanes = int32 if self.factors.is_half else float32, self.type.lanes
-        sums = (element(float32, lanes),) * 2
+        require(self.factors.is_float, "multiplies floats")
+        word, lanes = int32 if self.factors.is_half else self.factors, self.type.lanes
+        sums = (element(self.factors.working, lanes),) * 2
         wanted = (element(word, 4), element(word, lanes), *sums)
         require(lanes % 2 == 0 and (self.operand_types, self.result_types) == (wanted, sums), "the types must agree")
 

@@ -22,6 +22,7 @@ from opweave.passes.cpu.vectorize import Vectorize
 from opweave.passes.cuda.carry_scans import CarryScans
 from opweave.passes.cuda.expand_remainder import ExpandRemainder
 from opweave.passes.cuda.grid.map_to_grid import MapToGrid
+from opweave.passes.cuda.lay_out_factors import LayOutFactors
 from opweave.passes.cuda.lower_collectives import LowerCollectives
 from opweave.passes.cuda.recompute_rows import RecomputeRows
 from opweave.passes.cuda.split_across_blocks import SplitAcrossBlocks
@@ -118,7 +119,9 @@ def cuda_pipeline(
         Scheduled("loops", LowerFolds()),
         Scheduled("loops", ExpandRemainder()),
     ]
-    return _by_stage([Scheduled(stage, tuned.get(it.name, it)) for stage, it, _ in shared_passes(fast_math)] + own)
+    shared = [Scheduled(stage, tuned.get(it.name, it)) for stage, it, _ in shared_passes(fast_math)]
+    shared.insert(shared.index(Scheduled("prims", FindProducts())) + 1, Scheduled("prims", LayOutFactors()))
+    return _by_stage(shared + own)
 
 
 def _by_stage(passes: list[Scheduled]) -> list[Scheduled]:

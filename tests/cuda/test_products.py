@@ -69,13 +69,20 @@ def is_tiled(ptx):
     [
         ("float32", 67, 37, 71),
         ("float32", 3, 40, 132),
-        ("float64", 33, 18, 70),
+        ("int64", 33, 18, 70),
         ("int16", 40, 24, 16),
     ],
 )
 def test_scalar_tiles(ptx, dtype, m, k, n):
     check(lambda xp, a, b: a @ b, numbers((m, k), dtype), numbers((k, n), dtype, 1))
     assert is_tiled(ptx) and not uses(ptx, "mma")
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_float64(ptx, tensor_cores, turned):
+    a, b = numbers((70, 70), "float64") + 2**-30, numbers((70, 70), "float64", 1)
+    check(lambda xp, a, b: a.mT @ b.mT if turned else a @ b, a, b)
+    assert is_tiled(ptx) and uses(ptx, "f64.f64.f64.f64") == (tensor_cores == "wgmma")
 
 
 def test_a_batch_of_transposed_factors(ptx):
@@ -191,6 +198,24 @@ def test_convolution(ptx, dtype, stride, groups):
     assert is_tiled(ptx) and uses(ptx, "mma") == (dtype == "float16")
 
 
+@pytest.mark.parametrize(("size", "stride", "groups"), [(3, 1, 1), (3, 2, 2), (1, 2, 1)])
+def test_convolution_of_halves_and_its_gradients_with_the_channels_last(ptx, size, stride, groups):
+    torch = pytest.importorskip("torch")
+
+    def convolve(functional, x, w):
+        return functional.conv2d(x, w, stride=stride, padding=size // 2, groups=groups)
+
+    arrays = numbers((8, 32 * groups, 5, 7), "float16"), numbers((40 * groups, 32, size, size), "float16")
+    result, pull_back = ow.vjp(lambda *it: convolve(ow.nn, *it), *map(ow.asarray, arrays))
+    weights = numbers(result.shape, "float16", 1)
+    exact = [torch.tensor(it).double() for it in (*arrays, weights)]
+    expected, expected_pull_back = torch.func.vjp(lambda *it: convolve(torch.nn.functional, *it), *exact[:2])
+    for got, wanted in zip((result, *pull_back(ow.asarray(weights))), (expected, *expected_pull_back(exact[2]))):
+        np.testing.assert_array_equal(got, wanted.half().numpy())
+    tiled = [text for text in ptx if "mma" in text]
+    assert len(tiled) >= 3 and not uses(tiled, "ld.global")
+
+
 def check_attention(dtype, heads, shared_heads, queries, keys, depth, features, mask=None, is_causal=False):
     rng = np.random.default_rng(0)
     shapes = (heads, queries, depth), (shared_heads, keys, depth), (shared_heads, keys, features)
@@ -219,6 +244,43 @@ def check_attention(dtype, heads, shared_heads, queries, keys, depth, features, 
 def test_attention_is_one_kernel(ptx, dtype, sizes, is_causal):
     check_attention(dtype, *sizes, is_causal=is_causal)
     assert len(ptx) == 1 and is_tiled(ptx) and uses(ptx, "mma") == (np.dtype(dtype).itemsize == 2)
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+@pytest.mark.parametrize("sizes", [(4, 2, 40, 139, 64, 128), (1, 1, 520, 200, 56, 64), (1, 1, 513, 300, 128, 96)])
+def test_attention_with_large_heads(ptx, tensor_cores, sizes, is_causal):
+    check_attention(BF16, *sizes, is_causal=is_causal)
+    assert uses(ptx[:1], tensor_cores)
+
+
+def test_attention_whose_queries_do_not_fit_a_tile(ptx, tensor_cores):
+    check_attention(BF16, 1, 1, 70, 150, 200, 64, mask=np.arange(150) % 130 < 30)
+    assert uses(ptx, tensor_cores)
+
+
+@pytest.mark.parametrize(
+    "masked",
+    [
+        lambda xp, scores, keys, lengths, filler: xp.where(keys < lengths, scores, filler),
+        lambda xp, scores, keys, lengths, filler: xp.where(keys <= lengths, scores, filler),
+        lambda xp, scores, keys, lengths, filler: xp.where(keys > lengths, filler, scores),
+        lambda xp, scores, keys, lengths, filler: xp.where(keys >= lengths, filler, scores),
+        lambda xp, scores, keys, lengths, filler: xp.where((keys >= lengths) | (keys == 99), scores, filler),
+    ],
+)
+def test_attention_to_the_keys_up_to_a_length(ptx, masked):
+    def attend(xp, filler, q, k, v, lengths):
+        scores = masked(xp, q @ k.mT, xp.arange(100), lengths[:, None, None], filler)
+        weights = xp.exp(scores - xp.max(scores, axis=-1, keepdims=True))
+        return weights / xp.sum(weights, axis=-1, keepdims=True) @ v
+
+    lengths = np.array([1, 31, 32, 33, 64, 2**63 - 1])
+    arrays = [np.random.default_rng(n).standard_normal((6, n, 8)) for n in (9, 100)]
+    arrays += [arrays[1][::-1].copy(), lengths]
+    for filler in (-np.inf, -3.0):
+        result = attend(ow, filler, *map(ow.asarray, arrays))
+        np.testing.assert_allclose(result, attend(np, filler, *arrays), atol=1e-13)
+    assert len(ptx) == 1 and is_tiled(ptx)
 
 
 def test_attention_whose_first_keys_are_hidden_from_some_queries(ptx):

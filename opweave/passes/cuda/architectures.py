@@ -14,3 +14,8 @@ def shared_bytes_each(capability: int, blocks: int) -> int:
 def has_warpgroups(capability: int) -> bool:
     """`wgmma` is Hopper's alone: later cards do not run it."""
     return capability == 90
+
+
+def multiplies_doubles(capability: int) -> bool:
+    """Whether its tensor cores take float64 in the shape of `gpu.mma`, and at twice the rate of its other units."""
+    return capability == 90

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opweave.ir.prims import ReduceOp
-from opweave.opset.types.expr import Size, estimate, product
+from opweave.opset.types.expr import Size, estimate, is_estimable, product
 from opweave.passes.cuda.layouts import FULL_CARD, power_of_two_above
 from opweave.passes.cuda.tiled.stage_products import ENOUGH_TILES, SMALL_SIDE, is_worth_tiles
 from opweave.passes.fusion.find_products import factors_of, private_axes
@@ -27,12 +27,13 @@ class SplitAcrossBlocks(SplitReductions):
 
     def product_block(self, reduction: ReduceOp, traffic: Traffic) -> int:
         steps, shape = folded_count(reduction), reduction.type.shape
-        if not isinstance(results := product(shape), int):
+        if not is_estimable(product(shape)):
             return 0
+        results = estimate(product(shape))
         sides = private_axes(reduction, factors_of(reduction))
         rows, columns = (estimate(product(shape[axis] for axis in axes)) for axes in sides)
         if is_worth_tiles(rows, columns):
-            tiles = results // (rows * columns) * -(-rows // SMALL_SIDE) * -(-columns // SMALL_SIDE)
+            tiles = max(1, results // (rows * columns)) * -(-rows // SMALL_SIDE) * -(-columns // SMALL_SIDE)
             block = max(_LEAST_STEPS, power_of_two_above(estimate(steps) * tiles // (4 * ENOUGH_TILES)))
             block = block if tiles < ENOUGH_TILES else 0
         else:
@@ -40,13 +41,12 @@ class SplitAcrossBlocks(SplitReductions):
         return block if estimate(steps) >= 4 * block else 0
 
     def band_length(self, count: Size, results: Size, stride: int) -> int:
-        if isinstance(results, int) and results >= _ENOUGH_COLUMNS:
+        if is_estimable(results) and estimate(results) >= _ENOUGH_COLUMNS:
             return 0
-        if isinstance(results, int) and isinstance(count, int):
-            return max(1, count * results // _ENOUGH_COLUMNS // _LEAST_BAND) * _LEAST_BAND
+        if is_estimable(count * results):
+            return max(1, estimate(count * results) // _ENOUGH_COLUMNS // _LEAST_BAND) * _LEAST_BAND
         return _SYMBOLIC_BAND
 
     def are_too_few(self, count: Size, results: Size) -> bool:
-        return isinstance(results, int) and results < (
-            _ENOUGH_ROWS if isinstance(count, int) else _ENOUGH_SYMBOLIC_ROWS
-        )
+        enough = _ENOUGH_ROWS if is_estimable(count) else _ENOUGH_SYMBOLIC_ROWS
+        return is_estimable(results) and estimate(results) < enough

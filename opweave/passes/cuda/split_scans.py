@@ -21,7 +21,7 @@ from opweave.ir.prims import ScanOp
 from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
 from opweave.opset.types import indexing
-from opweave.opset.types.expr import Size, ceil_div, exact_div, floor_div, minimum, product
+from opweave.opset.types.expr import Size, ceil_div, estimate, exact_div, floor_div, is_estimable, minimum, product
 from opweave.passes.cuda.grid.teams import must_keep_order
 
 _ENOUGH_ROWS = 64
@@ -44,8 +44,8 @@ class SplitScans(ModulePass):
     def _pays(self, scan: ScanOp) -> bool:
         others = list(scan.type.shape)
         length, rows = others.pop(scan.axis), product(others)
-        is_long = not isinstance(length, int) or length >= _FEWEST_PIECES * self.piece
-        are_few = isinstance(rows, int) and rows < _ENOUGH_ROWS
+        is_long = not is_estimable(length) or estimate(length) >= _FEWEST_PIECES * self.piece
+        are_few = is_estimable(rows) and estimate(rows) < _ENOUGH_ROWS
         return is_long and are_few and not must_keep_order(scan.kind, scan.type.dtype, self.reassociate)
 
 

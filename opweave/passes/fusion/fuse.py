@@ -65,6 +65,7 @@ _OVERLAP_SEARCH_LIMIT = 256
 _MOST_NESTED_DIVISIONS = 3
 _MOST_UNPACKING_COST = 40
 _RESULT = "it is a result of the graph"
+_ONE_REDUCTION = "a matrix product shares its kernel with no other reduction"
 
 
 @dataclass(frozen=True)
@@ -160,6 +161,9 @@ class _Grouping:
             return None
         if self.limits.tensor_cores and widens_a_half(op):
             return None
+        is_rounded = self.limits.tensor_cores and op.type.dtype.is_half and op.result in self.epilogues
+        if is_rounded and (len(demands) > 1 or any(self._cannot_be_tiled(op, *it) for it in demands.items())):
+            return "it is a rounded product, which the kernels that need it cannot compute in tiles"
         if reason := next(filter(None, (self._spoils_tiles(op, *demand) for demand in demands.items())), None):
             return reason
         # A tiled kernel evaluates a factor about once, as it packs it.
@@ -190,29 +194,33 @@ class _Grouping:
         return None if keeps_threads else "inside the kernel that needs it, the reduction would run on one thread"
 
     def _spoils_tiles(self, op: Op, kernel: _Kernel, indexes: Collection[Index]) -> str | None:
-        """A product must be its kernel's only reduction, and each of its elements must give one of each result."""
-        if is_looped(op) and (kernel.product or (is_tiled(op) and kernel.has_folds)):
-            return "a matrix product shares its kernel with no other reduction"
         if is_tiled(op):
-            nest, names = kernel.nest, [scope.variable for scope in kernel.nest.spine]
-            is_whole = (
-                len(indexes) == 1 and all(symbols_of(*at) >= set(names) for at in indexes) and not nest.is_unrolled
-            )
-            is_even = all(is_linear(component, names) for at in indexes for component in at)
-            stores = [it.owner.operands[1] if isinstance(it.owner, UpdateOp) else it for it in kernel.stored]
-            is_ordered = any(isinstance(it, ScanOp | ScatterOp) for it in kernel.ops)
-            if nest.domain and estimate(nest.domain[-1]) <= UNROLL_LIMIT < estimate(squeezed(op.type.shape)[-1]):
-                return "the kernel that needs the product interleaves it, which a tile cannot store in vectors"
-            if is_ordered or not (
-                is_whole and is_even and all(squeezed(type_of(it).shape) == nest.domain for it in stores)
-            ):
-                return "the kernel that needs the product has loops that cannot be tiled"
-        elif kernel.product and op.result not in kernel.factors and self._joins_products(op):
+            return self._cannot_be_tiled(op, kernel, indexes)
+        if is_looped(op) and kernel.product:
+            return _ONE_REDUCTION
+        if kernel.product and op.result not in kernel.factors and self._joins_products(op):
             return "it combines earlier products, which would otherwise all be kept until this one"
-        elif op.result in kernel.factors and not self.recomputation.is_uniform(op.result):
+        if op.result in kernel.factors and not self.recomputation.is_uniform(op.result):
             is_cheap = self.recomputation.cost(op.result) <= _MOST_UNPACKING_COST
             if not (is_cheap and self._is_unpacking(op.result, kernel)):
                 return "it is a factor of a matrix product, which reads it many times"
+        return None
+
+    def _cannot_be_tiled(self, op: Op, kernel: _Kernel, indexes: Collection[Index]) -> str | None:
+        """A product must be its kernel's only reduction, and each of its elements must give one of each result."""
+        if kernel.has_folds:
+            return _ONE_REDUCTION
+        nest, names = kernel.nest, [scope.variable for scope in kernel.nest.spine]
+        is_whole = len(indexes) == 1 and all(symbols_of(*at) >= set(names) for at in indexes) and not nest.is_unrolled
+        is_even = all(is_linear(component, names) for at in indexes for component in at)
+        stores = [it.owner.operands[1] if isinstance(it.owner, UpdateOp) else it for it in kernel.stored]
+        is_ordered = any(isinstance(it, ScanOp | ScatterOp) for it in kernel.ops)
+        if nest.domain and estimate(nest.domain[-1]) <= UNROLL_LIMIT < estimate(squeezed(op.type.shape)[-1]):
+            return "the kernel that needs the product interleaves it, which a tile cannot store in vectors"
+        if is_ordered or not (
+            is_whole and is_even and all(squeezed(type_of(it).shape) == nest.domain for it in stores)
+        ):
+            return "the kernel that needs the product has loops that cannot be tiled"
         return None
 
     def _joins_products(self, op: Op) -> bool:

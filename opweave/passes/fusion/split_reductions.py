@@ -23,7 +23,16 @@ from opweave.ir.prims import ReduceOp
 from opweave.opset import prims
 from opweave.opset.builder import Value
 from opweave.opset.types import indexing
-from opweave.opset.types.expr import TYPICAL_SIZE, Size, ceil_div, coefficient, estimate, exact_div, product
+from opweave.opset.types.expr import (
+    TYPICAL_SIZE,
+    Size,
+    ceil_div,
+    coefficient,
+    estimate,
+    exact_div,
+    is_estimable,
+    product,
+)
 from opweave.passes.fusion.find_products import factors_of, private_axes
 from opweave.passes.fusion.loop_nest import UNROLL_LIMIT, folded_count, squeezed
 from opweave.passes.fusion.traffic import Traffic
@@ -100,7 +109,7 @@ class SplitReductions(ModulePass):
             block = self.band_length(count, results, min(strides[axis] or self.block for axis in axes))
         else:
             block = self.block if self.are_too_few(count, results) else 0
-        if block and (not isinstance(count, int) or count > UNROLL_LIMIT * block):
+        if block and (not is_estimable(count) or estimate(count) > UNROLL_LIMIT * block):
             if is_flat and results == 1 and not down_columns:
                 x, axes = prims.reshape(x, (count,)), (0,)
             x = _fold_blocks(reduction.kind, x, axes, block)
@@ -114,9 +123,7 @@ def _is_minor(reduction: ReduceOp, sizes: set[Size]) -> bool:
     """Whether it is a small part of the graph's work whatever its symbolic size is, as a check of labels is."""
     own = product(type_of(reduction.operands[0]).shape)
     is_vector = len(squeezed(type_of(reduction.operands[0]).shape)) == 1
-    return (
-        is_vector and not isinstance(own, int) and any(estimate(exact_div(size, own) or 0) >= _MINOR for size in sizes)
-    )
+    return is_vector and not is_estimable(own) and any(estimate(exact_div(size, own) or 0) >= _MINOR for size in sizes)
 
 
 def _split_product(reduction: ReduceOp, block: int) -> None:

@@ -63,13 +63,18 @@ def assembly(f: Function, kind: Type, text: str, constraints: str, *operands: Va
     return f.call(kind, Value(kind, callee), *operands)
 
 
-def load_if(f: Function, condition: Value, pointer: Value, kind: Type, bits: int) -> Value:
-    """An element, or else 0."""
-    held = Type(f"i{max(bits, 16)}")
-    text, constraints = f"@$1 ld.global.u{bits} $0, [$2];", f"={_REGISTERS[max(bits, 16)]},b,l,0"
-    operands = condition, f.cast("ptrtoint", pointer, "i64"), constant(held, 0)
-    word = assembly(f, held, text, constraints, *operands, effects=True)
-    return f.cast("bitcast", f.cast("trunc", word, f"i{bits}"), kind.scalar)
+def load_if(f: Function, condition: Value, pointer: Value, kind: Type, bits: int) -> list[Value]:
+    """The words of a vector, or else zeros."""
+    held, count = Type(f"i{max(bits, 16)}"), kind.lanes
+    names = ", ".join(f"${number}" for number in range(count))
+    shape, target = (f".v{count}", f"{{{names}}}") if count > 1 else ("", names)
+    text = f"@${count} ld.global{shape}.u{bits} {target}, [${count + 1}];"
+    constraints = ",".join([f"={_REGISTERS[max(bits, 16)]}"] * count + ["b", "l", *map(str, range(count))])
+    operands = condition, f.cast("ptrtoint", pointer, "i64"), *[constant(held, 0)] * count
+    together = Type("{" + ", ".join([held.scalar] * count) + "}") if count > 1 else held
+    loaded = assembly(f, together, text, constraints, *operands, effects=True)
+    words = [f.emit(held, f"extractvalue {loaded}, {number}") for number in range(count)] if count > 1 else [loaded]
+    return [f.cast("bitcast", f.cast("trunc", word, f"i{bits}"), kind.scalar) for word in words]
 
 
 def store_if(f: Function, condition: Value, pointer: Value, words: Sequence[Value], bits: int) -> None:

@@ -224,6 +224,8 @@ class KernelWriter:
         f = self.f
 
         def blended() -> list[Value]:
+            if len(conditions) == 1:
+                return _flat(self.block(op.body))
             pairs = zip(self.block(op.body), usual)
             return [f.select(*lane) for rare, other in pairs for lane in zip(itertools.cycle(conditions), rare, other)]
 

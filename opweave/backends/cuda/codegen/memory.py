@@ -85,7 +85,7 @@ class Transfer:
     def load(self) -> list[Value]:
         f, loaded = self.f, dict[_Place, Value]()
         for run in self._runs():
-            values = self._read_if(*self._address(run[0]), len(run))
+            values = self._read(*self._address(run[0]), len(run))
             loaded.update(zip(run, (f.compare("ne", x, 0) if self.dtype.is_bool else x for x in values)))
         return [loaded[place] for place in self.places]
 
@@ -136,25 +136,24 @@ class Transfer:
         word = self.element.scalar if packed == 1 else f"i{8 * self.dtype.itemsize * packed}"
         return Type(word, length // packed), packed
 
-    def _read(self, pointer: Value, length: int) -> list[Value]:
+    def _read(self, pointer: Value, condition: Value | None, length: int) -> list[Value]:
         f, (kind, packed), size = self.f, self._words(length), self.dtype.itemsize
-        whole = f.emit(
-            kind, f"load {kind}, {pointer}, align {length * size}" + ", !invariant.load !{}" * self.is_constant
-        )
-        words = [f.shuffle(whole, None, [lane]) for lane in range(kind.lanes)] if kind.lanes > 1 else [whole]
+
+        def load() -> list[Value]:
+            hint = ", !invariant.load !{}" * self.is_constant
+            whole = f.emit(kind, f"load {kind}, {pointer}, align {length * size}{hint}")
+            return [f.shuffle(whole, None, [lane]) for lane in range(kind.lanes)] if kind.lanes > 1 else [whole]
+
+        if condition is None:
+            words = load()
+        elif pointer.type == instructions.GLOBAL:
+            words = instructions.load_if(f, condition, pointer, kind, 8 * size * packed)
+        else:
+            words = f.choose(condition, load, lambda: [constant(Type(kind.scalar), 0)] * kind.lanes)
         if packed == 1:
             return words
         shifted = (f.binary("lshr", word, 8 * size * place) for word in words for place in range(packed))
         return [f.cast("trunc", word, self.element.scalar) for word in shifted]
-
-    def _read_if(self, pointer: Value, condition: Value | None, length: int) -> list[Value]:
-        if condition is None:
-            return self._read(pointer, length)
-        if length == 1 and pointer.type == instructions.GLOBAL:
-            return [instructions.load_if(self.f, condition, pointer, self.element, 8 * self.dtype.itemsize)]
-        return self.f.choose(
-            condition, lambda: self._read(pointer, length), lambda: [constant(self.element, 0)] * length
-        )
 
     def _write(self, pointer: Value, condition: Value | None, values: Sequence[Value]) -> None:
         f, (kind, packed), size = self.f, self._words(len(values)), self.dtype.itemsize

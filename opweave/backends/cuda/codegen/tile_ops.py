@@ -13,7 +13,7 @@ from opweave.backends.llvm.builder import I32, VOID, Function, Type, Value, cons
 from opweave.ir import gpu_tiles
 from opweave.ir.core import type_of, walk
 from opweave.ir.loops import KernelOp
-from opweave.opset.types.dtypes import bfloat16, float16, float32
+from opweave.opset.types.dtypes import bfloat16, float16, float32, float64
 from opweave.opset.types.expr import Size
 
 if TYPE_CHECKING:
@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 
 _FLOAT = Type("float")
 _ARENA = "@dynamic_shared"
-_FACTORS = {float16: ("m16n8k16", "f16"), bfloat16: ("m16n8k16", "bf16"), float32: ("m16n8k8", "tf32")}
+_IN_FLOATS = "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f"
+_FACTORS = {
+    float16: ("m16n8k16", "f16"),
+    bfloat16: ("m16n8k16", "bf16"),
+    float32: ("m16n8k8", "tf32"),
+    float64: ("m16n8k8", "f64"),
+}
 
 
 def dynamic_shared_bytes(kernel: KernelOp) -> int:
@@ -82,7 +88,8 @@ def _pack(writer: KernelWriter, op: gpu_tiles.PackOp, lanes: Lanes) -> list[Lane
 def _multiply(writer: KernelWriter, op: gpu_tiles.MultiplyOp, left: Lanes, right: Lanes, *sums: Lanes) -> list[Lanes]:
     f, (shape, name) = writer.f, _FACTORS[op.factors]
     registers = "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13}"
-    text = f"mma.sync.aligned.{shape}.row.col.f32.{name}.{name}.f32 {registers};"
+    total, constraints = ("f64", "=d," * 4 + "d," * 9 + "d") if op.factors is float64 else ("f32", _IN_FLOATS)
+    text = f"mma.sync.aligned.{shape}.row.col.{total}.{name}.{name}.{total} {registers};"
 
     @cache
     def word(x: Value) -> Value:
@@ -91,7 +98,7 @@ def _multiply(writer: KernelWriter, op: gpu_tiles.MultiplyOp, left: Lanes, right
     upper, lower = list[Value](), list[Value]()
     for pair in (slice(first, first + 2) for first in range(0, len(right), 2)):
         operands = [*map(word, (*left, *right[pair])), *sums[0][pair], *sums[1][pair]]
-        results = _four(f, _FLOAT, text, "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f", *operands)
+        results = _four(f, operands[-1].type, text, constraints, *operands)
         upper += results[:2]
         lower += results[2:]
     return [upper, lower]

@@ -22,7 +22,7 @@ from xdsl.passes import ModulePass
 
 from opweave.ir.gpu import THREAD
 from opweave.ir.loops import kernels
-from opweave.opset.types.expr import minimum, symbol
+from opweave.opset.types.expr import estimate, is_estimable, minimum, symbol
 from opweave.passes.cuda import layouts
 from opweave.passes.cuda.chains import Chain, count_from_zero, is_mapped, spine
 from opweave.passes.cuda.copier import Copier
@@ -53,9 +53,9 @@ class MapToGrid(ModulePass):
 
 def _write_pointwise(copier: Copier, chain: Chain) -> None:
     layout = layouts.streaming(chain, layouts.run_length([chain])) if chain.loops else Layout(1, 1)
-    if isinstance(chain.count, int):
+    if is_estimable(chain.count):
         # A small array needs its threads more than it needs loads in flight.
-        spare = layouts.power_of_two_below(chain.count // layout.length // (FULL_CARD // 4))
+        spare = layouts.power_of_two_below(estimate(chain.count) // layout.length // (FULL_CARD // 4))
         layout = layout._replace(runs=min(layout.runs, spare))
     spread = Spread(copier, chain, layout, symbol(THREAD), THREADS)
     with copier.grid(spread.steps, THREADS) as block, spread.step(block):

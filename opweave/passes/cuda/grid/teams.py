@@ -11,7 +11,18 @@ from opweave.ir.loops import FoldOp, ForOp, Loop
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset.instruction_set import REDUCTIONS
 from opweave.opset.types.dtypes import DType
-from opweave.opset.types.expr import Size, coefficient, estimate, floor_div, minimum, symbols_of, total, upper_bound
+from opweave.opset.types.expr import (
+    Size,
+    coefficient,
+    estimate,
+    exact_div,
+    floor_div,
+    is_estimable,
+    minimum,
+    symbols_of,
+    total,
+    upper_bound,
+)
 from opweave.passes.cuda import layouts
 from opweave.passes.cuda.chains import Chain, loops_in, uses_scratch
 from opweave.passes.cuda.layouts import FULL_CARD, SMALLEST_SYMBOLIC_TEAM, THREADS, power_of_two_above
@@ -103,17 +114,18 @@ def choose_teams(items: Chain, reassociate: bool) -> list[tuple[Team, Size]]:
 
     count = max((chain.count for chain in chains), key=estimate)
     longest, item_count = upper_bound(count), estimate(items.count)
+    typical = estimate(count) if is_estimable(count) else FULL_CARD
     down_columns = _goes_down_columns(items, chains)
     if steps := [step for op in ops if (step := scan_step(op))]:
         in_order = any(must_keep_order(step.primitive, step.type.dtype, reassociate) for step in steps)
         most = gpu.WARP if in_order or item_count * gpu.WARP >= FULL_CARD // 8 else THREADS
         is_alone = down_columns and item_count >= _ENOUGH_COLUMNS_TO_SCAN
-        size = 1 if is_alone else min(most, power_of_two_above((longest or FULL_CARD) // 8))
+        size = 1 if is_alone else min(most, power_of_two_above((longest or typical) // 8))
         return [(Team(size, 1, length), 1)]
     if down_columns:
         # Bands of a few columns are far fewer than a product of symbols is taken to be.
-        columns = item_count if isinstance(items.count, int) else min(item_count, FULL_CARD // 8)
-        return [(_column_team(columns, longest, length), 1)]
+        columns = item_count if is_estimable(items.count) else min(item_count, FULL_CARD // 8)
+        return [(_column_team(columns, longest or typical, length), 1)]
 
     # What several loops read is worth holding: up to 64 bytes for each thread, or twice that in the largest team.
     lanes = min(64 // max(4, layouts.widest_element(chains)), *map(layouts.most_lanes, chains))
@@ -122,8 +134,10 @@ def choose_teams(items: Chain, reassociate: bool) -> list[tuple[Team, Size]]:
         return [(_row_team(team, chains, item_count, longest), 1)]
     if not symbols_of(count).isdisjoint(loop.variable for loop in items.loops):
         return [(team, 1)]
-    if sum(chain.count == count for chain in chains) == 1 or length > 1:
+    if sum(chain.count == count for chain in chains) == 1 or exact_div(count, length) is None:
         return [(team._replace(size=_size_at_run_time(count, layouts.streaming(chains[0], length).lanes)), 1)]
+    if THREADS * lanes < typical <= 2 * THREADS * lanes and 2 * lanes <= min(map(layouts.most_lanes, chains)):
+        lanes, team = 2 * lanes, team._replace(held_runs=2 * team.held_runs)
     is_long = _exceeds(count, THREADS * lanes)
     return [(team._replace(size=_size_at_run_time(count, lanes), fitting=count), 1 - is_long), (team, is_long)]
 
@@ -148,10 +162,10 @@ def _distance(position: Size, variable: str) -> int:
     return min(abs(stride), _SCATTERED) if isinstance(stride, int) else _SCATTERED
 
 
-def _column_team(items: int, longest: int | None, length: int) -> Team:
+def _column_team(items: int, longest: int, length: int) -> Team:
     # A warp reads a whole cache line of a row, or with few columns a whole sector.
     least_stride = gpu.WARP if items * THREADS // gpu.WARP >= FULL_CARD // 4 else min(8, power_of_two_above(items))
-    wanted = min(FULL_CARD // items, (longest or FULL_CARD) // 8)
+    wanted = min(FULL_CARD // items, longest // 8)
     size = min(power_of_two_above(wanted), THREADS // least_stride)
     return Team(size, THREADS // size, length, max(1, 8 // length))
 

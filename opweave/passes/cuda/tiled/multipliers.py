@@ -18,7 +18,7 @@ from opweave.ir.loops import LANE
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset import prims
 from opweave.opset.builder import Value
-from opweave.opset.types.dtypes import DType, float32, int32
+from opweave.opset.types.dtypes import DType, float32, float64, int32
 from opweave.opset.types.expr import Size, floor_div, symbol
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
 from opweave.passes.cuda.tiled.shared_tiles import Source, Stager, Tile, split
@@ -129,7 +129,7 @@ class TensorCores(Multiplier):
 
     def __init__(self, stager: Stager, factors: DType, shape: tuple[int, int], warps_across: int) -> None:
         self.stager, self.factors, self.shape = stager, factors, shape
-        self.depth = 32 // factors.itemsize
+        self.depth = 16 if factors.is_half else 8
         height, width = shape[0] * warps_across * gpu.WARP // stager.threads, shape[1] // warps_across
         warp, self.member = (stager.named("own", it) for it in split(_THREAD, gpu.WARP))
         warp_row, warp_column = (stager.named("own", it) for it in split(warp, warps_across))
@@ -140,7 +140,7 @@ class TensorCores(Multiplier):
         self.column, self.lanes = self.left + 8 * eighth + 2 * self.place + odd, width // 4
 
     def tile_for(self, source: Source, shape: tuple[int, int], stages: int = 1) -> Tile:
-        padding = 4 if source.along and not self.factors.is_half else 8
+        padding = 4 if self.factors is float64 or (source.along and self.factors is float32) else 8
         return self.stager.tile(source.dtype, shape, source.along, padding, stages)
 
     def _fragments(self, tile: Tile, first: Size, step: int, lanes: int, is_left: bool) -> Value:

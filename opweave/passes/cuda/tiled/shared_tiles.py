@@ -270,6 +270,12 @@ class Stager(Copier):
             values = self.computed(source.value)
         return lambda: self.write(self.where_inside(guards[1] if is_ragged else (), values, 0), tile, *places)
 
+    def peek(self, source: Source, tile: Tile, corner: Pair) -> Value:
+        """This thread's part of what `fetch` would put in a tile, in its registers. Past the ends it repeats itself."""
+        source = source._replace(length=min(source.length, tile.shape[0] * tile.shape[1] // self.threads))
+        with self._visiting(source, tile, corner, tile.shape):
+            return self.computed(source.value)
+
     def finish_tile(
         self, stores: Sequence[StoreOp], result: SSAValue, tile: Tile, sides: tuple[Dims, Dims], corner: Pair
     ) -> None:

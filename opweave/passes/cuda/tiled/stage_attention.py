@@ -1,9 +1,10 @@
 """Gives each block some queries, which go through the keys with an online softmax. No score reaches memory.
 
 gpu.grid block {
-  (fetch the queries)
+  (fetch the queries, and the first keys and values)
   loop.for key_tile carry (peak, total, sums) {
     loop.rarely (the mask shows one of these keys to one of these queries) {
+      (start to fetch the next keys and values)
       scores = queries @ keys.T;  peak = max(peak, scores);  weights = exp(scores - peak)
       sums = sums * exp(old peak - peak) + weights @ values
     }
@@ -18,6 +19,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from operator import or_
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -26,22 +28,31 @@ from xdsl.passes import ModulePass
 
 from opweave.ir import gpu, gpu_tiles
 from opweave.ir.core import YieldOp, type_of
-from opweave.ir.loops import KernelOp, RarelyOp, kernels
+from opweave.ir.loops import IndexOp, KernelOp, RarelyOp, kernels
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset import prims
 from opweave.opset.builder import Value, elementwise
 from opweave.opset.rules.math import EXPANSIONS
-from opweave.opset.types.dtypes import DType
-from opweave.opset.types.expr import Size, ceil_div, estimate, is_estimable
+from opweave.opset.types.dtypes import DType, bool_, int64
+from opweave.opset.types.expr import Size, ceil_div, estimate, exact_div, is_estimable, minimum
+from opweave.passes.cuda.architectures import has_warpgroups, shared_bytes_each
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
-from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, half_sources
-from opweave.passes.cuda.tiled.shared_tiles import Source, Stager
-from opweave.passes.fusion.products import AttentionKernel, Dims, attention_in, backward_slice
+from opweave.passes.cuda.tiled.masks import ALL_KEYS, Mask
+from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, Warpgroups, half_sources
+from opweave.passes.cuda.tiled.shared_tiles import Source, Stager, Tile, split
+from opweave.passes.fusion.products import AttentionKernel, Dims, attention_in, extent_of
 
 _THREADS = 128
 _QUERIES = 64
 _SHARING_A_ROW = 8
+# The queries and keys of a tile, and the blocks on a multiprocessor: for many queries or few, and few features or many.
+_ON_WARPGROUPS = {
+    (True, True): ((128, 64), 2),
+    (True, False): ((128, 128), 1),
+    (False, True): ((64, 64), 2),
+    (False, False): ((64, 64), 2),
+}
 # Of the features that are held at once. Longer queries are fetched again and again, and longer values take more blocks.
 _FEWEST_FEATURES, _USUAL_FEATURES, _MOST_FEATURE_BYTES = 16, 64, 512
 
@@ -54,7 +65,7 @@ class StageAttention(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for kernel in kernels(op):
             if not is_mapped(kernel) and (found := attention_in(kernel)):
-                _AttentionWriter(kernel, found).write()
+                _AttentionWriter(kernel, found, self.capability).write()
 
 
 def _ends_in(found: AttentionKernel, half: DType) -> bool:
@@ -65,80 +76,120 @@ def _ends_in(found: AttentionKernel, half: DType) -> bool:
 
 
 class _AttentionWriter:
-    def __init__(self, kernel: KernelOp, found: AttentionKernel) -> None:
-        self.found, self.dtype = found, type_of(found.result).dtype
-        self.stager = Stager(kernel, _THREADS, 2)
+    def __init__(self, kernel: KernelOp, found: AttentionKernel, capability: int) -> None:
+        self.found, self.dtype, self.mask = found, type_of(found.result).dtype, Mask.of(found)
         self.queries, self.keys = (factor.dims for factor in found.scores.factors)
-        self.factors = [*(factor.value for factor in found.scores.factors), found.values.value]
-        halves = half_sources(self.factors)
+        factors = [*(factor.value for factor in found.scores.factors), found.values.value]
+        halves = half_sources(factors)
         self.half = type_of(halves[0]).dtype if halves and _ends_in(found, type_of(halves[0]).dtype) else None
-        if halves and self.half:
-            self.factors = halves
-        sides = (
-            (self.queries, found.scores.inner),
-            (self.keys, found.scores.inner),
-            (found.values.dims, (found.values_key,)),
-        )
-        self.sources = list(map(Source.of, self.factors, sides))
+        inner = found.scores.inner
+        sides = (self.queries, inner), (self.keys, inner), (found.values.dims, (found.values_key,))
+        self.sources = list(map(Source.of, halves if halves and self.half else factors, sides))
 
-    def write(self) -> None:
-        self._grid()
-        self.stager.finish()
+        self.depth, self.features = self._held(inner), self._held(found.values.dims)
+        self.pieces = ceil_div(extent_of(inner), self.depth)
+        is_wide = bool(self.half) and all(source.is_plain for source in self.sources)
+        has_many_queries = estimate(extent_of(self.queries)) >= 8 * _QUERIES
+        is_light = self.features <= _USUAL_FEATURES
+        self.on_warpgroups = is_wide and has_warpgroups(capability) and min(self.depth, self.features) >= 64
+        if self.on_warpgroups:
+            self.shape, resident = _ON_WARPGROUPS[has_many_queries, is_light]
+            threads = self.shape[0] // Warpgroups.ROWS * gpu_tiles.WARPGROUP
+        else:
+            self.shape = _QUERIES * (1 + (is_wide and is_light and has_many_queries)), 64 if is_wide else 32
+            threads, resident = _THREADS, 2
+        self.stager = Stager(kernel, threads, resident)
+        fits_twice = self._bytes_of_two_stages() <= shared_bytes_each(capability, resident)
+        self.stages = 2 if self.pieces == 1 and fits_twice else 1
 
     def _held(self, dims: Dims) -> int:
-        count = self.stager.count(dims)
-        if not is_estimable(count):
+        if not is_estimable(count := extent_of(dims)):
             return _USUAL_FEATURES
-        return min(
-            max(power_of_two_above(estimate(count)), _FEWEST_FEATURES), _MOST_FEATURE_BYTES // self.dtype.itemsize
-        )
+        most = _MOST_FEATURE_BYTES // self.dtype.itemsize
+        return min(max(power_of_two_above(estimate(count)), _FEWEST_FEATURES), most)
+
+    def _bytes_of_two_stages(self) -> int:
+        height, keys = self.shape
+        elements = height * self.depth + 2 * keys * (self.depth + self.features) + (0 if self.half else height * keys)
+        # Padding adds about an eighth.
+        return elements * self.sources[0].dtype.itemsize * (8 if self.on_warpgroups else 9) // 8
 
     def _multiplier(self, shape: tuple[int, int]) -> Multiplier:
-        if self.half:
-            return TensorCores(self.stager, self.half, shape, 1)
-        return Scalars(self.stager, self.dtype, shape, _SHARING_A_ROW)
+        if not self.half:
+            return Scalars(self.stager, self.dtype, shape, _SHARING_A_ROW)
+        if self.on_warpgroups:
+            return Warpgroups(self.stager, self.half, shape)
+        return TensorCores(self.stager, self.half, shape, 1)
 
-    def _grid(self) -> None:
-        stager, found = self.stager, self.found
-        self.depth, features = self._held(found.scores.inner), self._held(found.values.dims)
-        is_wide = bool(self.half) and all(source.is_plain for source in self.sources)
-        is_tall = is_wide and features <= _USUAL_FEATURES and estimate(stager.count(self.queries)) >= 8 * _QUERIES
-        height = _QUERIES * (1 + is_tall)
-        down, across = ceil_div(stager.count(self.queries), height), ceil_div(stager.count(found.values.dims), features)
-        with stager.blocks(stager.count(found.batch) * down * across) as block:
-            *batch, row, column = unflattened(block, [*(stager.size(dim.extent) for dim in found.batch), down, across])
+    def write(self) -> None:
+        stager, found, height = self.stager, self.found, self.shape[0]
+        down, across = ceil_div(extent_of(self.queries), height), ceil_div(extent_of(found.values.dims), self.features)
+        with stager.blocks(extent_of(found.batch) * down * across) as block:
+            *batch, row, column = unflattened(block, [*(dim.extent for dim in found.batch), down, across])
             at = {dim.variable: stager.named("batch", index) for dim, index in zip(found.batch, batch)}
             # Under a causal mask the last queries take longest, so they start first.
-            self.corner = height * stager.named("row", down - 1 - row), features * stager.named("column", column)
-            self.scoring = self._multiplier((height, 64 if is_wide else 32))
-            self.summing = self._multiplier((height, features))
+            self.corner = height * stager.named("row", down - 1 - row), self.features * stager.named("column", column)
+            self.scoring, self.summing = self._multiplier(self.shape), self._multiplier((height, self.features))
             with stager.given(at):
                 means = self.summing.results(self._attend())
                 stager.finish_tile(found.stores, found.result, means, (self.queries, found.values.dims), self.corner)
             stager.barrier()
+        stager.finish()
 
     def _attend(self) -> Sums:
-        stager, (height, keys), rows = self.stager, self.scoring.shape, len(self.scoring.rows)
-        shapes = (height, self.depth), (keys, self.depth), (self.summing.shape[1], keys)
-        self.tiles = [self.scoring.tile_for(source, shape) for source, shape in zip(self.sources, shapes)]
-        self.pieces = ceil_div(stager.count(self.found.scores.inner), self.depth)
+        stager, (height, keys), rows, mask = self.stager, self.shape, len(self.scoring.rows), self.mask
+        shapes = (height, self.depth), (keys, self.depth), (self.features, keys)
+        self.tiles = list(map(self.scoring.tile_for, self.sources, shapes, (1, self.stages, self.stages)))
+        self.key_tiles = ceil_div(extent_of(self.keys), keys)
         if self.pieces == 1:
             self._fetch(0, self.corner[0], 0)
+        if self.stages == 2:
+            self._fetch_keys_and_values(0)
+        self.shown, needed = self._keys_shown_and_needed(mask) if mask and mask.is_causal else (None, None)
 
         def take_tile(key_tile: Size, state: list[Value]) -> list[Value]:
-            return self._unless_hidden(key_tile * keys, state, lambda: self._take_keys(key_tile * keys, state))
+            def fetch_and_take() -> list[Value]:
+                self._advance(key_tile)
+                return self._take_keys(key_tile, state)
+
+            if needed is not None:
+                return self._only_if(self._number(key_tile * keys) < needed, state, fetch_and_take)
+            if mask is None:
+                return fetch_and_take()
+            self._advance(key_tile)
+            return self._only_if(self._is_needed(mask, key_tile), state, lambda: self._take_keys(key_tile, state))
 
         initial = [stager.builder.constant(number, self.dtype) for number in (-math.inf, 0) for _ in range(rows)]
-        initial += self.summing.filled(0, self.dtype)
-        state = stager.loop("key_tile", ceil_div(stager.count(self.keys), keys), initial, take_tile)
+        state = stager.loop("key_tile", self.key_tiles, initial + self.summing.filled(0, self.dtype), take_tile)
         stager.wait(0)
         totals = [self._over_threads("add", total, self.scoring.across) for total in state[rows : 2 * rows]]
-        divisors = [stager.splat(self.found.divisor(total), self.summing.lanes) for total in totals]
-        return [sums / divisor for sums, divisor in zip(state[2 * rows :], divisors)]
+        divisors = [self.found.divisor(total) for total in totals]
+        if self.half:
+            # One division for a row, since the result is about to lose far more than this does.
+            return [sums * stager.splat(1 / it, self.summing.lanes) for sums, it in zip(state[2 * rows :], divisors)]
+        return [sums / stager.splat(it, self.summing.lanes) for sums, it in zip(state[2 * rows :], divisors)]
 
-    def _fetch(self, number: int, first: Size, second: Size) -> None:
-        self.stager.fetch(self.sources[number], self.tiles[number], (first, second))()
+    def _tile(self, number: int, key_tile: Size) -> Tile:
+        return self.tiles[number].stage(self.stager.named("stage", split(key_tile, self.stages if number else 1)[1]))
+
+    def _fetch(self, number: int, first: Size, second: Size, key_tile: Size = 0) -> None:
+        self.stager.fetch(self.sources[number], self._tile(number, key_tile), (first, second))()
         self.stager.commit()
+
+    def _fetch_keys_and_values(self, key_tile: Size) -> None:
+        """The tile after the last is the last again, in the other stage."""
+        first_key = self.shape[1] * self.stager.named("fetched", minimum(key_tile, self.key_tiles - 1))
+        self._fetch(1, first_key, 0, key_tile)
+        self._fetch(2, self.corner[1], first_key, key_tile)
+
+    def _advance(self, key_tile: Size) -> None:
+        """With two stages, waits for these keys and values, and starts to fetch the next."""
+        if self.stages == 2:
+            self.scoring.await_tiles(0)
+            self._fetch_keys_and_values(key_tile + 1)
+
+    def _number(self, size: Size) -> Value:
+        return self.stager.op(IndexOp, (), int64, 1, value=size)
 
     def _over_lanes(self, kind: str, vector: Value) -> Value:
         return self.stager.op(gpu.FoldLanesOp, [vector.handle], vector.dtype, 1, kind=kind)
@@ -146,32 +197,17 @@ class _AttentionWriter:
     def _over_threads(self, kind: str, scalar: Value, size: int) -> Value:
         return self.stager.op(gpu.ReduceOp, [scalar.handle], scalar.dtype, 1, kinds=(kind,), size=size)
 
-    def _each_row(self, first_key: Size) -> Iterator[tuple[Size, ...]]:
+    def _each_query(self) -> Iterator[None]:
+        for row in self.scoring.rows:
+            with self.stager.given(self.stager.locate(self.queries, self.corner[0] + row, self.shape[0])[0]):
+                yield
+
+    def _each_row(self, key_tile: Size) -> Iterator[tuple[Size, ...]]:
         """Sets the stager up for each of this thread's rows of scores, and gives the guard that a lane's key exists."""
-        stager, scoring = self.stager, self.scoring
-        key, guards = stager.locate(self.keys, first_key + scoring.column, scoring.shape[1])
-        for row in scoring.rows:
-            query, _ = stager.locate(self.queries, self.corner[0] + row, scoring.shape[0])
-            with stager.given(key | query, lanes=scoring.lanes):
+        key, guards = self.stager.locate(self.keys, key_tile * self.shape[1] + self.scoring.column, self.shape[1])
+        for _ in self._each_query():
+            with self.stager.given(key, lanes=self.scoring.lanes):
                 yield guards
-
-    def _unless_hidden(self, first_key: Size, state: list[Value], compute: Callable[[], list[Value]]) -> list[Value]:
-        """Skips keys whose scores are all replaced by minus infinity, as half of them are by a causal mask."""
-        stager, choice = self.stager, self.found.score.owner
-        operands = list(choice.operands) if isinstance(choice, ElementwiseOp) and choice.primitive == "where" else []
-        plain: list[SSAValue] = [it for it in operands if self.found.scores.result.owner not in backward_slice([it])]
-        if len(plain) != 2 or plain[0] is not operands[0]:
-            return compute()
-        seen = []
-        for _ in self._each_row(first_key):
-            holds, filler = map(stager.computed, plain)
-            seen.append((~holds if plain[1] is operands[1] else holds) | (filler != -math.inf))
-        is_seen = self._anywhere(seen)
-        [is_needed] = self._only_if(~is_seen, [is_seen], lambda: [self._has_wild_value(first_key)])
-        return self._only_if(is_needed, state, compute)
-
-    def _anywhere(self, conditions: list[Value]) -> Value:
-        return self._over_threads("max", self._over_lanes("max", reduce(lambda a, b: a | b, conditions)), _THREADS)
 
     def _only_if(self, condition: Value, usual: list[Value], compute: Callable[[], list[Value]]) -> list[Value]:
         stager, handles = self.stager, [value.handle for value in usual]
@@ -180,23 +216,55 @@ class _AttentionWriter:
             stager.builder.add(YieldOp, [value.handle for value in compute()])
         return list(map(stager.builder.value, op.results))
 
-    def _has_wild_value(self, first_key: Size) -> Value:
-        """Even a weight of zero gives NaN with a value that is infinite or NaN. The rows of the sums stand for keys."""
-        stager, summing, values, wild = self.stager, self.summing, self.found.values, []
-        feature, _ = stager.locate(values.dims, self.corner[1] + summing.column, summing.shape[1])
-        for row in summing.rows:
-            key, _ = stager.locate((self.found.values_key,), first_key + row, 0)
-            with stager.given(key | feature, lanes=summing.lanes):
-                wild.append(~(abs(stager.computed(values.value).to(self.dtype)) < math.inf))
-        return self._anywhere(wild)
+    def _keys_shown_and_needed(self, mask: Mask) -> tuple[Value, Value]:
+        """How many keys a causal mask shows to all of this thread's queries, and how many the block cannot skip."""
+        stager = self.stager
+        shown, mattering = zip(*(mask.keys_shown(stager) for _ in self._each_query()))
+        needed = self._over_threads("max", reduce(prims.maximum, mattering), stager.threads)
 
-    def _take_keys(self, first_key: Size, state: list[Value]) -> list[Value]:
+        def check(key_tile: Size, found: list[Value]) -> list[Value]:
+            is_hidden = self._number(key_tile * self.shape[1]) >= needed
+            return self._only_if(is_hidden, found, lambda: [found[0] | self._has_wild_value(key_tile)])
+
+        [is_wild] = stager.loop("hidden_tile", self.key_tiles, [stager.builder.constant(False, bool_)], check)
+        return reduce(prims.minimum, shown), prims.where(self._anywhere(is_wild), ALL_KEYS, needed)
+
+    def _is_needed(self, mask: Mask, key_tile: Size) -> Value:
+        matters = reduce(or_, [mask.matters(self.stager) for _ in self._each_row(key_tile)])
+        is_seen = self._anywhere(self._over_lanes("max", matters))
+        return self._only_if(~is_seen, [is_seen], lambda: [self._anywhere(self._has_wild_value(key_tile))])[0]
+
+    def _anywhere(self, condition: Value) -> Value:
+        return self._over_threads("max", condition, self.stager.threads)
+
+    def _has_wild_value(self, key_tile: Size) -> Value:
+        """In this thread's part of a tile. Even a weight of zero gives NaN with a value that is infinite or NaN."""
+        values = self.stager.peek(self.sources[2], self.tiles[2], (self.corner[1], key_tile * self.shape[1]))
+        return ~(self._over_lanes("max", abs(values.to(self.dtype))) < math.inf)
+
+    def _scores(self, key_tile: Size) -> Sums:
+        stager, found, products = self.stager, self.found, self._products(key_tile)
+        end, keys = self._number((key_tile + 1) * self.shape[1]), extent_of(self.keys)
+
+        def rows(score: SSAValue, known: SSAValue, values: Sums) -> Sums:
+            return [stager.computed(score, {known: values[row]}) for row, _ in enumerate(self._each_row(key_tile))]
+
+        def within_keys() -> Sums:
+            return [stager.where_inside(it, scores[row], -math.inf) for row, it in enumerate(self._each_row(key_tile))]
+
+        if self.mask is None or self.shown is None:
+            scores = rows(found.score, found.scores.result, products)
+        else:
+            shown = self.mask.shown
+            plain = rows(shown, found.scores.result, products)
+            scores = self._only_if(self.shown < end, plain, lambda: rows(found.score, shown, plain))
+        is_even = exact_div(keys, self.shape[1]) is not None
+        return scores if is_even else self._only_if(self._number(keys) < end, scores, within_keys)
+
+    def _take_keys(self, key_tile: Size, state: list[Value]) -> list[Value]:
         stager, rows, lanes = self.stager, len(self.scoring.rows), self.scoring.lanes
         peaks, totals, sums, weights = state[:rows], state[rows : 2 * rows], state[2 * rows :], []
-        products = self._products(first_key)
-        for row, guards in enumerate(self._each_row(first_key)):
-            scores = stager.computed(self.found.score, {self.found.scores.result: products[row]}).to(self.dtype)
-            scores = stager.where_inside(guards, scores, -math.inf)
+        for row, scores in enumerate(self._scores(key_tile)):
             highest = self._over_threads("max", self._over_lanes("max", scores), self.scoring.across)
             peak = elementwise("max", peaks[row], highest)
             # While every score so far is minus infinity, taking the peak off would give NaN.
@@ -205,44 +273,44 @@ class _AttentionWriter:
             weights.append(self._exp(scores - stager.splat(shift, lanes)))
             totals[row] = prims.fma(totals[row], decay, self._over_lanes("add", weights[-1]))
             sums[row] = sums[row] * stager.splat(decay, self.summing.lanes)
-        sums = self._add_values(weights, sums)
-        stager.barrier()
-        return peaks + totals + sums
+        return peaks + totals + self._add_values(weights, sums, key_tile)
 
-    def _products(self, first_key: Size) -> Sums:
-        """Of the queries and these keys. Meanwhile their values are on the way."""
-        stager, scoring, (queries, keys, _) = self.stager, self.scoring, self.tiles
-        nothing = scoring.filled(0, self.dtype)
+    def _products(self, key_tile: Size) -> Sums:
+        """Of the queries and these keys. With one stage, their values are on the way meanwhile."""
+        stager, scoring, first_key = self.stager, self.scoring, key_tile * self.shape[1]
+        queries, keys, nothing = self.tiles[0], self._tile(1, key_tile), scoring.filled(0, self.dtype)
         if self.pieces == 1:
-            self._fetch(1, first_key, 0)
-            self._fetch(2, self.corner[1], first_key)
-            stager.wait(1)
-            stager.barrier()
-            depth = estimate(stager.count(self.found.scores.inner))
-            return scoring.multiply(queries, keys, nothing, depth + -depth % _FEWEST_FEATURES)
+            if self.stages == 1:
+                self._fetch_keys_and_values(key_tile)
+                scoring.await_tiles(1)
+            depth = estimate(extent_of(self.found.scores.inner))
+            return scoring.settled(scoring.multiply(queries, keys, nothing, depth + -depth % _FEWEST_FEATURES))
 
         def add_piece(piece: Size, sums: Sums) -> Sums:
             self._fetch(0, self.corner[0], piece * self.depth)
             self._fetch(1, first_key, piece * self.depth)
-            stager.wait(0)
-            stager.barrier()
-            sums = scoring.multiply(queries, keys, sums, self.depth)
+            scoring.await_tiles(0)
+            sums = scoring.settled(scoring.multiply(queries, keys, sums, self.depth))
             stager.barrier()
             return sums
 
         self._fetch(2, self.corner[1], first_key)
         return stager.loop("piece", self.pieces, nothing, add_piece)
 
-    def _add_values(self, weights: Sums, sums: Sums) -> Sums:
-        stager, summing, values = self.stager, self.summing, self.tiles[2]
-        stager.wait(0)
+    def _add_values(self, weights: Sums, sums: Sums, key_tile: Size) -> Sums:
+        stager, summing, values = self.stager, self.summing, self._tile(2, key_tile)
         if isinstance(summing, TensorCores):
+            if self.stages == 1:
+                summing.await_tiles(0)
+            sums = summing.settled(summing.multiply_sums(weights, values, sums))
+        else:
+            transposed = stager.tile(self.dtype, self.shape, 0, 4)
+            self.scoring.write(weights, transposed)
+            summing.await_tiles(2 * (self.stages - 1))
+            sums = summing.multiply(transposed, values, sums, self.shape[1])
+        if self.stages == 1:
             stager.barrier()
-            return summing.multiply_sums(weights, values, sums)
-        transposed = stager.tile(self.dtype, self.scoring.shape, 0, 4)
-        self.scoring.write(weights, transposed)
-        stager.barrier()
-        return summing.multiply(transposed, values, sums, transposed.shape[1])
+        return sums
 
     def _exp(self, x: Value) -> Value:
         if not self.half:

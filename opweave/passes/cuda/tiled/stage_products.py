@@ -30,9 +30,9 @@ from opweave.ir.core import type_of, walk
 from opweave.ir.loops import KernelOp, Loop, kernels
 from opweave.opset.builder import Value, elementwise
 from opweave.opset.instruction_set import identity_of
-from opweave.opset.types.dtypes import float32
+from opweave.opset.types.dtypes import float32, float64
 from opweave.opset.types.expr import Size, ceil_div, estimate, is_estimable, minimum
-from opweave.passes.cuda.architectures import has_warpgroups, shared_bytes_each
+from opweave.passes.cuda.architectures import has_warpgroups, multiplies_doubles, shared_bytes_each
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
 from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, Warpgroups, half_sources
@@ -77,7 +77,8 @@ class _ProductWriter:
         values = [factor.value for factor in self.factors]
         halves = half_sources(values) if self.product.multiplies else None
         self.values = halves or values
-        self.on_tensor_cores = bool(halves) or (tf32 and self.product.multiplies and self.dtype is float32)
+        takes_floats = tf32 if self.dtype is float32 else self.dtype is float64 and multiplies_doubles(capability)
+        self.on_tensor_cores = bool(halves) or (takes_floats and self.product.multiplies)
         self.sources = [
             Source.of(it, (factor.dims, self.product.inner)) for it, factor in zip(self.values, self.factors)
         ]
@@ -117,12 +118,15 @@ class _ProductWriter:
     def _on_tensor_cores(self) -> None:
         stager, factors = Stager(self.kernel, _TENSOR_CORE_THREADS, 2), self.sources[0].dtype
         # A factor that waits in registers, or needs many addresses, leaves room for fewer sums.
-        height, width = shape = self._shape(16, [LARGE_SIDE if it.is_wide else SMALL_SIDE for it in self.sources], 1024)
+        most = [LARGE_SIDE if it.is_wide else SMALL_SIDE for it in self.sources]
+        height, width = shape = self._shape(16, [most[0], SMALL_SIDE] if factors is float64 else most, 1024)
         multiplier = partial(TensorCores, stager, factors, shape, 4 if height == 16 else 1 if width == 16 else 2)
-        # With its padding, a line of a tile takes 80 bytes at most.
-        fitting = shared_bytes_each(self.capability, stager.resident) // (80 * (height + width))
+        depth = 32 if factors.is_half else 16
+        # Padding adds a quarter to a tile at most.
+        stage_bytes = (height + width) * depth * factors.itemsize * 5 // 4
+        fitting = shared_bytes_each(self.capability, stager.resident) // stage_bytes
         stages = min(_MOST_STAGES, fitting) if any(it.is_plain for it in self.sources) else 2
-        self._grid(stager, multiplier, shape, 64 // factors.itemsize, stages)
+        self._grid(stager, multiplier, shape, depth, stages)
 
     def _on_warpgroups(self) -> None:
         widest = _WIDEST if all(it.is_wide for it in self.sources) else LARGE_SIDE
@@ -154,9 +158,8 @@ class _ProductWriter:
         stager = multiplier.stager
         sources, k_extent = self.sources, stager.count(self.product.inner)
         k_tiles = ceil_div(k_extent, depth)
-        ahead = stages - 1 - multiplier.lag
-        if isinstance(k_tiles, int):
-            ahead, stages = min(ahead, k_tiles), min(stages, k_tiles + 1)
+        ahead = min(stages - 1 - multiplier.lag, k_tiles if isinstance(k_tiles, int) else stages)
+        stages = ahead + 1 + multiplier.lag
         tiles = [multiplier.tile_for(it, (side, depth), stages) for it, side in zip(sources, multiplier.shape)]
 
         def in_stage(k_tile: Size) -> list[Tile]:

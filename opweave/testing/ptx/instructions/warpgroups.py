@@ -1,4 +1,4 @@
-"""Hopper's `wgmma`, by which four warps multiply matrices of halves that lie in shared memory, swizzled by 128 bytes."""
+"""Hopper's `wgmma`, by which four warps multiply halves that lie in shared memory, swizzled by 128 bytes."""
 
 from __future__ import annotations
 
