@@ -20,6 +20,7 @@ from opweave.testing.ptx import driver as sim
 ARCHITECTURES = (80, 90)
 IS_SIMULATED = os.environ["OPWEAVE_CUDA"] == "sim"
 simulated_only = pytest.mark.skipif(not IS_SIMULATED, reason="it looks into the stand-in driver")
+on_a_card_only = pytest.mark.skipif(IS_SIMULATED, reason="it needs NVIDIA's own libraries, and so a real card")
 
 _assembled = set()
 _assembler = ThreadPoolExecutor(os.cpu_count())

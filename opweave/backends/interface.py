@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from opweave.backends.program import Program
+from opweave.opset.types.tensors import TensorType
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -24,6 +26,14 @@ class Options(NamedTuple):
     fast_math: bool = False
     deterministic: bool = False
     tf32: bool = False
+
+
+class Matrices(NamedTuple):
+    """A matrix or a batch of them, row-major in a device's memory. A factor may stand for its transpose."""
+
+    address: int
+    type: TensorType
+    is_transposed: bool = False
 
 
 class DeviceMemory(ABC):
@@ -61,6 +71,10 @@ class DeviceMemory(ABC):
         """The queue, as DLPack's `stream` names it."""
         return None
 
+    def current(self) -> AbstractContextManager[Any]:
+        """Makes this the thread's current device for other libraries, some of which share no other's memory."""
+        return nullcontext()
+
     def lend(self, stream: int | None) -> Callable[[], None]:
         """Make DLPack's `stream` wait for the queue. Gives what to call before lent memory is put to another use."""
         self.synchronize()
@@ -70,6 +84,8 @@ class DeviceMemory(ABC):
 class Backend(ABC):
     # None if its buffers are in the host's memory, and its launches are done when they return.
     memory: DeviceMemory | None = None
+    # For `blas=True` on a device with memory: `(left, right, result, tf32)` queues a product by its maker's library.
+    blas: Callable[[Matrices, Matrices, Matrices, bool], None] | None = None
 
     @abstractmethod
     def passes(self, options: Options) -> list[Scheduled]:

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from opweave.frontend.core.dispatcher import call
 from opweave.opset.registry import OPERATORS
-from opweave.torch_backend.tensors import DTYPES, fills_its_storage, in_memory_order, memory_order
+from opweave.torch_backend.tensors import DTYPES, device_of, fills_its_storage, in_memory_order, memory_order
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 # Inside a segment the strides are ours and not PyTorch's. Nothing is written there, so a copy is as good as a view.
@@ -72,7 +72,7 @@ def _is_restrided_result(node: Node) -> bool:
 
 
 def _foreign_kind(value: torch.Tensor) -> object:
-    if not value.is_cpu:
+    if not (value.is_cpu or (value.is_cuda and torch.version.cuda)):
         return value.device.type
     if value.layout is not torch.strided:
         return value.layout
@@ -88,15 +88,17 @@ def obstacle(node: Node) -> str | None:
     if not (_has(node.target) or _is_restrided_result(node)):
         return ""
     values = tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
-    kinds = (_foreign_kind(value) for value in values if isinstance(value, torch.Tensor))
-    return next((f" on {kind} tensors" for kind in kinds if kind), None)
+    tensors = [value for value in values if isinstance(value, torch.Tensor)]
+    if kind := next(filter(None, map(_foreign_kind, tensors)), None):
+        return f" on {kind} tensors"
+    return " across devices" if len({x.device for x in tensors}) > 1 else None
 
 
 def _converted(value: Any) -> Any:
     if isinstance(value, torch.dtype):
         return DTYPES[value]
     if isinstance(value, torch.device | torch.memory_format | torch.layout):
-        return "cpu" if isinstance(value, torch.device) else str(value).removeprefix("torch.")
+        return device_of(value) if isinstance(value, torch.device) else str(value).removeprefix("torch.")
     return value
 
 

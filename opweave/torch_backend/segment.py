@@ -19,7 +19,7 @@ from opweave.runtime.blocks import Override, context
 from opweave.runtime.cache.bounded import BoundedCache
 from opweave.runtime.memory.buffers import Buffer, ForeignBuffer
 from opweave.runtime.settings import active
-from opweave.torch_backend import operators, tensors
+from opweave.torch_backend import cards, operators, tensors
 
 _MOST_SIGNATURES = 256
 # How many counters each random operator of a graph has to itself.
@@ -97,6 +97,7 @@ class _Replay:
         self._buffer_of = segment.options.buffer_of
         self._draws = [start for _, start in program.actions if start is not None]
         program.recording.schedule(program.outputs)  # Compiled now, as a part of PyTorch's compile.
+        self._cards = {x.device for x in (*given, *(it.meta["val"] for it in segment.outputs)) if cards.is_on_one(x)}
         finals = iter(program.finals)
         # For each result, its place and what lends it, or no place and a size.
         self._results: list[tuple[int | None, Callable[[Buffer], torch.Tensor]]] = [
@@ -106,7 +107,10 @@ class _Replay:
 
     def run(self, given: Sequence[torch.Tensor]) -> list[Any]:
         numbers = self._seeded() if self._draws else self._program.numbers
-        buffers = self._program.run(lambda place: self._buffer_of(given[place]), numbers)
+        if self._cards:
+            buffers = cards.run(self._program, given, numbers, self._cards)
+        else:
+            buffers = self._program.run(lambda place: self._buffer_of(given[place]), numbers)
         return [result if at is None else result(buffers[at]) for at, result in self._results]
 
     def _seeded(self) -> list[Any]:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
+from opweave.backends import device_name
 from opweave.frontend.core.dispatcher import call
 from opweave.frontend.core.tensor import Tensor
+from opweave.frontend.interop import dlpack
+from opweave.frontend.interop.capsules import Carrier
 from opweave.opset.types import dtypes, strides
 from opweave.opset.types.strides import Ints
 from opweave.opset.types.tensors import TensorType, tensor_type
@@ -18,6 +22,12 @@ DTYPES = {getattr(torch, name): dtype for name, dtype in dtypes.BY_NAME.items() 
 
 # Stands for a size that depends on data. Only the order of the strides is read from it.
 _SOME_SIZE = 1 << 10
+
+
+def device_of(device: torch.device) -> str:
+    if device.type == "cpu":
+        return "cpu"
+    return device_name(device.type, torch.cuda.current_device() if device.index is None else device.index)
 
 
 def _example(size: Any) -> int:
@@ -53,7 +63,7 @@ def storage_type(x: torch.Tensor) -> TensorType:
     if not x.is_contiguous():
         permuted = tuple(shape[axis] for axis in memory_order(x))
         shape = permuted if _is_dense(x) else (strides.span(shape, x.stride())[1] + 1,)
-    return tensor_type(DTYPES[x.dtype], shape, "cpu")
+    return tensor_type(DTYPES[x.dtype], shape, device_of(x.device))
 
 
 def viewed_as(base: Tensor, x: torch.Tensor) -> Tensor:
@@ -70,6 +80,8 @@ def lender(x: Tensor, promised: torch.Tensor) -> Callable[[Buffer], torch.Tensor
     steps = promised.stride()
     if not all(isinstance(step, int) for step in steps):
         steps = strides.dense(x.shape, memory_order(promised))
+    if x.device != "cpu":
+        return partial(_lent_on_a_card, tensor_type(x.dtype, x.shape, x.device, steps), dlpack.device_of(x))
     # NumPy carries the memory over. It has no bfloat16, and its own idea of the strides of short axes.
     layout = tensor_type(dtypes.int16 if x.dtype is dtypes.bfloat16 else x.dtype, x.shape, "cpu", steps)
     is_exact = x.size and (not layout.is_contiguous or steps == strides.contiguous(x.shape))
@@ -81,3 +93,8 @@ def lender(x: Tensor, promised: torch.Tensor) -> Callable[[Buffer], torch.Tensor
         return lent if is_exact else lent.as_strided_(shape, steps)
 
     return lend
+
+
+def _lent_on_a_card(layout: TensorType, device: tuple[int, int], buffer: Buffer) -> torch.Tensor:
+    lent = torch.from_dlpack(Carrier(window(buffer, layout, writable=True), layout.dtype).packed(device, None, False))
+    return lent if lent.stride() == layout.strides else lent.as_strided_(layout.shape, layout.strides)

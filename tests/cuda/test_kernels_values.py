@@ -195,7 +195,8 @@ def test_a_long_scan_of_integers_is_shared_by_blocks(shape, axis):
         return xp.cumulative_sum(x, axis=axis)
 
     check(scanned, numbers(shape, "int64"), shows=[",4096"])
-    check(scanned, numbers((50, *shape[1:]), "int64"), shows=[",4096", "s0"] * (len(shape) == 1))
+    check(scanned, numbers((33003, *shape[1:]), "int64"), shows=[",4096", "s0"])
+    check(scanned, numbers((50, *shape[1:]), "int64"))
 
 
 def test_a_scan_down_columns_of_what_a_row_was_reduced_to():

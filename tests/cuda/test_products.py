@@ -302,3 +302,22 @@ def test_a_nan_among_hidden_values_reaches_the_result(ptx, dtype):
     v[..., 190, 5] = np.nan
     result = np.asarray(ow.nn.scaled_dot_product_attention(*map(ow.asarray, (q, k, v)), is_causal=True))
     assert is_tiled(ptx) and (np.isnan(result) == (np.arange(16) == 5)).all()
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_the_gradient_of_attention_of_halves_is_on_tensor_cores(ptx, has_bias):
+    torch = pytest.importorskip("torch")
+    shapes = (4, 70, 32), (2, 72, 32), (2, 72, 32), (70, 72), (4, 70, 32)
+    *arrays, weights = (np.random.default_rng(n).standard_normal(it).astype("float16") for n, it in enumerate(shapes))
+
+    def gradients(functional, vjp, array):
+        def attend(q, k, v, bias=None):
+            return functional.scaled_dot_product_attention(q, k, v, bias, is_causal=bias is None, enable_gqa=True)
+
+        return vjp(attend, *map(array, arrays[: 3 + has_bias]))[1](array(weights))
+
+    expected = gradients(torch.nn.functional, torch.func.vjp, lambda x: torch.tensor(x).double())
+    for got, wanted in zip(gradients(ow.nn, ow.vjp, ow.asarray), expected, strict=True):
+        np.testing.assert_allclose(np.asarray(got), wanted, atol=2**-10 * float(wanted.abs().max()))
+    tiled = [text for text in ptx if is_tiled([text])]
+    assert len(tiled) >= 5 and all("mma" in text for text in tiled)

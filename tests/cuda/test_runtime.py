@@ -255,3 +255,22 @@ def test_the_real_bindings_carry_every_call(tmp_path):
         sys.exit(pytest.main([{__file__!r}, {__file__.replace(".py", "_dlpack.py")!r}, "-qk", chosen]))
     """
     assert " passed" in run_python(source, OPWEAVE_CUDA="driver")
+
+
+def test_cached_memory_can_be_given_back():
+    kept = ow.asarray(np.arange(1000.0), device="cuda")
+    ow.evaluate(kept * 2)
+    assert ow.stats()["device_bytes_cached"] > 0
+    ow.empty_cache()
+    assert ow.stats()["device_bytes_cached"] == ow.stats()["bytes_cached"] == 0
+    assert_same(kept, np.arange(1000.0))
+
+
+def test_a_small_graph_is_fused_once_its_launches_have_paid(monkeypatch):
+    monkeypatch.setattr("opweave.runtime.plan.budget._TO_RUN_A_STEP", 2_000_000)
+    x, launches = ow.asarray(np.arange(9.0), device="cuda"), []
+    for step in range(12):
+        with counted() as grown:
+            assert_same(abs(x[step % 2 :][:7] - 3) * 2 + 5, abs(np.arange(9.0)[step % 2 :][:7] - 3) * 2 + 5)
+        launches.append(grown["kernels_launched"])
+    assert launches[0] >= 4 and launches[-4:] == [1] * 4

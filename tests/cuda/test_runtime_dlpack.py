@@ -57,6 +57,8 @@ class Theirs:
         return 2, 0
 
     def __dlpack__(self, *, stream, max_version=None):
+        # PyTorch exports only from the current card.
+        assert int(call("cuCtxGetCurrent")) == int(self.library.context.handle)
         event = self.library.call("cuEventCreate", 2)
         self.library.call("cuEventRecord", event, self.library.stream)
         self.library.call("cuStreamWaitEvent", stream, event, 0)

@@ -87,7 +87,7 @@ def test_its_enums_have_the_bindings_values():
 
 def test_it_has_every_function_that_the_runtime_names():
     sources = Path(opweave.backends.cuda.__file__).with_name("device").glob("*.py")
-    named = {name for path in sources for name in re.findall(r"\bcu[A-Z]\w+", path.read_text())}
+    named = {name for path in sources for name in re.findall(r"\bcu[A-Z][a-z]\w+", path.read_text())}
     assert len(named) > 25 and named <= set(FUNCTIONS)
 
 

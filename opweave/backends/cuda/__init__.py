@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from opweave.backends.cuda import codegen
-from opweave.backends.cuda.device import driver
+from opweave.backends.cuda.device import cublas, driver
 from opweave.backends.cuda.device.card import Card
 from opweave.backends.cuda.device.launcher import COPY, Launcher
 from opweave.backends.cuda.device.loader import Kernel
@@ -26,6 +26,7 @@ class CudaBackend(KernelBackend):
 
     def __init__(self, ordinal: int) -> None:
         self.memory = Card(ordinal)
+        self.blas = lambda *product: cublas.multiply(self.memory.context, *product)
 
     @staticmethod
     def count() -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -122,11 +123,12 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     # The producer makes our stream wait for its own.
     stream = {} if source is None else {"stream": source.stream}
     request = {"dl_device": HOST, "copy": copy} if is_brought else {"copy": False} if copy is False else {}
-    try:
-        capsule = x.__dlpack__(max_version=(1, 0), **stream, **request)
-    except TypeError:
-        _named(place)  # It is older than DLPack 1.0, and can only give what it has.
-        capsule = x.__dlpack__(**stream)
+    with source.current() if source else nullcontext():
+        try:
+            capsule = x.__dlpack__(max_version=(1, 0), **stream, **request)
+        except TypeError:
+            _named(place)  # It is older than DLPack 1.0, and can only give what it has.
+            capsule = x.__dlpack__(**stream)
     carrier = capsules.unpacked(capsule)
     if source is None:
         device = conversion.host_device() if device is None else check_device(device)

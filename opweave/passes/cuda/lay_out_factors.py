@@ -48,10 +48,10 @@ class LayOutFactors(ModulePass):
 
 
 class _Factor(NamedTuple):
-    """It is `source[index]`, widened."""
+    """It is `source[at]`, widened."""
 
     source: SSAValue
-    index: indexing.Index
+    at: indexing.Index
 
     @classmethod
     def of(cls, value: SSAValue) -> _Factor:
@@ -63,7 +63,7 @@ class _Factor(NamedTuple):
 
     def runs_along(self, axes: Sequence[int], shape: Shape) -> bool:
         """Whether the last of these axes of the product lie in memory as aligned runs."""
-        rest, length = indexing.flatten(self.index, type_of(self.source).shape), product(())
+        rest, length = indexing.flatten(self.at, type_of(self.source).shape), product(())
         for axis in reversed(axes):
             if coefficient(rest, f"d{axis}") != length:
                 break
@@ -72,10 +72,10 @@ class _Factor(NamedTuple):
 
     def axis_for(self, channel: int) -> int | None:
         """The axis of the source that would give aligned runs along this axis of the product, if it were last."""
-        moving = [axis for axis, at in enumerate(self.index) if coefficient(at, f"d{channel}") != 0]
+        moving = [axis for axis, at in enumerate(self.at) if coefficient(at, f"d{channel}") != 0]
         if len(moving) != 1:
             return None
-        sizes = self.index[moving[0]] - indexing.dim(channel), type_of(self.source).shape[moving[0]]
+        sizes = self.at[moving[0]] - indexing.dim(channel), type_of(self.source).shape[moving[0]]
         is_aligned = coefficient(sizes[0], f"d{channel}") == 0 and None not in (exact_div(it, _RUN) for it in sizes)
         return moving[0] if is_aligned else None
 
@@ -85,7 +85,7 @@ class _Factor(NamedTuple):
         moved = prims.view(source, shape, _before_the_move(shape, axis))
         at = indexing.flatten(indexing.identity(shape), shape)
         stored = prims.update(prims.empty(builder, source.dtype, shape), moved, at)
-        return _Factor(stored.handle, _moved_last(self.index, axis))
+        return _Factor(stored.handle, _moved_last(self.at, axis))
 
 
 def _moved_last(sizes: Sequence[Size], axis: int) -> tuple[Size, ...]:
@@ -104,7 +104,7 @@ def _lay_out(reduction: ReduceOp) -> bool:
     is_plain = reduction.kind == "add" and isinstance(term.owner, PRIMS["mul"]) and reduction.type.dtype is float32
     if not (is_plain and len(dtypes) == 1 and dtypes.pop().is_half):
         return False
-    if not all(is_linear(at, indexing.dim_names(len(shape))) for factor in factors for at in factor.index):
+    if not all(is_linear(at, indexing.dim_names(len(shape))) for factor in factors for at in factor.at):
         return False
     sides = private_axes(reduction, values)
     if min(estimate(product(shape[axis] for axis in side)) for side in sides) < _LEAST_USES:
@@ -127,7 +127,7 @@ def _summed_last(reduction: ReduceOp, factors: Sequence[_Factor], channel: int, 
     shape = _moved_last(type_of(reduction.operands[0]).shape, channel)
     back = _before_the_move(shape, channel)
     left, right = (
-        prims.view(builder.value(it.source).to(float32), shape, indexing.apply(it.index, back)) for it in factors
+        prims.view(builder.value(it.source).to(float32), shape, indexing.apply(it.at, back)) for it in factors
     )
     axes = [axis - (axis > channel) for axis in reduction.axes if axis != channel]
     sums = prims.reduce("add", left * right, [*axes, len(shape) - 1])

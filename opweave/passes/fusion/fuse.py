@@ -145,6 +145,12 @@ class _Grouping:
         elif self._would_read_stale(op, demands):
             self.must_store[op.result] = "it is needed after an in-place write to the buffer that it is a part of"
             self._store_in(self._new_kernel(op.result), op, {})
+        elif self.limits.tensor_cores and widens_a_half(op):
+            for kernel, indexes in demands.items():
+                if op.result not in kernel.loads:
+                    self._compute_in(kernel, op, indexes)
+            if op.result in self.must_store:
+                self._store_in(self._new_kernel(op.result), op, {})
         elif not (reason := self.must_store.get(op.result) or self._obstacle(op, demands)):
             for kernel, indexes in demands.items():
                 self._compute_in(kernel, op, indexes)
@@ -158,8 +164,6 @@ class _Grouping:
     def _obstacle(self, op: Op, demands: Demands) -> str | None:
         """Why `op` is not to be computed inside the kernels that need it, or None if that pays."""
         if not isinstance(op, ElementwiseOp | ReduceOp | GatherOp) or op in self.inlined:
-            return None
-        if self.limits.tensor_cores and widens_a_half(op):
             return None
         is_rounded = self.limits.tensor_cores and op.type.dtype.is_half and op.result in self.epilogues
         if is_rounded and (len(demands) > 1 or any(self._cannot_be_tiled(op, *it) for it in demands.items())):

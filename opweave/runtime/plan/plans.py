@@ -67,31 +67,43 @@ def make_plan(
     """With `must_pay`, nobody asked for a compile, so the plan puts it off until the graph's work has paid for it."""
     check_environment()
     counters.plans_bound += 1
-    if must_pay and device == "cpu" and execution.is_adaptive and not graph.steps[-1].op.external:
-        return _ProvisionalPlan(graph, execution, donated)
-    if graph.offsets and memory_of(device) and not execution.deterministic and not graph.steps[-1].op.external:
-        member = _member(graph, device, execution)
-        if member and _is_fused(graph, member, execution):
-            return _AligningPlan(graph, member.family, lambda scaled: _plan(scaled, device, execution, donated))
+    if graph.steps[-1].op.external:
+        return _plan(graph, device, execution, donated)
+    if must_pay and execution.is_adaptive and device == "cpu":
+        return _ProvisionalPlan(graph, device, execution, donated)
+    if memory_of(device) and not execution.deterministic and (member := _member(graph, device, execution)):
+        if _is_fused(graph, member, execution):
+            return _fused_on_a_gpu(graph, member, device, execution, donated)
+        if execution.is_adaptive:
+            return _ProvisionalPlan(graph, device, execution, donated)
     return _plan(graph, device, execution, donated)
 
 
+def _fused_on_a_gpu(
+    graph: Graph, member: families.Member, device: str, execution: Execution, donated: Collection[int]
+) -> Plan:
+    def make(scaled: Graph) -> Plan:
+        return _plan(scaled, device, execution, donated, True)
+
+    return _AligningPlan(graph, member.family, make) if graph.offsets else make(graph)
+
+
 @unnested
-def _plan(graph: Graph, device: str, execution: Execution, donated: Collection[int]) -> Plan:
+def _plan(graph: Graph, device: str, execution: Execution, donated: Collection[int], is_fused: bool = False) -> Plan:
     backend = backend_for(device)
     plan: Plan
     if isinstance(backend, MetaBackend):
         return _MetaPlan(graph)
     if graph.steps[-1].op.external:
         planned = Planned(graph, device, execution, "external", graph, {})
-        plan = ExternalPlan(graph, device)
+        plan = ExternalPlan(graph, device, execution)
     elif isinstance(backend, Interpreter):
         planned = Planned(graph, device, execution, "interpreted", graph, {})
         plan = _InterpretedPlan(graph, device, backend, execution)
     else:
         assert isinstance(backend, KernelBackend)
         member = _member(graph, device, execution)
-        fused = member if member and _is_fused(graph, member, execution) else None
+        fused = member if member and (is_fused or _is_fused(graph, member, execution)) else None
         planned, plan = _kernel_plan(graph, fused, device, execution, donated)
     for observer in execution.observers:
         plan = observer(planned, plan)
@@ -271,23 +283,27 @@ def _packer(step: Placed, donated: Collection[int]) -> Packer | None:
 
 
 class _ProvisionalPlan:
-    """Runs a graph on the CPU step by step until that has paid for a compile, and then becomes the compiled plan."""
+    """Runs a graph step by step until that has paid for a compile, and then becomes the compiled plan."""
 
-    def __init__(self, graph: Graph, execution: Execution, donated: Collection[int]) -> None:
-        member = _member(graph, "cpu", execution)
+    def __init__(self, graph: Graph, device: str, execution: Execution, donated: Collection[int]) -> None:
+        member = _member(graph, device, execution)
         assert member is not None
-        self._graph, self._member, self._execution, self._donated = graph, member, execution, donated
+        self._graph, self._member, self._rest = graph, member, (device, execution, donated)
         self._account = budget.Account(graph, member.family, member.sizes)
         self._unpaid: Plan | None = None
 
     def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
-        graph, execution, donated = self._graph, self._execution, self._donated
+        graph, member, (device, execution, donated) = self._graph, self._member, self._rest
         if self._account.pays():
-            self.run = _kernel_plan(graph, self._member, "cpu", execution, donated)[1].run  # type: ignore[method-assign]
-            return self.run(buffers, numbers)
+            if device == "cpu":
+                paid = _kernel_plan(graph, member, *self._rest)[1]
+            else:
+                paid = _fused_on_a_gpu(graph, member, *self._rest)
+            self.run = paid.run  # type: ignore[method-assign]
+            return paid.run(buffers, numbers)
         if self._unpaid is None:
-            stepwise = stepwise_plan(graph, execution, donated)
-            self._unpaid = stepwise or _kernel_plan(graph, None, "cpu", execution, donated)[1]
+            stepwise = stepwise_plan(graph, execution, donated) if device == "cpu" else None
+            self._unpaid = stepwise or _kernel_plan(graph, None, *self._rest)[1]
         return self._unpaid.run(buffers, numbers)
 
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from opweave.backends import backend_for
+from opweave.backends.interface import Matrices
 from opweave.opset.graph import Graph, Step
 from opweave.opset.types.expr import Expr
 from opweave.opset.types.tensors import ScalarType, TensorType, tensor_type
-from opweave.runtime.memory.buffers import Buffer, adopted, as_array, copied_from, direct
+from opweave.runtime.memory.buffers import Buffer, adopted, allocator, as_array, capacity_for, copied_from, direct
 from opweave.runtime.plan.immediate import form_of, has_form, quietly
 from opweave.runtime.settings import Execution
 from opweave.runtime.stats import counters
@@ -24,15 +27,37 @@ def _types(graph: Graph, device: str) -> list[Any]:
 class ExternalPlan:
     """For a graph of external kernels: functions on arrays, such as factorisations, that nothing can fuse with."""
 
-    def __init__(self, graph: Graph, device: str) -> None:
-        self.graph, self.types = graph, _types(graph, device)
+    def __init__(self, graph: Graph, device: str, execution: Execution) -> None:
+        self.graph, self.types, self.device, self.tf32 = graph, _types(graph, device), device, execution.options.tf32
+        self.blas = backend_for(device).blas
 
     def run(self, buffers: list[Buffer], numbers: Sequence[Any]) -> list[Buffer]:
-        values = [*map(as_array, buffers, self.types), *numbers]
+        """A value stays in its buffer or its array until a step needs it as the other."""
+        values: list[Any] = [*buffers, *numbers]
+
+        @cache
+        def array(number: int) -> Any:
+            return as_array(it, self.types[number]) if isinstance(it := values[number], Buffer) else it
+
+        def buffer(number: int) -> Buffer:
+            return it if isinstance(it := values[number], Buffer) else copied_from(it, self.types[number])
+
         for steps in self.graph.calls():
-            results = run_external(steps[0].op, steps[0].resolved(values.__getitem__))
+            if self.blas and steps[0].op.name == "opweave.blas_matmul":
+                values.append(self._product(steps[0], buffer, self.types[len(values)]))
+                continue
+            results = run_external(steps[0].op, steps[0].resolved(array))
             values += [checked(it.op, results, it.result, self.types[len(values) + n]) for n, it in enumerate(steps)]
-        return [copied_from(values[number], self.types[number]) for number in self.graph.outputs]
+        return list(map(buffer, self.graph.outputs))
+
+    def _product(self, step: Step, buffer: Callable[[int], Buffer], layout: TensorType) -> Buffer:
+        assert self.blas
+        factors, result = step.resolved(buffer)[:2], allocator(self.device)(capacity_for(layout.nbytes))
+        types = step.resolved(self.types.__getitem__)[:2]
+        left, right = map(Matrices, (it.address for it in factors), types, step.arguments[2:])
+        self.blas(left, right, Matrices(result.address, layout), self.tf32)
+        counters.external_calls += 1
+        return result
 
 
 def run_external(op: Any, arguments: Sequence[Any]) -> Any:

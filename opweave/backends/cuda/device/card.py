@@ -70,6 +70,9 @@ class Card(DeviceMemory):
     def stream(self) -> int:
         return int(self.context.stream)
 
+    def current(self) -> Context:
+        return self.context
+
     def lend(self, stream: int | None) -> Callable[[], None]:
         if stream is not None and (type(stream) is not int or stream < _UNORDERED):
             raise TypeError(f"__dlpack__: stream must be None, -1 or a CUDA stream as an integer, not {stream!r}")

@@ -31,14 +31,18 @@ class Unavailable(CudaError):
     """This machine or this process has no CUDA to offer."""
 
 
-def _bindings() -> Any:
+def is_simulated() -> bool:
     choice = os.environ.get("OPWEAVE_CUDA", "").strip() or "driver"
-    if choice == "sim":
+    if choice not in ("driver", "sim"):
+        raise ValueError(f"OPWEAVE_CUDA: expected driver or sim, not {choice!r}")
+    return choice == "sim"
+
+
+def _bindings() -> Any:
+    if is_simulated():
         from opweave.testing.ptx import driver
 
         return driver
-    if choice != "driver":
-        raise ValueError(f"OPWEAVE_CUDA: expected driver or sim, not {choice!r}")
     try:
         return import_module("cuda.bindings.driver")
     except ImportError as error:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from opweave.frontend.composites.operands import rounded_like, widened
 from opweave.frontend.core.dispatcher import call
@@ -16,6 +16,16 @@ _SCORES_IN_A_BLOCK, _FEWEST_QUERIES = 1 << 22, 128
 _KEY_COUNTS = 4
 
 _Rows = tuple[Any, ...]
+
+
+class Roundings(NamedTuple):
+    """What is done to the result of the first product, and to the factor of the second. A gradient rounds there."""
+
+    products: Callable[[Tensor], Tensor] = lambda x: x
+    weights: Callable[[Tensor], Tensor] = lambda x: x
+
+
+_EXACT = Roundings()
 
 
 class _Attention:
@@ -30,14 +40,16 @@ class _Attention:
         is_causal: bool,
         scale: float | None,
         first_row: int = 0,
+        roundings: Roundings = _EXACT,
     ) -> None:
+        self.roundings = roundings
         self.dtype, self.shapes = query.dtype, (query.shape, key.shape, value.shape)
         self.heads = query.shape[-3] if query.ndim > 2 else 1
         self.shared_heads = key.shape[-3] if min(query.ndim, key.ndim) > 2 else 1
         self.is_grouped = self.heads > 1 and self.shared_heads not in (1, self.heads)
         self.query, self.key, self.value = (self.split(widened(x)) for x in (query, key, value))
         self.scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
-        scores = (self.query @ self.key.mT) * self.scale
+        scores = roundings.products(self.query @ self.key.mT) * self.scale
 
         visible = None
         if is_causal:
@@ -72,7 +84,7 @@ class _Attention:
         weights = call("aten._safe_softmax", self.scores, -1)
         weights = call("aten.native_dropout", weights, dropout, True)[0] if dropout else weights
         # Rounded before the heads are joined, so that the rounding is in the same kernel.
-        return self.joined((weights @ self.value).astype(self.dtype, copy=False))
+        return self.joined((self.roundings.weights(weights) @ self.value).astype(self.dtype, copy=False))
 
 
 def _fitted(mask: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -112,11 +124,12 @@ def attention(
     scale: float | None,
     may_group: bool,
     first_row: int = 0,
+    roundings: Roundings = _EXACT,
 ) -> Tensor:
     _check(query, key, value, mask, may_group)
     if may_group and key.shape[-3] != value.shape[-3]:
         key, value = (_with_heads(x, math.lcm(key.shape[-3], value.shape[-3])) for x in (key, value))
-    return _Attention(query, key, value, mask, is_causal, scale, first_row).result(dropout)
+    return _Attention(query, key, value, mask, is_causal, scale, first_row, roundings).result(dropout)
 
 
 def _check_flash(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> None:

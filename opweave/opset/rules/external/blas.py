@@ -20,8 +20,8 @@ def _turned(x: TensorType) -> TensorType:
 def matmul_shape(
     op: Operator, defaults: Defaults, a: TensorType, b: TensorType, turn_a: bool, turn_b: bool
 ) -> Inferred:
-    if a.dtype is not b.dtype or a.dtype.name not in ("float32", "float64"):
-        raise TypeError(f"needs float32 or float64 on both sides, not {a.dtype} and {b.dtype}")
+    if a.dtype is not b.dtype or not a.dtype.is_float or (a.dtype.is_half and a.device == "cpu"):
+        raise TypeError(f"needs float32 or float64 on both sides, or on a GPU halves, not {a.dtype} and {b.dtype}")
     return contractions.matmul_shape(op, defaults, _turned(a) if turn_a else a, _turned(b) if turn_b else b)
 
 

@@ -98,6 +98,7 @@ class _AttentionWriter:
         else:
             self.shape = _QUERIES * (1 + (is_wide and is_light and has_many_queries)), 64 if is_wide else 32
             threads, resident = _THREADS, 2
+        self.shown: Value | None = None  # under a causal mask, how many keys all of this thread's queries see
         self.stager = Stager(kernel, threads, resident)
         fits_twice = self._bytes_of_two_stages() <= shared_bytes_each(capability, resident)
         self.stages = 2 if self.pieces == 1 and fits_twice else 1
@@ -145,7 +146,9 @@ class _AttentionWriter:
             self._fetch(0, self.corner[0], 0)
         if self.stages == 2:
             self._fetch_keys_and_values(0)
-        self.shown, needed = self._keys_shown_and_needed(mask) if mask and mask.is_causal else (None, None)
+        needed = None
+        if mask and mask.is_causal:
+            self.shown, needed = self._keys_shown_and_needed(mask)
 
         def take_tile(key_tile: Size, state: list[Value]) -> list[Value]:
             def fetch_and_take() -> list[Value]:
