@@ -126,6 +126,14 @@ def test_the_largest_tiles_of_halves(ptx, tensor_cores, monkeypatch, transposed)
     assert uses(ptx, "m64n256k16" if tensor_cores == "wgmma" else tensor_cores)
 
 
+@pytest.mark.parametrize("dtype", ["float32", BF16])
+def test_a_card_with_little_shared_memory_takes_the_sums_in_parts(ptx, monkeypatch, dtype):
+    monkeypatch.setattr("opweave.passes.cuda.tiled.stage_products.ENOUGH_TILES", 1)
+    monkeypatch.setattr(CudaBackend, "_capability", lambda backend, options: 86)
+    check(lambda xp, a, b: a @ b + 1, numbers((200, 72), dtype), numbers((72, 136), dtype, 1))
+    assert 16 << 10 < int(re.match(r"// threads=\d+ shared=(\d+)", ptx[-1])[1]) < 49 << 10
+
+
 def test_symbolic_sizes_aligned_or_not(ptx, tensor_cores):
     for m, k, n in [(24, 16, 32), (40, 72, 48), (70, 33, 21), (48, 8, 136)]:
         check(lambda xp, a, b: a @ b, numbers((m, k), BF16), numbers((k, n), BF16, 1))

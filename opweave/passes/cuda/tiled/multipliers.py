@@ -14,18 +14,20 @@ from xdsl.ir import SSAValue
 
 from opweave.ir import gpu, gpu_tiles
 from opweave.ir.core import type_of
-from opweave.ir.loops import LANE
+from opweave.ir.loops import LANE, StoreOp
 from opweave.ir.prims import ElementwiseOp
 from opweave.opset import prims
 from opweave.opset.builder import Value
 from opweave.opset.types.dtypes import DType, float32, float64, int32
 from opweave.opset.types.expr import Size, floor_div, symbol
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
-from opweave.passes.cuda.tiled.shared_tiles import Source, Stager, Tile, split
+from opweave.passes.cuda.tiled.shared_tiles import Pair, Source, Stager, Tile, split
+from opweave.passes.fusion.products import Dims
 
 Sums: TypeAlias = list[Value]
 Step: TypeAlias = Callable[[Value, Value, Value], Value]
 
+_PADDING = 8
 _THREAD, _LANE = symbol(gpu.THREAD), symbol(LANE)
 
 
@@ -76,14 +78,26 @@ class Multiplier(ABC):
         for row, values in zip(self.rows, sums):
             self.stager.write(values, tile, row, self.column)
 
-    def results(self, sums: Sums) -> Tile:
-        """The sums as a tile, which takes the place of all others."""
-        self.stager.shared_bytes = 0
-        tile = self.stager.tile(sums[0].dtype, self.shape, 1, 8)
-        self.stager.barrier()
-        self.write(sums, tile)
-        self.stager.barrier()
-        return tile
+    def finish(
+        self, sums: Sums, stores: Sequence[StoreOp], result: SSAValue, sides: tuple[Dims, Dims], corner: Pair
+    ) -> None:
+        """Runs what follows `result` in the old loops. The sums take the place of all tiles, in parts if need be."""
+        stager, (height, width), dtype = self.stager, self.shape, sums[0].dtype
+        parts = 1 if height * (width + _PADDING) * dtype.itemsize <= stager.most_shared_bytes else 2
+        stager.shared_bytes = 0
+        tile = stager.tile(dtype, (height // parts, width), 1, _PADDING)
+
+        def finish_part(part: Size, _: Sums) -> Sums:
+            top = part * tile.shape[0]
+            stager.barrier()
+            for row, values in zip(self.rows, sums):
+                is_inside = (row - top + 1, top + tile.shape[0] - row) if parts > 1 else ()
+                stager.write(values, tile, row - top, self.column, is_inside)
+            stager.barrier()
+            stager.finish_tile(stores, result, tile, sides, (corner[0] + top, corner[1]), height)
+            return []
+
+        stager.loop("half", parts, [], finish_part)
 
 
 class Scalars(Multiplier):

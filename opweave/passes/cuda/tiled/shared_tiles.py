@@ -28,6 +28,7 @@ from opweave.opset.types.expr import (
     substitute,
     symbol,
 )
+from opweave.passes.cuda.architectures import shared_bytes_each
 from opweave.passes.cuda.chains import unflattened
 from opweave.passes.cuda.copier import Copier
 from opweave.passes.cuda.layouts import WIDEST_ACCESS
@@ -129,8 +130,9 @@ def _best_runs(access: Access | None, sides: tuple[Dims, Dims], symbols: Mapping
 class Stager(Copier):
     """Writes a kernel whose blocks of `threads` threads work on tiles, `resident` to a multiprocessor."""
 
-    def __init__(self, kernel: KernelOp, threads: int, resident: int) -> None:
+    def __init__(self, kernel: KernelOp, threads: int, resident: int, capability: int) -> None:
         super().__init__(kernel)
+        self.most_shared_bytes = shared_bytes_each(capability, resident)
         self.threads, self.resident = threads, resident
         self.shared_bytes = 0  # where the next tile goes
 
@@ -154,8 +156,9 @@ class Stager(Copier):
     def read(self, tile: Tile, first: Size, second: Size, lanes: int) -> Value:
         return self.op(LoadOp, [tile.buffer], type_of(tile.buffer).dtype, lanes, position=tile.position(first, second))
 
-    def write(self, value: Value, tile: Tile, first: Size, second: Size) -> None:
-        self.builder.add(StoreOp, [value.handle, tile.buffer], position=tile.position(first, second))
+    def write(self, value: Value, tile: Tile, first: Size, second: Size, when: tuple[Size, ...] = ()) -> None:
+        kind, guards = (gpu.GuardedStoreOp, {"when": when}) if when else (StoreOp, {})
+        self.builder.add(kind, [value.handle, tile.buffer], position=tile.position(first, second), **guards)
 
     def picked(self, vectors: Sequence[Value], lanes: Sequence[int]) -> Value:
         return self.op(ShuffleOp, [it.handle for it in vectors], vectors[0].dtype, len(lanes), lanes=tuple(lanes))
@@ -277,9 +280,15 @@ class Stager(Copier):
             return self.computed(source.value)
 
     def finish_tile(
-        self, stores: Sequence[StoreOp], result: SSAValue, tile: Tile, sides: tuple[Dims, Dims], corner: Pair
+        self,
+        stores: Sequence[StoreOp],
+        result: SSAValue,
+        tile: Tile,
+        sides: tuple[Dims, Dims],
+        corner: Pair,
+        reach: int,
     ) -> None:
-        """Runs what follows `result` in the old loops, on a tile of its values."""
+        """Runs what follows `result` in the old loops, on a tile of its values. Each block has `reach` rows."""
         target = Source(result, sides, *_best_runs(stores[0], sides, self.symbols))
         height, width = tile.shape
         rows = min(height, self.threads * _RESULTS_AT_ONCE // width)
@@ -288,7 +297,7 @@ class Stager(Copier):
 
         def band(number: Size, _: list[Value]) -> list[Value]:
             top = self.named("top", corner[0] + number * rows)
-            with self._visiting(target, band_tile, (top, corner[1]), tile.shape) as ((row, column), guards):
+            with self._visiting(target, band_tile, (top, corner[1]), (reach, width)) as ((row, column), guards):
                 totals = self.read(tile, number * rows + row, column, self.lanes)
                 with self.given({}, guards[0] + guards[1]):
                     self._copy_slice(stores, {result: totals})

@@ -35,7 +35,7 @@ from opweave.opset.builder import Value, elementwise
 from opweave.opset.rules.math import EXPANSIONS
 from opweave.opset.types.dtypes import DType, bool_, int64
 from opweave.opset.types.expr import Size, ceil_div, estimate, exact_div, is_estimable, minimum
-from opweave.passes.cuda.architectures import has_warpgroups, shared_bytes_each
+from opweave.passes.cuda.architectures import has_warpgroups
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
 from opweave.passes.cuda.tiled.masks import ALL_KEYS, Mask
@@ -99,9 +99,10 @@ class _AttentionWriter:
             self.shape = _QUERIES * (1 + (is_wide and is_light and has_many_queries)), 64 if is_wide else 32
             threads, resident = _THREADS, 2
         self.shown: Value | None = None  # under a causal mask, how many keys all of this thread's queries see
-        self.stager = Stager(kernel, threads, resident)
-        fits_twice = self._bytes_of_two_stages() <= shared_bytes_each(capability, resident)
-        self.stages = 2 if self.pieces == 1 and fits_twice else 1
+        self.stager = Stager(kernel, threads, resident, capability)
+        if self._bytes(stages=1) > self.stager.most_shared_bytes and not self.on_warpgroups:
+            self.shape = self.shape[0], 32
+        self.stages = 2 if self.pieces == 1 and self._bytes(stages=2) <= self.stager.most_shared_bytes else 1
 
     def _held(self, dims: Dims) -> int:
         if not is_estimable(count := extent_of(dims)):
@@ -109,9 +110,11 @@ class _AttentionWriter:
         most = _MOST_FEATURE_BYTES // self.dtype.itemsize
         return min(max(power_of_two_above(estimate(count)), _FEWEST_FEATURES), most)
 
-    def _bytes_of_two_stages(self) -> int:
+    def _bytes(self, stages: int) -> int:
         height, keys = self.shape
-        elements = height * self.depth + 2 * keys * (self.depth + self.features) + (0 if self.half else height * keys)
+        elements = (
+            height * self.depth + stages * keys * (self.depth + self.features) + (0 if self.half else height * keys)
+        )
         # Padding adds about an eighth.
         return elements * self.sources[0].dtype.itemsize * (8 if self.on_warpgroups else 9) // 8
 
@@ -132,8 +135,8 @@ class _AttentionWriter:
             self.corner = height * stager.named("row", down - 1 - row), self.features * stager.named("column", column)
             self.scoring, self.summing = self._multiplier(self.shape), self._multiplier((height, self.features))
             with stager.given(at):
-                means = self.summing.results(self._attend())
-                stager.finish_tile(found.stores, found.result, means, (self.queries, found.values.dims), self.corner)
+                sides = self.queries, found.values.dims
+                self.summing.finish(self._attend(), found.stores, found.result, sides, self.corner)
             stager.barrier()
         stager.finish()
 

@@ -32,7 +32,7 @@ from opweave.opset.builder import Value, elementwise
 from opweave.opset.instruction_set import identity_of
 from opweave.opset.types.dtypes import float32, float64
 from opweave.opset.types.expr import Size, ceil_div, estimate, is_estimable, minimum
-from opweave.passes.cuda.architectures import has_warpgroups, multiplies_doubles, shared_bytes_each
+from opweave.passes.cuda.architectures import has_warpgroups, multiplies_doubles
 from opweave.passes.cuda.chains import is_mapped, unflattened
 from opweave.passes.cuda.layouts import power_of_two_above
 from opweave.passes.cuda.tiled.multipliers import Multiplier, Scalars, Sums, TensorCores, Warpgroups, half_sources
@@ -111,12 +111,12 @@ class _ProductWriter:
         is_light = self.dtype.itemsize <= 4 and self.product.multiplies
         height, width = shape = self._shape(8, [LARGE_SIDE if is_light else SMALL_SIDE] * 2, _LEAST_RESULTS)
         each = max(height * width // 256, 16 if height * width >= 1024 else 8)
-        stager = Stager(self.kernel, height * width // each, 2)
+        stager = Stager(self.kernel, height * width // each, 2, self.capability)
         multiplier = partial(Scalars, stager, self.dtype, shape, width // (8 if each == 64 else 4))
         self._grid(stager, multiplier, shape, 8 if each >= 32 else 16, 2)
 
     def _on_tensor_cores(self) -> None:
-        stager, factors = Stager(self.kernel, _TENSOR_CORE_THREADS, 2), self.sources[0].dtype
+        stager, factors = Stager(self.kernel, _TENSOR_CORE_THREADS, 2, self.capability), self.sources[0].dtype
         # A factor that waits in registers, or needs many addresses, leaves room for fewer sums.
         most = [LARGE_SIDE if it.is_wide else SMALL_SIDE for it in self.sources]
         height, width = shape = self._shape(16, [most[0], SMALL_SIDE] if factors is float64 else most, 1024)
@@ -124,16 +124,17 @@ class _ProductWriter:
         depth = 32 if factors.is_half else 16
         # Padding adds a quarter to a tile at most.
         stage_bytes = (height + width) * depth * factors.itemsize * 5 // 4
-        fitting = shared_bytes_each(self.capability, stager.resident) // stage_bytes
+        fitting = stager.most_shared_bytes // stage_bytes
         stages = min(_MOST_STAGES, fitting) if any(it.is_plain for it in self.sources) else 2
         self._grid(stager, multiplier, shape, depth, stages)
 
     def _on_warpgroups(self) -> None:
         widest = _WIDEST if all(it.is_wide for it in self.sources) else LARGE_SIDE
         height, width = shape = self._shape(Warpgroups.ROWS, [LARGE_SIDE, widest], 0)
-        stager = Stager(self.kernel, height // Warpgroups.ROWS * gpu_tiles.WARPGROUP, 1 if width > LARGE_SIDE else 2)
+        threads = height // Warpgroups.ROWS * gpu_tiles.WARPGROUP
+        stager = Stager(self.kernel, threads, 1 if width > LARGE_SIDE else 2, self.capability)
         stage_bytes = 2 * (height + width) * Warpgroups.DEPTH
-        stages = min(_MOST_STAGES, shared_bytes_each(self.capability, stager.resident) // stage_bytes)
+        stages = min(_MOST_STAGES, stager.most_shared_bytes // stage_bytes)
         multiplier = partial(Warpgroups, stager, self.sources[0].dtype, shape, lag=int(stages >= _LAG_FROM))
         self._grid(stager, multiplier, shape, Warpgroups.DEPTH, stages)
 
@@ -149,7 +150,7 @@ class _ProductWriter:
             corner, multiplier = (row * shape[0], column * shape[1]), make_multiplier()
             with stager.given(at):
                 sums = self._accumulate(multiplier, corner, depth, stages)
-                stager.finish_tile(found.stores, self.product.result, multiplier.results(sums), sides, corner)
+                multiplier.finish(sums, found.stores, self.product.result, sides, corner)
             stager.barrier()
         stager.finish()
 

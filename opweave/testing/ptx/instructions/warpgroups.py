@@ -17,7 +17,7 @@ from opweave.testing.ptx.instructions.matrices import (
 )
 from opweave.testing.ptx.instructions.synchronisation import whole_warps
 from opweave.testing.ptx.threads import WARP, Reader, Step, Threads
-from opweave.testing.ptx.types import F32, U64, Type
+from opweave.testing.ptx.types import F32, PRED, U64, Type
 
 _WARPGROUP, _ROWS, _DEPTH = 128, 64, 16
 
@@ -50,20 +50,19 @@ def _multiply(instruction: Instruction) -> Step:
     instruction.choice(type.name)
     in_registers = instruction.operands(7, 8)[1].startswith("{")
     d, a, b, *flags = instruction.operands(7 if in_registers else 8)
-    adds, *signs = map(instruction.constant, flags[:3])
-    transposes = list(map(instruction.constant, flags[3:]))
-    if signs != [1, 1]:
+    adds, transposes = instruction.source(flags[0], PRED), list(map(instruction.constant, flags[3:]))
+    if flags[1:3] != ["1", "1"]:
         raise SimulationError("unknown instruction: wgmma does not negate its factors here")
     if in_registers:
         left = matrix_reader(instruction, a, type, (16, _DEPTH), 2)
     else:
         left = _described(instruction, a, type, _ROWS, transposes[0])
     right = _described(instruction, b, type, n, transposes[-1])
-    before = matrix_reader(instruction, d, F32, (16, n), 2) if adds else None
+    before = matrix_reader(instruction, d, F32, (16, n), 2)
     write, positions = fragment_writer(instruction, d, F32, 16 * n // WARP), positions_of((16, n), 2)
 
     def step(threads: Threads) -> None:
-        sums = before(threads).reshape(-1, _ROWS, n) if before else np.zeros(())
+        sums = before(threads).reshape(-1, _ROWS, n) if adds(threads).all() else np.zeros(())
         result = multiply_add(left(threads).reshape(-1, _ROWS, _DEPTH), right(threads).mT, sums, type, F32, False)
         write(threads, result.reshape(-1, 16 * n).take(positions, axis=1))
 
