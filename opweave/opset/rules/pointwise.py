@@ -83,6 +83,9 @@ def divide_rounding(x: Value, y: Value, rounding_mode: str | None) -> Value:
     return trunc(x / y) if rounding_mode == "trunc" else x / y
 
 
+_LARGEST_WHOLE_POWER = 12
+
+
 def power(x: Value, exponent: Operand) -> Value:
     if isinstance(exponent, Value):
         return prims.power(x, exponent) if x.dtype.is_float else _integer_power(x, exponent)
@@ -101,7 +104,8 @@ def power(x: Value, exponent: Operand) -> Value:
     if exponent in (1.5, -1.5):
         return three_halves_power(x, exponent < 0)
     if x.dtype.is_float:
-        return whole_power(x, int(exponent))
+        is_small = float(exponent).is_integer() and abs(exponent) <= _LARGEST_WHOLE_POWER
+        return whole_power(x, int(exponent)) if is_small else prims.power(x, x.like(exponent))
     if exponent < 0:
         return _integer_power(x, x.like(exponent))
     half = power(x, exponent // 2)
