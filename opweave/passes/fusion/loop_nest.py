@@ -56,9 +56,13 @@ def folded_count(reduction: ReduceOp) -> Size:
     return product((reduction.block if axis == reduction.axes[0] else 0) or shape[axis] for axis in reduction.axes)
 
 
+def is_unrolled(count: Size) -> bool:
+    return isinstance(count, int) and count <= UNROLL_LIMIT
+
+
 def is_looped(op: Op) -> bool:
     """Whether `op` is a reduction that is too long to unroll."""
-    return isinstance(op, ReduceOp) and (op.block > 0 or estimate(folded_count(op)) > UNROLL_LIMIT)
+    return isinstance(op, ReduceOp) and (op.block > 0 or not is_unrolled(folded_count(op)))
 
 
 def is_tiled(op: object) -> bool:
@@ -89,7 +93,7 @@ class Nest:
         self._folds: dict[tuple[Any, ...], list[Scope]] = {}
 
         looped = len(self.domain)
-        while unroll and looped and estimate(product(self.domain[looped - 1 :])) <= UNROLL_LIMIT:
+        while unroll and looped and is_unrolled(product(self.domain[looped - 1 :])):
             looped -= 1
         self.spine = self._open(self.root, self.domain[:looped], "i", math.inf, map(estimate, self.domain))
         self.is_unrolled = looped < len(self.domain)
