@@ -51,7 +51,9 @@ def test_threads_write_their_own_parts_of_one_tensor(pool, size):
     assert x[:, :3].tolist() == [[299, 299, 0]] * 4
 
 
-@pytest.mark.parametrize(("owner", "name"), [(plans, "_loaded"), (plans.KernelPlan, "run")], ids=["compiles", "runs"])
+@pytest.mark.parametrize(
+    ("owner", "name"), [(plans, "loaded_program"), (plans.KernelPlan, "run")], ids=["compiles", "runs"]
+)
 def test_calls_go_on_while_another_thread(pool, monkeypatch, owner, name):
     is_inside, may_leave, original = threading.Event(), threading.Event(), getattr(owner, name)
 

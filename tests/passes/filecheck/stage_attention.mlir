@@ -10,7 +10,7 @@ ow.func @main(%q: f16[128,16], %k: f16[16,960], %v: f16[960,16]) {
 // CHECK-NOT: [128,960]
 // CHECK: loop.launch @kernel0
 // CHECK-NEXT: ow.yield
-// CHECK: gpu.grid block in range(2) (threads = 128)
+// CHECK: gpu.grid block in range(2) (threads = 128, resident = 2)
 // CHECK: loop.for key_tile in range(15)
 // CHECK: gpu.mma
 // CHECK: gpu.reduce {{.*}} (kinds = ["max"], size = 4)

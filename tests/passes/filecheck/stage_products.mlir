@@ -16,7 +16,7 @@ ow.func @main(%a: bf16[2048,256], %b: bf16[256,2048], %c: f32[64,20], %d: f32[20
 }
 
 // Widened halves go to the tensor cores, through four stages.
-// CHECK: gpu.grid block in range(256) (threads = 128)
+// CHECK: gpu.grid block in range(256) (threads = 128, resident = 2)
 // CHECK: gpu.dynamic_shared (offset = 0) : bf16[4,128,40]
 // CHECK-NEXT: gpu.dynamic_shared (offset = 40960) : bf16[4,32,136]
 // CHECK: loop.for k_tile in range(8)
@@ -30,7 +30,7 @@ ow.func @main(%a: bf16[2048,256], %b: bf16[256,2048], %c: f32[64,20], %d: f32[20
 // CHECK: prims.convert {{.*}} : bf16x8
 // CHECK-NEXT: loop.store
 
-// CHECK: gpu.grid block in range(1) (threads = 128)
+// CHECK: gpu.grid block in range(1) (threads = 128, resident = 2)
 // CHECK: loop.for k_tile in range(2)
 // CHECK: prims.fma {{.*}} : f32x4
 // CHECK: gpu.store {{.*}} (when = [
