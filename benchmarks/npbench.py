@@ -1,4 +1,4 @@
-"""NPBench's NumPy programs (github.com/spcl/npbench), unedited but for their import, against NumPy itself.
+"""NPBench's NumPy programs (github.com/spcl/npbench), as `python -m opweave.numpy` loads them, against NumPy itself.
 
 python benchmarks/npbench.py CHECKOUT [--size S|M] [names...]
 
@@ -45,7 +45,10 @@ def measure(checkout, name, size, module):
     path, namespace = folder / f"{info['module_name']}_numpy.py", {"__name__": name}
     if IMPORT not in (text := path.read_text()):
         raise ValueError(f"{path.name} has no `{IMPORT}`")
-    exec(compile(text.replace(IMPORT, f"import {module} as np"), path, "exec"), namespace)
+    if module == "opweave.numpy":
+        exec(importlib.import_module("opweave.numpy._runner.source").compile_source(text, str(path)), namespace)
+    else:
+        exec(compile(text.replace(IMPORT, f"import {module} as np"), path, "exec"), namespace)
     function = namespace[info["func_name"]]
 
     def timed():

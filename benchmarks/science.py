@@ -1,4 +1,4 @@
-"""Whole programs as scientists write them, unedited but for their import, against NumPy itself.
+"""Whole programs as scientists write them, unedited and loaded as the runner loads them, against NumPy itself.
 
 python benchmarks/science.py [--folder FOLDER] [names...]
 
@@ -19,14 +19,19 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from npbench import IMPORT, difference
+from npbench import difference
 
 
 def measure(path, module):
     importlib.import_module(module)
     evaluate = importlib.import_module("opweave").evaluate if module != "numpy" else lambda *_: None
     namespace, times = {"__name__": path.stem}, []
-    exec(compile(path.read_text().replace(IMPORT, f"import {module} as np"), path, "exec"), namespace)
+    if module == "numpy":
+        exec(compile(path.read_text(), path, "exec"), namespace)
+    else:
+        from opweave.numpy._runner.source import compile_source
+
+        exec(compile_source(path.read_text(), str(path)), namespace)
     for _ in range(2):
         start = time.perf_counter()
         evaluate(results := namespace["main"]())

@@ -51,8 +51,11 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         check_environment()
         app(arguments, prog_name="opweave")
-    except (ValueError, OSError, MemoryError, PluginError) as error:
-        if os.environ.get("OPWEAVE_TRACEBACK") == "1":
+    except (ValueError, OSError, MemoryError, PluginError, RuntimeError) as error:
+        from opweave.backends.cuda.device.driver import CudaError
+
+        is_a_bug = isinstance(error, RuntimeError) and not isinstance(error, PluginError | CudaError | ValueError)
+        if is_a_bug or os.environ.get("OPWEAVE_TRACEBACK") == "1":
             raise
         has_file = isinstance(error, OSError) and error.filename
         report_error(f"{error.filename}: {error.strerror}" if has_file else str(error))  # type: ignore[union-attr]

@@ -35,7 +35,7 @@ def explain(
             for _ in range(repeat):
                 if failure := try_subject(subject, args or (), script_arguments or (), numpy=numpy):
                     break
-        if not (profile.graphs or profile.numpy_calls):
+        if not (profile.graphs or profile.numpy_calls or profile.loops):
             raise failure or SubjectError(f"{subject} computed no tensor, so there is nothing to explain")
 
     if html:

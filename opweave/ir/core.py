@@ -21,7 +21,7 @@ from opweave.opset.types.expr import Expr, Shape, Size, substitute
 
 T = TypeVar("T")
 
-OWN_DIALECTS = ("ow", "aten", "opweave", "prims", "fused", "loop", "gpu")
+OWN_DIALECTS = ("ow", "aten", "opweave", "prims", "fused", "loop", "gpu", "flow")
 
 
 class ValueType(Data[tuple[DType, Shape | None, int]], TypeAttribute):

@@ -32,6 +32,9 @@ from opweave.ir.core import (
     type_of,
     walk,
 )
+from opweave.ir.flow import FLOW_OPS
+from opweave.ir.prims import PRIMS
+from opweave.opset.flow import END, GENERIC, has_flow
 from opweave.opset.graph import Graph, Input, Source, Step
 from opweave.opset.operator import Operator
 from opweave.opset.types.expr import symbol, symbols_of
@@ -114,6 +117,7 @@ class GraphOp(Op):
             require([it.type for it in self.yielded] == list(self.result_types), "its region must yield its results")
 
 
+_GENERIC_OPS = {kind.name: kind for kind in (*PRIMS.values(), *FLOW_OPS)}
 _op_classes: dict[Operator, type[GraphOp]] = {}
 
 
@@ -149,11 +153,31 @@ def _gather_parts(body: Block) -> None:
                 waiting.update(value.owner for inner in walk(part) for value in inner.operands)
 
 
+def _add_generic(steps: Sequence[Step], values: Sequence[SSAValue], blocks: list[Block]) -> Sequence[Any]:
+    """A primitive or an op of `flow`, in the innermost open block. Gives a value for each step."""
+    name, (operands, properties) = steps[0].op.name, steps[0].resolved(values.__getitem__)
+    if steps[0].op is END:
+        blocks[-1].add_op(YieldOp.make(operands))
+        return blocks.pop().parent_op().results  # type: ignore[union-attr]
+    kind = _GENERIC_OPS[name]
+    types = [tensor(step.dtype, step.shape) for step in steps] * (kind.result_count != 0)
+    body = Block(arg_types=types) if kind.has_body else None
+    blocks[-1].add_op(op := kind.make(operands, types, body, location_of(steps[0].source), **dict(properties)))
+    if body is None:
+        return op.results or [None]
+    blocks.append(body)
+    return body.args
+
+
 def build_module(graph: Graph) -> ModuleOp:
     body = Block(arg_types=list(map(input_type, graph.inputs)))
     values: list[SSAValue] = list(body.args)
+    blocks = [body]
     for steps in graph.calls():
-        body.add_op(op := GraphOp.of(steps, values.__getitem__))
+        if GENERIC in steps[0].op.tags:
+            values += _add_generic(steps, values, blocks)
+            continue
+        blocks[-1].add_op(op := GraphOp.of(steps, values.__getitem__))
         if parts := [values[step.parts.number] for step in steps if step.parts]:
             op.add_region(Region(Block([YieldOp.make(parts)])))
         values += op.results
@@ -161,6 +185,7 @@ def build_module(graph: Graph) -> ModuleOp:
     _gather_parts(body)
 
     used = sizes_in((graph.inputs, tuple((step.arguments, step.shape) for step in graph.steps)))
-    names = sorted(symbols_of(*used), key=lambda name: (name[0], len(name), name))
+    free = symbols_of(*used) if not has_flow(graph) else graph.offsets
+    names = sorted(free, key=lambda name: (name[0], len(name), name))
     symbols = {"symbols": tuple(map(symbol, names))} if names else {}
     return ModuleOp([FuncOp.make((), (), body, symbol="main", **symbols)])

@@ -5,12 +5,14 @@ Shape rules take concrete sizes. Symbols get the function's example values, or e
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
 from xdsl.ir import SSAValue
 
-from opweave.ir.core import FuncOp, ValueType, sizes_in, type_of
+from opweave.ir.core import Function, ValueType, sizes_in, type_of
+from opweave.ir.flow import ForOp, LetOp, has_regions
 from opweave.ir.graph import GraphOp
 from opweave.opset.schema import Argument
 from opweave.opset.types import dtypes
@@ -23,10 +25,12 @@ _KINDS |= {"float": (int, float), "Scalar": (int, float), "SymBool": bool}
 
 
 class Inference:
-    def __init__(self, function: FuncOp) -> None:
-        self.is_exact = bool(function.example)
-        stand_ins = range(_FIRST_STAND_IN, _FIRST_STAND_IN + len(function.symbols))
-        self.symbols: Mapping[str, int] = dict(zip(function.symbol_names, function.example or stand_ins))
+    def __init__(self, function: Function) -> None:
+        ops = function.walk() if has_regions(function) else ()
+        bound = [op.variable for op in ops if isinstance(op, ForOp | LetOp) and "variable" in op.properties]
+        example, names = () if bound else function.values.get("example"), function.symbol_names + bound
+        self.is_exact = bool(example)
+        self.symbols: Mapping[str, int] = dict(zip(names, example or itertools.count(_FIRST_STAND_IN)))
 
     def check(self, op: GraphOp) -> None:
         """Raises ValueError, TypeError or IndexError, as the call would have."""

@@ -6,6 +6,7 @@ a coefficient, and reshapes a loop by substitution. In an op on vectors, the sym
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import ModuleOp
@@ -124,36 +125,49 @@ class Loop(Op):
         require([value.type for value in self.yielded] == list(self.result_types), "must yield its results' types")
 
     def print(self, printer: Printer) -> None:
-        bounds = [self.start, self.stop, self.step]
-        bounds = bounds if self.step != 1 else bounds[self.start == 0 : 2]
-        printer.print_string(f" {self.variable} in range({', '.join(map(str, bounds))})")
-        for position, (carried, initial) in enumerate(zip(self.body.args, self.operands)):
-            printer.print_string(", " if position else " carry ")
-            print_argument(printer, carried)
-            printer.print_string(" = ")
-            printer.print_ssa_value(initial)
+        print_range(printer, self.variable, self.start, self.stop, self.step)
+        print_carried(printer, self.body.args, self.operands)
         self.print_rest(printer, shown=["variable", "start", "stop", "step"])
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        variable = parser.parse_identifier()
-        parser.parse_keyword("in")
-        parser.parse_keyword("range")
-        bounds = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: syntax.parse_size(parser))
-        if not 1 <= len(bounds) <= 3:
-            parser.raise_error("range takes one to three bounds")
+        shown = parse_range(parser)
+        arguments, operands = parse_carried(parser)
+        return cls.parse_rest(parser, operands, arguments, **shown)
 
-        def carried() -> tuple[Parser.Argument, SSAValue]:
-            argument = parse_argument(parser)
-            parser.parse_punctuation("=")
-            return argument, parse_operand(parser)
 
-        carries = parser.parse_optional_keyword("carry")
-        pairs = parser.parse_comma_separated_list(parser.Delimiter.NONE, carried) if carries else []
-        shown = dict(zip(["stop"] if len(bounds) == 1 else ["start", "stop", "step"], bounds))
-        return cls.parse_rest(
-            parser, [pair[1] for pair in pairs], [pair[0] for pair in pairs], variable=variable, **shown
-        )
+def print_range(printer: Printer, variable: str, start: Size, stop: Size, step: int) -> None:
+    bounds = [start, stop, step] if step != 1 else [start, stop][start == 0 :]
+    printer.print_string(f" {variable} in range({', '.join(map(str, bounds))})")
+
+
+def parse_range(parser: Parser) -> dict[str, Any]:
+    variable = parser.parse_identifier()
+    parser.parse_keyword("in")
+    parser.parse_keyword("range")
+    bounds = parser.parse_comma_separated_list(parser.Delimiter.PAREN, lambda: syntax.parse_size(parser))
+    if not 1 <= len(bounds) <= 3:
+        parser.raise_error("range takes one to three bounds")
+    return {"variable": variable} | dict(zip(["stop"] if len(bounds) == 1 else ["start", "stop", "step"], bounds))
+
+
+def print_carried(printer: Printer, arguments: Sequence[SSAValue], operands: Sequence[SSAValue]) -> None:
+    for position, (carried, initial) in enumerate(zip(arguments, operands)):
+        printer.print_string(", " if position else " carry ")
+        print_argument(printer, carried)
+        printer.print_string(" = ")
+        printer.print_ssa_value(initial)
+
+
+def parse_carried(parser: Parser) -> tuple[list[Parser.Argument], list[SSAValue]]:
+    def carried() -> tuple[Parser.Argument, SSAValue]:
+        argument = parse_argument(parser)
+        parser.parse_punctuation("=")
+        return argument, parse_operand(parser)
+
+    carries = parser.parse_optional_keyword("carry")
+    pairs = parser.parse_comma_separated_list(parser.Delimiter.NONE, carried) if carries else []
+    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 
 class ParallelOp(Loop):

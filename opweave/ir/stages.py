@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
-from opweave.ir import gpu, loops, prims
-from opweave.ir.core import OWN_DIALECTS, FuncOp, Function, Op, ValueType, YieldOp, ops_of, sizes_in, type_of
+from opweave.ir import flow, gpu, loops, prims
+from opweave.ir.core import OWN_DIALECTS, FuncOp, Function, Op, ValueType, YieldOp, functions, ops_of, sizes_in, type_of
 from opweave.ir.graph import GraphOp
 from opweave.ir.inference import Inference
 from opweave.opset.types import indexing
@@ -37,9 +37,14 @@ class InvalidIR(ValueError):
         self.op = op
 
 
+def _through_regions(outer: Operation) -> Iterator[Operation]:
+    for op in outer.regions[0].ops if outer.regions else ():
+        yield from _through_regions(op) if isinstance(op, flow.RegionOp) else [op]
+
+
 def stage_of(module: ModuleOp) -> str:
     """The earliest stage that the module's ops can belong to."""
-    ops = [op for function in module.ops if isinstance(function, FuncOp) for op in function.regions[0].ops]
+    ops = [op for function in module.ops if isinstance(function, FuncOp) for op in _through_regions(function)]
     for stage, marker in (("graph", GraphOp), ("loops", loops.LaunchOp), ("fused", prims.FusedKernelOp)):
         if any(isinstance(op, marker) for op in ops):
             return stage
@@ -54,7 +59,7 @@ def verify(module: ModuleOp, stage: str, foreign_ops: bool = False) -> None:
     verifier = _Verifier(module, stage, foreign_ops)
     names: set[str] = set()
     for op in ops_of(module.body.block):
-        if not isinstance(op, (FuncOp, loops.KernelOp) if stage == "loops" else FuncOp):
+        if not isinstance(op, Function) or (isinstance(op, loops.KernelOp) and stage != "loops"):
             raise InvalidIR(op, f"does not belong at the top of the {stage} stage")
         verifier.check_alone(op)
         if op.symbol in names:
@@ -74,6 +79,9 @@ def _has_lanes(op: Op) -> bool:
 class _Verifier:
     def __init__(self, module: ModuleOp, stage: str, foreign_ops: bool) -> None:
         self.kernels = {kernel.symbol: kernel for kernel in loops.kernels(module)}
+        self.functions = {
+            function.symbol: function for function in functions(module) if "symbol" in function.properties
+        }
         self.stage = stage
         self.foreign_ops = foreign_ops
         self.defined: set[SSAValue] = set()
@@ -87,9 +95,10 @@ class _Verifier:
             symbols |= {loops.PART, loops.PARTS, gpu.THREAD}
             self.block(function.body, (*_IN_KERNELS, *_SCALAR_PRIMS), symbols, True)
         else:
-            assert isinstance(function, FuncOp)
             self.inference = Inference(function)
-            self.block(function.body, _IN_FUNCTIONS[self.stage], symbols, False)
+            is_control = isinstance(function, flow.ControlOp)
+            own = (flow.CallOp, prims.EmptyOp) if is_control else _IN_FUNCTIONS[self.stage]
+            self.block(function.body, (*own, flow.RegionOp, flow.LetOp, flow.CheckOp), symbols, False)
 
     def block(self, block: Block, allowed: tuple[type[Op], ...], symbols: set[str], in_kernel: bool) -> None:
         local: list[SSAValue] = list(block.args)
@@ -100,8 +109,11 @@ class _Verifier:
             if isinstance(op, (*allowed, YieldOp)):
                 self.check_alone(op)
                 self.check_in_place(op, symbols, in_kernel)
-                if isinstance(op, loops.LetOp):
+                if isinstance(op, loops.LetOp | flow.LetOp):
                     symbols = self.bind(op, op.variable, symbols)
+                elif isinstance(op, flow.RegionOp):
+                    inner = self.bind(op, op.variable, symbols) if isinstance(op, flow.ForOp) else symbols
+                    self.block(op.body, allowed, inner, False)
                 elif isinstance(op, GraphOp) and op.regions:
                     self.block(op.body, allowed, symbols, False)
                 elif op.has_body:
@@ -138,6 +150,8 @@ class _Verifier:
             symbols = symbols | {loops.LANE}
         elif isinstance(op, loops.LaunchOp):
             self.check_launch(op)
+        elif isinstance(op, flow.CallOp):
+            self.check_call(op, symbols)
         elif isinstance(op, loops.ScratchOp):
             self.scratch_bytes += math.prod(evaluate(size, {}) for size in op.type.shape) * op.type.dtype.itemsize
             if self.scratch_bytes > _MOST_SCRATCH_BYTES:
@@ -156,6 +170,13 @@ class _Verifier:
         for size in sizes_in(tuple(values)):
             if unknown := size.symbols - symbols:
                 raise InvalidIR(op, f"the symbol '{min(unknown)}' is not defined")
+
+    def check_call(self, op: flow.CallOp, symbols: set[str]) -> None:
+        if (callee := self.functions.get(op.callee)) is None:
+            raise InvalidIR(op, f"there is no function @{op.callee}")
+        self.check_symbols(op, callee.symbols, symbols)
+        if [it.type for it in (*op.operands, *op.results)] != [it.type for it in (*callee.body.args, *callee.yielded)]:
+            raise InvalidIR(op, f"does not match the arguments and results of @{op.callee}")
 
     def check_launch(self, op: loops.LaunchOp) -> None:
         kernel = self.kernels.get(op.kernel)

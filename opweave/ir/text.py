@@ -18,6 +18,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
 from opweave.ir.core import FuncOp, Literal, ValueType, YieldOp, functions
+from opweave.ir.flow import FLOW_OPS, ControlOp
 from opweave.ir.gpu import GPU_OPS
 from opweave.ir.graph import op_class
 from opweave.ir.loops import LOOP_OPS
@@ -48,6 +49,7 @@ def new_context(dialects: Iterable[Dialect] = ()) -> Context:
     context.load_dialect(Dialect("fused", [FusedKernelOp]))
     context.load_dialect(Dialect("loop", list(LOOP_OPS)))
     context.load_dialect(Dialect("gpu", list(GPU_OPS)))
+    context.load_dialect(Dialect("flow", [*FLOW_OPS, ControlOp]))
     for dialect in {id(dialect): dialect for dialect in dialects}.values():  # a Dialect has no hash
         context.load_dialect(dialect)
     return context
@@ -55,6 +57,7 @@ def new_context(dialects: Iterable[Dialect] = ()) -> Context:
 
 def op_names() -> list[str]:
     classes: list[type[Operation]] = [FuncOp, YieldOp, FusedKernelOp, *PRIMS.values(), *LOOP_OPS, *GPU_OPS]
+    classes += *FLOW_OPS, ControlOp
     return [*OPERATORS, *(op.name for op in classes)]
 
 

@@ -39,9 +39,11 @@ from opweave.passes.fusion.split_reductions import SplitReductions
 from opweave.passes.graph.decompose import Decompose
 from opweave.passes.graph.functionalize import Functionalize
 from opweave.passes.graph.inline_composites import InlineComposites
+from opweave.passes.graph.outline_regions import OutlineRegions
 from opweave.passes.graph.simplify import Simplify
 from opweave.passes.loops.expand_math import ExpandMath
 from opweave.passes.loops.fast_math import FastMath
+from opweave.passes.loops.inline_calls import InlineCalls
 from opweave.passes.loops.lower import Lower
 from opweave.passes.loops.merge_loops import MergeLoops
 from opweave.passes.loops.reuse_buffers import ReuseBuffers
@@ -60,6 +62,7 @@ STAGE_HOOKS = {"graph": "inline-composites", "prims": "inline-concats", "fused":
 def decomposing_passes() -> list[Scheduled]:
     return [
         Scheduled("graph", InlineComposites()),
+        Scheduled("graph", OutlineRegions()),
         Scheduled("graph", Functionalize()),
         Scheduled("prims", Decompose()),
     ]
@@ -97,6 +100,7 @@ def cpu_passes(vector_bits: int, registers: int) -> list[Scheduled]:
         Scheduled("loops", StreamMemory()),
         Scheduled("loops", LowerFolds(unroll=9)),
         Scheduled("loops", Thread(vector_bits)),
+        Scheduled("loops", InlineCalls()),
     ]
 
 

@@ -69,6 +69,10 @@ def _flag(value: Any) -> bool:
     return bool(value)
 
 
+def _switch(text: str) -> Any:
+    return {"0": False, "1": True}.get(text, text)
+
+
 def _threads(value: Any) -> int | None:
     if value is not None and not (type(value) is int and 1 <= value <= _MOST_THREADS):
         raise ValueError(f"expected a whole number from 1 to {_MOST_THREADS}, not {value!r}")
@@ -109,6 +113,7 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
     "device": check_device,
     "fast_math": _flag,
     "fuse": lambda value: _one_of(value, _FUSE_MODES),
+    "loops": _flag,
     "packed_bytes": _byte_count,
     "plugins": as_plugins,
     "target": _target,
@@ -118,9 +123,10 @@ _CHECKS: dict[str, Callable[[Any], Any]] = {
 }
 _ENVIRONMENT: dict[str, tuple[str, Callable[[str], Any]]] = {
     "OPWEAVE_FUSE": ("fuse", str),
+    "OPWEAVE_LOOPS": ("loops", _switch),
     "OPWEAVE_NUM_THREADS": ("threads", lambda text: int(text) if text.isdecimal() else text),
     "OPWEAVE_TARGET": ("target", str),
-    "OPWEAVE_VERIFY": ("verify", lambda text: {"0": False, "1": True}.get(text, text)),
+    "OPWEAVE_VERIFY": ("verify", _switch),
 }
 
 
@@ -145,7 +151,8 @@ def check_environment() -> None:
 def _initial() -> Settings:
     values: dict[str, Any] = {"default_dtype": dtypes.float32, "device": "cpu", "fuse": "auto", "target": "host"}
     values |= dict.fromkeys(("blas", "deterministic", "fast_math", "tf32", "verify"), False)
-    values |= {"threads": None, "packed_bytes": 256 << 20, "plugins": installed_plugins(), "observers": ()}
+    values |= {"loops": True, "threads": None}
+    values |= {"packed_bytes": 256 << 20, "plugins": installed_plugins(), "observers": ()}
     for variable, (name, read) in _ENVIRONMENT.items():
         if text := os.environ.get(variable, "").strip():
             try:

@@ -90,3 +90,12 @@ def until_second_ctrl_c(launcher: Any, overwrites: bool, frame: bytes) -> None:
                 return
             _signal.raise_signal(_signal.SIGINT)  # the press that stopped it
     launcher.run(frame)
+
+
+def until_ctrl_c(launcher: Any, frame: bytes) -> None:
+    """Run a `Stoppable` that loses nothing if it is stopped. A handler of the user's waits for its end."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not (is_main and _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler):
+        launcher.run(frame)
+    elif launcher.run_watched(frame, 1):
+        raise KeyboardInterrupt

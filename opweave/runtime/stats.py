@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from opweave.opset.graph import Source
+
 
 @dataclass(slots=True)
 class Counters:
@@ -9,6 +11,8 @@ class Counters:
     external_calls: int = 0
     kernels_compiled: int = 0
     graphs_compiled: int = 0
+    loops_compiled: int = 0
+    loop_iterations_compiled: int = 0
     plans_bound: int = 0
     weights_packed: int = 0
     disk_hits: int = 0
@@ -22,3 +26,13 @@ class Counters:
 
 
 counters = Counters()
+
+
+@dataclass(eq=False)
+class LoopCounters:
+    """Of one loop in a program's source."""
+
+    source: Source
+    compiled_iterations: int = 0
+    part_of: Source | None = None  # a loop around it, which was compiled with it
+    obstacle: tuple[str, Source | None] | None = None  # why Python runs some or all of it, and the line to blame

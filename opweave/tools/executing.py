@@ -15,6 +15,7 @@ from opweave.backends.interface import Interpreter, KernelBackend
 from opweave.backends.reference import ReferenceBackend
 from opweave.backends.reference.module import interpret
 from opweave.ir.core import functions, type_of
+from opweave.ir.flow import has_regions
 from opweave.ir.stages import STAGES, stage_of
 from opweave.opset.errors import PluginError
 from opweave.opset.graph import Graph, Input
@@ -72,6 +73,8 @@ def execute(module: ModuleOp, inputs: Inputs, device: str, repeat: int | None = 
 
 
 def _require_stage(module: ModuleOp, device: str) -> None:
+    if device not in ("cpu", "reference") and any(map(has_regions, functions(module))):
+        raise ValueError(f"the device {device!r} runs no `flow` ops")
     stage, last = (
         stage_of(module),
         max((entry.stage for entry in device_passes(device)), key=STAGES.index, default="graph"),

@@ -13,8 +13,11 @@ from xdsl.utils.exceptions import ArgSpecParseError
 
 from opweave.backends import backend_for
 from opweave.backends.cuda.codegen.target import capability_named
+from opweave.ir.core import functions
+from opweave.ir.flow import has_regions
 from opweave.ir.stages import STAGES, stage_of
 from opweave.opset.errors import unknown
+from opweave.passes.graph.outline_regions import OutlineRegions
 from opweave.passes.pipeline import STAGE_HOOKS, Scheduled, built_in_passes
 from opweave.runtime.plan import compiler
 from opweave.runtime.settings import active
@@ -35,7 +38,9 @@ def device_passes(device: str, target: str | None = None, **options: bool) -> li
 def remaining_passes(module: ModuleOp, device: str, target: str | None = None) -> list[Scheduled]:
     """What is left of the device's pipeline for this module. Each of our passes leaves alone what it has done."""
     passes, stage = device_passes(device, target), STAGES.index(stage_of(module))
-    return [entry for entry in passes if STAGES.index(entry.stage) >= stage and not _makes(entry, STAGES[stage])]
+    left = [entry for entry in passes if STAGES.index(entry.stage) >= stage and not _makes(entry, STAGES[stage])]
+    needs_outlining = STAGES[stage] in ("prims", "fused") and any(map(has_regions, functions(module)))
+    return [Scheduled(STAGES[stage], OutlineRegions())] * needs_outlining + left
 
 
 def _makes(entry: Scheduled, stage: str) -> bool:

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from opweave.frontend.interop.files import format_of
-from opweave.ir.core import FuncOp, ValueType, erase, functions, type_of
+from opweave.ir.core import FuncOp, ValueType, erase, functions, type_of, walk
 from opweave.ir.loops import LaunchOp, kernels
 from opweave.opset.errors import unknown
 from opweave.opset.types.expr import Expr, evaluate
+from opweave.passes.loops.inline_calls import InlineCalls
 from opweave.tools.subjects import random_array
 
 
@@ -26,14 +28,14 @@ class Inputs(NamedTuple):
 
 def with_one_function(module: ModuleOp, name: str | None) -> ModuleOp:
     """A copy that holds only this function and the kernels that it launches."""
+    InlineCalls().apply(Context(), module := module.clone())
     names = [function.symbol for function in functions(module)]
     if name is None and len(names) > 1:
         raise ValueError(f"there are several functions; choose one of {', '.join(names)} with --function")
     name = names[0] if name is None else name.removeprefix("@")
     if name not in names:
         raise ValueError(unknown("function", name, names))
-    module = module.clone()
-    kept = {name, *(op.kernel for op in functions(module)[names.index(name)].body.ops if isinstance(op, LaunchOp))}
+    kept = {name, *(op.kernel for op in walk(functions(module)[names.index(name)]) if isinstance(op, LaunchOp))}
     for function in (*functions(module), *kernels(module)):
         if function.symbol not in kept:
             erase(function)

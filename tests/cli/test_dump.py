@@ -84,7 +84,7 @@ def test_source_lines_reach_every_op_of_every_pass(opweave, script):
     [graph] = json.loads(opweave("dump", f"{script}:softmax", "-a", "f32[300,70]", "--each-pass", "-l", "--json").out)[
         "graphs"
     ]
-    assert [each["after"] for each in graph["passes"]][-1] == "thread"
+    assert [each["after"] for each in graph["passes"]][-2:] == ["thread", "inline-calls"]
     for each in graph["passes"]:
         lines = [line for line in each["text"].splitlines() if re.search(r"(aten|prims|loop)\.\w+.* loc", line)]
         assert {re.search(r'model.py":(\d+)|unknown', line)[1] for line in lines} == {"5", "6"}, each["after"]

@@ -202,3 +202,29 @@ def test_scratch_that_would_overflow_the_stack_is_refused(command):
     Path("big.ir").write_text(f"loop.kernel @k(%out: f32[8]) {{\n{buffers}\n}}")
     code, _, err = command("run", "big.ir")
     assert code == 1 and "big.ir:3:1" in err and "4 MiB" in err
+
+
+LOOP = """
+ow.func @main(%x: f64[64]) {
+  %y = flow.for i in range(1, 64) carry %a: f64[64] = %x : f64[64] {
+    flow.check (least = [63 - i])
+    %before = prims.view %a (index = [i - 1]) : f64[]
+    %negated = prims.neg %before : f64[]
+    %next = prims.update %a, %negated (at = i) : f64[64]
+    ow.yield %next
+  }
+  ow.yield %y
+}
+"""
+
+
+@pytest.mark.parametrize("stage", ["prims", "fused", "loops"])
+def test_a_loop_runs_from_each_stage(opweave, tmp_path, stage):
+    (path := tmp_path / "loop.mlir").write_text(LOOP)
+    path.write_text(opweave("opt", path, "--to", stage).out)
+    assert "matches reference" in opweave("run", path).out
+
+
+def test_a_failed_check_is_an_error(opweave, tmp_path):
+    (path := tmp_path / "loop.mlir").write_text(LOOP.replace("63 - i", "9 - i"))
+    assert "a check failed after 9 iterations" in opweave("run", path).err

@@ -47,12 +47,25 @@ class CpuBackend(KernelBackend):
 
     def compile(self, module: ModuleOp, options: Options) -> tuple[Program, dict[str, Callable[[], bytes]]]:
         from opweave.backends.host_program import read_program
+        from opweave.ir.core import functions
+        from opweave.ir.flow import has_regions
 
+        if has_regions(functions(module)[0]):
+            return self._compile_driver(module, options)
         target, texts = target_named(options.target), self._llvm_texts(module, options)
         keys = {
             name: hashlib.sha256((self.identity(options) + text).encode()).hexdigest() for name, text in texts.items()
         }
         return read_program(module, keys), {keys[name]: partial(target.generate, text) for name, text in texts.items()}
+
+    def _compile_driver(self, module: ModuleOp, options: Options) -> tuple[Program, dict[str, Callable[[], bytes]]]:
+        from opweave.backends.cpu.driver import driver_program, write_driver
+        from opweave.ir.core import functions
+
+        [function], target = functions(module), target_named(options.target)
+        arena_bytes = write_driver(written := target.new_module(), module, function, device.ENTRY)
+        key = hashlib.sha256((self.identity(options) + (text := str(written))).encode()).hexdigest()
+        return driver_program(function, key, arena_bytes), {key: partial(target.generate, text, inlines=True)}
 
     def load(self, code: bytes) -> device.Kernel:
         return device.load(code)

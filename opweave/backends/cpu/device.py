@@ -14,19 +14,23 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from opweave.backends.cpu import scheduler
+from opweave.backends.cpu.scheduler import (
+    LEAST_WORK_PER_PART,
+    PARTS_PER_THREAD,
+    USUAL_MOST_WORK_PER_PART,
+    WORK_PER_SETUP,
+)
 from opweave.backends.cpu.target import target_named
 from opweave.backends.interface import BoundLaunch, CodeCache, Stoppable
 from opweave.backends.llvm import machine
 from opweave.backends.system import usable_cpus
 
 ENTRY = "kernel"
+ENDLESS = 1 << 40
 
-# In the units of a kernel's `work`. A part should take several microseconds, to be worth handing to another thread.
-_LEAST_WORK_PER_PART = 16384
-_PARTS_PER_THREAD, _MOST_PARTS = 8, 1 << 18
-_WORK_PER_SETUP = 100
-# Ctrl-C is noticed between parts. So a part takes tens of milliseconds at most, or if its setup is long a few tenths.
-_USUAL_MOST_WORK_PER_PART, _MOST_WORK_PER_PART = 1 << 26, 1 << 30
+_MOST_PARTS = 1 << 18
+# A part whose setup is long may take a few tenths of a second.
+_MOST_WORK_PER_PART = 1 << 30
 # From a few milliseconds on, a plan can afford the system calls that watching for Ctrl-C takes.
 _LEAST_WORK_TO_WATCH = 1 << 24
 _LIBRARIES_PER_LINKER = 32
@@ -138,7 +142,8 @@ class Pool:
 
         run: Any = partial(self._run, ctypes.c_void_p(table.buffer_info()[0]))
         run.keeps_alive = table, [launch.kernel for launch in launches]
-        needed = min(threads, max(parts, default=1))
+        # A kernel of no known length is a driver, which launches others.
+        needed = threads if any(it.setup == ENDLESS for it in launches) else min(threads, max(parts, default=1))
         # Now, so that a failure spoils no tensor that the plan overwrites. A run starts them again after a fork.
         self._grow(needed)
 
@@ -157,9 +162,9 @@ class Pool:
 
 
 def _parts(launch: BoundLaunch, threads: int) -> int:
-    affordable = max(threads, launch.work // (_WORK_PER_SETUP * launch.setup + 1))
-    parts = min(launch.work // _LEAST_WORK_PER_PART, threads * _PARTS_PER_THREAD, affordable) if threads > 1 else 1
-    longest = min(max(_USUAL_MOST_WORK_PER_PART, _WORK_PER_SETUP * launch.setup), _MOST_WORK_PER_PART)
+    affordable = max(threads, launch.work // (WORK_PER_SETUP * launch.setup + 1))
+    parts = min(launch.work // LEAST_WORK_PER_PART, threads * PARTS_PER_THREAD, affordable) if threads > 1 else 1
+    longest = min(max(USUAL_MOST_WORK_PER_PART, WORK_PER_SETUP * launch.setup), _MOST_WORK_PER_PART)
     parts = max(parts, min(launch.work // longest, _MOST_PARTS))
     return max(1, parts if parts < threads else parts - parts % threads)
 

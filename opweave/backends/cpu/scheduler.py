@@ -42,6 +42,16 @@ POOL_WORDS = STACK_TOPS + _MOST_STACKS
 
 EXPORTS = ("run", "run_watched", "work", "copy", "new_stack")
 
+# Before a kernel's arguments lie these words, for one that launches others as `driver` does.
+_POOL_ARGUMENT, _THREADS_ARGUMENT, PRESSES_ARGUMENT, LAUNCH_ARGUMENT = range(-4, 0)
+
+# In the units of a kernel's `work`. A part should take several microseconds, to be worth handing to another thread.
+LEAST_WORK_PER_PART = 16384
+WORK_TO_SHARE = 2 * LEAST_WORK_PER_PART
+PARTS_PER_THREAD, WORK_PER_SETUP = 8, 100
+# Ctrl-C is noticed between parts. So a part usually takes tens of milliseconds at most.
+USUAL_MOST_WORK_PER_PART = 1 << 26
+
 STACK_BYTES = 8 << 20
 # Waking workers can cost the caller tens of microseconds. It pays for a job that is estimated at so much work, or once
 # jobs take so long in all.
@@ -254,8 +264,11 @@ def _walk_table(module: Module) -> None:
         return [_word(f, start, column) for column in range(width)], f.offset(start, "i64", width)
 
     (address, threads, launches, widest), first = row(table, 4)
-    pool, arguments = _Pool(f, f.cast("inttoptr", address, "ptr")), f.emit(POINTER, f"alloca i64, {widest}")
-    given = f.cast("ptrtoint", arguments, "i64")
+    arguments = f.offset(
+        f.emit(POINTER, f"alloca i64, {f.binary('sub', widest, _POOL_ARGUMENT)}"), "i64", -_POOL_ARGUMENT
+    )
+    for before, word in enumerate((address, threads, presses, Value(POINTER, "@launch")), _POOL_ARGUMENT):
+        f.store(word, f.offset(arguments, "i64", before))
     with f.count(_number(0), launches, carried=[first]) as launch:
         (kernel, parts, work, count, terms), constants = row(launch.carried[0], 5)
         with f.count(_number(0), count) as each:
@@ -265,12 +278,37 @@ def _walk_table(module: Module) -> None:
             term = f.binary("mul", _word(f, frame, slot), factor)
             f.store(f.binary("add", _word(f, arguments, place), term), f.offset(arguments, "i64", place))
         launch.carried = each.results
-        wants_help = f.binary("and", f.compare("ne", parts, 1), f.compare("ne", threads, 1))
-        [is_shared] = f.choose(wants_help, lambda: [pool.claim(OWNED)], lambda: [constant(I1, 0)])
-        with f.when(is_shared):
-            f.call(VOID, "share", pool.address, kernel, given, parts, threads, work, presses)
-        with f.count(f.select(is_shared, parts, _number(0)), parts) as part:
-            _call_kernel(f, kernel, given, part.counter, parts, presses)
+        _run_parts(f, arguments, kernel, arguments, parts, work)
+
+
+def _run_parts(f: Function, context: Value, kernel: Value, arguments: Value, parts: Value, work: Value) -> None:
+    """`context` is the arguments that `walk_table` has laid out."""
+    pool, given = (
+        _Pool(f, f.load(POINTER, f.offset(context, "i64", _POOL_ARGUMENT))),
+        f.cast("ptrtoint", arguments, "i64"),
+    )
+    threads, presses = _word(f, context, _THREADS_ARGUMENT), _word(f, context, PRESSES_ARGUMENT)
+    wants_help = f.binary("and", f.compare("ne", parts, 1), f.compare("ne", threads, 1))
+    [is_shared] = f.choose(wants_help, lambda: [pool.claim(OWNED)], lambda: [constant(I1, 0)])
+    with f.when(is_shared):
+        f.call(VOID, "share", pool.address, kernel, given, parts, threads, work, presses)
+    with f.count(f.select(is_shared, parts, _number(0)), parts) as part:
+        _call_kernel(f, kernel, given, part.counter, parts, presses)
+
+
+def _launch(module: Module) -> None:
+    """For a kernel whose work is known only now. Its parts are counted much as `device` counts those of a plan."""
+    f = module.function("launch", [POINTER, POINTER, POINTER, I64, I64])
+    context, kernel, arguments, work, setup = f.parameters
+    threads = _word(f, context, _THREADS_ARGUMENT)
+    affordable = f.binary("udiv", work, f.binary("add", f.binary("mul", setup, WORK_PER_SETUP), 1))
+    parts = f.intrinsic("smin", f.binary("udiv", work, LEAST_WORK_PER_PART), f.intrinsic("smax", affordable, threads))
+    parts = f.intrinsic(
+        "smin", parts, f.select(f.compare("eq", threads, 1), 1, f.binary("mul", threads, PARTS_PER_THREAD))
+    )
+    parts = f.intrinsic("smax", parts, f.binary("udiv", work, USUAL_MOST_WORK_PER_PART))
+    parts = f.select(f.compare("slt", parts, threads), parts, f.binary("sub", parts, f.binary("urem", parts, threads)))
+    _run_parts(f, context, f.cast("ptrtoint", kernel, "i64"), arguments, parts, work)
 
 
 def _copy(module: Module) -> None:
@@ -283,5 +321,5 @@ def _copy(module: Module) -> None:
 
 
 def write_scheduler(module: Module) -> None:
-    for write in (_take_parts, _work, _share, _walk_table, _new_stack, _on_own_stack, _run, _copy):
+    for write in (_take_parts, _work, _share, _launch, _walk_table, _new_stack, _on_own_stack, _run, _copy):
         write(module)

@@ -37,11 +37,12 @@ class Target(NamedTuple):
         has_quick_gathers, has_avx512 = self.cpu in _QUICK_GATHERERS, self.vector_bits == 512
         return Module(self.triple, " ".join(widths), self.vector_bits, self.byte_dot, has_quick_gathers, has_avx512)
 
-    def generate(self, text: str, assembly: bool = False, optimise: bool = True) -> bytes:
+    def generate(self, text: str, assembly: bool = False, optimise: bool = True, inlines: bool = False) -> bytes:
         # Trying each division in 32 bits first would put a branch around every one, which costs compile time.
         tuning = ["-idivq-to-divl"] if self.triple.startswith("x86") else []
         features = ",".join(filter(None, [self.features, *tuning]))
-        return machine.generate(text, machine.target_machine(self.triple, self.cpu, features, optimise), assembly)
+        target = machine.target_machine(self.triple, self.cpu, features, optimise)
+        return machine.generate(text, target, assembly, inlines)
 
 
 class _Named(NamedTuple):

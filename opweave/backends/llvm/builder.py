@@ -84,6 +84,8 @@ class Module:
         self.vector_bits = vector_bits
         self.byte_dot = byte_dot  # the primitive that is an instruction here, if either is
         self.attributes = attributes
+        # Whether a size may be 0 at run time. Nothing then uses a quotient by it, but the division must not trap.
+        self.divides_by_zero = False
         self.declarations: dict[str, str] = {}
         self.functions: list[Function] = []
 
@@ -222,9 +224,9 @@ class Function:
         is_vector = condition.type.lanes > 1
         return self.call(I1, f"llvm.vector.reduce.or.{condition.type.suffix}", condition) if is_vector else condition
 
-    def give(self, value: Value) -> None:
+    def give(self, value: Value | None) -> None:
         """Return from the function. What is written next, up to the end of its branch, is never reached."""
-        self.do(f"ret {value}")
+        self.do(f"ret {value or 'void'}")
         self._start(self._label())
 
     def _label(self) -> str:

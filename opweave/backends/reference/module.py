@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,22 +10,22 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from opweave.backends.reference import tensors
 from opweave.backends.reference.kernel import run_kernel
-from opweave.ir import loops, prims
-from opweave.ir.core import Op, functions, ops_of, type_of
+from opweave.backends.reference.tensors import TensorInterpreter
+from opweave.ir import flow, loops
+from opweave.ir.core import Function, Op, type_of
 from opweave.ir.stages import InvalidIR, stage_of
+from opweave.opset.flow import CheckFailed
 from opweave.opset.types.expr import evaluate
 from opweave.passes.pipeline import decomposing_passes
 from opweave.passes.running import run_passes
 
 
 def interpret(module: ModuleOp, arguments: Sequence[Any], symbols: Mapping[str, int]) -> list[np.ndarray]:
-    if (count := len(functions(module))) != 1:
+    if (count := len(flow.entry_points(module))) != 1:
         raise ValueError(f"the reference back end runs a module of one function, and this has {count}")
-    if stage_of(module) == "loops":
-        return _launch_kernels(module, arguments, symbols)
-    return tensors.interpret(decomposed(module), arguments, symbols)
+    [function] = flow.entry_points(module := decomposed(module))
+    return _Interpreter(module, symbols).call(function, arguments)
 
 
 def decomposed(module: ModuleOp) -> ModuleOp:
@@ -35,27 +36,59 @@ def decomposed(module: ModuleOp) -> ModuleOp:
     return module
 
 
-def _launch_kernels(module: ModuleOp, arguments: Sequence[Any], symbols: Mapping[str, int]) -> list[np.ndarray]:
-    [function] = functions(module)
-    kernels = {kernel.symbol: kernel for kernel in loops.kernels(module)}
-    values: dict[SSAValue, np.ndarray] = {
-        parameter: np.asarray(argument, type_of(parameter).dtype.numpy)
-        for parameter, argument in zip(function.body.args, arguments, strict=True)
-    }
-    for op in ops_of(function.body)[:-1]:
-        if not isinstance(op, loops.LaunchOp | prims.EmptyOp):
-            raise InvalidIR(op, "the reference back end cannot interpret it")
-        outputs = [_new_buffer(op, result, symbols) for result in op.results]
-        if isinstance(op, loops.LaunchOp):
-            kernel, inputs = kernels[op.kernel], [values[operand] for operand in op.operands]
-            if kernel.updates:
-                if (inputs[0].size, inputs[0].dtype) != (outputs[0].size, outputs[0].dtype):
-                    raise InvalidIR(op, f"@{kernel.symbol} updates its first input, which does not fit its output")
-                outputs[0].reshape(-1)[:] = inputs[0].reshape(-1)
-            sizes = {name: evaluate(size, symbols) for name, size in zip(kernel.symbol_names, op.sizes)}
-            run_kernel(kernel, inputs + outputs, sizes)
-        values.update(zip(op.results, outputs))
-    return [values[result] for result in function.yielded]
+class _Interpreter(TensorInterpreter):
+    """Adds launches, loops and branches to the ops on tensors."""
+
+    def __init__(self, module: ModuleOp, symbols: Mapping[str, int]) -> None:
+        super().__init__(dict(symbols))
+        self.functions: dict[str, Any] = {op.symbol: op for op in module.ops if isinstance(op, Function)}
+        self.iterations = 0  # of the latest outermost loop
+
+    def call(self, function: Op, arguments: Sequence[Any]) -> list[np.ndarray]:
+        for parameter, argument in zip(function.body.args, arguments, strict=True):
+            self.values[parameter] = np.asarray(argument, type_of(parameter).dtype.numpy)
+        return self.block(function.body)
+
+    def run(self, op: Op, operands: list[np.ndarray]) -> Sequence[np.ndarray]:
+        match op:
+            case loops.LaunchOp():
+                return self._launch(op, operands)
+            case flow.CallOp():
+                return self.call(self.functions[op.callee], operands)
+            case flow.IfOp():
+                return self.call(op, operands[1:]) if bool(operands[0]) != op.unless else operands[1:]
+            case flow.RegionOp():
+                return self._loop(op, operands)
+            case flow.LetOp():
+                value = int(operands[0]) if operands else evaluate(op.value, self.symbols)
+                self.symbols = {**self.symbols, op.variable: value}
+                return ()
+            case flow.CheckOp():
+                if any(operands) or any(evaluate(it, self.symbols) < 0 for it in op.least):
+                    raise CheckFailed(self.iterations)
+                return ()
+        return super().run(op, operands)
+
+    def _loop(self, op: flow.RegionOp, carried: list[np.ndarray]) -> list[np.ndarray]:
+        ends = [evaluate(it, self.symbols) for it in (op.start, op.stop, op.step)] if isinstance(op, flow.ForOp) else []
+        for number, value in enumerate(range(*ends) if ends else itertools.count()):
+            if op.can_stop and not carried[0]:
+                break
+            self.iterations = number if isinstance(op.parent_op(), Function) else self.iterations
+            self.symbols = {**self.symbols, op.variable: value} if isinstance(op, flow.ForOp) else self.symbols
+            carried = self.call(op, carried)
+        return carried
+
+    def _launch(self, op: loops.LaunchOp, inputs: list[np.ndarray]) -> list[np.ndarray]:
+        kernel, outputs = self.functions[op.kernel], [_new_buffer(op, result, self.symbols) for result in op.results]
+        inputs = [np.asarray(it, order="C") for it in inputs]
+        if kernel.updates:
+            if (inputs[0].size, inputs[0].dtype) != (outputs[0].size, outputs[0].dtype):
+                raise InvalidIR(op, f"@{kernel.symbol} updates its first input, which does not fit its output")
+            outputs[0].reshape(-1)[:] = inputs[0].reshape(-1)
+        sizes = {name: evaluate(size, self.symbols) for name, size in zip(kernel.symbol_names, op.sizes)}
+        run_kernel(kernel, inputs + outputs, sizes)
+        return outputs
 
 
 def _new_buffer(op: Op, result: SSAValue, symbols: Mapping[str, int]) -> np.ndarray:

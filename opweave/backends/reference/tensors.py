@@ -6,23 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
 from opweave.backends.reference import elementwise
 from opweave.ir import prims
-from opweave.ir.core import Op, functions, ops_of, type_of
+from opweave.ir.core import Op, ops_of
 from opweave.ir.stages import InvalidIR
 from opweave.opset.types import indexing
 from opweave.opset.types.expr import Opaque, Size, evaluate, terms_of
-
-
-def interpret(module: ModuleOp, arguments: Sequence[Any], symbols: Mapping[str, int]) -> list[np.ndarray]:
-    [function] = functions(module)
-    interpreter = TensorInterpreter(symbols)
-    for parameter, argument in zip(function.body.args, arguments, strict=True):
-        interpreter.values[parameter] = np.asarray(argument, type_of(parameter).dtype.numpy)
-    return interpreter.block(function.body)
 
 
 def evaluate_over(size: Size, values: Mapping[str, Any]) -> Any:
@@ -53,14 +44,18 @@ class TensorInterpreter:
     def block(self, block: Block) -> list[np.ndarray]:
         *ops, end = ops_of(block)
         for op in ops:
-            if isinstance(op, prims.FusedKernelOp):
-                self.values.update(zip(op.results, self.block(op.body)))
-            else:
-                shape = tuple(evaluate(size, self.symbols) for size in op.type.shape)
-                result = self.primitive(op, shape, *(self.values[operand] for operand in op.operands))
-                with np.errstate(all="ignore"):
-                    self.values[op.result] = np.broadcast_to(np.asarray(result).astype(op.type.dtype.numpy), shape)
+            self.values.update(zip(op.results, self.run(op, [self.values[operand] for operand in op.operands])))
         return [self.values[operand] for operand in end.operands]
+
+    def run(self, op: Op, operands: list[np.ndarray]) -> Sequence[np.ndarray]:
+        if isinstance(op, prims.FusedKernelOp):
+            return self.block(op.body)
+        shape = tuple(evaluate(size, self.symbols) for size in op.type.shape)
+        if any(extent < 0 for extent in shape):
+            raise InvalidIR(op, f"the shape {list(shape)} has a negative size")
+        result = self.primitive(op, shape, *operands)
+        with np.errstate(all="ignore"):
+            return [np.broadcast_to(np.asarray(result).astype(op.type.dtype.numpy), shape)]
 
     def over(self, size: Size, shape: tuple[int, ...]) -> np.ndarray:
         """`size` at every index of `shape`."""

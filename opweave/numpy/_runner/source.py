@@ -5,22 +5,32 @@
     import numpy.linalg               import opweave.numpy.linalg as numpy, opweave.numpy as numpy
     from numpy.fft import *           from opweave.numpy.fft import *
 
-Every statement keeps its position, so tracebacks and debuggers show the source as it was written.
+Each loop also gets a hook, which may compile it. Every statement keeps its position, so tracebacks and debuggers show
+the source as it was written.
 """
 
 from __future__ import annotations
 
 import ast
+import builtins
 import sys
 from collections.abc import Iterator
 from types import CodeType
 
+from opweave.numpy._hot_loops import sites, syntax
+
 # Python compiles deeper nesting from text than it does from a tree, and generated formulas need that.
 _DEEPER = 4
 
+setattr(builtins, syntax.HOOK, sites.hook)
+
 
 def compile_source(source: bytes | str, path: str) -> CodeType:
-    tree = transform(ast.parse(source, path))
+    syntax.remember(code := _compiled(tree := transform(ast.parse(source, path)), path), tree)
+    return code
+
+
+def _compiled(tree: ast.Module, path: str) -> CodeType:
     try:
         return compile(tree, path, "exec", dont_inherit=True)
     except RecursionError:
@@ -39,6 +49,7 @@ def transform(tree: ast.Module) -> ast.Module:
             node.names = [ast.copy_location(new, alias) for alias in node.names for new in _redirected(alias)]
         elif isinstance(node, ast.ImportFrom) and _is_from_numpy(node):
             node.module = f"opweave.{node.module}"
+    syntax.add_hooks(tree)
     return tree
 
 

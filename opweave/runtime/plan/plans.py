@@ -26,7 +26,7 @@ from opweave.runtime.plan.programs import Loaded, cached_code, load_program
 from opweave.runtime.plan.stepwise import ExternalPlan, stepwise_plan
 from opweave.runtime.plan.unfused import unfused_program
 from opweave.runtime.settings import Execution, check_environment
-from opweave.runtime.signals import unnested, until_second_ctrl_c
+from opweave.runtime.signals import unnested, until_ctrl_c, until_second_ctrl_c
 from opweave.runtime.stats import counters
 
 _BYTES_PER_UNIT_OF_WORK = 16
@@ -154,13 +154,13 @@ def _fused(graph: Graph, member: families.Member, device: str, backend: KernelBa
     origin = "memory"
     symbolic = member.graph_with(pattern) if execution.observers or pattern not in family.programs else graph
     if pattern not in family.programs:
-        loaded = family.programs[pattern] = _loaded(symbolic, backend, execution)
+        loaded = family.programs[pattern] = loaded_program(symbolic, backend, execution)
         origin = "disk" if loaded.is_from_disk else "compiled"
     bound, loaded = families.bind(pattern, sizes) or {}, family.programs[pattern]
     return Planned(graph, device, execution, origin, symbolic.with_sources(graph), bound, loaded)
 
 
-def _loaded(graph: Graph, backend: KernelBackend, execution: Execution) -> Loaded:
+def loaded_program(graph: Graph, backend: KernelBackend, execution: Execution) -> Loaded:
     description = repr(graph) + transcript(graph)
     loaded = load_program(description, backend, execution, lambda compiler: compiler.build_module(graph))
     counters.graphs_compiled += not loaded.is_from_disk
@@ -177,7 +177,7 @@ def _may_settle(graph: Graph, execution: Execution) -> bool:
 def _exact_plan(
     graph: Graph, device: str, backend: KernelBackend, execution: Execution, donated: Collection[int]
 ) -> KernelPlan:
-    loaded = _loaded(graph.with_sources(None), backend, execution)
+    loaded = loaded_program(graph.with_sources(None), backend, execution)
     return KernelPlan(graph, loaded, {}, device, execution, donated)
 
 
@@ -192,7 +192,9 @@ class KernelPlan:
         device: str,
         execution: Execution,
         donated: Collection[int],
+        stops_at_once: bool = False,
     ) -> None:
+        """With `stops_at_once`, the first Ctrl-C stops it. That suits a program which overwrites only at its end."""
         backend = backend_for(device)
         assert isinstance(backend, KernelBackend)
         self.allocate = allocator(device)
@@ -238,7 +240,11 @@ class KernelPlan:
                 launches.append(BoundLaunch(backend.copy_kernel(cached_code), words, count // _BYTES_PER_UNIT_OF_WORK))
         self.launch = backend.launcher(launches, execution.threads, cached_code)
         if isinstance(self.launch, Stoppable):
-            self.launch = partial(until_second_ctrl_c, self.launch, bool(donated))
+            self.launch = (
+                partial(until_ctrl_c, self.launch)
+                if stops_at_once
+                else partial(until_second_ctrl_c, self.launch, bool(donated))
+            )
         self.launches, self.work = launches, sum(launch.work for launch in launches)
 
         codes = ["d" if shape is None and dtype.is_float else "q" for dtype, shape in graph.inputs]

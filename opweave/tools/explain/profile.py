@@ -14,10 +14,12 @@ from opweave.tools.explain.analysis import analyse
 from opweave.tools.explain.chrome_trace import chrome_trace
 from opweave.tools.explain.page import Explained, page
 from opweave.tools.explain.recompile import Compilation, compile_again
-from opweave.tools.explain.report import GraphReport, KernelReport, Line, NumpyCall
+from opweave.tools.explain.report import GraphReport, KernelReport, Line, LoopReport, NumpyCall
 from opweave.tools.explain.text import render
 from opweave.tools.explain.timing import Timed, Timeline
 from opweave.tools.observing import observed_by
+
+_TOO_LITTLE = "it does too little work to pay for compiling"
 
 
 class Profile(Block):
@@ -48,11 +50,22 @@ class Profile(Block):
         noted = sorted(self._timeline.numpy_calls.items(), key=lambda item: -item[1][1])
         return [NumpyCall(name, Line.at(source), calls, total * 1e-9) for (name, source), (calls, total) in noted]
 
+    @property
+    def loops(self) -> list[LoopReport]:
+        """The loops of a program that the NumPy runner has loaded, in the order of their first entries."""
+        reports = []
+        for loop, at_first in self._timeline.loops.items():
+            compiled = loop.compiled_iterations - at_first
+            reason, blamed = loop.obstacle or (None if compiled or loop.part_of else _TOO_LITTLE, None)
+            around, blamed_line = (it and Line.at(it) for it in (loop.part_of, blamed))
+            reports.append(LoopReport(Line.at(loop.source), compiled, around, reason, blamed_line))
+        return reports
+
     def __str__(self) -> str:
-        return render(self.graphs, self.numpy_calls)
+        return render(self.graphs, self.numpy_calls, self.loops)
 
     def to_dict(self) -> dict[str, Any]:
-        parts: dict[str, list[Any]] = {"graphs": self.graphs, "numpy_calls": self.numpy_calls}
+        parts: dict[str, list[Any]] = {"graphs": self.graphs, "numpy_calls": self.numpy_calls, "loops": self.loops}
         return {name: list(map(dataclasses.asdict, reports)) for name, reports in parts.items()}
 
     def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:

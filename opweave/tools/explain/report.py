@@ -68,6 +68,17 @@ class NumpyCall:
 
 
 @dataclass(frozen=True)
+class LoopReport:
+    """One of the program's own loops, under the NumPy runner."""
+
+    line: Line
+    compiled_iterations: int
+    part_of: Line | None  # a loop around it, which was compiled with it
+    reason: str | None  # why Python ran some or all of it
+    blamed: Line | None
+
+
+@dataclass(frozen=True)
 class GraphReport:
     name: str
     device: str

@@ -5,16 +5,30 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from opweave.tools.explain.report import GraphReport, KernelReport, NumpyCall, Stored
+from opweave.tools.explain.report import GraphReport, KernelReport, LoopReport, NumpyCall, Stored
 
 _NOTHING = "No graph has run. Work runs when its value is needed: read it, or call ow.evaluate, inside the block."
 _COPY = "a buffer that is still needed as it was: before a write to it, or to give a result memory of its own"
 _MOST_LISTED, _MOST_NUMPY_CALLS = 12, 40
 
 
-def render(graphs: Sequence[GraphReport], numpy_calls: Sequence[NumpyCall]) -> str:
-    parts = [*map(_graph, graphs), *([_numpy_calls(numpy_calls)] if numpy_calls else [])]
+def render(graphs: Sequence[GraphReport], numpy_calls: Sequence[NumpyCall], loops: Sequence[LoopReport]) -> str:
+    parts = [*map(_graph, graphs), *[_numpy_calls(numpy_calls)] * bool(numpy_calls), *[_loops(loops)] * bool(loops)]
     return "\n\n".join(map("\n".join, parts)) or _NOTHING
+
+
+def _loops(loops: Sequence[LoopReport]) -> Iterator[str]:
+    yield f"loops: {sum(bool(it.compiled_iterations or it.part_of) for it in loops)} of {len(loops)} compiled"
+    for it in loops:
+        yield f"  {it.line}: {it.line.text}"
+        if it.compiled_iterations:
+            yield f"    compiled, for {_counted(it.compiled_iterations, 'iteration')}"
+        if it.part_of:
+            yield f"    compiled as part of the loop at {it.part_of}"
+        if it.reason:
+            yield f"    {'some iterations ran' if it.compiled_iterations else 'ran'} in Python: {it.reason}"
+        if it.blamed:
+            yield f"      {it.blamed}: {it.blamed.text}"
 
 
 def _numpy_calls(calls: Sequence[NumpyCall]) -> Iterator[str]:

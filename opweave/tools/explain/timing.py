@@ -16,6 +16,7 @@ from opweave.opset.graph import Source
 from opweave.runtime.memory.buffers import Buffer, wait_for
 from opweave.runtime.plan.plans import KernelPlan, Plan, Planned
 from opweave.runtime.plan.programs import cached_code
+from opweave.runtime.stats import LoopCounters
 from opweave.tools.dump import Captured
 from opweave.tools.explain.triggers import current_trigger
 from opweave.tools.observing import Run
@@ -52,6 +53,7 @@ class Timeline:
 
     def __init__(self) -> None:
         self.numpy_calls: dict[tuple[str, Source], tuple[int, int]] = {}  # how many, and their time in all
+        self.loops: dict[LoopCounters, int] = {}  # each with its compiled iterations when it was first entered
         self.started = perf_counter_ns()
         self.graphs: dict[object, Timed] = {}
         self.events: list[Event] = []
@@ -65,6 +67,10 @@ class Timeline:
         """`opweave.numpy` has had NumPy itself compute something."""
         calls, total = self.numpy_calls.get((function, source), (0, 0))
         self.numpy_calls[function, source] = calls + 1, total + nanoseconds
+
+    def note_loop(self, loop: LoopCounters) -> None:
+        """The program is entering one of its own loops. An observer that has this method lets them compile."""
+        self.loops.setdefault(loop, loop.compiled_iterations)
 
     def entry_for(self, run: Run, launches: int) -> Timed:
         planned = run.planned

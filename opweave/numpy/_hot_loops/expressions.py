@@ -1,0 +1,262 @@
+"""Evaluates Python's expressions on traced values."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opweave.numpy._hot_loops import draws, functions, linear_systems, numbers, subscripts, syntax
+from opweave.numpy._hot_loops.lists import Appended
+from opweave.numpy._hot_loops.liveness import Liveness
+from opweave.numpy._hot_loops.outside import Reads
+from opweave.numpy._hot_loops.trace import Trace
+from opweave.numpy._hot_loops.values import (
+    KINDS,
+    Array,
+    Dead,
+    Log,
+    Method,
+    Outside,
+    Refused,
+    Scalar,
+    describe,
+    is_known,
+    is_number,
+)
+from opweave.opset.builder import Value
+from opweave.opset.types.dtypes import float64
+
+_OPERATORS: dict[type, tuple[Callable[..., Any], np.ufunc]] = {
+    ast.Add: (operator.add, np.add),
+    ast.Sub: (operator.sub, np.subtract),
+    ast.Mult: (operator.mul, np.multiply),
+    ast.Div: (operator.truediv, np.true_divide),
+    ast.FloorDiv: (operator.floordiv, np.floor_divide),
+    ast.Mod: (operator.mod, np.remainder),
+    ast.Pow: (operator.pow, np.power),
+    ast.MatMult: (operator.matmul, np.matmul),
+    ast.LShift: (operator.lshift, np.left_shift),
+    ast.RShift: (operator.rshift, np.right_shift),
+    ast.BitAnd: (operator.and_, np.bitwise_and),
+    ast.BitOr: (operator.or_, np.bitwise_or),
+    ast.BitXor: (operator.xor, np.bitwise_xor),
+    ast.USub: (operator.neg, np.negative),
+    ast.UAdd: (operator.pos, np.positive),
+    ast.Invert: (operator.invert, np.invert),
+    ast.Lt: (operator.lt, np.less),
+    ast.LtE: (operator.le, np.less_equal),
+    ast.Gt: (operator.gt, np.greater),
+    ast.GtE: (operator.ge, np.greater_equal),
+    ast.Eq: (operator.eq, np.equal),
+    ast.NotEq: (operator.ne, np.not_equal),
+}
+_FOR_LAPACK = 4000
+_FOLDED = frozenset((int, float, bool, str, tuple, type(None)))
+
+
+@dataclass
+class Frame:
+    """Of the loop itself, or of a function that it calls."""
+
+    filename: str
+    variables: dict[str, Any]
+    # Those that the code assigns. `find` gives any other.
+    own: frozenset[str]
+    find: Callable[[str], Any]
+    liveness: Liveness
+
+
+class Expressions(ABC):
+    def __init__(self, reads: Reads) -> None:
+        self.reads, self.trace = reads, reads.trace
+        self.frames: list[Frame] = []
+        # By the read that finds the list, or the generator.
+        self.appended: dict[int, Appended] = {}
+        self.streams: dict[int, draws.Stream] = {}
+
+    @abstractmethod
+    def either(self, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        """The value of one of two expressions, of which only that one is evaluated."""
+
+    @abstractmethod
+    def call_function(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """One of the program's own."""
+
+    def evaluate(self, node: ast.expr | None) -> Any:
+        match node:
+            case None:
+                return None
+            case ast.Constant():
+                return node.value
+            case ast.Name():
+                return self.variable(node.id, self.frames[-1])
+            case ast.Tuple() | ast.List():
+                return (tuple if isinstance(node, ast.Tuple) else list)(self._all(node.elts))
+            case ast.Slice():
+                return slice(*map(self.evaluate, (node.lower, node.upper, node.step)))
+            case ast.BinOp():
+                return self.operate(node.op, self.evaluate(node.left), self.evaluate(node.right))
+            case ast.UnaryOp(op=ast.Not()):
+                holds = self.truth(self.evaluate(node.operand))
+                return not holds if type(holds) is bool else Scalar.of(bool, ~holds)
+            case ast.UnaryOp():
+                return self.operate(node.op, self.evaluate(node.operand))
+            case ast.BoolOp():
+                return self._short_circuit(node.op, self.evaluate(node.values[0]), node.values[1:])
+            case ast.Compare():
+                return self._compare(self.evaluate(node.left), node.ops, node.comparators)
+            case ast.IfExp():
+                return self._choose(
+                    self.evaluate(node.test), lambda: self.evaluate(node.body), lambda: self.evaluate(node.orelse)
+                )
+            case ast.Subscript():
+                return self.item(self.evaluate(node.value), self.evaluate(node.slice))
+            case ast.Attribute():
+                return self.attribute(self.evaluate(node.value), node.attr)
+            case ast.Call():
+                return self._call(node)
+        raise Refused(f"it has no code for an expression of the kind {type(node).__name__}")
+
+    def _all(self, nodes: Sequence[ast.expr]) -> list[Any]:
+        spread = (
+            self.unpacked(self.evaluate(it.value)) if isinstance(it, ast.Starred) else [self.evaluate(it)]
+            for it in nodes
+        )
+        return [value for values in spread for value in values]
+
+    def unpacked(self, x: Any) -> Sequence[Any]:
+        if type(x) is Array and isinstance(x.shape[0], int) and x.shape[0] <= 64:
+            return [subscripts.get(self.trace, x, number) for number in range(x.shape[0])]
+        if type(x) not in (tuple, list):
+            raise Refused(f"it unpacks {describe(x)}")
+        return x
+
+    def variable(self, name: str, frame: Frame) -> Any:
+        value = frame.variables.get(name, Dead(False)) if name in frame.own else frame.find(name)
+        if type(value) is Dead:
+            raise Refused(f"`{name}` may have no value, or one from an earlier iteration")
+        return value
+
+    def truth(self, x: Any) -> Value | bool:
+        if type(x) is Scalar:
+            return bool(x.data) if isinstance(x.data, int) else numbers.truth(self.trace, x)
+        if type(x) not in _FOLDED | KINDS.keys() | {list}:
+            raise Refused(f"it takes the truth of {describe(x)}")
+        return bool(x)
+
+    def operate(self, op: ast.AST, *operands: Any) -> Any:
+        if type(op) not in _OPERATORS:
+            raise Refused("it uses `in`")
+        pythons, numpys = _OPERATORS[type(op)]
+        if not (_FOLDED.issuperset(map(type, operands)) and is_known(operands)):
+            return functions.operate(self.trace, numpys, operands)
+        if numpys in (np.power, np.left_shift) and is_number(operands[1]) and abs(operands[1]) > 1024:
+            raise Refused("an integer is too large")
+        try:
+            return pythons(*operands)
+        except (ArithmeticError, TypeError, ValueError) as error:
+            raise Refused(f"it raises {type(error).__name__}") from None
+
+    def _choose(self, x: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        holds = self.truth(x)
+        return self.either(holds, then, otherwise) if isinstance(holds, Value) else then() if holds else otherwise()
+
+    def _short_circuit(self, op: ast.boolop, first: Any, others: Sequence[ast.expr]) -> Any:
+        if not others:
+            return first
+        branches = (lambda: self._short_circuit(op, self.evaluate(others[0]), others[1:]), lambda: first)
+        return self._choose(first, *branches[:: 1 if isinstance(op, ast.And) else -1])
+
+    def _compare(self, left: Any, ops: Sequence[ast.cmpop], others: Sequence[ast.expr]) -> Any:
+        right = self.evaluate(others[0])
+        if isinstance(ops[0], ast.Is | ast.IsNot):
+            if left is not None and right is not None:
+                raise Refused("it uses `is` on something other than None")
+            result: Any = (left is right) == isinstance(ops[0], ast.Is)
+        else:
+            result = self.operate(ops[0], left, right)
+        return (
+            self._choose(result, lambda: self._compare(right, ops[1:], others[1:]), lambda: result)
+            if ops[1:]
+            else result
+        )
+
+    def item(self, x: Any, key: Any) -> Any:
+        if type(x) is Array:
+            return subscripts.get(self.trace, x, key)
+        key = key.data if type(key) is Scalar and isinstance(key.data, int) else key
+        if type(x) is Outside:
+            return self.reads.item(x, key)
+        if type(x) in (tuple, list) and is_known(key) and (type(key) is slice or key in range(-len(x), len(x))):
+            return x[key]
+        raise Refused(f"it indexes {describe(x)}")
+
+    def attribute(self, x: Any, name: str) -> Any:
+        if type(x) is not Outside:
+            return functions.attribute(self.trace, x, name)
+        if type(x.target) in draws.GENERATORS and name in draws.METHODS and hasattr(x.target, name):
+            return Method(name, x)
+        value = self.reads.attribute(x, name)
+        return self.call_function(value.fget, (), {}) if type(value) is property else value
+
+    def _callee(self, node: ast.expr) -> Any:
+        if not (isinstance(node, ast.Attribute) and node.attr == "append"):
+            return self.evaluate(node)
+        self.reads.takes_lists_as_logs = True
+        try:
+            owner = self.evaluate(node.value)
+        finally:
+            self.reads.takes_lists_as_logs = False
+        if type(owner) is list or (type(owner) is Outside and type(owner.target) is list):
+            raise Refused("it appends to a list that it also reads, or has made")
+        return Method("append", owner) if type(owner) is Log else self.attribute(owner, node.attr)
+
+    def _handler(self, function: Any) -> Callable[..., Any] | None:
+        """For any function but the program's own. It takes the trace, and then the call's arguments."""
+        target = function.target if type(function) is Outside else function
+        if type(function) is Method and type(function.owner) is Log:
+            return partial(self._append, function.owner.read)
+        if (hidden := draws.hidden_generator(target)) is not None:
+            function = Method(target.__name__, self.reads.get(0, ("generator", id(hidden)), lambda _: hidden))
+        if type(function) is Method and type(function.owner) is Outside and type(function.function) is str:
+            stream = self.streams.get(function.owner.read) or draws.Stream(function.owner.target)
+            self.streams[function.owner.read] = stream
+            return partial(draws.METHODS[function.function], stream)
+        if callable(target) and functions.numpys_own(target) in (np.linalg.solve, np.linalg.inv):
+            return partial(self._solve, getattr(linear_systems, target.__name__))
+        return functions.handler(function)
+
+    def _append(self, read: int, trace: Trace, item: Any, /) -> None:
+        self.appended[read] = self.appended.get(read) or Appended(trace, item)
+        self.appended[read].append(trace, item)
+
+    def _solve(self, written: Any, trace: Trace, a: Any, /, *b: Any) -> Any:
+        if not all(type(it) is Array and it.dtype is float64 and it.shape[0] == a.shape[0] for it in (a, *b)):
+            raise Refused("it solves for something other than arrays of float64")
+        is_small = a.shape[0] in range(linear_systems.LARGEST + 1) and a.shape == a.shape[:1] * 2
+        if not is_small or any(len(it.shape) > 2 for it in b):
+            raise Refused("it solves a large system, or several at once")
+        syntax.remember_module(linear_systems)
+        saved = trace.saved
+        result = self.call_function(self.reads.get(0, (written,), lambda _: written), (a, *b), {})
+        trace.saved = saved + _FOR_LAPACK
+        return result
+
+    def _call(self, node: ast.Call) -> Any:
+        function = self._callee(node.func)
+        if any(it.arg is None for it in node.keywords):
+            raise Refused("it passes `**` arguments")
+        args, kwargs = self._all(node.args), {str(it.arg): self.evaluate(it.value) for it in node.keywords}
+        if (handler := self._handler(function)) is None:
+            return self.call_function(function, args, kwargs)
+        try:
+            return handler(self.trace, *args, **kwargs)
+        except (TypeError, ValueError, ArithmeticError):
+            raise Refused(f"it has no code for these arguments of {describe(function)}") from None

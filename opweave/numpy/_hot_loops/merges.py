@@ -1,0 +1,115 @@
+"""Joins the values that a variable has on two paths: the branches of an `if`, or the way into a loop and round it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from opweave.numpy._hot_loops import numbers
+from opweave.numpy._hot_loops.trace import Trace
+from opweave.numpy._hot_loops.values import (
+    Array,
+    Dead,
+    Refused,
+    Scalar,
+    Storage,
+    common_dtype,
+    is_known,
+    is_number,
+    kinds_of,
+    leaves,
+)
+from opweave.opset import flow, prims
+from opweave.opset.builder import Value
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Shape
+
+Versions = dict[Storage, Value]
+
+
+class Slot(NamedTuple):
+    """How a variable is carried: a number of some types, or else an array."""
+
+    kinds: frozenset[type]
+    dtype: DType
+    shape: Shape
+
+    @classmethod
+    def of(cls, name: str, *values: Any) -> Slot:
+        if all(map(is_number, values)):
+            kinds = frozenset().union(*map(kinds_of, values))
+            return cls(kinds, common_dtype(kinds), ())
+        if any(type(it) is not Array for it in values) or len({(it.dtype, it.shape) for it in values}) > 1:
+            raise Refused(f"the type or the shape of `{name}` changes")
+        if not all(isinstance(extent, int) for extent in values[0].shape):
+            raise Refused(f"the shape of `{name}` changes")
+        return cls(frozenset(), values[0].dtype, values[0].shape)
+
+    def filled(self, trace: Trace, x: Any) -> Value:
+        if type(x) is Dead:
+            return prims.empty(trace.builder, self.dtype, self.shape)
+        return x.read() if type(x) is Array else numbers.held_as(trace, x, self.kinds)
+
+
+def versions(trace: Trace) -> Versions:
+    return {storage: storage.version for storage in trace.storages}
+
+
+def restore(trace: Trace, earlier: Versions) -> None:
+    for storage in trace.storages:
+        storage.version = earlier.get(storage, storage.version if storage.original is None else storage.original)
+
+
+def carry_writes(trace: Trace, region: flow.Region, before: Versions) -> None:
+    """The region carries the memory from outside it that it has written."""
+    for storage in trace.storages:
+        initial = before.get(storage, storage.original)
+        if initial is not None and storage.version is not initial:
+            storage.version = region.carry(initial, storage.version)
+
+
+def is_same(a: Any, b: Any) -> bool:
+    if a is b or (type(a) is type(b) is Array and a == b):
+        return True
+    return type(a) is type(b) and type(a) is not Dead and is_known((a, b)) and repr(a) == repr(b)
+
+
+def copied(x: Any, reachable: Iterable[Any]) -> set[Storage]:
+    """The memory that a variable which takes this array shares with others in Python, and not in compiled code."""
+    if type(x) is not Array:
+        return set()
+    holders = sum(type(it) is Array and it.storage is x.storage for it in leaves(list(reachable)))
+    is_alone = x.is_whole and x.storage.original is None and holders <= 1 and not x.storage.is_in_a_list
+    return x.storage.copied_from | (set() if is_alone else {x.storage})
+
+
+def held(trace: Trace, slot: Slot, value: Value, sources: Sequence[Any], shared: set[Storage], since: int) -> Any:
+    """The variable's value on the joined path."""
+    if slot.kinds:
+        kinds = frozenset().union(*(kinds_of(it) for it in sources if type(it) is not Dead))
+        return Scalar(kinds, value.to(common_dtype(kinds)))
+    result = trace.new_array(value, all(it.is_contiguous for it in sources if type(it) is Array))
+    share(result.storage, shared, since)
+    result.storage.made_at = min(it.storage.made_at for it in sources if type(it) is Array)
+    result.storage.stands_for = sources[0].storage if len(sources) == 1 and sources[0].is_whole else None
+    return result._replace(is_writable=all(it.is_writable for it in sources if type(it) is Array))
+
+
+def share(storage: Storage, others: set[Storage], since: int) -> None:
+    storage.copied_from |= others
+    for each in (storage, *others) if others else ():
+        each.frozen_from = min(each.frozen_from, since)
+
+
+def joined(name: str, a: Any, b: Any, join: Callable[[Slot, Any, Any], Any]) -> Any:
+    if is_same(a, b):
+        return a
+    if Dead in (type(a), type(b)):
+        return Dead(is_assigned(a) and is_assigned(b))
+    if type(a) is type(b) is tuple and len(a) == len(b):
+        return tuple(joined(name, *pair, join) for pair in zip(a, b))
+    return join(Slot.of(name, a, b), a, b)
+
+
+def is_assigned(x: Any) -> bool:
+    return type(x) is not Dead or x.is_assigned

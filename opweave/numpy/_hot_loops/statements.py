@@ -1,0 +1,501 @@
+"""Goes through Python's statements once, on traced values. Loops and branches become regions of the graph."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opweave.numpy._hot_loops import arrays, merges, subscripts, syntax
+from opweave.numpy._hot_loops.expressions import Expressions, Frame
+from opweave.numpy._hot_loops.functions import Iteration, Range
+from opweave.numpy._hot_loops.liveness import Names, assigned_in, rebound_in
+from opweave.numpy._hot_loops.merges import Slot
+from opweave.numpy._hot_loops.outside import MISSING, Reads, global_in
+from opweave.numpy._hot_loops.values import Array, Dead, Method, Outside, Refused, Scalar, Selected, describe
+from opweave.opset import flow
+from opweave.opset.builder import Value
+from opweave.opset.graph import Source
+from opweave.opset.types.dtypes import bool_
+from opweave.opset.types.expr import Size, ceil_div
+
+# Variables that no program can name.
+GO_ON, _RESULT = "go on", "the result"
+_DEEPEST_CALLS = 12
+_MOST_STATEMENTS = 4000
+_TYPICAL_WHILE = 16
+
+
+class Items(NamedTuple):
+    """What a `for` goes through. Without a range it has no end."""
+
+    range: Range | None
+    item: Callable[[Size], Any]
+
+
+class _Exits(NamedTuple):
+    """Of the innermost loop or function: what is live wherever its body ends, and the jumps that it can take."""
+
+    live: Names
+    jumps: tuple[type, ...]
+
+
+class _Branch(NamedTuple):
+    region: flow.Region
+    variables: dict[str, Any]
+    versions: merges.Versions
+    saved: float
+
+
+class Statements(Expressions):
+    def __init__(self, reads: Reads) -> None:
+        super().__init__(reads)
+        self.side_exits: list[Refused] = []
+        self.loops: set[ast.For] = set()
+        self._kinds: dict[tuple[ast.For, str], Slot] = {}
+        self._budget = _MOST_STATEMENTS
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return self.frames[-1].variables
+
+    @contextmanager
+    def at(self, node: ast.stmt | ast.expr) -> Iterator[None]:
+        self.trace.builder.source = place = Source(self.frames[-1].filename, node.lineno)
+        self._budget -= 1
+        try:
+            if self._budget < 0:
+                raise Refused("it is too long")
+            yield
+        except Refused as refusal:
+            refusal.line = refusal.line or place
+            raise
+
+    def run(self, statements: Sequence[ast.stmt], exits: _Exits) -> None:
+        """As far as a jump. A branch that has one takes the statements after it along."""
+        for number, statement in enumerate(statements):
+            with self.at(statement):
+                if isinstance(statement, ast.Break | ast.Continue | ast.Return):
+                    return self._jump(statement, exits)
+                if isinstance(statement, ast.If) and syntax.has_jump(statement):
+                    return self._if(statement, statements[number + 1 :], exits, exits.live)
+                self._run_one(statement, exits)
+        return None
+
+    def _jump(self, statement: ast.stmt, exits: _Exits) -> None:
+        if type(statement) not in exits.jumps:
+            raise Refused("it leaves the loop")
+        if isinstance(statement, ast.Return):
+            self.variables[_RESULT] = self.evaluate(statement.value)
+        elif isinstance(statement, ast.Break):
+            self.variables[GO_ON] = False
+
+    def _run_one(self, statement: ast.stmt, exits: _Exits) -> None:
+        match statement:
+            case ast.Assign() | ast.AnnAssign(value=ast.expr()):
+                value = self.evaluate(statement.value)
+                for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
+                    self.assign(target, value)
+            case ast.AugAssign():
+                self._update(statement)
+            case ast.Expr():
+                self.evaluate(statement.value)
+            case ast.If():
+                self._if(statement, (), exits, self.frames[-1].liveness.after[statement])
+            case ast.For(orelse=[]):
+                self._for(statement)
+            case ast.Assert():
+                holds = not __debug__ or self.truth(self.evaluate(statement.test))
+                if holds is False:
+                    raise Refused("an assertion fails")
+                if isinstance(holds, Value):
+                    self.trace.fail_if(~holds)
+            case ast.Pass():
+                pass
+            case _:
+                raise Refused(f"it has no code for a statement of the kind {type(statement).__name__}")
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        if isinstance(target, ast.Name):
+            if type(value) is Iteration:
+                raise Refused("it keeps an iterator")
+            self.variables[target.id] = value
+        elif isinstance(target, ast.Tuple | ast.List):
+            if len(parts := self.unpacked(value)) != len(target.elts):
+                raise Refused("it unpacks the wrong number of values")
+            for each, part in zip(target.elts, parts):
+                self.assign(each, part)
+        elif isinstance(target, ast.Subscript):
+            self._put(self.evaluate(target.value), self.evaluate(target.slice), value)
+        else:
+            raise Refused("it assigns to an attribute" if isinstance(target, ast.Attribute) else "it unpacks with `*`")
+
+    def _put(self, owner: Any, key: Any, value: Any) -> None:
+        if type(owner) is not Array:
+            raise Refused(f"it changes {describe(owner)}")
+        subscripts.put(self.trace, owner, key, value)
+
+    def _update(self, statement: ast.AugAssign) -> None:
+        target = statement.target
+        if isinstance(target, ast.Subscript):
+            owner, key = self.evaluate(target.value), self.evaluate(target.slice)
+        old = self.item(owner, key) if isinstance(target, ast.Subscript) else self.evaluate(target)
+        if type(old) is list or (
+            type(old) is Selected and not (isinstance(target, ast.Subscript) and type(owner) is Array)
+        ):
+            raise Refused(f"it changes {describe(old)}")
+        new = self.operate(statement.op, old, self.evaluate(statement.value))
+        if type(old) is Selected and not np.can_cast(new.values.dtype.numpy, old.values.dtype.numpy, "same_kind"):
+            raise Refused("the result does not fit its output")
+        if type(old) is Array:
+            if type(new) is not Array:
+                raise Refused("the result does not fit its output")
+            new = arrays.assign_result(self.trace, old, new)
+        if not isinstance(target, ast.Subscript):
+            if type(old) is not Array:
+                self.assign(target, new)
+        elif type(old) is not Array or (type(owner) is Array and old.storage is not owner.storage):
+            self._put(owner, key, new)
+        elif type(owner) is tuple:
+            raise Refused("it changes a tuple")
+
+    def _reachable(self, variables: dict[str, Any], live: Names) -> list[Any]:
+        outer = (frame.variables for frame in self.frames[:-1])
+        return [*outer, *(value for name, value in variables.items() if name in live)]
+
+    def _if(self, statement: ast.If, rest: Sequence[ast.stmt], exits: _Exits, live: Names) -> None:
+        then, otherwise = (partial(self.run, [*it, *rest], exits) for it in (statement.body, statement.orelse))
+        holds = self.truth(self.evaluate(statement.test))
+        if isinstance(holds, Value):
+            self._branch(holds, then, otherwise, live)
+        else:
+            (then if holds else otherwise)()
+
+    def either(self, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        name, before = "an expression", dict(self.variables)
+        first, second = (partial(self._keep, name, it) for it in (then, otherwise))
+        self._branch(condition, first, second, Names([*before, name]))
+        value, self.frames[-1].variables = self.variables[name], before
+        return value
+
+    def _keep(self, name: str, evaluate: Callable[[], Any]) -> None:
+        self.variables[name] = evaluate()
+
+    def _trace_branch(self, condition: Value, unless: bool, run: Callable[[], None]) -> _Branch | Refused:
+        trace, frame, depth = self.trace, self.frames[-1], len(self.frames)
+        region = flow.Region(flow.IF, {"unless": True} if unless else {}, trace.builder.source, condition.handle)
+        variables, before, saved = dict(frame.variables), merges.versions(trace), trace.saved
+        try:
+            with trace.inside(region):
+                run()
+            return _Branch(region, frame.variables, merges.versions(trace), trace.saved - saved)
+        except Refused as refusal:
+            if self._budget < 0:
+                raise
+            return refusal
+        finally:
+            del self.frames[depth:]
+            frame.variables, trace.saved = variables, saved
+            merges.restore(trace, before)
+
+    def _branch(self, condition: Value, then: Callable[[], None], otherwise: Callable[[], None], live: Names) -> None:
+        """A branch that cannot be compiled is left to Python, and the other then needs no region."""
+        trace, before = self.trace, merges.versions(self.trace)
+        first = self._trace_branch(condition, False, then)
+        if isinstance(first, Refused):
+            self.side_exits.append(first)
+            trace.fail_if(condition)
+            return otherwise()
+        # The second branch runs only if the first did not, so it can take the memory as the first has left it.
+        merges.restore(trace, first.versions)
+        merges.carry_writes(trace, first.region, before)
+        between = merges.versions(trace)
+        second = self._trace_branch(condition, True, otherwise)
+        if isinstance(second, Refused):
+            self.side_exits.append(second)
+            trace.fail_if(~condition)
+            trace.builder.block += first.region.body
+            self.frames[-1].variables, trace.saved = first.variables, trace.saved + first.saved
+            return merges.restore(trace, first.versions)
+        merges.restore(trace, second.versions)
+        merges.carry_writes(trace, second.region, between)
+        self._join(first, second, live)
+        trace.saved += (first.saved + second.saved) / 2
+        return None
+
+    def _join(self, first: _Branch, second: _Branch, live: Names) -> None:
+        trace, now = self.trace, next(self.trace.clock)
+
+        def join(slot: Slot, *values: Any) -> Any:
+            after, carried = merges.versions(trace), slot.filled(trace, Dead(False))
+            for branch, value in zip((first, second), values):
+                merges.restore(trace, branch.versions)
+                with trace.inside(branch.region):
+                    following = slot.filled(trace, value)
+                carried = branch.region.carry(carried, following)
+            merges.restore(trace, after)
+            shared = (
+                merges.copied(it, self._reachable(branch.variables, live))
+                for it, branch in zip(values, (first, second))
+            )
+            sources = set().union(*shared)
+            with trace.inside(afterwards):
+                return merges.held(trace, slot, carried, values, sources, now)
+
+        afterwards = flow.Region(flow.IF, {}, None)
+        for name in dict.fromkeys([*first.variables, *second.variables]):
+            a, b = (it.variables.get(name, Dead(False)) for it in (first, second))
+            is_dropped = name not in live and not merges.is_same(a, b)
+            self.variables[name] = merges.joined(name, a, Dead(merges.is_assigned(b)) if is_dropped else b, join)
+        trace.builder.block += [
+            _carrying_something(trace, it.region) for it in (first, second) if it.region.body or it.region.carried
+        ]
+        trace.builder.block += afterwards.body
+
+    def _for(self, loop: ast.For) -> None:
+        subject = syntax.subject_of(loop)
+        value = self.evaluate(subject)
+        if type(value) in (tuple, list):
+            if syntax.has_jump(*loop.body):
+                raise Refused("it leaves a loop over a tuple or a list")
+            for item in value:
+                self.assign(loop.target, item)
+                self.run(loop.body, _Exits(Names(), ()))
+            return
+        items = Items(None, lambda _: ()) if subject is None else self.items(value)
+        self.loop(loop, items, self.frames[-1].liveness.at_head[loop], (ast.Break, ast.Continue))
+
+    def items(self, x: Any) -> Items:
+        trace = self.trace
+        x = Range(x.start, x.stop, x.step) if type(x) is range else x
+        if type(x) is Range:
+            return Items(x, lambda at: Scalar.of(int, at))
+        if type(x) is Array:
+            return Items(
+                Range(0, trace.defined(x.shape[0]), 1), lambda at: subscripts.get(trace, x, Scalar.of(int, at))
+            )
+        if type(x) is not Iteration or not x.operands:
+            raise Refused(f"it iterates over {describe(x)}")
+        if x.function is enumerate:
+            parts, first = [self.items(x.operands[0])], trace.integer((*x.operands, 0)[1])
+        else:
+            parts = list(map(self.items, x.operands))
+        ranges = [it.range for it in parts if it.range]
+        counts = [subscripts.maximum(trace, 0, (it.stop - it.start) * (1 if it.step > 0 else -1)) for it in ranges]
+        count, *others = (ceil_div(distance, abs(it.step)) for distance, it in zip(counts, ranges))
+        for other in others:
+            count = subscripts.smaller(trace, count, other)
+
+        def item(number: Size) -> Any:
+            nth = count - 1 - number if x.function is reversed else number
+            found = tuple(part.item(it.start + it.step * nth) for part, it in zip(parts, ranges))
+            if x.function is enumerate:
+                return Scalar.of(int, first + number), *found
+            return found if x.function is zip else found[0]
+
+        return Items(Range(0, count, 1), item)
+
+    def loop(self, loop: ast.For, items: Items, live: Names, jumps: tuple[type, ...]) -> flow.Region:
+        """The body is traced again for as long as it gives a carried number a new type."""
+        trace, frame = self.trace, self.frames[-1]
+        self.loops.add(loop)
+        rebound = rebound_in(loop)
+        names = [it for it in sorted(assigned_in(loop)) if it in rebound or type(frame.variables.get(it)) is not Array]
+        before, initial, saved = merges.versions(trace), dict(frame.variables), trace.saved
+        while True:
+            if not trace.depth:
+                self.appended, self.streams = {}, {}
+            attempt = _Loop(
+                self, loop, items, live, names, initial, ast.Break in jumps and syntax.has_break(*loop.body)
+            )
+            with trace.inside(attempt.region):
+                attempt.enter()
+                self.run(loop.body, _Exits(live | {GO_ON}, jumps))
+                is_settled = attempt.come_round()
+            if is_settled:
+                break
+            merges.restore(trace, before)
+            trace.saved = saved
+        attempt.leave(before)
+        trace.saved = saved + (trace.saved - saved) * attempt.typical_count
+        return attempt.region
+
+    def call_function(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if type(function) is Method and type(function.function) is Outside:
+            function, args = function.function, (function.owner, *args)
+        is_python = type(function) is Outside and type(function.target) is FunctionType
+        if not is_python or (definition := syntax.definition_of(function.target.__code__)) is None:
+            raise Refused(f"it calls {describe(function)}")
+        if len(self.frames) > _DEEPEST_CALLS:
+            raise Refused("its calls are nested too deeply")
+        code = function.target.__code__
+        variables = self._bound(function, args, kwargs) | {_RESULT: None}
+        own = Names(code.co_varnames)
+        self.frames.append(Frame(code.co_filename, variables, own, partial(self._free, function), definition.liveness))
+        self.trace.saved += 60
+        self.run(definition.body, _Exits(Names([_RESULT]), (ast.Return,)))
+        return self.frames.pop().variables[_RESULT]
+
+    def _bound(self, function: Outside, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        signature = inspect.signature(function.target, follow_wrapped=False)
+        try:
+            given = dict(signature.bind(*args, **kwargs).arguments)
+        except TypeError:
+            raise Refused(f"it calls {describe(function)} with the wrong arguments") from None
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                raise Refused(f"{describe(function)} takes `**` arguments")
+            if name not in given:
+                is_rest = parameter.kind is parameter.VAR_POSITIONAL
+                given[name] = (
+                    () if is_rest else self.reads.get(function.read, ("default", name), partial(_default, name))
+                )
+        return given
+
+    def _free(self, function: Outside, name: str) -> Any:
+        """A name that a called function does not assign. It may be one that the loop itself does."""
+        scope, top, code = self.reads.objects[0], self.frames[0], function.target.__code__
+        if name in code.co_freevars:
+            if name in top.own and name in (*scope.code.co_cellvars, *scope.code.co_freevars):
+                raise Refused(f"a closure reads `{name}`, which the loop assigns")
+            return self.reads.get(function.read, ("cell", name), partial(_cell, code.co_freevars.index(name)))
+        if name in top.own and function.target.__globals__ is scope.locals:
+            return self.variable(name, top)
+        return self.reads.get(function.read, name, lambda it: global_in(it.__globals__, name))
+
+
+def _default(name: str, function: Any) -> Any:
+    code, defaults = function.__code__, function.__defaults__ or ()
+    positional = dict(zip(reversed(code.co_varnames[: code.co_argcount]), reversed(defaults)))
+    return (positional | (function.__kwdefaults__ or {})).get(name, MISSING)
+
+
+def _cell(number: int, function: Any) -> Any:
+    try:
+        return function.__closure__[number].cell_contents
+    except ValueError:
+        return MISSING
+
+
+def _carrying_something(trace: Any, region: flow.Region) -> flow.Region:
+    """A region that only checks must still have a step in the graph."""
+    if not region.carried:
+        flag = trace.builder.constant(True, bool_)
+        region.carry(flag, flag)
+    return region
+
+
+class _Loop:
+    """One attempt at tracing a loop."""
+
+    def __init__(
+        self,
+        tracer: Statements,
+        loop: ast.For,
+        items: Items,
+        live: Names,
+        names: Sequence[str],
+        initial: dict[str, Any],
+        breaks: bool,
+    ) -> None:
+        self.tracer, self.loop, self.items, self.live, self.initial = tracer, loop, items, live, initial
+        trace = self.trace = tracer.trace
+        self.start = next(trace.clock)
+        self.names, self.breaks = names, breaks or items.range is None
+        self.inside: dict[str, tuple[Slot, Value, Any]] = {}
+        self.following: dict[str, tuple[Slot, Value]] = {}
+        if items.range is None:
+            self.at: Size = 0
+            self.distance: Size = 1
+            self.typical_count: float = _TYPICAL_WHILE
+            self.region = flow.Region(flow.WHILE, {}, trace.builder.source)
+            return
+        start, stop, step = items.range
+        ends = (start, stop - 1) if step > 0 else (stop + 1, start)
+        self.at = trace.new_symbol(*ends, (trace.estimate(start) + trace.estimate(stop)) // 2)
+        self.distance = ends[1] + 1 - ends[0]
+        self.typical_count = max(
+            1, min(trace.estimate(self.distance) / abs(step), _TYPICAL_WHILE * 4 if breaks else 1e18)
+        )
+        properties = {"variable": str(self.at), "start": start, "stop": stop, "step": step}
+        self.region = flow.Region(flow.FOR, properties | ({"breaks": True} if breaks else {}), trace.builder.source)
+
+    def enter(self) -> None:
+        tracer, trace = self.tracer, self.trace
+        variables = tracer.frames[-1].variables = self.initial | {GO_ON: True}
+        for name in self.names:
+            first = self.initial.get(name, Dead(False))
+            if name not in self.live or type(first) is Dead:
+                variables[name] = Dead(merges.is_assigned(first))
+                continue
+            slot = Slot.of(name, first)
+            known = tracer._kinds.get((self.loop, name))
+            slot = Slot.of(name, Scalar(slot.kinds | known.kinds, 0)) if known and slot.kinds else slot
+            value = trace.builder.placeholder(slot.dtype, slot.shape)
+            shared = merges.copied(first, tracer._reachable(self.initial, self.live))
+            source = Scalar(slot.kinds, 0) if slot.kinds else first
+            variables[name] = merges.held(trace, slot, value, [source], shared, self.start)
+            self.inside[name] = slot, value, variables[name]
+        tracer.assign(self.loop.target, self.items.item(self.at))
+        trace.saved += 20
+
+    def come_round(self) -> bool:
+        """Whether each carried variable still fits its slot."""
+        tracer, self.last, is_settled = self.tracer, self.tracer.variables, True
+        for name in self.names:
+            last = self.last[name]
+            if name in self.inside:
+                slot, _, first = self.inside[name]
+                if (wider := Slot.of(name, first, last)) != slot:
+                    tracer._kinds[self.loop, name], is_settled = wider, False
+                    continue
+                if type(first) is Array:
+                    if not last.is_contiguous:
+                        raise Refused(f"`{name}` becomes an array in another order")
+                    merges.share(
+                        first.storage, merges.copied(last, tracer._reachable(self.last, self.live)), self.start
+                    )
+            elif name not in self.live or type(last) is Dead:
+                continue
+            else:
+                slot = Slot.of(name, last)
+            self.following[name] = slot, slot.filled(self.trace, last)
+        if self.breaks:
+            self.go_on = self.trace.tensor(self.last[GO_ON], bool_)
+        return is_settled
+
+    def leave(self, before: merges.Versions) -> None:
+        tracer, trace, region = self.tracer, self.trace, self.region
+        if self.following.keys() - self.inside.keys():
+            trace.require(self.distance - 1)  # These have no value unless the loop runs.
+        runs, ends = trace.least(self.distance) > 0, merges.versions(trace)
+        merges.restore(trace, before)
+        if self.breaks:
+            region.carry(trace.builder.constant(True, bool_), self.go_on, trace.builder.placeholder(bool_, ()))
+        results = {}
+        for name, (slot, following) in self.following.items():
+            inside = self.inside[name][1] if name in self.inside else trace.builder.placeholder(slot.dtype, slot.shape)
+            results[name] = region.carry(slot.filled(trace, self.initial.get(name, Dead(False))), following, inside)
+        merges.restore(trace, ends)
+        merges.carry_writes(trace, region, before)
+        trace.builder.block.append(_carrying_something(trace, region))
+
+        variables = dict(self.initial)
+        for name in self.names:
+            first, last = self.initial.get(name, Dead(False)), self.last[name]
+            if name in results:
+                paths = [(last, self.last), *[(first, self.initial)] * (not runs)]
+                shared = set().union(*(merges.copied(it, tracer._reachable(among, self.live)) for it, among in paths))
+                sources = [it for it, _ in paths]
+                variables[name] = merges.held(
+                    trace, self.following[name][0], results[name], sources, shared, self.start
+                )
+            else:
+                variables[name] = Dead(merges.is_assigned(first) or (runs and merges.is_assigned(last)))
+        tracer.frames[-1].variables = variables

@@ -1,0 +1,131 @@
+"""NumPy's indexing, where an index may be an expression in the loops' variables."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from opweave.numpy._hot_loops import arrays, masks
+from opweave.numpy._hot_loops.trace import Trace
+from opweave.numpy._hot_loops.values import Array, Refused, Scalar, Selected, is_number
+from opweave.opset.types import indexing
+from opweave.opset.types.expr import Expr, Size, ceil_div, minimum
+
+_FOR_AN_ELEMENT, _FOR_A_VIEW = 80, 200
+
+
+def maximum(trace: Trace, a: Size, b: Size) -> Size:
+    return -smaller(trace, -a, -b)
+
+
+def smaller(trace: Trace, a: Size, b: Size) -> Size:
+    return a if trace.least(b - a) >= 0 else b if trace.least(a - b) >= 0 else minimum(a, b)
+
+
+def _from_the_start(trace: Trace, index: Size, extent: Size) -> Size:
+    """A negative index counts from the end."""
+    if trace.least(index) >= 0:
+        return index
+    return index + extent * (1 if trace.most(index) < 0 else minimum(1, -minimum(0, index)))
+
+
+def _position(trace: Trace, index: Any, extent: Size) -> Size:
+    wanted, extent = trace.integer(index), trace.defined(extent)
+    trace.require(wanted + extent, extent - 1 - wanted)
+    return trace.named(_from_the_start(trace, wanted, extent), 0, extent - 1)
+
+
+def _range(trace: Trace, part: slice, capacity: int, extent: Size) -> tuple[Size, int, Size]:
+    """The first position, the step and the length."""
+    step = 1 if part.step is None else trace.integer(part.step)
+    if not isinstance(step, int) or not step:
+        raise Refused("the step of a slice changes")
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+    first, last = (None if it is None else trace.integer(it) for it in (part.start, part.stop))
+    moves = isinstance(first, Expr) and step > 0 and trace.most(first) >= 0
+    if moves and first is not None and last is not None and isinstance(last - first, int):
+        # A window keeps its size. Python takes over where it would be cut short.
+        start, stop = first, last
+        trace.require(start, extent - start, stop, extent - stop)
+    else:
+        defaults = (low, high) if step > 0 else (high, low)
+        ends = (
+            usual if it is None else _from_the_start(trace, it, extent) for it, usual in zip((first, last), defaults)
+        )
+        start, stop = (trace.named(smaller(trace, high, maximum(trace, low, it)), low, high) for it in ends)
+    distance = maximum(trace, 0, (stop - start) * (1 if step > 0 else -1))
+    return trace.named(start, low, high), step, trace.extent(ceil_div(distance, abs(step)), capacity)
+
+
+def _is_basic(part: Any) -> bool:
+    return part is None or part is ... or type(part) is slice or is_number(part)
+
+
+def _parts(x: Array, key: Any) -> list[Any]:
+    """With slices in place of the ellipsis, or after the last."""
+    parts = list(key) if type(key) is tuple else [key]
+    taken = sum(
+        len(it.shape) if type(it) is Array and it.dtype.is_bool else it is not None and it is not ... for it in parts
+    )
+    dots = [at for at, it in enumerate(parts) if it is ...]
+    if taken > len(x.shape) or len(dots) > 1:
+        raise Refused("there are too many indexes")
+    at = dots[0] if dots else len(parts)
+    return [*parts[:at], *[slice(None)] * (len(x.shape) - taken), *parts[at + 1 :]]
+
+
+def _basic_view(trace: Trace, x: Array, parts: list[Any]) -> Array:
+    shape: list[Size] = []
+    index: list[Size] = []
+    for part in parts:
+        if part is None:
+            shape.append(1)
+        elif type(part) is slice:
+            extent = x.shape[len(index)]
+            start, step, length = _range(trace, part, trace.capacity(extent), trace.defined(extent))
+            index.append(start + step * indexing.dim(len(shape)))
+            shape.append(length)
+        else:
+            index.append(_position(trace, part, x.shape[len(index)]))
+    return x.viewed(tuple(shape), tuple(index))
+
+
+def _split(trace: Trace, x: Array, key: Any) -> tuple[Array, Any]:
+    """A view, and what is left to index it with if the key has arrays."""
+    parts = _parts(x, key)
+    if all(map(_is_basic, parts)):
+        return _basic_view(trace, x, parts), None
+    sliced: list[Any] = []
+    for part in (it for it in parts if it is not None):
+        count = len(part.shape) if type(part) is Array and part.dtype.is_bool else 1
+        sliced += [part] if type(part) is slice else [slice(None)] * count
+    rest = (slice(None) if type(it) is slice else it for it in parts)
+    return _basic_view(trace, x, sliced), tuple(rest)
+
+
+def get(trace: Trace, x: Array, key: Any) -> Any:
+    if masks.is_mask_of(x, key):
+        return masks.select(trace, x, key)
+    view, rest = _split(trace, x, key)
+    if rest is not None:
+        is_plain = len(rest) == 1 and all(isinstance(it, int) for it in view.shape)
+        return arrays.call(trace, operator.getitem, (view, rest), {}, takes_empty=is_plain)
+    trace.saved += _FOR_A_VIEW if view.shape else _FOR_AN_ELEMENT
+    if view.shape:
+        return view
+    if key is ... or (type(key) is tuple and any(it is ... for it in key)):
+        raise Refused("it makes an array of rank 0")
+    return Scalar.of(x.dtype.numpy.type, view.read())
+
+
+def put(trace: Trace, x: Array, key: Any, value: Any) -> None:
+    if type(value) is Selected:
+        return masks.put(trace, x, key, value)
+    view, rest = _split(trace, x, key)
+    trace.saved += _FOR_AN_ELEMENT
+    if rest is None:
+        return arrays.assign(trace, view, value)
+    if type(value) is Scalar:
+        value = Scalar.of(x.dtype.numpy.type, trace.tensor(value, x.dtype))
+    arrays.call(trace, operator.setitem, (view, rest, value), {})
+    return None

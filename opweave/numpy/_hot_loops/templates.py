@@ -1,0 +1,147 @@
+"""Records what `opweave.numpy` does for a call, as a small graph that can be put into a loop's at any sizes.
+
+The recorder knows only numbers. So a size that changes from one iteration to the next is recorded at two made-up
+values, and the graph serves if it is the same for both but for those.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opweave.frontend.capture.program import Program
+from opweave.frontend.capture.tracer import Tracer
+from opweave.frontend.core import storage
+from opweave.frontend.core.tensor import is_wrapped
+from opweave.numpy._array import ndarray, own_tensor, showing
+from opweave.numpy._hot_loops.values import DTYPES, Refused, mapped
+from opweave.opset.graph import Graph, Ref
+from opweave.opset.types.dtypes import DType
+from opweave.opset.types.expr import Expr, Shape, Size, substitute, symbol
+from opweave.opset.types.tensors import tensor_type
+from opweave.runtime.blocks import Override
+from opweave.runtime.memory.buffers import as_array
+
+# Primes, which no constant size of the call is likely to be.
+_MADE_UP = ((1009, 1013, 1019, 1021), (1031, 1033, 1039, 1049))
+
+
+class Operand(NamedTuple):
+    """In a call's arguments, the place of an array."""
+
+    number: int
+    dtype: DType
+    shape: Shape
+
+
+class Result(NamedTuple):
+    """In what a call gives, the place of a value of the graph."""
+
+    number: int
+    viewed: int | None  # the operand whose memory it shares
+
+
+class Template(NamedTuple):
+    graph: Graph
+    inputs: list[int | np.ndarray]  # for each tensor of the graph, its operand or else its constant
+    result: Any
+    written: dict[int, int]  # the last value of each operand that the call changes
+    checks: list[int]
+
+
+def changing_size(number: int) -> Size:
+    return symbol(f"n{number}")
+
+
+class _Call:
+    """A key that tells 2 from 2.0, and takes lists and slices."""
+
+    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.function, self.args, self.kwargs, self.text = function, args, kwargs, repr((args, kwargs))
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __eq__(self, other: Any) -> bool:
+        return (self.function, self.text) == (other.function, other.text)
+
+
+def template(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], operands: Sequence[Operand]) -> Template:
+    return _template(_Call(function, args, kwargs), tuple(operands))
+
+
+@lru_cache(maxsize=1024)
+def _template(call: _Call, operands: tuple[Operand, ...]) -> Template:
+    names = sorted({size for it in operands for size in it.shape if isinstance(size, Expr)}, key=str)
+    if not names:
+        return _recorded(call, operands, {})
+    if len(names) > len(_MADE_UP[0]):
+        raise Refused("too many sizes change in one call")
+    first, second = (_recorded(call, operands, dict(zip(names, sizes))) for sizes in _MADE_UP)
+    if any(isinstance(it, np.ndarray) for it in first.inputs) or repr(first) != repr(second):
+        raise Refused("the call is compiled only for sizes that do not change")
+    return first
+
+
+def _recorded(call: _Call, operands: Sequence[Operand], sizes: dict[Any, Any]) -> Template:
+    tracer = Tracer([tensor_type(it.dtype, tuple(sizes.get(n, n) for n in it.shape), "cpu") for it in operands])
+
+    def stand_in(x: Any) -> Any:
+        return showing(tracer.stand_ins[x.number]) if type(x) is Operand else x
+
+    arrays: list[Any] = []
+
+    def note(x: Any) -> Any:
+        if type(x) is not ndarray:
+            if isinstance(x, np.ndarray):
+                raise Refused("only NumPy has this call")
+            return x
+        if is_wrapped(tensor := own_tensor(x)) or tensor.dtype not in DTYPES.values():
+            raise Refused(f"it makes an array of {tensor.dtype}")
+        arrays.append(storage.read(tensor))
+        return Result(len(arrays) - 1, tracer.places.get(id(storage.alias_of(tensor).base)))
+
+    try:
+        with Override({"observers": ()}), tracer.tracing(), warnings.catch_warnings(action="error"):
+            named = {name: mapped(stand_in, it) for name, it in call.kwargs.items()}
+            result = mapped(note, call.function(*mapped(stand_in, call.args), **named))
+    except Refused:
+        raise
+    except Exception as error:
+        raise Refused(f"the call cannot be recorded ({type(error).__name__})") from None
+    program = Program(tracer, [*arrays, *map(tracer.versions.__getitem__, tracer.written)])
+    recording = program.recording
+    if recording.has_externals or len(tracer.outside) > len(operands):
+        raise Refused("the call runs in another library")
+    graph, tensors, numbers = recording.graph(set(recording.pending), [*program.finals, *recording.checks])
+    graph = _with_numbers(graph, [program.numbers[at] for at in numbers])
+    symbols = {size: name for name, size in sizes.items()}
+    places, constants = dict(program.loads), program.constants
+    inputs = [places[at] if at in places else as_array(constants[at].buffer, constants[at].type) for at in tensors]
+    finals = graph.outputs[len(arrays) : len(program.finals)]
+    return Template(
+        graph.map_sizes(lambda size: symbols.get(size, size)).with_sources(None),
+        inputs,
+        mapped(lambda it: it._replace(number=graph.outputs[it.number]) if type(it) is Result else it, result),
+        dict(zip(tracer.written, finals)),
+        list(graph.outputs[len(program.finals) :]),
+    )
+
+
+def _with_numbers(graph: Graph, numbers: Sequence[Any]) -> Graph:
+    """The graph with its run-time numbers and offsets written into its steps."""
+    first = sum(it.shape is not None for it in graph.inputs)
+    scalars = dict(zip(range(first, len(graph.inputs)), numbers))
+    offsets = dict(zip(graph.offsets, numbers[len(scalars) :]))
+
+    def written(it: Any) -> Any:
+        if type(it) is Ref and it.number in scalars:
+            return scalars[it.number]
+        return substitute(it, offsets) if type(it) is Expr else it
+
+    steps = (step._replace(arguments=mapped(written, step.arguments)) for step in graph.steps)
+    return graph._replace(steps=tuple(steps), offsets=())

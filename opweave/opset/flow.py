@@ -1,0 +1,188 @@
+"""Builds graphs that have loops and branches. Like any graph they are plain data, so a cache hit needs no compiler.
+
+A region's steps lie between those that open it, one for each value that it carries, and those of its `END`, one for
+each result. Such a graph may also have primitives for steps. `ir/flow.py` says what each op means.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from opweave.opset.builder import Builder, Value
+from opweave.opset.graph import Graph, Input, Ref, Source, Step
+from opweave.opset.operator import Operator
+from opweave.opset.schema import parse_schema
+from opweave.opset.types.dtypes import BY_NUMPY, DType, bool_
+from opweave.opset.types.expr import Shape
+
+GENERIC = "generic"
+
+
+class CheckFailed(ValueError):
+    """A `flow.check` did not hold. The graph has given no result, and has changed no input."""
+
+    def __init__(self, iterations: int) -> None:
+        super().__init__(f"a check failed after {iterations} iterations")
+        self.iterations = iterations  # how many of an outermost loop were complete
+
+
+@cache
+def generic(name: str) -> Operator:
+    """Stands in a step for an op of the IR that is no operator, such as `prims.view`."""
+    return Operator(parse_schema(f"{name.replace('.', '::')}(Tensor[] operands, str[] properties) -> Tensor"), _TAGS)
+
+
+_TAGS = frozenset([GENERIC])
+FOR, WHILE, IF, END, LET, CHECK = (generic(f"flow.{it}") for it in ("for", "while", "if", "end", "let", "check"))
+
+
+@dataclass(eq=False)
+class Handle:
+    """One value of a graph that is being built."""
+
+    dtype: DType
+    shape: Shape
+
+
+@dataclass(eq=False)
+class Instruction:
+    op: Operator
+    arguments: tuple[Any, ...]  # with a handle for each tensor
+    results: Sequence[Handle]
+    source: Source | None
+
+
+@dataclass(eq=False)
+class Carried:
+    initial: Handle
+    inside: Handle  # it may be `initial` itself, which the region's body then sees in no other role
+    following: Handle
+    result: Handle
+
+
+@dataclass(eq=False)
+class Region:
+    """If it is a `WHILE`, or a `FOR` that `breaks`, the first carried value says whether to go on."""
+
+    op: Operator
+    properties: dict[str, Any]
+    source: Source | None
+    condition: Handle | None = None
+    carried: list[Carried] = field(default_factory=list)
+    body: list[Instruction | Region] = field(default_factory=list)
+
+    def carry(self, initial: Value, following: Value, inside: Value | None = None) -> Value:
+        result = Handle(initial.dtype, initial.shape)
+        self.carried.append(
+            Carried(initial.handle, (initial if inside is None else inside).handle, following.handle, result)
+        )
+        return Value(initial.builder, result, result.dtype, result.shape)
+
+
+class FlowBuilder(Builder):
+    def __init__(self) -> None:
+        self.tables: dict[Handle, np.ndarray] = {}
+        self.block: list[Instruction | Region] = []
+        self.source: Source | None = None
+
+    def placeholder(self, dtype: DType, shape: Shape) -> Value:
+        return Value(self, Handle(dtype, shape), dtype, shape)
+
+    def table(self, array: np.ndarray) -> Value:
+        """A constant, which must be among the graph's inputs."""
+        self.tables[(value := self.placeholder(BY_NUMPY[array.dtype], array.shape)).handle] = array
+        return value
+
+    def call(self, op: Operator, arguments: Sequence[Any], dtype: DType, shape: Shape) -> Value:
+        result = self.placeholder(dtype, shape)
+        self.block.append(Instruction(op, _handles(tuple(arguments)), [result.handle], self.source))
+        return result
+
+    def emit(self, primitive: str, operands: Sequence[Value], dtype: DType, shape: Shape, **attributes: Any) -> Any:
+        return self.call(
+            generic(f"prims.{primitive}"), (tuple(operands), tuple(attributes.items())), dtype, shape
+        ).handle
+
+    def effect(self, op: Operator, *operands: Value, **properties: Any) -> None:
+        """A `LET` or a `CHECK`."""
+        self.block.append(Instruction(op, (_handles(operands), tuple(properties.items())), (), self.source))
+
+    def graph(self, outputs: Sequence[Value], inputs: Sequence[Handle], symbols: Sequence[str]) -> Graph:
+        """Without the steps that neither an output nor a check needs."""
+        needed, count = {value.handle for value in outputs}, -1
+        while len(needed) > count:
+            count = len(needed)
+            _mark(self.block, needed)
+        flat = _Flattening(inputs, needed)
+        flat.add(self.block)
+        described = tuple(Input(it.dtype, it.shape) for it in inputs)
+        return Graph(described, tuple(symbols), tuple(flat.steps), tuple(flat.refs[it.handle].number for it in outputs))
+
+
+def _handles(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(it.handle if type(it) is Value else _handles(it) if type(it) is tuple else it for it in arguments)
+
+
+def _operands(arguments: tuple[Any, ...]) -> Iterator[Handle]:
+    for it in arguments:
+        yield from [it] if type(it) is Handle else _operands(it) if type(it) is tuple else ()
+
+
+def _mark(block: Sequence[Instruction | Region], needed: set[Any]) -> None:
+    """One backward sweep. A loop can make an earlier step needed, so it is repeated until nothing changes."""
+    for item in reversed(block):
+        if isinstance(item, Instruction):
+            if not item.results or not needed.isdisjoint(item.results):
+                needed.update(_operands(item.arguments))
+            continue
+        for number, it in enumerate(item.carried):
+            # The first stays in any case, so that the region has a step.
+            if number == 0 or it.result in needed or it.inside in needed:
+                needed.update((it, it.initial, it.following))
+        needed.add(item.condition)
+        _mark(item.body, needed)
+
+
+class _Flattening:
+    def __init__(self, inputs: Sequence[Handle], needed: set[Any]) -> None:
+        self.needed, self.first = needed, len(inputs)
+        self.refs = {handle: Ref(number) for number, handle in enumerate(inputs)}
+        self.steps: list[Step] = []
+
+    def _resolved(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(
+            self.refs[it] if type(it) is Handle else self._resolved(it) if type(it) is tuple else it for it in arguments
+        )
+
+    def _call(self, op: Operator, arguments: Sequence[Any], results: Sequence[Handle], source: Source | None) -> None:
+        resolved = self._resolved(arguments)
+        for number, result in enumerate(results or [Handle(bool_, ())]):
+            self.refs[result] = Ref(self.first + len(self.steps))
+            self.steps.append(Step(op, resolved, result.dtype, result.shape, source, number))
+
+    def add(self, block: Sequence[Instruction | Region]) -> None:
+        for item in block:
+            if isinstance(item, Region):
+                self._add_region(item)
+            elif not item.results or not self.needed.isdisjoint(item.results):
+                self._call(item.op, item.arguments, item.results, item.source)
+
+    def _add_region(self, region: Region) -> None:
+        carried = [it for it in region.carried if it in self.needed]
+        outside = {it.initial: self.refs[it.initial] for it in carried}
+        operands = (*filter(None, [region.condition]), *(it.initial for it in carried))
+        self._call(
+            region.op, (operands, tuple(region.properties.items())), [it.inside for it in carried], region.source
+        )
+        self.add(region.body)
+        self._call(END, (tuple(it.following for it in carried), ()), [it.result for it in carried], region.source)
+        self.refs |= outside
+
+
+def has_flow(graph: Graph) -> bool:
+    return any(step.op is END for step in graph.steps)
