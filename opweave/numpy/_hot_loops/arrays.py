@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from opweave.numpy._hot_loops import costs
 from opweave.numpy._hot_loops.templates import Operand, Result, Template, changing_size, template
 from opweave.numpy._hot_loops.trace import Trace
 from opweave.numpy._hot_loops.values import (
@@ -35,15 +36,11 @@ from opweave.opset.types import indexing
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.expr import Expr, Shape, Size, product, substitute, symbols_of
 
-# What Python and NumPy take for a call and for each element, beyond what compiled code takes, in nanoseconds.
-_FOR_A_CALL, _FOR_AN_ELEMENT = 500, 0.2
 _SOME_LENGTH = changing_size(0)
 
 
 def count_call(trace: Trace, shape: Shape) -> None:
-    """Work on large arrays is fused without a compiled loop too."""
-    size = trace.estimate(product(shape))
-    trace.saved += _FOR_A_CALL + (size * _FOR_AN_ELEMENT if size < SMALL_ARRAY else 10 * _FOR_A_CALL)
+    trace.saved += costs.FOR_A_CALL + costs.of_elements(trace.estimate(product(shape)))
 
 
 def as_dtype(dtype: Any) -> DType:

@@ -72,7 +72,9 @@ class Stream:
             raise Refused("it draws several kinds of random number, in a branch or an inner loop")
         self.order = order
         if kind not in self.tables:
-            table = np.zeros(max(_LEAST_CAPACITY, 16 * count), (int64 if kind[1:] else float64).numpy)
+            table = np.zeros(
+                max(_LEAST_CAPACITY, min(64 * count, 16 * _MOST_AT_ONCE)), (int64 if kind[1:] else float64).numpy
+            )
             self.tables[kind] = (
                 table,
                 Array.whole(trace.new_state(trace.builder.table(table))),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import sys
 from collections.abc import Callable, Mapping
 from operator import attrgetter, itemgetter
 from types import BuiltinFunctionType, FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opweave.numpy._array import evaluated, is_symbolic, leased, ndarray, row_major
+from opweave.numpy._hot_loops import syntax
 from opweave.numpy._hot_loops.trace import SYMBOL_LIMIT, Trace
 from opweave.numpy._hot_loops.values import (
     DTYPES,
@@ -46,8 +46,7 @@ class Scope:
     def __init__(self, frame: Any, subject: Any, whole: range) -> None:
         self.locals, self.globals, self.code = frame.f_locals, frame.f_globals, frame.f_code
         self.is_a_function = bool(frame.f_code.co_flags & 1)
-        # Before 3.13 a function's variables are copied to a dict, which holds each once more.
-        self.is_a_copy = self.is_a_function and sys.version_info < (3, 13)
+        self.is_a_copy = syntax.has_copied_variables(frame)
         # What the loop iterates over, the numbers of all its iterations, and those of the next run.
         self.subject, self.whole, self.range = subject, whole, whole
 

@@ -15,9 +15,9 @@ from opweave.numpy._array import evaluated, ndarray, owner_of
 from opweave.numpy._hot_loops import draws, merges, syntax
 from opweave.numpy._hot_loops.expressions import Frame
 from opweave.numpy._hot_loops.functions import Range
-from opweave.numpy._hot_loops.liveness import Liveness, Names, assigned_in, read_in, rebound_in
+from opweave.numpy._hot_loops.liveness import Liveness, Names, assigned_in, rebound_in
 from opweave.numpy._hot_loops.outside import MISSING, Memory, Reads, Scope
-from opweave.numpy._hot_loops.statements import Items, Statements
+from opweave.numpy._hot_loops.statements import Items, Statements, UsualCount
 from opweave.numpy._hot_loops.trace import SYMBOL_LIMIT, Trace
 from opweave.numpy._hot_loops.values import (
     KINDS,
@@ -39,8 +39,6 @@ from opweave.runtime.plan.flow_plans import flow_plan
 from opweave.runtime.plan.plans import Plan
 from opweave.runtime.settings import active
 
-_SEE_ALL_VARIABLES = frozenset(("locals", "vars", "eval", "exec", "dir", "breakpoint"))
-
 
 def _wanted_afterwards(hooked: syntax.Hooked, scope: Scope) -> Names:
     """The loop's variables whose values the program may see once it has ended."""
@@ -49,8 +47,6 @@ def _wanted_afterwards(hooked: syntax.Hooked, scope: Scope) -> Names:
         return assigned
     if others := assigned - {*scope.code.co_varnames, *scope.code.co_cellvars}:
         raise Refused(f"it assigns `{min(others)}`, which is not the function's own")
-    if not _SEE_ALL_VARIABLES.isdisjoint(read_in(function)):
-        return assigned
     return assigned & (Liveness(function.body).at_head[loop] | set(scope.code.co_cellvars))
 
 
@@ -61,12 +57,16 @@ class CompiledLoop:
     `needs_python` to run one more iteration, which gives them their values.
     """
 
-    def __init__(self, hooked: syntax.Hooked, scope: Scope, history: dict[Any, int | None]) -> None:
+    def __init__(
+        self, hooked: syntax.Hooked, scope: Scope, history: dict[Any, int | None], usual_count: UsualCount
+    ) -> None:
         self.settings = active.get().settings
         self._plan: Plan | None = None
         wanted, kept = _wanted_afterwards(hooked, scope), Names()
         while True:
-            tracer, region, carried = self._trace(hooked.loop, scope, history, kept)
+            tracer, region, carried = self._trace(
+                hooked.loop, Statements(Reads(Trace(), scope, history), usual_count), kept
+            )
             values = tracer.variables
             # Python's last iteration might leave these as they were.
             if not (unsure := {it for it in wanted - carried - kept if not merges.is_assigned(values[it])}):
@@ -85,11 +85,9 @@ class CompiledLoop:
         self.may_fail = tracer.trace.has_checks
         self._finish(tracer, region, results)
 
-    def _trace(
-        self, loop: ast.For, scope: Scope, history: dict[Any, Any], kept: Names
-    ) -> tuple[Statements, Any, Names]:
-        reads = Reads(trace := Trace(), scope, history)
-        tracer, liveness, assigned = Statements(reads), Liveness([loop], kept), assigned_in(loop)
+    def _trace(self, loop: ast.For, tracer: Statements, kept: Names) -> tuple[Statements, Any, Names]:
+        reads, trace, scope = tracer.reads, tracer.trace, tracer.reads.objects[0]
+        liveness, assigned = Liveness([loop], kept), assigned_in(loop)
         tracer.frames.append(Frame(scope.code.co_filename, {}, assigned, reads.variable, liveness))
         with tracer.at(loop):
             live = liveness.at_head[loop]

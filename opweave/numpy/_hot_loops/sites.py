@@ -1,6 +1,6 @@
 """The hook in each of a program's loops. It counts the loop's work, and hands it to compiled code when that pays.
 
-All figures are rough nanoseconds, worked out from the source and from shapes. No clock has a say.
+All figures are rough nanoseconds. No clock and no cache has a say, so a program always takes the same way.
 """
 
 from __future__ import annotations
@@ -9,11 +9,12 @@ import ast
 import itertools
 import sys
 import threading
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from opweave.numpy._array import ndarray
-from opweave.numpy._hot_loops import syntax
+from opweave.numpy._hot_loops import costs, syntax
 from opweave.numpy._hot_loops.values import Refused
 from opweave.numpy._recording import wants_errors
 from opweave.opset.flow import CheckFailed
@@ -27,14 +28,13 @@ if TYPE_CHECKING:
     from opweave.numpy._hot_loops.runs import CompiledLoop
 
 TO_TRACE = 10_000_000
-TO_COMPILE, TO_COMPILE_A_STEP, TO_START_THE_COMPILER = 30_000_000, 1_500_000, 200_000_000
+TO_COMPILE, TO_COMPILE_A_STEP, TO_START_THE_COMPILER = 30_000_000, 800_000, 200_000_000
 # A run has to repay its guards, and its copies of the arrays that it writes.
 TO_ENTER, TO_COPY_A_BYTE = 60_000, 0.15
 # Iterations before a failed check are run twice, and Ctrl-C loses those of the run that it stops.
 _A_RUN_THAT_MAY_FAIL, _A_RUN = 20_000_000, 2_000_000_000
-_FOR_AN_OPERATION, _FOR_A_CALL = 80, 600
-_OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.Subscript, ast.Compare, ast.AugAssign)
-_MOST_TRACES = 6
+_LOOKS_AT_ARRAYS_FROM = 64  # iterations
+_MOST_TRACES, _ENTRIES_COUNTED = 6, 4
 _LONGEST = (1 << 31) - 1
 
 
@@ -55,11 +55,10 @@ class Site(LoopCounters):
     def __init__(self, hooked: syntax.Hooked, filename: str) -> None:
         super().__init__(Source(filename, hooked.loop.lineno))
         nodes = list(syntax.in_scope(*hooked.loop.body))
-        calls = sum(isinstance(it, ast.Call) for it in nodes)
-        self.hooked = hooked
-        self.own_work = _FOR_AN_OPERATION * (1 + sum(isinstance(it, _OPERATIONS) for it in nodes)) + _FOR_A_CALL * calls
+        self.hooked, self.own_work = hooked, costs.of_source(nodes)
         # Of an iteration, with the loops inside it. It is unknown until one has run, if there may be any.
-        self.work: float = float("inf") if calls else self.own_work
+        self.work = float("inf") if any(isinstance(it, ast.Call) for it in nodes) else self.own_work
+        self.has_seen_arrays = False
         self.may_end_early = any(isinstance(it, ast.Break | ast.Return) for it in nodes)
         self.entries = self.iterations = self.traces = self.next_trace = 0
         self.loops: list[CompiledLoop] = []
@@ -72,10 +71,12 @@ class Site(LoopCounters):
     def parts(self, subject: Any) -> Iterator[Iterable[Any]]:
         """The items for Python to go through, a part at a time. Between parts, compiled code may take some."""
         whole = subject if type(subject) is range else range(_LONGEST if subject is None else len(subject))
-        done, in_python, length, is_waiting = 0, 0, 1 if self.work >= TO_ENTER else 8, False
+        done, in_python, length, is_waiting = 0, 0, 1 if self.work >= TO_ENTER else 4, False
         self.entries += 1
         try:
             while done < len(whole):
+                if not self.has_seen_arrays and self.iterations >= _LOOKS_AT_ARRAYS_FROM:
+                    self.look_at_arrays(sys._getframe(1))
                 expected = len(whole) - done
                 if self.may_end_early:
                     expected = min(expected, max(done, self.iterations // self.entries))
@@ -101,6 +102,15 @@ class Site(LoopCounters):
             is_brief = self.iterations * self.work < self.entries * TO_ENTER
             self.is_retired |= subject is None and self.entries > 1000 and is_brief
 
+    def look_at_arrays(self, frame: Any) -> None:
+        variables, self.has_seen_arrays = frame.f_locals, True
+        inner = [it for it in syntax.in_scope(*self.hooked.loop.body) if isinstance(it, ast.For)]
+        nodes = set(syntax.in_scope(*self.hooked.loop.body)).difference(syntax.in_scope(*inner))
+        more = costs.of_arrays(list(nodes), ChainMap(variables, frame.f_globals))
+        self.own_work, self.work = self.own_work + more, self.work + more * (not self.loops)
+        if syntax.has_copied_variables(frame):
+            variables.clear()
+
     def _is_hot(self, expected: int) -> bool:
         if self.is_retired or self.work == float("inf") or expected * self.work < TO_ENTER:
             return False
@@ -113,34 +123,37 @@ class Site(LoopCounters):
             return 0, 0
         from opweave.numpy._hot_loops.outside import Scope
 
-        scope = Scope(frame, subject, whole)
+        scope, traces, known = Scope(frame, subject, whole), self.traces, len(self.loops)
         try:
             scope.range = whole[done:][: max(expected, 2)]
-            loop = self._loop_for(scope, expected)
+            loop = self._loop_for(scope, expected, is_first=not done)
             if loop is None or not self._pays(loop, expected):
                 return 0, 0
             return self._run(loop, frame, scope, whole[done:])
         except (Refused, MemoryError) as refusal:
             self.obstacle = str(refusal) or "its copies do not fit in memory", getattr(refusal, "line", None)
-            self.is_retired = self.traces >= _MOST_TRACES // 2 or self.next_trace <= self.iterations or bool(self.loops)
+            may_try_again = self.traces > traces and len(self.loops) == known  # Only a new trace has failed.
+            self.is_retired = not may_try_again or (not self.loops and self.traces >= _MOST_TRACES // 2)
             return 0, 0
         finally:
             if scope.is_a_copy:
                 scope.locals.clear()
 
-    def _loop_for(self, scope: Scope, expected: int) -> CompiledLoop | None:
+    def _loop_for(self, scope: Scope, expected: int, is_first: bool) -> CompiledLoop | None:
         from opweave.numpy._hot_loops.runs import CompiledLoop
 
         settings = active.get().settings
         if loop := next((it for it in self.loops if it.settings is settings and it.bind(scope)), None):
             return loop
+        if is_first and self.loops:
+            return None  # The first iteration often gives variables the types that they keep.
         is_too_soon = self.iterations < self.next_trace and expected * self.work < 4 * TO_TRACE * self.traces
         if self.traces >= _MOST_TRACES or is_too_soon:
             if self.loops:
                 self.obstacle = "the types, shapes or functions that it uses keep changing", None
             return None
         self.traces, self.next_trace = self.traces + 1, self.iterations + int(TO_TRACE * 4**self.traces / self.work) + 1
-        self.loops.insert(0, loop := _or_refused(CompiledLoop, self.hooked, scope, self.history))
+        self.loops.insert(0, loop := _or_refused(CompiledLoop, self.hooked, scope, self.history, _usual_count))
         self.work = max(loop.nanoseconds, 1)
         self.obstacle = next(((str(it), it.line) for it in loop.side_exits), None)
         return loop
@@ -152,7 +165,7 @@ class Site(LoopCounters):
             return False
         if not loop.is_compiled:
             cost = TO_COMPILE + TO_COMPILE_A_STEP * len(loop.graph.steps)
-            cost += TO_START_THE_COMPILER * (not counters.loops_compiled)
+            cost += TO_START_THE_COMPILER * (not counters.loops_compiled and not counters.plans_bound)
             if 2 * (self.iterations - self._paid + expected) * self.work < cost:
                 return False
             _or_refused(loop.compile)
@@ -221,6 +234,11 @@ def _obstacle() -> str | None:
 sites: dict[str, Site] = {}
 
 
+def _usual_count(loop: ast.For) -> float | None:
+    site = sites.get(syntax.key_of(loop) or "")
+    return site.iterations / site.entries if site and site.entries else None
+
+
 class Zipped:
     """`zip`, or `enumerate`, of arrays and ranges."""
 
@@ -261,8 +279,13 @@ def hook(key: str, subject: Any = ..., *operands: Any) -> Any:
         subject = subject(*operands) if site.is_retired else _subject(subject, operands)
     if type(subject) is range:
         count = len(subject[:_LONGEST])
+        if not site.has_seen_arrays and site.iterations + count >= _LOOKS_AT_ARRAYS_FROM:
+            site.look_at_arrays(sys._getframe(1))
         is_cold = count * site.work < TO_ENTER or (site.iterations + count) * site.work < TO_TRACE
-        if is_cold or site.is_retired or count == _LONGEST:
+        if site.may_end_early and site.entries < _ENTRIES_COUNTED and count < _LONGEST and not site.is_retired:
+            pass  # Only `parts` sees how far it gets.
+        elif is_cold or site.is_retired or count == _LONGEST:
+            count = min(count, site.iterations // max(site.entries, 1)) if site.may_end_early else count
             site.iterations += count
             site.entries += 1
             _clock.now += count * site.own_work

@@ -30,6 +30,8 @@ GO_ON, _RESULT = "go on", "the result"
 _DEEPEST_CALLS = 12
 _MOST_STATEMENTS = 4000
 _TYPICAL_WHILE = 16
+# How many iterations a loop has had at each entry so far, if it has had any.
+UsualCount = Callable[[ast.For], float | None]
 
 
 class Items(NamedTuple):
@@ -54,8 +56,9 @@ class _Branch(NamedTuple):
 
 
 class Statements(Expressions):
-    def __init__(self, reads: Reads) -> None:
+    def __init__(self, reads: Reads, usual_count: UsualCount) -> None:
         super().__init__(reads)
+        self.usual_count = usual_count
         self.side_exits: list[Refused] = []
         self.loops: set[ast.For] = set()
         self._kinds: dict[tuple[ast.For, str], Slot] = {}
@@ -408,21 +411,20 @@ class _Loop:
         trace = self.trace = tracer.trace
         self.start = next(trace.clock)
         self.names, self.breaks = names, breaks or items.range is None
+        until_it_breaks = tracer.usual_count(loop) or _TYPICAL_WHILE
         self.inside: dict[str, tuple[Slot, Value, Any]] = {}
         self.following: dict[str, tuple[Slot, Value]] = {}
         if items.range is None:
             self.at: Size = 0
             self.distance: Size = 1
-            self.typical_count: float = _TYPICAL_WHILE
+            self.typical_count = until_it_breaks
             self.region = flow.Region(flow.WHILE, {}, trace.builder.source)
             return
         start, stop, step = items.range
         ends = (start, stop - 1) if step > 0 else (stop + 1, start)
         self.at = trace.new_symbol(*ends, (trace.estimate(start) + trace.estimate(stop)) // 2)
         self.distance = ends[1] + 1 - ends[0]
-        self.typical_count = max(
-            1, min(trace.estimate(self.distance) / abs(step), _TYPICAL_WHILE * 4 if breaks else 1e18)
-        )
+        self.typical_count = max(1, min(trace.estimate(self.distance) / abs(step), until_it_breaks if breaks else 1e18))
         properties = {"variable": str(self.at), "start": start, "stop": stop, "step": step}
         self.region = flow.Region(flow.FOR, properties | ({"breaks": True} if breaks else {}), trace.builder.source)
 

@@ -12,17 +12,19 @@ import inspect
 import itertools
 import linecache
 import os
+import sys
 import weakref
 from collections.abc import Iterator
 from functools import cache, cached_property
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
 
-from opweave.numpy._hot_loops.liveness import Liveness
+from opweave.numpy._hot_loops.liveness import Liveness, read_in
 
 HOOK = "__opweave_loop__"
 # These read a function's bytecode or source, and would not know the hook.
 _COMPILERS = frozenset(("numba", "cython", "taichi", "triton", "torch", "pythran", "dace", "warp", "jax", "tensorflow"))
+_SEE_ALL_VARIABLES = frozenset(("locals", "vars", "eval", "exec", "dir", "breakpoint"))
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 # Code can be pickled and sent to another process, where a key must not mean another loop.
 _keys = map(f"{os.urandom(6).hex()} {{}}".format, itertools.count())
@@ -55,6 +57,11 @@ def in_scope(*nodes: ast.AST) -> Iterator[ast.AST]:
         yield (node := waiting.pop())
         if not isinstance(node, (*_FUNCTIONS, ast.ClassDef)):
             waiting += ast.iter_child_nodes(node)
+
+
+def has_copied_variables(frame: Any) -> bool:
+    """Before 3.13, `f_locals` copies a function's variables to a dict, which then keeps each of them alive."""
+    return bool(frame.f_code.co_flags & inspect.CO_OPTIMIZED) and sys.version_info < (3, 13)
 
 
 def has_break(*statements: ast.stmt) -> bool:
@@ -94,7 +101,8 @@ def add_hooks(tree: ast.Module) -> None:
     if _COMPILERS.isdisjoint(name.partition(".")[0] for name in imported):
         _hook_scope(tree, None)
         for function in (it for it in nodes if isinstance(it, ast.FunctionDef | ast.AsyncFunctionDef)):
-            _hook_scope(function, function)
+            if _SEE_ALL_VARIABLES.isdisjoint(read_in(function)):
+                _hook_scope(function, function)
 
 
 def _hook_scope(scope: ast.Module | ast.FunctionDef | ast.AsyncFunctionDef, function: Function | None) -> None:
