@@ -30,6 +30,15 @@ import math
 import numpy as np
 log, rng = [], np.random.default_rng(1)
 np.random.seed(2)
+class Box:
+    def __init__(self):
+        self.count, self.level, self.now, self.old, self.marks = 0, 1.0, np.ones(4), np.zeros(4), {"low": 0}
+    def turn(self, x):
+        self.count += 1
+        if x > 2:
+            self.old, self.now = self.now, (self.now + self.old + x) % 7
+        return self.count
+box = Box()
 def clamp(x, most=5):
     if x > most:
         return most + 0 * x
@@ -169,6 +178,15 @@ class Generator:
                 "A[:] = (A + np.outer(A[:, 0], u)) % 5", "A[1:-1] = (A[2:] - A[:-2]) % 4", "A[[0, 1]] = A[[1, 0]]"
             ),
             lambda: f"np.add({self.vector()} % 3, 1, out={self.vector()})",
+            lambda: self.pick(
+                *(f"k = box.turn({self.number(1)}) % 5", "m = k > 2 and box.turn(m) % 3 or 1", "box.now[k % 4] += 1"),
+                *("box.level = box.level * 3 % 11", "box.marks['low'] += k", "box.old += box.now", "s = box.old[1]"),
+                *("box.now = box.old", "box.now = u[:4].copy()", "temporary = box.now; box.turn(3); t = temporary[0]"),
+            ),
+            lambda: (
+                f"s = sum({self.pick('u[:k]', 'x * k for x in v if x > 1', '[u[k] for k in range(1, 5, m % 3 + 1)]')})"
+            ),
+            lambda: f"{self.vector()}[{self.integer(0)}::{self.pick(*self.counters)} % 4 + 1] += 1",
             lambda: f"log.append({self.pick(self.logged, self.logged, 'u', 'k')})",
             lambda: f"u = {self.array(whole, 1)} % 13; log.append({self.pick('u', '(k, u)')})",
             lambda: self.pick(
@@ -247,6 +265,8 @@ def outcome(code):
             raised = type(error), lines
     names |= dict(enumerate(names.pop("results", ())))
     names["drawn next"] = names["rng"].random() + np.random.randn() if "rng" in names else 0
+    for owner in [it for it in names.values() if type(it).__name__ == "Box"]:
+        names |= {f"box.{name}": it for name, it in (vars(owner) | owner.marks).items()}
     for number, item in enumerate(names.get("log", ())):
         names |= {(number, at): it for at, it in enumerate(item if type(item) is tuple else [item])}
     arrays = {name: np.asarray(it) for name, it in names.items() if hasattr(it, "strides") and getattr(it, "ndim", 0)}

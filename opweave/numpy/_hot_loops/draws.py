@@ -167,7 +167,7 @@ METHODS: dict[str, Callable[..., Any]] = {
 def hidden_generator(function: Any) -> Any:
     """The generator behind a function such as `np.random.rand`, or None."""
     name = getattr(function, "__name__", None)
-    if function is random.random:
+    if function is random.random or function is random.uniform:
         return vars(random)["_inst"]
     if type(name) is str and name in METHODS and any(function is getattr(it, name, None) for it in (np.random, _OURS)):
         return np.random.rand.__self__  # type: ignore[attr-defined]

@@ -12,9 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from opweave.numpy._hot_loops import draws, functions, linear_systems, numbers, subscripts, syntax
+from opweave.numpy._hot_loops import (
+    comprehensions,
+    draws,
+    fields,
+    functions,
+    linear_systems,
+    numbers,
+    subscripts,
+    syntax,
+)
 from opweave.numpy._hot_loops.lists import Appended
-from opweave.numpy._hot_loops.liveness import Liveness
+from opweave.numpy._hot_loops.liveness import Liveness, assigned_in
 from opweave.numpy._hot_loops.outside import Reads
 from opweave.numpy._hot_loops.trace import Trace
 from opweave.numpy._hot_loops.values import (
@@ -74,8 +83,9 @@ class Frame:
 
 
 class Expressions(ABC):
-    def __init__(self, reads: Reads) -> None:
-        self.reads, self.trace = reads, reads.trace
+    def __init__(self, reads: Reads, assigned: dict[str, fields.Field]) -> None:
+        # The innermost frame has the fields among its variables.
+        self.reads, self.trace, self.fields = reads, reads.trace, assigned
         self.frames: list[Frame] = []
         # By the read that finds the list, or the generator.
         self.appended: dict[int, Appended] = {}
@@ -88,6 +98,10 @@ class Expressions(ABC):
     @abstractmethod
     def call_function(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """One of the program's own."""
+
+    @abstractmethod
+    def run_function(self, definition: syntax.Definition, frame: Frame) -> Any:
+        """Gives what it returns."""
 
     def evaluate(self, node: ast.expr | None) -> Any:
         match node:
@@ -193,7 +207,8 @@ class Expressions(ABC):
             return subscripts.get(self.trace, x, key)
         key = key.data if type(key) is Scalar and isinstance(key.data, int) else key
         if type(x) is Outside:
-            return self.reads.item(x, key)
+            name = fields.name_of(self.reads, x, key) if type(x.target) is dict and is_known(key) else ""
+            return self.frames[-1].variables[name] if name in self.fields else self.reads.item(x, key)
         if type(x) in (tuple, list) and is_known(key) and (type(key) is slice or key in range(-len(x), len(x))):
             return x[key]
         raise Refused(f"it indexes {describe(x)}")
@@ -201,6 +216,8 @@ class Expressions(ABC):
     def attribute(self, x: Any, name: str) -> Any:
         if type(x) is not Outside:
             return functions.attribute(self.trace, x, name)
+        if type(x.target) is not dict and (field := fields.name_of(self.reads, x, name)) in self.fields:
+            return self.frames[-1].variables[field]
         if type(x.target) in draws.GENERATORS and name in draws.METHODS and hasattr(x.target, name):
             return Method(name, x)
         value = self.reads.attribute(x, name)
@@ -249,8 +266,15 @@ class Expressions(ABC):
         trace.saved = saved + _FOR_LAPACK
         return result
 
+    def _sum(self, items: ast.expr) -> Any:
+        definition, outer = comprehensions.summing(items), self.frames[-1]
+        own, find = assigned_in(*definition.body), partial(self.variable, frame=outer)
+        return self.run_function(definition, Frame(outer.filename, {}, own, find, definition.liveness))
+
     def _call(self, node: ast.Call) -> Any:
         function = self._callee(node.func)
+        if function is sum and len(node.args) == 1 and not node.keywords:
+            return self._sum(node.args[0])
         if any(it.arg is None for it in node.keywords):
             raise Refused("it passes `**` arguments")
         args, kwargs = self._all(node.args), {str(it.arg): self.evaluate(it.value) for it in node.keywords}

@@ -39,7 +39,7 @@ from opweave.opset.types.expr import Size, product
 class Range(NamedTuple):
     start: Size
     stop: Size
-    step: int
+    step: Any  # an `int`, or an expression that is positive
 
 
 class Iteration(NamedTuple):
@@ -114,8 +114,9 @@ def _rounded(numpys: np.ufunc, trace: Trace, x: Any) -> Scalar:
 
 def _range(trace: Trace, *args: Any) -> Range:
     start, stop, step = (0, *map(trace.integer, args), 1) if len(args) == 1 else (*map(trace.integer, args), 1)[:3]
-    if not isinstance(step, int) or not step or len(args) > 3:
-        raise Refused("the step of a range changes")
+    if len(args) > 3:
+        raise Refused("it gives `range` too many arguments")
+    step = subscripts.as_step(trace, step)
     return Range(start, stop, step)
 
 

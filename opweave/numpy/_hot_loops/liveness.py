@@ -21,7 +21,10 @@ def read_in(*nodes: ast.AST) -> Names:
 
 
 def assigned_in(*nodes: ast.AST) -> Names:
-    return _names(nodes, ast.Store)
+    """But for a comprehension's own variables."""
+    every = [it for node in nodes for it in ast.walk(node)]
+    private = {name for it in every if isinstance(it, ast.comprehension) for name in ast.walk(it.target)}
+    return _names((it for it in every if isinstance(it, ast.Name) and it not in private), ast.Store)
 
 
 def rebound_in(*nodes: ast.AST) -> Names:

@@ -54,17 +54,17 @@ class Scope:
         is_own = self.is_a_function and name in (*self.code.co_varnames, *self.code.co_cellvars, *self.code.co_freevars)
         return self.locals.get(name, MISSING) if is_own or name in self.locals else global_in(self.globals, name)
 
-    def holds_alone(self, name: str, others: frozenset[str]) -> bool:
-        """Whether nothing but this variable and those can reach its array."""
-        x = self.locals
-        if type(x[name]) is not ndarray or x[name]._tenure.loan or type(x[name]._source) is ndarray:
-            return False
-        if x[name]._source is not None and reference_counts([x[name]._source])[0] > UNREFERENCED + 1:
-            return False
-        holders = sum(x.get(it) is x[name] for it in others | {name}) * (1 + self.is_a_copy)
-        elements, lease = evaluated(x[name]), leased(x[name])[1]
-        is_whole = elements.size == lease.memory.size and getattr(x[name]._source, "_base", None) is None
-        return is_whole and reference_counts([x[name]])[0] == UNREFERENCED + holders
+
+def holds_alone(x: Mapping[Any, Any], name: Any, others: frozenset[str], is_a_copy: bool) -> bool:
+    """Whether nothing but this variable and those can reach its array."""
+    if type(x.get(name)) is not ndarray or x[name]._tenure.loan or type(x[name]._source) is ndarray:
+        return False
+    if x[name]._source is not None and reference_counts([x[name]._source])[0] > UNREFERENCED + 1:
+        return False
+    holders = sum(x.get(it) is x[name] for it in others | {name}) * (1 + is_a_copy)
+    elements, lease = evaluated(x[name]), leased(x[name])[1]
+    is_whole = elements.size == lease.memory.size and getattr(x[name]._source, "_base", None) is None
+    return is_whole and reference_counts([x[name]])[0] == UNREFERENCED + holders
 
 
 def global_in(names: Mapping[str, Any], name: str) -> Any:
@@ -241,33 +241,36 @@ class Reads:
         """Of the scope's own attributes."""
         return self.get(0, (path,), attrgetter(path))
 
-    def carried(self, name: str, stale: frozenset[str]) -> Any:
+    def carried(self, parent: int, name: Any, entries: Callable[[Any], Any], stale: frozenset[str]) -> Any:
         """A variable that the loop gives new values. An array that nothing else can reach becomes its own."""
+        is_a_copy = not parent and self.objects[0].is_a_copy
 
-        def fetch(scope: Scope) -> Any:
-            return scope.find(name)
+        def fetch(owner: Any) -> Any:
+            return entries(owner).get(name, MISSING)
 
-        scope = self.objects[0]
-        if type(fetch(scope)) in KINDS:
-            return self.number(0, name, fetch)
-        if type(fetch(scope)) is ndarray and scope.holds_alone(name, stale):
-            self._guard(0, (name, "alone"), lambda scope: name in scope.locals and scope.holds_alone(name, stale), bool)
-            elements = Memory.of(fetch(scope)).elements
-            read = self._guard(0, name, lambda scope: evaluated(fetch(scope)), attrgetter("dtype", "shape", "strides"))
-            self.tensors[read] = self.trace.builder.placeholder(DTYPES[elements.dtype], elements.shape)
-            return self.trace.new_array(self.tensors[read], elements.flags.c_contiguous)
-        return self.variable(name)
+        def is_alone(owner: Any) -> bool:
+            return holds_alone(entries(owner), name, stale, is_a_copy)
+
+        if type(fetch(owner := self.objects[parent])) in KINDS:
+            return self.number(parent, name, fetch)
+        if not is_alone(owner):
+            return self.get(parent, name, fetch)
+        self._guard(parent, (name, "alone"), is_alone, bool)
+        elements = Memory.of(fetch(owner)).elements
+        read = self._guard(parent, name, lambda it: evaluated(fetch(it)), attrgetter("dtype", "shape", "strides"))
+        self.tensors[read] = self.trace.builder.placeholder(DTYPES[elements.dtype], elements.shape)
+        return self.trace.new_array(self.tensors[read], elements.flags.c_contiguous)
 
     def attribute(self, owner: Outside, name: str) -> Any:
         """Without running any code of the program's. A property is given with its getter bound, to be traced."""
         kind = type(owner.target)
         if kind is ModuleType:
             return self.get(owner.read, name, lambda module: getattr(module, name, MISSING))
-        if _in_class(kind, "__getattribute__") not in _USUAL_LOOKUPS:
+        if in_class(kind, "__getattribute__") not in _USUAL_LOOKUPS:
             raise Refused(f"it reads an attribute of {describe(owner)}")
-        defined = _in_class(owner.target if isinstance(owner.target, type) else kind, name)
+        defined = in_class(owner.target if isinstance(owner.target, type) else kind, name)
         if type(defined) is property and not isinstance(owner.target, type):
-            getter = self.get(owner.read, name, lambda it: getattr(_in_class(type(it), name), "fget", MISSING))
+            getter = self.get(owner.read, name, lambda it: getattr(in_class(type(it), name), "fget", MISSING))
             return property(Method(getter, owner))  # type: ignore[arg-type]
         if type(defined) in (MemberDescriptorType, _FIELD):
             return self.get(owner.read, name, lambda it: getattr(it, name, MISSING))
@@ -277,7 +280,7 @@ class Reads:
         value = self.get(
             owner.read,
             name,
-            lambda it: vars(it)[name] if is_own else _in_class(it if isinstance(it, type) else type(it), name),
+            lambda it: vars(it)[name] if is_own else in_class(it if isinstance(it, type) else type(it), name),
         )
         return (
             Method(value, owner)
@@ -297,5 +300,5 @@ def _is_a_class_of_the_program(x: Any) -> bool:
     return type(x) is type and x.__module__.partition(".")[0] not in ("builtins", "numpy", "opweave")
 
 
-def _in_class(kind: type, name: str) -> Any:
+def in_class(kind: type, name: str) -> Any:
     return next((vars(it)[name] for it in kind.__mro__ if name in vars(it)), MISSING)

@@ -7,12 +7,13 @@ import ctypes
 import itertools
 import random
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from opweave.numpy._array import evaluated, ndarray, owner_of
-from opweave.numpy._hot_loops import draws, merges, syntax
+from opweave.numpy._hot_loops import draws, fields, merges, syntax
 from opweave.numpy._hot_loops.expressions import Frame
 from opweave.numpy._hot_loops.functions import Range
 from opweave.numpy._hot_loops.liveness import Liveness, Names, assigned_in, rebound_in
@@ -63,10 +64,13 @@ class CompiledLoop:
         self.settings = active.get().settings
         self._plan: Plan | None = None
         wanted, kept = _wanted_afterwards(hooked, scope), Names()
+        self._fields: dict[str, fields.Field] = {}
         while True:
-            tracer, region, carried = self._trace(
-                hooked.loop, Statements(Reads(Trace(), scope, history), usual_count), kept
-            )
+            tracer = Statements(Reads(Trace(), scope, history), self._fields, usual_count)
+            try:
+                region, carried = self._trace(hooked.loop, tracer, kept)
+            except fields.FoundField:
+                continue
             values = tracer.variables
             # Python's last iteration might leave these as they were.
             if not (unsure := {it for it in wanted - carried - kept if not merges.is_assigned(values[it])}):
@@ -85,7 +89,7 @@ class CompiledLoop:
         self.may_fail = tracer.trace.has_checks
         self._finish(tracer, region, results)
 
-    def _trace(self, loop: ast.For, tracer: Statements, kept: Names) -> tuple[Statements, Any, Names]:
+    def _trace(self, loop: ast.For, tracer: Statements, kept: Names) -> tuple[flow.Region, Names]:
         reads, trace, scope = tracer.reads, tracer.trace, tracer.reads.objects[0]
         liveness, assigned = Liveness([loop], kept), assigned_in(loop)
         tracer.frames.append(Frame(scope.code.co_filename, {}, assigned, reads.variable, liveness))
@@ -94,15 +98,19 @@ class CompiledLoop:
             carried = Names(it for it in assigned & live if scope.find(it) is not MISSING and it in scope.locals)
             for name in sorted(carried):
                 is_updated_in_place = name not in rebound_in(loop) and type(scope.find(name)) not in KINDS
-                tracer.variables[name] = (
-                    reads.variable(name) if is_updated_in_place else reads.carried(name, assigned - live)
-                )
+                if is_updated_in_place:
+                    tracer.variables[name] = reads.variable(name)
+                else:
+                    tracer.variables[name] = reads.carried(0, name, attrgetter("locals"), assigned - live)
+            self._owners = {name: field.owner(reads) for name, field in self._fields.items()}
+            for name, field in self._fields.items():
+                tracer.variables[name] = reads.carried(self._owners[name], field.key, fields.entries, Names())
             self._initial = dict(tracer.variables)
             items = self._items(tracer, scope)
             region = tracer.loop(loop, items, live, (ast.Continue,))
             if any(it.written_at >= it.frozen_from for it in trace.storages):
                 raise Refused("it writes to an array that a variable holds only in some iterations")
-        return tracer, region, carried
+        return region, carried.union(self._fields)
 
     def _items(self, tracer: Statements, scope: Scope) -> Items:
         """A run takes any part of the loop's range. The ends of all of it tell which indexes need no check."""
@@ -218,9 +226,9 @@ class CompiledLoop:
             if number < self._written and np.may_share_memory(a, b):
                 return None
         holders = [*objects, *(draws.state_holder(objects[read]) for read in self._streams)]
-        changed = [*(objects[read] for read in self._appended), *holders[len(objects) :]]
+        changed = [*(objects[read] for read in (*self._appended, *self._owners.values())), *holders[len(objects) :]]
         if any(sum(it is each for it in holders) > 1 + isinstance(each, random.Random) for each in changed):
-            raise Refused("it reaches one list or generator in two ways")
+            raise Refused("it reaches one object that it changes in two ways")
         if not all(map(_is_private, arrays[: self._written])):
             raise Refused("it writes to memory that other processes may share")
         arrays += [np.asarray(objects[read], dtype, order="C") for read, dtype in self._tensors.items()]
@@ -244,7 +252,7 @@ class CompiledLoop:
             raise
         finals, iterations = map(direct, buffers[self._written :], self._layouts), len(scope.range) - self.looks_ahead
         for (name, kind), array in zip(self._results.items(), finals):
-            scope.locals[name] = owner_of(array.copy()) if kind is None else kind(array)
+            self._assign(bound, name, owner_of(array.copy()) if kind is None else kind(array))
         used = {cursor: int(array[0]) for cursor, array in zip(self._cursors, finals)}
         for cursor, count in used.items():
             cursor.per_iteration = count / iterations
@@ -255,9 +263,15 @@ class CompiledLoop:
         for read, it in self._appended.items():
             bound.objects[read].extend(it.items([array[: used[it.cursor]] for _, array in zip(it.columns, finals)]))
         for name, (read, column) in self._last_items.items():
-            scope.locals[name] = list(leaves(bound.objects[read][-1]))[column]
+            self._assign(bound, name, list(leaves(bound.objects[read][-1]))[column])
         if scope.is_a_copy:
             ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
+
+    def _assign(self, bound: Bound, name: str, value: Any) -> None:
+        if name in self._fields:
+            fields.entries(bound.objects[self._owners[name]])[self._fields[name].key] = value
+        else:
+            bound.objects[0].locals[name] = value
 
     @property
     def room(self) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opweave.numpy._hot_loops import arrays, merges, subscripts, syntax
+from opweave.numpy._hot_loops import arrays, fields, merges, subscripts, syntax
 from opweave.numpy._hot_loops.expressions import Expressions, Frame
 from opweave.numpy._hot_loops.functions import Iteration, Range
 from opweave.numpy._hot_loops.liveness import Names, assigned_in, rebound_in
@@ -56,8 +57,9 @@ class _Branch(NamedTuple):
 
 
 class Statements(Expressions):
-    def __init__(self, reads: Reads, usual_count: UsualCount) -> None:
-        super().__init__(reads)
+    def __init__(self, reads: Reads, assigned: dict[str, fields.Field], usual_count: UsualCount) -> None:
+        super().__init__(reads, assigned)
+        self.fields_of: defaultdict[ast.For, set[str]] = defaultdict(set)  # those that each loop is known to assign
         self.usual_count = usual_count
         self.side_exits: list[Refused] = []
         self.loops: set[ast.For] = set()
@@ -136,19 +138,33 @@ class Statements(Expressions):
                 self.assign(each, part)
         elif isinstance(target, ast.Subscript):
             self._put(self.evaluate(target.value), self.evaluate(target.slice), value)
+        elif isinstance(target, ast.Attribute):
+            self._set(self.evaluate(target.value), target.attr, value, is_attribute=True)
         else:
-            raise Refused("it assigns to an attribute" if isinstance(target, ast.Attribute) else "it unpacks with `*`")
+            raise Refused("it unpacks with `*`")
+
+    def _set(self, owner: Any, key: Any, value: Any, is_attribute: bool) -> None:
+        fields.require_plain(owner, key, is_attribute)
+        if (name := fields.name_of(self.reads, owner, key)) not in self.fields:
+            self.fields[name] = fields.Field.of(self.reads, owner, key)
+            raise fields.FoundField
+        self.variables[name] = value
 
     def _put(self, owner: Any, key: Any, value: Any) -> None:
-        if type(owner) is not Array:
-            raise Refused(f"it changes {describe(owner)}")
-        subscripts.put(self.trace, owner, key, value)
+        if type(owner) is Array:
+            subscripts.put(self.trace, owner, key, value)
+        else:
+            self._set(owner, key, value, is_attribute=False)
 
     def _update(self, statement: ast.AugAssign) -> None:
         target = statement.target
         if isinstance(target, ast.Subscript):
-            owner, key = self.evaluate(target.value), self.evaluate(target.slice)
-        old = self.item(owner, key) if isinstance(target, ast.Subscript) else self.evaluate(target)
+            old = self.item(owner := self.evaluate(target.value), key := self.evaluate(target.slice))
+        elif isinstance(target, ast.Attribute):
+            fields.require_plain(owner := self.evaluate(target.value), target.attr, is_attribute=True)
+            old = self.attribute(owner, target.attr)
+        else:
+            old = self.evaluate(target)
         if type(old) is list or (
             type(old) is Selected and not (isinstance(target, ast.Subscript) and type(owner) is Array)
         ):
@@ -161,7 +177,9 @@ class Statements(Expressions):
                 raise Refused("the result does not fit its output")
             new = arrays.assign_result(self.trace, old, new)
         if not isinstance(target, ast.Subscript):
-            if type(old) is not Array:
+            if type(old) is not Array and isinstance(target, ast.Attribute):
+                self._set(owner, target.attr, new, is_attribute=True)
+            elif type(old) is not Array:
                 self.assign(target, new)
         elif type(old) is not Array or (type(owner) is Array and old.storage is not owner.storage):
             self._put(owner, key, new)
@@ -184,7 +202,8 @@ class Statements(Expressions):
         name, before = "an expression", dict(self.variables)
         first, second = (partial(self._keep, name, it) for it in (then, otherwise))
         self._branch(condition, first, second, Names([*before, name]))
-        value, self.frames[-1].variables = self.variables[name], before
+        value = self.variables[name]
+        self.frames[-1].variables = before | {it: self.variables[it] for it in self.fields}
         return value
 
     def _keep(self, name: str, evaluate: Callable[[], Any]) -> None:
@@ -228,7 +247,7 @@ class Statements(Expressions):
             return merges.restore(trace, first.versions)
         merges.restore(trace, second.versions)
         merges.carry_writes(trace, second.region, between)
-        self._join(first, second, live)
+        self._join(first, second, live.union(self.fields))
         trace.saved += (first.saved + second.saved) / 2
         return None
 
@@ -277,6 +296,11 @@ class Statements(Expressions):
     def items(self, x: Any) -> Items:
         trace = self.trace
         x = Range(x.start, x.stop, x.step) if type(x) is range else x
+        if type(x) is Range and not isinstance(x.step, int):
+            steps = ceil_div(subscripts.maximum(trace, 0, x.stop - x.start), x.step)
+            return Items(
+                Range(0, steps, 1), lambda at: Scalar.of(int, trace.named(x.start + x.step * at, x.start, x.stop - 1))
+            )
         if type(x) is Range:
             return Items(x, lambda at: Scalar.of(int, at))
         if type(x) is Array:
@@ -310,13 +334,13 @@ class Statements(Expressions):
         self.loops.add(loop)
         rebound = rebound_in(loop)
         names = [it for it in sorted(assigned_in(loop)) if it in rebound or type(frame.variables.get(it)) is not Array]
+        live = live.union(self.fields)
         before, initial, saved = merges.versions(trace), dict(frame.variables), trace.saved
         while True:
             if not trace.depth:
                 self.appended, self.streams = {}, {}
-            attempt = _Loop(
-                self, loop, items, live, names, initial, ast.Break in jumps and syntax.has_break(*loop.body)
-            )
+            breaks = ast.Break in jumps and syntax.has_break(*loop.body)
+            attempt = _Loop(self, loop, items, live, [*names, *sorted(self.fields_of[loop])], initial, breaks)
             with trace.inside(attempt.region):
                 attempt.enter()
                 self.run(loop.body, _Exits(live | {GO_ON}, jumps))
@@ -338,12 +362,18 @@ class Statements(Expressions):
         if len(self.frames) > _DEEPEST_CALLS:
             raise Refused("its calls are nested too deeply")
         code = function.target.__code__
-        variables = self._bound(function, args, kwargs) | {_RESULT: None}
-        own = Names(code.co_varnames)
-        self.frames.append(Frame(code.co_filename, variables, own, partial(self._free, function), definition.liveness))
+        variables, own = self._bound(function, args, kwargs), Names(code.co_varnames)
+        frame = Frame(code.co_filename, variables, own, partial(self._free, function), definition.liveness)
+        return self.run_function(definition, frame)
+
+    def run_function(self, definition: syntax.Definition, frame: Frame) -> Any:
+        frame.variables |= {_RESULT: None} | {name: self.variables.pop(name) for name in self.fields}
+        self.frames.append(frame)
         self.trace.saved += 60
         self.run(definition.body, _Exits(Names([_RESULT]), (ast.Return,)))
-        return self.frames.pop().variables[_RESULT]
+        ended = self.frames.pop().variables
+        self.variables.update({name: ended[name] for name in self.fields})
+        return ended[_RESULT]
 
     def _bound(self, function: Outside, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         signature = inspect.signature(function.target, follow_wrapped=False)
@@ -450,6 +480,10 @@ class _Loop:
     def come_round(self) -> bool:
         """Whether each carried variable still fits its slot."""
         tracer, self.last, is_settled = self.tracer, self.tracer.variables, True
+        others = (it for it in tracer.fields if it not in self.names)
+        if assigned := [it for it in others if not merges.is_same(self.last[it], self.initial[it])]:
+            tracer.fields_of[self.loop].update(assigned)
+            return False
         for name in self.names:
             last = self.last[name]
             if name in self.inside:

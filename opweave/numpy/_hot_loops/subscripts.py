@@ -35,11 +35,18 @@ def _position(trace: Trace, index: Any, extent: Size) -> Size:
     return trace.named(_from_the_start(trace, wanted, extent), 0, extent - 1)
 
 
-def _range(trace: Trace, part: slice, capacity: int, extent: Size) -> tuple[Size, int, Size]:
+def as_step(trace: Trace, step: Size) -> Size:
+    """One that changes must turn out to be positive."""
+    if isinstance(step, int) and step:
+        return step
+    trace.require(step - 1)
+    return trace.let(step, 1, trace.most(step))
+
+
+def _range(trace: Trace, part: slice, capacity: int, extent: Size) -> tuple[Size, Size, Size]:
     """The first position, the step and the length."""
-    step = 1 if part.step is None else trace.integer(part.step)
-    if not isinstance(step, int) or not step:
-        raise Refused("the step of a slice changes")
+    stride = 1 if part.step is None else as_step(trace, trace.integer(part.step))
+    step = stride if isinstance(stride, int) else 1
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
     first, last = (None if it is None else trace.integer(it) for it in (part.start, part.stop))
     moves = isinstance(first, Expr) and step > 0 and trace.most(first) >= 0
@@ -54,7 +61,11 @@ def _range(trace: Trace, part: slice, capacity: int, extent: Size) -> tuple[Size
         )
         start, stop = (trace.named(smaller(trace, high, maximum(trace, low, it)), low, high) for it in ends)
     distance = maximum(trace, 0, (stop - start) * (1 if step > 0 else -1))
-    return trace.named(start, low, high), step, trace.extent(ceil_div(distance, abs(step)), capacity)
+    return (
+        trace.named(start, low, high),
+        stride,
+        trace.extent(ceil_div(distance, stride if step > 0 else -step), capacity),
+    )
 
 
 def _is_basic(part: Any) -> bool:

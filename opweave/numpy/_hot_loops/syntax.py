@@ -38,8 +38,8 @@ class Hooked(NamedTuple):
 
 
 class Definition:
-    def __init__(self, node: ast.FunctionDef | ast.Lambda) -> None:
-        self.body = [ast.copy_location(ast.Return(node.body), node)] if isinstance(node, ast.Lambda) else node.body
+    def __init__(self, body: list[ast.stmt]) -> None:
+        self.body = body
 
     @cached_property
     def liveness(self) -> Liveness:
@@ -180,4 +180,7 @@ def definition_of(code: CodeType) -> Definition | None:
 
     found = [it for it in ast.walk(tree) if isinstance(it, ast.FunctionDef | ast.Lambda) and is_it(it)]
     is_generator = any(isinstance(it, ast.Yield | ast.YieldFrom) for node in found for it in ast.walk(node))
-    return Definition(found[0]) if len(found) == 1 and not is_generator else None
+    if len(found) != 1 or is_generator:
+        return None
+    [node] = found
+    return Definition([ast.copy_location(ast.Return(node.body), node)] if isinstance(node, ast.Lambda) else node.body)

@@ -101,6 +101,9 @@ class Trace:
         """A symbol for an expression that is more than a sum, since the passes reason about positions term by term."""
         if all(len(atoms) < 2 and not any(isinstance(it, Opaque) for it in atoms) for atoms in terms_of(size)):
             return size
+        return self.let(size, least, most)
+
+    def let(self, size: Size, least: Size, most: Size) -> Size:
         if (key := (size, least, most)) not in self._known:
             self._known[key] = name = self.new_symbol(least, most, size)
             self.builder.effect(flow.LET, variable=str(name), value=size)
