@@ -95,7 +95,8 @@ def until_second_ctrl_c(launcher: Any, overwrites: bool, frame: bytes) -> None:
 def until_ctrl_c(launcher: Any, frame: bytes) -> None:
     """Run a `Stoppable` that loses nothing if it is stopped. A handler of the user's waits for its end."""
     is_main = threading.current_thread() is threading.main_thread()
-    if not (is_main and _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler):
+    handler = _signal.getsignal(_signal.SIGINT)
+    if not (is_main and getattr(handler, "waiting", [handler])[0] is _signal.default_int_handler):
         launcher.run(frame)
     elif launcher.run_watched(frame, 1):
         raise KeyboardInterrupt

@@ -1,11 +1,13 @@
 """A program's own loops under the runner. Plain Python on NumPy is the oracle."""
 
+import gc
 import json
 import signal
 import subprocess
 import sys
 import textwrap
 import threading
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -134,6 +136,37 @@ COMPILED = {
                 hits[rng.integers(9)] += 1
         after = random.random()
     """,
+    "draws of several kinds in any order": """
+        random.seed(4)
+        rng, seen = np.random.default_rng(5), np.zeros((3, 40))
+        for i in range(1, 3000):
+            if rng.random() < 0.5:
+                seen[0, rng.integers(i % 40 + 1)] += rng.integers(-3, 200_000_000)
+            if np.random.randint(3) or np.random.rand() < 0.2:
+                seen[1, np.random.randint(2, i % 30 + 3)] += np.random.uniform(2, 5) // 1
+            seen[2, random.randrange(i % 40 + 1)] += random.randint(1, 8) + random.uniform(-1, 1)
+        after = random.random() + rng.integers(1000)
+    """,
+    "assigned attributes and items": """
+        class Clock:
+            def __init__(self):
+                self.time, self.hands, self.before, self.counts = 0.0, np.zeros(3), np.ones(3), {"ticks": 0}
+            def tick(self):
+                self.before, self.hands = self.hands, (self.hands + self.before + 1) % 12
+                self.time += 0.5
+                self.counts["ticks"] += 1
+        clock = Clock()
+        for i in range(50):
+            clock.tick()
+        time, hands, before, ticks = clock.time, clock.hands, clock.before, clock.counts["ticks"]
+    """,
+    "steps that change, and a generator": """
+        is_prime, total = np.ones(500, bool), 0
+        for i in range(2, 500):
+            if is_prime[i]:
+                is_prime[2 * i :: i] = False
+                total += sum(j % 7 for j in range(i, 500, i) if j % 2)
+    """,
     "zip and the attributes of an object": """
         class Spring:
             def __init__(self):
@@ -237,6 +270,22 @@ def test_a_fault_in_the_compiler_leaves_the_loop_to_python():
 def test_settings_switch_it_off(settings):
     with ow.context(**settings):
         assert differences(program(COMPILED["a stencil"])) == ({}, 0)
+
+
+def test_a_compiled_loop_keeps_no_object_alive():
+    names, [site] = run("""
+        class State:
+            x = np.zeros(9)
+        def main(state):
+            for i in range(40):
+                state.x[random.randrange(9)] += 1
+                if i == 99:
+                    print(i)
+        main(state := State())
+    """)
+    reference = weakref.ref(names.pop("state"))
+    gc.collect()
+    assert site.compiled_iterations and reference() is None
 
 
 def test_a_range_of_any_length():

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import operator
+import random
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,6 +21,7 @@ from opweave.numpy._hot_loops import (
     functions,
     linear_systems,
     numbers,
+    streams,
     subscripts,
     syntax,
 )
@@ -34,6 +37,7 @@ from opweave.numpy._hot_loops.values import (
     Method,
     Outside,
     Refused,
+    Restart,
     Scalar,
     describe,
     is_known,
@@ -89,7 +93,7 @@ class Expressions(ABC):
         self.frames: list[Frame] = []
         # By the read that finds the list, or the generator.
         self.appended: dict[int, Appended] = {}
-        self.streams: dict[int, draws.Stream] = {}
+        self.streams: dict[int, streams.Stream] = {}
 
     @abstractmethod
     def either(self, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
@@ -218,7 +222,7 @@ class Expressions(ABC):
             return functions.attribute(self.trace, x, name)
         if type(x.target) is not dict and (field := fields.name_of(self.reads, x, name)) in self.fields:
             return self.frames[-1].variables[field]
-        if type(x.target) in draws.GENERATORS and name in draws.METHODS and hasattr(x.target, name):
+        if draws.method(x.target, name):
             return Method(name, x)
         value = self.reads.attribute(x, name)
         return self.call_function(value.fget, (), {}) if type(value) is property else value
@@ -243,12 +247,33 @@ class Expressions(ABC):
         if (hidden := draws.hidden_generator(target)) is not None:
             function = Method(target.__name__, self.reads.get(0, ("generator", id(hidden)), lambda _: hidden))
         if type(function) is Method and type(function.owner) is Outside and type(function.function) is str:
-            stream = self.streams.get(function.owner.read) or draws.Stream(function.owner.target)
-            self.streams[function.owner.read] = stream
-            return partial(draws.METHODS[function.function], stream)
+            return partial(self._draw, function.owner, function.function)
         if callable(target) and functions.numpys_own(target) in (np.linalg.solve, np.linalg.inv):
             return partial(self._solve, getattr(linear_systems, target.__name__))
         return functions.handler(function)
+
+    def _draw(self, generator: Outside, name: str, trace: Trace, /, *args: Any, **kwargs: Any) -> Any:
+        family, history = self.reads.get(generator.read, ("family",), streams.family_of), self.reads.history
+        needs_words = (*self.reads.paths[generator.read], "needs words")
+        if generator.read not in self.streams:
+            is_raw = needs_words in history or type(generator.target) is random.Random
+            self.streams[generator.read] = (
+                streams.Words(family, trace, self._trace_into) if is_raw else streams.Numbers(family)
+            )
+        method: Any = draws.method(generator.target, name)
+        try:
+            return method(self.streams[generator.read], trace, *args, **kwargs)
+        except streams.NeedsWords:
+            history[needs_words] = None
+            raise Restart from None
+
+    def _trace_into(self, written: Any, args: Sequence[Any], nanoseconds: int) -> Any:
+        """A function of ours that stands for a library's, which takes that long."""
+        syntax.remember_module(sys.modules[written.__module__])
+        saved = self.trace.saved
+        result = self.call_function(self.reads.get(0, (written,), lambda _: written), args, {})
+        self.trace.saved = saved + nanoseconds
+        return result
 
     def _append(self, read: int, trace: Trace, item: Any, /) -> None:
         self.appended[read] = self.appended.get(read) or Appended(trace, item)
@@ -260,11 +285,7 @@ class Expressions(ABC):
         is_small = a.shape[0] in range(linear_systems.LARGEST + 1) and a.shape == a.shape[:1] * 2
         if not is_small or any(len(it.shape) > 2 for it in b):
             raise Refused("it solves a large system, or several at once")
-        syntax.remember_module(linear_systems)
-        saved = trace.saved
-        result = self.call_function(self.reads.get(0, (written,), lambda _: written), (a, *b), {})
-        trace.saved = saved + _FOR_LAPACK
-        return result
+        return self._trace_into(written, (a, *b), _FOR_LAPACK)
 
     def _sum(self, items: ast.expr) -> Any:
         definition, outer = comprehensions.summing(items), self.frames[-1]

@@ -12,10 +12,6 @@ from opweave.numpy._hot_loops.values import Outside, Refused, describe
 _USUAL_SETTERS = (object.__setattr__, SimpleNamespace.__setattr__)
 
 
-class FoundField(Exception):
-    """It may have been read as a constant by now, so the trace starts again."""
-
-
 class Field(NamedTuple):
     way: list[tuple[Any, Callable[[Any], Any]]]  # the reads that lead to its owner
     key: Any

@@ -157,6 +157,10 @@ class Reads:
         self._storages: dict[tuple[int, int], Storage] = {}
         self._values: dict[tuple[Any, ...], Any] = {}
 
+    def forget(self) -> None:
+        self.objects.clear()
+        self._values.clear()
+
     def _guard(self, parent: int, key: Any, fetch: Callable[[Any], Any], summary: Callable[[Any], Any]) -> int:
         self.objects.append(found := fetch(self.objects[parent]))
         self.paths.append((*self.paths[parent], key))

@@ -20,7 +20,7 @@ from opweave.numpy._recording import wants_errors
 from opweave.opset.flow import CheckFailed
 from opweave.opset.graph import Source
 from opweave.runtime.settings import active
-from opweave.runtime.signals import unnested
+from opweave.runtime.signals import uninterrupted, unnested
 from opweave.runtime.stats import LoopCounters, counters
 
 if TYPE_CHECKING:
@@ -155,7 +155,7 @@ class Site(LoopCounters):
         self.traces, self.next_trace = self.traces + 1, self.iterations + int(TO_TRACE * 4**self.traces / self.work) + 1
         self.loops.insert(0, loop := _or_refused(CompiledLoop, self.hooked, scope, self.history, _usual_count))
         self.work = max(loop.nanoseconds, 1)
-        self.obstacle = next(((str(it), it.line) for it in loop.side_exits), None)
+        self.obstacle = next(iter(loop.side_exits), None)
         return loop
 
     def _pays(self, loop: CompiledLoop, expected: int) -> bool:
@@ -187,7 +187,7 @@ class Site(LoopCounters):
             if (bound := loop.bind(scope)) is None:
                 break
             try:
-                loop.run(frame, scope, bound)
+                uninterrupted(loop.run, frame, scope, bound)
             except CheckFailed as failure:
                 count, has_failed = failure.iterations, True
                 if self._has_just_failed and not self.may_end_early:

@@ -19,7 +19,7 @@ from opweave.numpy._hot_loops.functions import Iteration, Range
 from opweave.numpy._hot_loops.liveness import Names, assigned_in, rebound_in
 from opweave.numpy._hot_loops.merges import Slot
 from opweave.numpy._hot_loops.outside import MISSING, Reads, global_in
-from opweave.numpy._hot_loops.values import Array, Dead, Method, Outside, Refused, Scalar, Selected, describe
+from opweave.numpy._hot_loops.values import Array, Dead, Method, Outside, Refused, Restart, Scalar, Selected, describe
 from opweave.opset import flow
 from opweave.opset.builder import Value
 from opweave.opset.graph import Source
@@ -61,7 +61,7 @@ class Statements(Expressions):
         super().__init__(reads, assigned)
         self.fields_of: defaultdict[ast.For, set[str]] = defaultdict(set)  # those that each loop is known to assign
         self.usual_count = usual_count
-        self.side_exits: list[Refused] = []
+        self.side_exits: list[tuple[str, Source | None]] = []  # why each branch is left to Python, and the line
         self.loops: set[ast.For] = set()
         self._kinds: dict[tuple[ast.For, str], Slot] = {}
         self._budget = _MOST_STATEMENTS
@@ -147,7 +147,7 @@ class Statements(Expressions):
         fields.require_plain(owner, key, is_attribute)
         if (name := fields.name_of(self.reads, owner, key)) not in self.fields:
             self.fields[name] = fields.Field.of(self.reads, owner, key)
-            raise fields.FoundField
+            raise Restart
         self.variables[name] = value
 
     def _put(self, owner: Any, key: Any, value: Any) -> None:
@@ -220,7 +220,7 @@ class Statements(Expressions):
         except Refused as refusal:
             if self._budget < 0:
                 raise
-            return refusal
+            return refusal.with_traceback(None)
         finally:
             del self.frames[depth:]
             frame.variables, trace.saved = variables, saved
@@ -231,7 +231,7 @@ class Statements(Expressions):
         trace, before = self.trace, merges.versions(self.trace)
         first = self._trace_branch(condition, False, then)
         if isinstance(first, Refused):
-            self.side_exits.append(first)
+            self.side_exits.append((str(first), first.line))
             trace.fail_if(condition)
             return otherwise()
         # The second branch runs only if the first did not, so it can take the memory as the first has left it.
@@ -240,7 +240,7 @@ class Statements(Expressions):
         between = merges.versions(trace)
         second = self._trace_branch(condition, True, otherwise)
         if isinstance(second, Refused):
-            self.side_exits.append(second)
+            self.side_exits.append((str(second), second.line))
             trace.fail_if(~condition)
             trace.builder.block += first.region.body
             self.frames[-1].variables, trace.saved = first.variables, trace.saved + first.saved

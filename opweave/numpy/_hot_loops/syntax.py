@@ -157,7 +157,7 @@ def remember(code: CodeType, tree: ast.Module) -> None:
 
 @cache
 def remember_module(module: ModuleType) -> None:
-    tree = ast.parse(inspect.getsource(module))
+    add_hooks(tree := ast.parse(inspect.getsource(module)))  # which turns each `while` into a `for`
     for function in filter(inspect.isfunction, vars(module).values()):
         remember(function.__code__, tree)
 

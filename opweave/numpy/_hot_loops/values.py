@@ -29,6 +29,10 @@ class Refused(Exception):
     line: Source | None = None
 
 
+class Restart(Exception):
+    """What has just been found changes what was traced before it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Scalar:
     """A number, as a tensor of rank 0 or a polynomial. Which of these types it has may depend on the path taken."""
