@@ -187,6 +187,9 @@ class Generator:
                 f"s = sum({self.pick('u[:k]', 'x * k for x in v if x > 1', '[u[k] for k in range(1, 5, m % 3 + 1)]')})"
             ),
             lambda: f"{self.vector()}[{self.integer(0)}::{self.pick(*self.counters)} % 4 + 1] += 1",
+            lambda: self.pick(
+                "log.append(k); m = log[-1]", "log.append(w + 1); u = log[-1] % 3", "k = (4, 0, 2)[m % 4 - 1]"
+            ),
             lambda: f"log.append({self.pick(self.logged, self.logged, 'u', 'k')})",
             lambda: f"u = {self.array(whole, 1)} % 13; log.append({self.pick('u', '(k, u)')})",
             lambda: self.pick(

@@ -167,6 +167,15 @@ COMPILED = {
                 is_prime[2 * i :: i] = False
                 total += sum(j % 7 for j in range(i, 500, i) if j % 2)
     """,
+    "the last item of a list, and items at any place": """
+        times, log, short, long = [0.0], [np.ones(2)], (3, 1, 2), [0.5 * i for i in range(40)]
+        for i in range(40):
+            state = log[-1] * short[i % 3] + long[-i] + times[-1]
+            log.append(state % 11)
+            if i % 2:
+                times.append(times[-1] + 0.25)
+        total = sum(times)
+    """,
     "zip and the attributes of an object": """
         class Spring:
             def __init__(self):
@@ -190,7 +199,7 @@ def test_compiled_loops_do_what_python_does(name):
 LEFT_TO_PYTHON = {
     "calls `print`": "for i in range(30):\n    print(i)",
     "appends a view": "log, x = [], np.zeros(3)\nfor i in range(30):\n    x[0] = i\n    log.append(x)",
-    "also reads": "log = [1]\nfor i in range(30):\n    last = log[-1]\n    log.append(last + 1)",
+    "a list that it appends to": "log = [1]\nfor i in range(30):\n    last = log[0]\n    log.append(last + 1)",
     "shape of `x` changes": "x = np.zeros(1)\nfor i in range(30):\n    x = np.concatenate([x, x[:1]])",
     "neither ranges nor arrays": "total = 0\nfor i in iter(range(30)):\n    total += i",
 }

@@ -153,3 +153,13 @@ def test_nothing_is_watched_after_a_timing_fails(kernels, shell, run, magic, sta
         run(f"{magic} {statement}")
     assert kernels("y = x + 1\ndrop()") == 0
     assert not [name for name in shell.user_ns if "opweave" in name]
+
+
+def test_a_loop_in_a_cell_compiles_with_a_function_from_another(shell, run, monkeypatch):
+    monkeypatch.setattr("threading.enumerate", list)
+    with ow.context(fuse="auto"):
+        run("%load_ext opweave\nimport numpy as np\ndef step(x):\n    return (3 * x + 1) % 7")
+        before = ow.stats()["loop_iterations_compiled"]
+        run("x = np.arange(4)\nfor i in range(600_000):\n    x = step(x)")
+    assert ow.stats()["loop_iterations_compiled"] - before > 500_000
+    assert shell.user_ns["x"].tolist() == [0, 1, 2, 3]  # The map has a period of 6.

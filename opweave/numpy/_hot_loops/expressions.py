@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from opweave.numpy._hot_loops import (
+    arrays,
     comprehensions,
     draws,
     fields,
@@ -42,6 +43,7 @@ from opweave.numpy._hot_loops.values import (
     describe,
     is_known,
     is_number,
+    kinds_of,
 )
 from opweave.opset.builder import Value
 from opweave.opset.types.dtypes import float64
@@ -210,12 +212,30 @@ class Expressions(ABC):
         if type(x) is Array:
             return subscripts.get(self.trace, x, key)
         key = key.data if type(key) is Scalar and isinstance(key.data, int) else key
+        if type(x) is Log and type(key) is int and key == -1:
+            return self.frames[-1].variables[self.field(x, key)]
+        if type(key) is Scalar and type(x) in (tuple, list) and len(kinds := set(map(kinds_of, x))) == 1:
+            return self._typed(subscripts.get(self.trace, arrays.stacked(self.trace, x), key), *arrays.agreed(kinds))
+        if type(key) is Scalar and type(x) is Outside and type(x.target) in (tuple, list):
+            table, kind = self.reads.numbers(x)
+            return self._typed(subscripts.get(self.trace, table, key), kind)
         if type(x) is Outside:
             name = fields.name_of(self.reads, x, key) if type(x.target) is dict and is_known(key) else ""
             return self.frames[-1].variables[name] if name in self.fields else self.reads.item(x, key)
         if type(x) in (tuple, list) and is_known(key) and (type(key) is slice or key in range(-len(x), len(x))):
             return x[key]
         raise Refused(f"it indexes {describe(x)}")
+
+    @staticmethod
+    def _typed(x: Scalar, *kinds: type) -> Scalar:
+        return Scalar.of(arrays.agreed(set(kinds)), x.data)
+
+    def field(self, owner: Outside | Log, key: Any) -> str:
+        """The name of its variable."""
+        if (name := fields.name_of(self.reads, owner, key)) not in self.fields:
+            self.fields[name] = fields.Field.of(self.reads, owner, key)
+            raise Restart
+        return name
 
     def attribute(self, x: Any, name: str) -> Any:
         if type(x) is not Outside:
@@ -235,8 +255,8 @@ class Expressions(ABC):
             owner = self.evaluate(node.value)
         finally:
             self.reads.takes_lists_as_logs = False
-        if type(owner) is list or (type(owner) is Outside and type(owner.target) is list):
-            raise Refused("it appends to a list that it also reads, or has made")
+        if type(owner) is list:
+            raise Refused("it appends to a list that it has made")
         return Method("append", owner) if type(owner) is Log else self.attribute(owner, node.attr)
 
     def _handler(self, function: Any) -> Callable[..., Any] | None:
@@ -278,6 +298,8 @@ class Expressions(ABC):
     def _append(self, read: int, trace: Trace, item: Any, /) -> None:
         self.appended[read] = self.appended.get(read) or Appended(trace, item)
         self.appended[read].append(trace, item)
+        if (last := fields.name_of(self.reads, Log(read), -1)) in self.fields:
+            self.frames[-1].variables[last] = item
 
     def _solve(self, written: Any, trace: Trace, a: Any, /, *b: Any) -> Any:
         if not all(type(it) is Array and it.dtype is float64 and it.shape[0] == a.shape[0] for it in (a, *b)):

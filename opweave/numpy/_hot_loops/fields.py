@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from opweave.numpy._hot_loops.outside import MISSING, Reads, in_class
-from opweave.numpy._hot_loops.values import Outside, Refused, describe
+from opweave.numpy._hot_loops.values import Log, Outside, Refused, describe
 
 _USUAL_SETTERS = (object.__setattr__, SimpleNamespace.__setattr__)
 
@@ -17,7 +17,7 @@ class Field(NamedTuple):
     key: Any
 
     @classmethod
-    def of(cls, reads: Reads, owner: Outside, key: Any) -> Field:
+    def of(cls, reads: Reads, owner: Outside | Log, key: Any) -> Field:
         way, read = [], owner.read
         while read:
             way.append((reads.paths[read][-1], reads.guards[read - 1].fetch))
@@ -32,12 +32,15 @@ class Field(NamedTuple):
         return read
 
 
-def name_of(reads: Reads, owner: Outside, key: Any) -> str:
+def name_of(reads: Reads, owner: Outside | Log, key: Any) -> str:
     """No variable of the program's can have it."""
     return ".".join(it if type(it) is str and it.isidentifier() else repr(it) for it in (*reads.paths[owner.read], key))
 
 
 def entries(owner: Any) -> dict[Any, Any]:
+    """Those of a list are its last item alone."""
+    if type(owner) is list:
+        return dict(zip([-1], owner[-1:]))
     return owner if type(owner) is dict else getattr(owner, "__dict__", {})
 
 

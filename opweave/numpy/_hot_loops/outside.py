@@ -22,6 +22,7 @@ from opweave.numpy._hot_loops.values import (
     Method,
     Outside,
     Refused,
+    Restart,
     Scalar,
     Storage,
     describe,
@@ -34,6 +35,7 @@ from opweave.runtime.graph.nodes import UNREFERENCED, reference_counts
 from opweave.runtime.memory.buffers import address_of
 
 _LONGEST_UNPACKED = 16
+_IS_A_LOG = ("log",)
 _UNCHANGING = (ModuleType, BuiltinFunctionType, np.ufunc, ufunc, type, np.dtype, type(np.sum))
 _FIELD = type(Method.owner)
 _USUAL_LOOKUPS = [it.__getattribute__ for it in (object, type, tuple, SimpleNamespace)]
@@ -137,6 +139,12 @@ def _length(x: Any) -> Any:
     return type(x), type(x) in (tuple, list) and len(x)
 
 
+def _type_of_items(items: Any) -> type | None:
+    kind, *others = set(map(type, items))
+    is_too_large = kind is int and not others and max(map(abs, items)) >= INTEGER_LIMIT
+    return kind if kind in KINDS and not (others or is_too_large) else None
+
+
 def _code(x: Any) -> Any:
     return type(x) is FunctionType and x.__code__
 
@@ -154,6 +162,7 @@ class Reads:
         self.tensors: dict[int, Value] = {}
         self.arrays: list[ArrayRead] = []
         self.takes_lists_as_logs = False
+        self.items_converted = 0  # before each run
         self._storages: dict[tuple[int, int], Storage] = {}
         self._values: dict[tuple[Any, ...], Any] = {}
 
@@ -172,7 +181,16 @@ class Reads:
         return self.history[path] is None
 
     def get(self, parent: int, key: Any, fetch: Callable[[Any], Any]) -> Any:
-        if (path := (*self.paths[parent], key)) not in self._values:
+        path = (*self.paths[parent], key)
+        if (
+            self.takes_lists_as_logs
+            and (*path, _IS_A_LOG) not in self.history
+            and type(fetch(self.objects[parent])) is list
+        ):
+            self.history[*path, _IS_A_LOG] = None
+            if path in self._values:
+                raise Restart
+        if path not in self._values:
             self._values[path] = self._value(parent, key, fetch, path)
         return self._values[path]
 
@@ -195,7 +213,7 @@ class Reads:
         if kind is slice:
             read = self._guard(parent, key, fetch, type)
             return slice(*(self.get(read, it, attrgetter(it)) for it in ("start", "stop", "step")))
-        if kind is list and self.takes_lists_as_logs:
+        if kind is list and (*path, _IS_A_LOG) in self.history:
             return Log(self._guard(parent, key, fetch, type))
         if kind in (tuple, list) and len(found) <= _LONGEST_UNPACKED:
             read = self._guard(parent, key, fetch, _length)
@@ -298,6 +316,14 @@ class Reads:
         if type(owner.target) in (list, tuple) and type(key) is int and -len(owner.target) <= key < len(owner.target):
             return self.get(owner.read, key, itemgetter(key))
         raise Refused(f"it indexes {describe(owner)}")
+
+    def numbers(self, owner: Outside) -> tuple[Array, type]:
+        """A long list or tuple of numbers of one type, as an array."""
+        kind = self.get(owner.read, ("type of items",), _type_of_items)
+        if kind not in KINDS:
+            raise Refused(f"it indexes {describe(owner)} whose items are not numbers of one type")
+        self.items_converted += len(owner.target)
+        return self.get(owner.read, ("items",), lambda it: np.array(it, KINDS[kind].numpy)), kind
 
 
 def _is_a_class_of_the_program(x: Any) -> bool:

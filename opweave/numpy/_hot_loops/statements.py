@@ -19,7 +19,7 @@ from opweave.numpy._hot_loops.functions import Iteration, Range
 from opweave.numpy._hot_loops.liveness import Names, assigned_in, rebound_in
 from opweave.numpy._hot_loops.merges import Slot
 from opweave.numpy._hot_loops.outside import MISSING, Reads, global_in
-from opweave.numpy._hot_loops.values import Array, Dead, Method, Outside, Refused, Restart, Scalar, Selected, describe
+from opweave.numpy._hot_loops.values import Array, Dead, Method, Outside, Refused, Scalar, Selected, describe
 from opweave.opset import flow
 from opweave.opset.builder import Value
 from opweave.opset.graph import Source
@@ -145,9 +145,7 @@ class Statements(Expressions):
 
     def _set(self, owner: Any, key: Any, value: Any, is_attribute: bool) -> None:
         fields.require_plain(owner, key, is_attribute)
-        if (name := fields.name_of(self.reads, owner, key)) not in self.fields:
-            self.fields[name] = fields.Field.of(self.reads, owner, key)
-            raise Restart
+        name = self.field(owner, key)
         self.variables[name] = value
 
     def _put(self, owner: Any, key: Any, value: Any) -> None:

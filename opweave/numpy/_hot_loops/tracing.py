@@ -32,6 +32,8 @@ from opweave.opset.types.expr import product
 from opweave.opset.types.tensors import tensor_type
 from opweave.runtime.settings import active
 
+_AS_FOR_AN_ITEM = 1000  # bytes that take as long to copy as an item of a list takes to convert
+
 
 def _wanted_afterwards(hooked: syntax.Hooked, scope: Scope) -> Names:
     """The loop's variables whose values the program may see once it has ended."""
@@ -176,7 +178,8 @@ class TracedLoop:
         self._written, self._storage_count = len(written), len(storages)
         self._results = {name: _plainest(kinds_of(it)) if is_number(it) else None for name, it in results.items()}
         self._layouts = [tensor_type(it.dtype, it.shape, "cpu") for it in finals[len(written) :]]  # type: ignore[arg-type]
-        self.bytes_copied = sum(2 * trace.estimate(product(it.shape)) * it.dtype.itemsize for it in finals)
+        self.bytes_copied = _AS_FOR_AN_ITEM * reads.items_converted
+        self.bytes_copied += sum(2 * trace.estimate(product(it.shape)) * it.dtype.itemsize for it in finals)
 
     def _before_the_last_iteration(self, trace: Trace, region: flow.Region, finals: Sequence[Value]) -> list[Value]:
         by_result = {it.result: it for it in region.carried}
