@@ -176,6 +176,31 @@ COMPILED = {
                 times.append(times[-1] + 0.25)
         total = sum(times)
     """,
+    "a local that a generator reads, and one generator in two functions": """
+        w, rng, s = 100.0, np.random.default_rng(0), 0.0
+        def weighed(a, i):
+            w = i * 2.0 + rng.integers(3)
+            return sum(w * x for x in a)
+        for i in range(30):
+            s += weighed(np.arange(5.0), rng.integers(3))
+    """,
+    "an ellipsis between indexes": """
+        a, at, s = np.arange(24.0).reshape(2, 3, 4), np.array([0, 1]), np.zeros((2, 2))
+        for i in range(30):
+            s += a[:, at, ..., at] + a[:, i % 3, ..., at]
+    """,
+    "an attribute of a function": """
+        def scaled(x):
+            return x * k
+        k, scaled.k, s = 2.0, 5.0, 0.0
+        for i in range(30):
+            s += scaled(i) + scaled.k
+    """,
+    "roots of special numbers": """
+        x, roots = np.resize([-0.0, -np.inf, 4.0], 30), np.zeros(30)
+        for i in range(30):
+            roots[i] = x[i] ** 0.5
+    """,
     "zip and the attributes of an object": """
         class Spring:
             def __init__(self):
@@ -194,6 +219,52 @@ COMPILED = {
 def test_compiled_loops_do_what_python_does(name):
     wrong, compiled = differences(program(COMPILED[name]))
     assert not wrong and compiled > 3
+
+
+ALIASES = {
+    "the subject of a loop": """
+        def main():
+            s = 0.0
+            for i in range(30):
+                b = np.ones(5) * i
+                for k, x in enumerate(b):
+                    if k < 4:
+                        b[k + 1] += x
+                    if x > 1e9:
+                        b = b * 2
+                s += b.sum()
+            return s
+        s = main()
+    """,
+    "a global that only a function reads": """
+        def total():
+            return y.sum()
+        s = 0.0
+        for i in range(30):
+            x = y = np.zeros(3)
+            if i % 7 == 0:
+                x = x + 1
+            x[0] = 5.0
+            s += total()
+    """,
+    "a view from einsum": """
+        a = np.zeros((3, 3))
+        for i in range(30):
+            np.einsum("ii->i", a)[:] += 1
+    """,
+    "a reshape that copies": """
+        a, at, s = np.arange(12.0).reshape(3, 4), np.array([0, 2, 1]), 0.0
+        for i in range(30):
+            b = a[:, at]
+            b.reshape(-1)[1] = i
+            s += b[0, 1]
+    """,
+}
+
+
+@pytest.mark.parametrize("name", ALIASES)
+def test_writes_reach_each_alias(name):
+    assert not differences(program(ALIASES[name]))[0]
 
 
 LEFT_TO_PYTHON = {
@@ -324,6 +395,29 @@ def test_ctrl_c_stops_a_run_and_leaves_whole_iterations(tmp_path):
     command = [sys.executable, "-m", "opweave.numpy", script]
     restore = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     assert subprocess.check_output(command, text=True, timeout=30, preexec_fn=restore).split() == ["True", "0.0"]
+
+
+def test_hooked_functions_run_in_other_processes_and_at_exit(tmp_path):
+    pytest.importorskip("joblib")
+    (script := tmp_path / "workers.py").write_text(
+        textwrap.dedent('''
+            """A docstring."""
+            from __future__ import annotations
+            from joblib import Parallel, delayed
+            def work(n):
+                total = 0
+                for i in range(n):
+                    total += i
+                return total
+            class Last:
+                def __del__(self):
+                    print(work(5))
+            last = Last()
+            print(__doc__, Parallel(n_jobs=2)(delayed(work)(n) for n in (3, 4)))
+        ''')
+    )
+    output = subprocess.check_output([sys.executable, "-m", "opweave.numpy", script], text=True, timeout=100)
+    assert output == "A docstring. [3, 6]\n10\n"
 
 
 def test_explain_lists_each_loop(tmp_path):

@@ -29,7 +29,6 @@ from opweave.numpy._hot_loops.values import (
     mapped,
 )
 from opweave.numpy._recording import SMALL_ARRAY
-from opweave.numpy._ufuncs import ufunc_for
 from opweave.opset import prims
 from opweave.opset.builder import Value
 from opweave.opset.types import indexing
@@ -104,7 +103,7 @@ def elementwise(trace: Trace, ufunc: np.ufunc, *operands: Any) -> Value:
     """On values of one shape and of the dtypes of one of the ufunc's loops. An exponent may be a Python number."""
     tensors = [it for it in operands if isinstance(it, Value)]
     places = [Operand(number, it.dtype, (_SOME_LENGTH,)) for number, it in enumerate(tensors)]
-    found = template(ufunc_for(ufunc), (*places, *operands[len(tensors) :]), {}, places)
+    found = template(ufunc, (*places, *operands[len(tensors) :]), {}, places)
     if (
         not all(step.op.tags & {"pointwise", "moves"} or not step.op.is_view for step in found.graph.steps)
         or found.checks
@@ -151,6 +150,8 @@ def agreed(choices: set[Any]) -> Any:
 
 
 def ufunc_on_arrays(trace: Trace, ufunc: np.ufunc, operands: Sequence[Any]) -> Array:
+    if ufunc is np.power and type(operands[0]) is Array and operands[0].dtype.is_bool:
+        raise Refused("it raises bools to a power")  # The operator and the function give different dtypes.
     combinations: list[tuple[Any, ...]] = [()]
     for x in operands:
         combinations = [(*others, kind) for others in combinations for kind in kinds_among(x)]
@@ -219,15 +220,9 @@ def stacked(trace: Trace, items: Sequence[Any], dtype: Any = None) -> Array:
         if type(x) not in (list, tuple):
             value = x.read().to(dtype) if type(x) is Array else trace.tensor(x, dtype)
             return trace.copy(value) if type(x) is Array else Scalar.of(dtype.numpy.type, value)
-        return call(trace, _stack, ([built(it) for it in x],), {})
+        return call(trace, np.stack, ([built(it) for it in x],), {})
 
     return built(items)  # type: ignore[return-value]
-
-
-def _stack(arrays: list[Any]) -> Any:
-    import opweave.numpy
-
-    return opweave.numpy.stack(arrays)  # type: ignore[attr-defined]
 
 
 def call(trace: Trace, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], takes_empty: bool = False) -> Any:
@@ -277,8 +272,7 @@ def _result(trace: Trace, found: Template, values: Sequence[Any], given: Sequenc
     if not (value := values[it.number]).shape:
         return Scalar.of(value.dtype.numpy.type, value)
     if it.viewed is None:
-        is_plain = not any(map(has_other_order, given)) and not found.graph.steps[-1].op.is_view
-        return trace.copy(value, is_plain if found.graph.steps else True)
+        return trace.copy(value, it.is_row_major and not any(map(has_other_order, given)))
     return _view(found, values, it.number, given[it.viewed])
 
 

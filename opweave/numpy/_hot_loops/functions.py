@@ -11,7 +11,6 @@ import numpy as np
 
 import opweave.numpy
 from opweave.numpy._array import ndarray
-from opweave.numpy._functions import function_for
 from opweave.numpy._hot_loops import arrays, masks, numbers, subscripts
 from opweave.numpy._hot_loops.trace import Trace
 from opweave.numpy._hot_loops.values import (
@@ -30,7 +29,7 @@ from opweave.numpy._hot_loops.values import (
     leaves,
 )
 from opweave.numpy._rules import RULES
-from opweave.numpy._ufuncs import ufunc, ufunc_for
+from opweave.numpy._ufuncs import ufunc
 from opweave.opset.types import indexing
 from opweave.opset.types.dtypes import float64
 from opweave.opset.types.expr import Size, product
@@ -51,7 +50,7 @@ class Iteration(NamedTuple):
 
 def operate(trace: Trace, numpys: np.ufunc, operands: Sequence[Any], is_operator: bool = True) -> Any:
     if numpys is np.matmul:
-        return arrays.product_of(trace, ufunc_for(np.matmul), *operands)
+        return arrays.product_of(trace, np.matmul, *operands)
     if Selected in map(type, operands):
         return masks.elementwise(trace, partial(arrays.ufunc_on_arrays, trace, numpys), operands)
     if set(map(type, operands)).isdisjoint([Array] if is_operator else [Array, list, tuple]):
@@ -169,7 +168,7 @@ def _recorded(numpys: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
     if not any(type(it) is Array for it in leaves(args)) and name != "clip":
         raise Refused(f"it calls {name} on numbers")
     if name == "dot" and len(args) == 2 and not kwargs:
-        return arrays.product_of(trace, function_for(np.dot), *args)
+        return arrays.product_of(trace, np.dot, *args)
     if name in ("where", "clip") and len(args) == 3:
         args = (*args[: name == "where"], *arrays.with_strong_numbers(trace, args[name == "where" :]))
     elif any(
@@ -177,14 +176,14 @@ def _recorded(numpys: Any, trace: Trace, *args: Any, **kwargs: Any) -> Any:
     ):
         raise Refused(f"it gives {name} a Python number that changes")
     is_a_sum = name == "sum" and type(args[0]) is Array and len(args[0].shape) == 1
-    return arrays.call(trace, function_for(numpys), args, kwargs, takes_empty=is_a_sum or name in ("flip", "transpose"))
+    return arrays.call(trace, numpys, args, kwargs, takes_empty=is_a_sum or name in ("flip", "transpose"))
 
 
 def _method(name: str, trace: Trace, x: Array, *args: Any, **kwargs: Any) -> Any:
     if name == "copy" and not args and not kwargs:
         return trace.copy(_copy(trace, x).read())  # The method gives a row-major array, whatever the function does.
     if name == "dot" and len(args) == 1 and not kwargs:
-        return arrays.product_of(trace, function_for(np.dot), x, *args)
+        return arrays.product_of(trace, np.dot, x, *args)
     if name == "fill" and len(args) == 1 and is_number(args[0]):
         return arrays.assign(trace, x, args[0])
     if (numpys := getattr(np.ndarray, name, None)) not in RULES:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from opweave.numpy._functions import function_for
 from opweave.numpy._hot_loops import arrays
 from opweave.numpy._hot_loops.trace import Trace
 from opweave.numpy._hot_loops.values import Array, Refused, Scalar, Selected, Storage, is_number
@@ -30,7 +29,7 @@ def select(trace: Trace, x: Array, mask: Array) -> Selected:
 
 
 def _reduced(trace: Trace, name: str, x: Array) -> Any:
-    return arrays.call(trace, function_for(getattr(np, name)), (x,), {})
+    return arrays.call(trace, getattr(np, name), (x,), {})
 
 
 def _require_equal(trace: Trace, a: Array, b: Array) -> None:

@@ -71,9 +71,11 @@ def apply(trace: Trace, ufunc: np.ufunc, operands: Sequence[Any], is_operator: b
     if dtypes[0] is int64 and None not in sizes and (known := _symbolic(trace, ufunc, sizes)) is not None:
         is_decided = type(known) is bool and len(kinds) == 1
         return kinds.pop()(known) if is_decided else Scalar(frozenset(kinds), _held(trace, known))
-    if may_be_pythons:
-        return Scalar(frozenset(kinds), _as_python_does(trace, ufunc, operands, dtypes))
-    return Scalar(frozenset(kinds), arrays.typed_elementwise(trace, ufunc, operands, dtypes))
+    result = (_as_python_does if may_be_pythons else arrays.typed_elementwise)(trace, ufunc, operands, dtypes)
+    if is_operator and ufunc is np.power and type(operands[1]) is float and operands[1] == 0.5:
+        # An array takes the square root, which differs from the power at -inf and at -0.
+        result = prims.where(trace.tensor(operands[0], result.dtype) == -math.inf, result.like(math.inf), result + 0)
+    return Scalar(frozenset(kinds), result)
 
 
 def _held(trace: Trace, x: Any) -> Any:

@@ -52,9 +52,14 @@ class Scope:
         # What the loop iterates over, the numbers of all its iterations, and those of the next run.
         self.subject, self.whole, self.range = subject, whole, whole
 
+    def is_own(self, name: str) -> bool:
+        """And not a global."""
+        if self.is_a_function:
+            return name in (*self.code.co_varnames, *self.code.co_cellvars, *self.code.co_freevars)
+        return self.locals is not self.globals and name in self.locals
+
     def find(self, name: str) -> Any:
-        is_own = self.is_a_function and name in (*self.code.co_varnames, *self.code.co_cellvars, *self.code.co_freevars)
-        return self.locals.get(name, MISSING) if is_own or name in self.locals else global_in(self.globals, name)
+        return self.locals.get(name, MISSING) if self.is_own(name) else global_in(self.globals, name)
 
 
 def holds_alone(x: Mapping[Any, Any], name: Any, others: frozenset[str], is_a_copy: bool) -> bool:
@@ -197,7 +202,7 @@ class Reads:
     def _value(self, parent: int, key: Any, fetch: Callable[[Any], Any], path: tuple[Any, ...]) -> Any:
         kind = type(found := fetch(self.objects[parent]))
         if found is MISSING:
-            raise Refused(f"`{key}` is not defined")
+            raise Refused(f"`{key[-1] if type(key) is tuple else key}` is not defined")
         if kind in (int, np.int64) and not self._has_changed(path, int(found)):
             self._guard(parent, key, fetch, _as_it_is)
             return found if kind is int else Scalar.of(kind, int(found))

@@ -224,6 +224,7 @@ def _obstacle() -> str | None:
         "`fuse`, `deterministic` or a plugin fixes the kernels": not execution._replace(observers=()).is_adaptive,
         "the device is not the CPU": settings.defaults.device != "cpu",
         "a transform, a mode or a tool must see each op": scope.tracer or scope.keys or is_watched,
+        "Python is shutting down": sys.is_finalizing(),
         "a debugger must see each line": sys.gettrace(),
         "another thread may look at its arrays": not is_alone,
         "`errstate` asks for floating-point errors": wants_errors(),

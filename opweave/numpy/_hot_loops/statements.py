@@ -19,7 +19,7 @@ from opweave.numpy._hot_loops.functions import Iteration, Range
 from opweave.numpy._hot_loops.liveness import Names, assigned_in, rebound_in
 from opweave.numpy._hot_loops.merges import Slot
 from opweave.numpy._hot_loops.outside import MISSING, Reads, global_in
-from opweave.numpy._hot_loops.values import Array, Dead, Method, Outside, Refused, Scalar, Selected, describe
+from opweave.numpy._hot_loops.values import Array, Dead, Method, Outside, Refused, Restart, Scalar, Selected, describe
 from opweave.opset import flow
 from opweave.opset.builder import Value
 from opweave.opset.graph import Source
@@ -28,6 +28,7 @@ from opweave.opset.types.expr import Size, ceil_div
 
 # Variables that no program can name.
 GO_ON, _RESULT = "go on", "the result"
+_READ_BY_A_CALL = "read by a call"
 _DEEPEST_CALLS = 12
 _MOST_STATEMENTS = 4000
 _TYPICAL_WHILE = 16
@@ -64,6 +65,7 @@ class Statements(Expressions):
         self.side_exits: list[tuple[str, Source | None]] = []  # why each branch is left to Python, and the line
         self.loops: set[ast.For] = set()
         self._kinds: dict[tuple[ast.For, str], Slot] = {}
+        self._subjects: list[Any] = []  # of the loops that are open
         self._budget = _MOST_STATEMENTS
 
     @property
@@ -185,8 +187,9 @@ class Statements(Expressions):
             raise Refused("it changes a tuple")
 
     def _reachable(self, variables: dict[str, Any], live: Names) -> list[Any]:
-        outer = (frame.variables for frame in self.frames[:-1])
-        return [*outer, *(value for name, value in variables.items() if name in live)]
+        outer, history = (frame.variables for frame in self.frames[:-1]), self.reads.history
+        own = (value for name, value in variables.items() if name in live or (name, _READ_BY_A_CALL) in history)
+        return [*outer, *own, *self._subjects]
 
     def _if(self, statement: ast.If, rest: Sequence[ast.stmt], exits: _Exits, live: Names) -> None:
         then, otherwise = (partial(self.run, [*it, *rest], exits) for it in (statement.body, statement.orelse))
@@ -279,8 +282,14 @@ class Statements(Expressions):
         trace.builder.block += afterwards.body
 
     def _for(self, loop: ast.For) -> None:
-        subject = syntax.subject_of(loop)
-        value = self.evaluate(subject)
+        value = self.evaluate(subject := syntax.subject_of(loop))
+        self._subjects.append(_operands(value))
+        try:
+            self._go_through(loop, value, is_endless=subject is None)
+        finally:
+            self._subjects.pop()
+
+    def _go_through(self, loop: ast.For, value: Any, is_endless: bool) -> None:
         if type(value) in (tuple, list):
             if syntax.has_jump(*loop.body):
                 raise Refused("it leaves a loop over a tuple or a list")
@@ -288,7 +297,7 @@ class Statements(Expressions):
                 self.assign(loop.target, item)
                 self.run(loop.body, _Exits(Names(), ()))
             return
-        items = Items(None, lambda _: ()) if subject is None else self.items(value)
+        items = Items(None, lambda _: ()) if is_endless else self.items(value)
         self.loop(loop, items, self.frames[-1].liveness.at_head[loop], (ast.Break, ast.Continue))
 
     def items(self, x: Any) -> Items:
@@ -360,7 +369,7 @@ class Statements(Expressions):
         if len(self.frames) > _DEEPEST_CALLS:
             raise Refused("its calls are nested too deeply")
         code = function.target.__code__
-        variables, own = self._bound(function, args, kwargs), Names(code.co_varnames)
+        variables, own = self._bound(function, args, kwargs), Names((*code.co_varnames, *code.co_cellvars))
         frame = Frame(code.co_filename, variables, own, partial(self._free, function), definition.liveness)
         return self.run_function(definition, frame)
 
@@ -396,9 +405,19 @@ class Statements(Expressions):
             if name in top.own and name in (*scope.code.co_cellvars, *scope.code.co_freevars):
                 raise Refused(f"a closure reads `{name}`, which the loop assigns")
             return self.reads.get(function.read, ("cell", name), partial(_cell, code.co_freevars.index(name)))
-        if name in top.own and function.target.__globals__ is scope.locals:
-            return self.variable(name, top)
-        return self.reads.get(function.read, name, lambda it: global_in(it.__globals__, name))
+        names = function.target.__globals__
+        if names is not scope.globals or scope.is_own(name):
+            return self.reads.get(function.read, ("global", name), lambda it: global_in(it.__globals__, name))
+        for read, held in (0, "globals"), (function.read, "__globals__"):
+            self.reads.get(read, ("is of", held), partial(lambda held, it: getattr(it, held) is names, held))
+        if name in top.own and (name, _READ_BY_A_CALL) not in self.reads.history:
+            self.reads.history[name, _READ_BY_A_CALL] = None
+            raise Restart
+        return self.variable(name, top)
+
+
+def _operands(x: Any) -> Any:
+    return list(map(_operands, x.operands)) if type(x) is Iteration else x
 
 
 def _default(name: str, function: Any) -> Any:

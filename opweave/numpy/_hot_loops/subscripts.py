@@ -110,7 +110,7 @@ def _split(trace: Trace, x: Array, key: Any) -> tuple[Array, Any]:
     for part in (it for it in parts if it is not None):
         count = len(part.shape) if type(part) is Array and part.dtype.is_bool else 1
         sliced += [part] if type(part) is slice else [slice(None)] * count
-    rest = (slice(None) if type(it) is slice else it for it in parts)
+    rest = (slice(None) if type(it) is slice else it for it in (key if type(key) is tuple else [key]))
     return _basic_view(trace, x, sliced), tuple(rest)
 
 

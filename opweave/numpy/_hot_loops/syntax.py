@@ -22,6 +22,8 @@ from typing import Any, NamedTuple
 from opweave.numpy._hot_loops.liveness import Liveness, read_in
 
 HOOK = "__opweave_loop__"
+# It is a global, so that a function which is pickled by value takes it along. `%timeit` puts this inside a function.
+_BINDING = f"(lambda: 0).__globals__[{HOOK!r}] = __import__('{__package__}.sites', fromlist=['hook']).hook"
 # These read a function's bytecode or source, and would not know the hook.
 _COMPILERS = frozenset(("numba", "cython", "taichi", "triton", "torch", "pythran", "dace", "warp", "jax", "tensorflow"))
 _SEE_ALL_VARIABLES = frozenset(("locals", "vars", "eval", "exec", "dir", "breakpoint"))
@@ -98,11 +100,23 @@ def add_hooks(tree: ast.Module) -> None:
     nodes = list(ast.walk(tree))
     imported = [it.module or "" for it in nodes if isinstance(it, ast.ImportFrom)]
     imported += [alias.name for it in nodes if isinstance(it, ast.Import) for alias in it.names]
-    if _COMPILERS.isdisjoint(name.partition(".")[0] for name in imported):
-        _hook_scope(tree, None)
-        for function in (it for it in nodes if isinstance(it, ast.FunctionDef | ast.AsyncFunctionDef)):
-            if _SEE_ALL_VARIABLES.isdisjoint(read_in(function)):
-                _hook_scope(function, function)
+    if not _COMPILERS.isdisjoint(name.partition(".")[0] for name in imported):
+        return
+    count = len(loops)
+    _hook_scope(tree, None)
+    for function in (it for it in nodes if isinstance(it, ast.FunctionDef | ast.AsyncFunctionDef)):
+        if function.name != "__del__" and _SEE_ALL_VARIABLES.isdisjoint(read_in(function)):
+            _hook_scope(function, function)
+    if len(loops) > count:
+        first = next(at for at, it in enumerate(tree.body) if not _must_come_first(it))
+        tree.body.insert(first, binding := ast.parse(_BINDING).body[0])
+        for node in ast.walk(binding):
+            ast.copy_location(node, tree.body[first + 1])
+
+
+def _must_come_first(statement: ast.stmt) -> bool:
+    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_text or (isinstance(statement, ast.ImportFrom) and statement.module == "__future__")
 
 
 def _hook_scope(scope: ast.Module | ast.FunctionDef | ast.AsyncFunctionDef, function: Function | None) -> None:

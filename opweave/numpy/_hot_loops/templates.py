@@ -6,6 +6,7 @@ values, and the graph serves if it is the same for both but for those.
 
 from __future__ import annotations
 
+import operator
 import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -18,7 +19,9 @@ from opweave.frontend.capture.tracer import Tracer
 from opweave.frontend.core import storage
 from opweave.frontend.core.tensor import is_wrapped
 from opweave.numpy._array import ndarray, own_tensor, showing
-from opweave.numpy._hot_loops.values import DTYPES, Refused, mapped
+from opweave.numpy._functions import function_for
+from opweave.numpy._hot_loops.values import DTYPES, Refused, leaves, mapped
+from opweave.numpy._ufuncs import ufunc_for
 from opweave.opset.graph import Graph, Ref
 from opweave.opset.types.dtypes import DType
 from opweave.opset.types.expr import Expr, Shape, Size, substitute, symbol
@@ -28,6 +31,7 @@ from opweave.runtime.memory.buffers import as_array
 
 # Primes, which no constant size of the call is likely to be.
 _MADE_UP = ((1009, 1013, 1019, 1021), (1031, 1033, 1039, 1049))
+_SMALL = (5, 6, 7, 9)
 
 
 class Operand(NamedTuple):
@@ -43,6 +47,7 @@ class Result(NamedTuple):
 
     number: int
     viewed: int | None  # the operand whose memory it shares
+    is_row_major: bool = True  # in NumPy, if the operands are
 
 
 class Template(NamedTuple):
@@ -71,6 +76,7 @@ class _Call:
 
 
 def template(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], operands: Sequence[Operand]) -> Template:
+    """`function` is NumPy's, or one of `operator`."""
     return _template(_Call(function, args, kwargs), tuple(operands))
 
 
@@ -78,13 +84,46 @@ def template(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], opera
 def _template(call: _Call, operands: tuple[Operand, ...]) -> Template:
     names = sorted({size for it in operands for size in it.shape if isinstance(size, Expr)}, key=str)
     if not names:
-        return _recorded(call, operands, {})
+        return _as_numpy_has_it(_recorded(call, operands, {}), call, operands, {})
     if len(names) > len(_MADE_UP[0]):
         raise Refused("too many sizes change in one call")
     first, second = (_recorded(call, operands, dict(zip(names, sizes))) for sizes in _MADE_UP)
     if any(isinstance(it, np.ndarray) for it in first.inputs) or repr(first) != repr(second):
         raise Refused("the call is compiled only for sizes that do not change")
-    return first
+    return _as_numpy_has_it(first, call, operands, dict(zip(names, _SMALL)))
+
+
+def _as_numpy_has_it(found: Template, call: _Call, operands: Sequence[Operand], sizes: dict[Any, Any]) -> Template:
+    """NumPy itself shows, on zeros, whether a result is a view, a scalar or in another order."""
+    given = [np.zeros([sizes.get(n, n) for n in it.shape], it.dtype.numpy)[()] for it in operands]
+
+    def zeros(x: Any) -> Any:
+        return given[x.number] if type(x) is Operand else x
+
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        try:
+            results = call.function(*mapped(zeros, call.args), **{k: mapped(zeros, x) for k, x in call.kwargs.items()})
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            raise Refused("NumPy's result for the call depends on the data") from None
+    numpys = leaves(results)
+
+    def compared(it: Any) -> Any:
+        model: Any = next(numpys, None)
+        if type(it) is not Result:
+            return it
+        shape, is_array = found.graph.shape_of(it.number), type(model) is np.ndarray
+        is_a_view = is_array and any(np.may_share_memory(model, each) for each in given)
+        if (np.ndim(model), is_array, is_a_view) != (len(shape), bool(shape), bool(shape) and it.viewed is not None):
+            raise Refused("NumPy gives a view or an array of rank 0 for the call")
+        return it._replace(is_row_major=not is_array or model.flags.c_contiguous)
+
+    return found._replace(result=mapped(compared, found.result))
+
+
+def _ours(function: Any) -> Any:
+    if type(function) is np.ufunc:
+        return ufunc_for(function)
+    return function if function in (operator.getitem, operator.setitem) else function_for(function)
 
 
 def _recorded(call: _Call, operands: Sequence[Operand], sizes: dict[Any, Any]) -> Template:
@@ -108,7 +147,7 @@ def _recorded(call: _Call, operands: Sequence[Operand], sizes: dict[Any, Any]) -
     try:
         with Override({"observers": ()}), tracer.tracing(), warnings.catch_warnings(action="error"):
             named = {name: mapped(stand_in, it) for name, it in call.kwargs.items()}
-            result = mapped(note, call.function(*mapped(stand_in, call.args), **named))
+            result = mapped(note, _ours(call.function)(*mapped(stand_in, call.args), **named))
     except Refused:
         raise
     except Exception as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
@@ -39,6 +40,8 @@ def _wanted_afterwards(hooked: syntax.Hooked, scope: Scope) -> Names:
     """The loop's variables whose values the program may see once it has ended."""
     loop, function, assigned = *hooked, assigned_in(hooked.loop)
     if not isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
+        if any("PRINT" in it.opname or it.argrepr == "INTRINSIC_PRINT" for it in dis.get_instructions(scope.code)):
+            raise Refused("the shell shows the value of each of its statements")
         return assigned
     if others := assigned - {*scope.code.co_varnames, *scope.code.co_cellvars}:
         raise Refused(f"it assigns `{min(others)}`, which is not the function's own")

@@ -12,17 +12,15 @@ the source as it was written.
 from __future__ import annotations
 
 import ast
-import builtins
 import sys
 from collections.abc import Iterator
 from types import CodeType
 
-from opweave.numpy._hot_loops import sites, syntax
+from opweave.numpy._hot_loops import syntax
+from opweave.runtime.settings import active
 
 # Python compiles deeper nesting from text than it does from a tree, and generated formulas need that.
 _DEEPER = 4
-
-setattr(builtins, syntax.HOOK, sites.hook)
 
 
 def compile_source(source: bytes | str, path: str) -> CodeType:
@@ -49,7 +47,8 @@ def transform(tree: ast.Module) -> ast.Module:
             node.names = [ast.copy_location(new, alias) for alias in node.names for new in _redirected(alias)]
         elif isinstance(node, ast.ImportFrom) and _is_from_numpy(node):
             node.module = f"opweave.{node.module}"
-    syntax.add_hooks(tree)
+    if active.get().settings.values["loops"]:
+        syntax.add_hooks(tree)
     return tree
 
 
