@@ -184,6 +184,27 @@ COMPILED = {
         for i in range(30):
             s += weighed(np.arange(5.0), rng.integers(3))
     """,
+    "one loop with different methods": """
+        def total(draw):
+            s = 0.0
+            for i in range(30):
+                s += draw(1, 5)
+            return s
+        random.seed(0)
+        a, b, c = map(total, (random.randint, random.randrange, random.Random(1).randint))
+    """,
+    "a variable that is looked up by name": """
+        import sys
+        def find(name):
+            return sys._getframe(1).f_locals[name]
+        def main():
+            x = 1.0
+            for i in range(30):
+                half = x * 0.5
+                x = half + i
+            return find("half")
+        half = main()
+    """,
     "an ellipsis between indexes": """
         a, at, s = np.arange(24.0).reshape(2, 3, 4), np.array([0, 1]), np.zeros((2, 2))
         for i in range(30):
@@ -246,6 +267,27 @@ ALIASES = {
                 x = x + 1
             x[0] = 5.0
             s += total()
+    """,
+    "an operand, while a call beside it runs": """
+        class Point:
+            def step(self):
+                if self.x[0] > 5:
+                    self.x = self.x * 0
+                self.x += 1
+                return self.x
+        point, b = Point(), np.zeros(3)
+        point.x = np.ones(3)
+        for i in range(30):
+            b += point.x - point.step()
+    """,
+    "the dict of an object": """
+        class Point:
+            pass
+        point, s = Point(), 0
+        point.u, entries = 0, vars(point)
+        for i in range(30):
+            point.u += 1
+            s += entries["u"]
     """,
     "a view from einsum": """
         a = np.zeros((3, 3))

@@ -93,6 +93,8 @@ class Expressions(ABC):
         # The innermost frame has the fields among its variables.
         self.reads, self.trace, self.fields = reads, reads.trace, assigned
         self.frames: list[Frame] = []
+        # What Python has on its stack: the values that an expression or a `for` has yet to finish with.
+        self.operands: list[Any] = []
         # By the read that finds the list, or the generator.
         self.appended: dict[int, Appended] = {}
         self.streams: dict[int, streams.Stream] = {}
@@ -110,6 +112,11 @@ class Expressions(ABC):
         """Gives what it returns."""
 
     def evaluate(self, node: ast.expr | None) -> Any:
+        height = len(self.operands)
+        self.operands[height:] = [value := self._evaluate(node)]
+        return value
+
+    def _evaluate(self, node: ast.expr | None) -> Any:
         match node:
             case None:
                 return None
@@ -315,14 +322,17 @@ class Expressions(ABC):
         return self.run_function(definition, Frame(outer.filename, {}, own, find, definition.liveness))
 
     def _call(self, node: ast.Call) -> Any:
-        function = self._callee(node.func)
+        height, function = len(self.operands), self._callee(node.func)
         if function is sum and len(node.args) == 1 and not node.keywords:
             return self._sum(node.args[0])
         if any(it.arg is None for it in node.keywords):
             raise Refused("it passes `**` arguments")
         args, kwargs = self._all(node.args), {str(it.arg): self.evaluate(it.value) for it in node.keywords}
         if (handler := self._handler(function)) is None:
+            del self.operands[height:]
             return self.call_function(function, args, kwargs)
+        if type(function) is Outside:
+            self.reads.get(function.read, ("is",), partial(operator.is_, function.target))
         try:
             return handler(self.trace, *args, **kwargs)
         except (TypeError, ValueError, ArithmeticError):

@@ -41,7 +41,7 @@ def entries(owner: Any) -> dict[Any, Any]:
     """Those of a list are its last item alone."""
     if type(owner) is list:
         return dict(zip([-1], owner[-1:]))
-    return owner if type(owner) is dict else getattr(owner, "__dict__", {})
+    return owner if type(owner) is dict else vars(owner) if type(owner).__dictoffset__ else {}
 
 
 def require_plain(owner: Any, key: Any, is_attribute: bool) -> None:

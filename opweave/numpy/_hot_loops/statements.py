@@ -65,7 +65,6 @@ class Statements(Expressions):
         self.side_exits: list[tuple[str, Source | None]] = []  # why each branch is left to Python, and the line
         self.loops: set[ast.For] = set()
         self._kinds: dict[tuple[ast.For, str], Slot] = {}
-        self._subjects: list[Any] = []  # of the loops that are open
         self._budget = _MOST_STATEMENTS
 
     @property
@@ -75,14 +74,18 @@ class Statements(Expressions):
     @contextmanager
     def at(self, node: ast.stmt | ast.expr) -> Iterator[None]:
         self.trace.builder.source = place = Source(self.frames[-1].filename, node.lineno)
-        self._budget -= 1
+        self._budget, height = self._budget - 1, len(self.operands)
         try:
+            if syntax.has_private_names(node):
+                raise Refused("it uses a name that starts with two underscores")
             if self._budget < 0:
                 raise Refused("it is too long")
             yield
         except Refused as refusal:
             refusal.line = refusal.line or place
             raise
+        finally:
+            del self.operands[height:]
 
     def run(self, statements: Sequence[ast.stmt], exits: _Exits) -> None:
         """As far as a jump. A branch that has one takes the statements after it along."""
@@ -169,6 +172,7 @@ class Statements(Expressions):
             type(old) is Selected and not (isinstance(target, ast.Subscript) and type(owner) is Array)
         ):
             raise Refused(f"it changes {describe(old)}")
+        self.operands.append(old)
         new = self.operate(statement.op, old, self.evaluate(statement.value))
         if type(old) is Selected and not np.can_cast(new.values.dtype.numpy, old.values.dtype.numpy, "same_kind"):
             raise Refused("the result does not fit its output")
@@ -189,11 +193,12 @@ class Statements(Expressions):
     def _reachable(self, variables: dict[str, Any], live: Names) -> list[Any]:
         outer, history = (frame.variables for frame in self.frames[:-1]), self.reads.history
         own = (value for name, value in variables.items() if name in live or (name, _READ_BY_A_CALL) in history)
-        return [*outer, *own, *self._subjects]
+        return [*outer, *own, *map(_operands, self.operands)]
 
     def _if(self, statement: ast.If, rest: Sequence[ast.stmt], exits: _Exits, live: Names) -> None:
         then, otherwise = (partial(self.run, [*it, *rest], exits) for it in (statement.body, statement.orelse))
         holds = self.truth(self.evaluate(statement.test))
+        self.operands.pop()
         if isinstance(holds, Value):
             self._branch(holds, then, otherwise, live)
         else:
@@ -208,7 +213,8 @@ class Statements(Expressions):
         return value
 
     def _keep(self, name: str, evaluate: Callable[[], Any]) -> None:
-        self.variables[name] = evaluate()
+        height, value = len(self.operands), evaluate()
+        self.variables[name], self.operands[height:] = value, []
 
     def _trace_branch(self, condition: Value, unless: bool, run: Callable[[], None]) -> _Branch | Refused:
         trace, frame, depth = self.trace, self.frames[-1], len(self.frames)
@@ -283,13 +289,6 @@ class Statements(Expressions):
 
     def _for(self, loop: ast.For) -> None:
         value = self.evaluate(subject := syntax.subject_of(loop))
-        self._subjects.append(_operands(value))
-        try:
-            self._go_through(loop, value, is_endless=subject is None)
-        finally:
-            self._subjects.pop()
-
-    def _go_through(self, loop: ast.For, value: Any, is_endless: bool) -> None:
         if type(value) in (tuple, list):
             if syntax.has_jump(*loop.body):
                 raise Refused("it leaves a loop over a tuple or a list")
@@ -297,7 +296,7 @@ class Statements(Expressions):
                 self.assign(loop.target, item)
                 self.run(loop.body, _Exits(Names(), ()))
             return
-        items = Items(None, lambda _: ()) if is_endless else self.items(value)
+        items = Items(None, lambda _: ()) if subject is None else self.items(value)
         self.loop(loop, items, self.frames[-1].liveness.at_head[loop], (ast.Break, ast.Continue))
 
     def items(self, x: Any) -> Items:

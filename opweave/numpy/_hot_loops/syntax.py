@@ -66,6 +66,13 @@ def has_copied_variables(frame: Any) -> bool:
     return bool(frame.f_code.co_flags & inspect.CO_OPTIMIZED) and sys.version_info < (3, 13)
 
 
+def has_private_names(statement: ast.AST) -> bool:
+    """Inside a class, Python would mangle them. Those of the statements inside this one do not count."""
+    parts = (it for it in ast.iter_child_nodes(statement) if not isinstance(it, ast.stmt))
+    names = (getattr(it, "id", None) or getattr(it, "attr", "") for part in parts for it in ast.walk(part))
+    return any(name.startswith("__") and not name.endswith("__") for name in names)
+
+
 def has_break(*statements: ast.stmt) -> bool:
     return any(
         isinstance(it, ast.Break) or (isinstance(it, ast.If) and has_break(*it.body, *it.orelse)) for it in statements

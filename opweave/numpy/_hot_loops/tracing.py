@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dis
+import re
 from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
@@ -45,7 +46,11 @@ def _wanted_afterwards(hooked: syntax.Hooked, scope: Scope) -> Names:
         return assigned
     if others := assigned - {*scope.code.co_varnames, *scope.code.co_cellvars}:
         raise Refused(f"it assigns `{min(others)}`, which is not the function's own")
-    return assigned & (Liveness(function.body).at_head[loop] | set(scope.code.co_cellvars))
+    # Libraries look variables up by name, as in pandas's `query("x > @limit")`.
+    statements = function.body[ast.get_docstring(function) is not None :]
+    texts = (it.value for statement in statements for it in ast.walk(statement) if isinstance(it, ast.Constant))
+    quoted = {word for text in texts if type(text) is str for word in re.findall(r"\w+", text)}
+    return assigned & (Liveness(function.body).at_head[loop] | set(scope.code.co_cellvars) | quoted)
 
 
 class TracedLoop:
