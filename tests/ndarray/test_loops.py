@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import types
 import weakref
 from unittest import mock
 
@@ -18,6 +19,7 @@ from random_loops import differences, every_loop_compiled
 import opweave as ow
 from opweave.ir.stages import InvalidIR
 from opweave.numpy._hot_loops import runs, trace
+from opweave.numpy._hot_loops.hooks import hooks
 from opweave.numpy._runner.source import compile_source
 
 HEAD = "import math, random\nimport numpy as np\nnp.random.seed(0)\n"
@@ -408,6 +410,25 @@ def test_a_compiled_loop_keeps_no_object_alive():
     reference = weakref.ref(names.pop("state"))
     gc.collect()
     assert site.compiled_iterations and reference() is None
+
+
+def test_a_loop_that_is_always_brief_loses_its_hook():
+    text = """
+        def count(items):
+            n = 0
+            for i, item in enumerate(items):
+                n += i
+            for item in items:
+                n += 1
+            while n > 5:
+                n -= 2
+            return n
+        total = sum(map(count, [[4, 5, 6]] * 30_000))
+    """
+    known = set(hooks)
+    exec(compile_source(program(text), "program"), names := {})
+    assert names["total"] == 4 * 30_000
+    assert [isinstance(hooks[key], types.MethodType) for key in hooks.keys() - known] == [False] * 3
 
 
 def test_a_range_of_any_length():

@@ -1,6 +1,6 @@
 """Compiles a program's own Python loops, once they have run long enough to pay for that. See docs/loops.md.
 
-`syntax` puts a hook in each loop, and `sites` decides when. `tracing` goes through the loop's `statements` and
+`syntax` puts `hooks` in the loops, and `sites` decides when. `tracing` goes through the loop's `statements` and
 `expressions` once, on symbolic `values`, and builds a graph with loops and branches. `runs` runs that on the program's
 variables.
 

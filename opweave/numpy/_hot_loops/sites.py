@@ -1,4 +1,4 @@
-"""The hook in each of a program's loops. It counts the loop's work, and hands it to compiled code when that pays.
+"""Counts the work of each of a program's loops, and hands the loop to compiled code when that pays.
 
 All figures are rough nanoseconds. No clock and no cache has a say, so a program always takes the same way.
 """
@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import ast
 import itertools
+import math
 import sys
 import threading
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from opweave.numpy._array import ndarray
 from opweave.numpy._hot_loops import costs, syntax
 from opweave.numpy._hot_loops.values import Refused
 from opweave.numpy._recording import wants_errors
@@ -35,7 +35,7 @@ TO_ENTER, TO_COPY_A_BYTE = 60_000, 0.15
 _A_RUN_THAT_MAY_FAIL, _A_RUN = 20_000_000, 2_000_000_000
 _LOOKS_AT_ARRAYS_FROM = 64  # iterations
 _MOST_TRACES, _ENTRIES_COUNTED = 6, 4
-_LONGEST = (1 << 31) - 1
+LONGEST = (1 << 31) - 1
 
 
 class _Clock:
@@ -57,7 +57,7 @@ class Site(LoopCounters):
         nodes = list(syntax.in_scope(*hooked.loop.body))
         self.hooked, self.own_work = hooked, costs.of_source(nodes)
         # Of an iteration, with the loops inside it. It is unknown until one has run, if there may be any.
-        self.work = float("inf") if any(isinstance(it, ast.Call) for it in nodes) else self.own_work
+        self.work = math.inf if any(isinstance(it, ast.Call) for it in nodes) else self.own_work
         self.has_seen_arrays = False
         self.may_end_early = any(isinstance(it, ast.Break | ast.Return) for it in nodes)
         self.entries = self.iterations = self.traces = self.next_trace = 0
@@ -70,7 +70,7 @@ class Site(LoopCounters):
 
     def parts(self, subject: Any) -> Iterator[Iterable[Any]]:
         """The items for Python to go through, a part at a time. Between parts, compiled code may take some."""
-        whole = subject if type(subject) is range else range(_LONGEST if subject is None else len(subject))
+        whole = subject if type(subject) is range else range(LONGEST if subject is None else len(subject))
         done, in_python, length, is_waiting = 0, 0, 1 if self.work >= TO_ENTER else 4, False
         self.entries += 1
         try:
@@ -91,16 +91,32 @@ class Site(LoopCounters):
                 self.iterations += taken + len(part)
                 _clock.now += len(part) * self.own_work
                 if subject is None:
-                    done %= _LONGEST
+                    done %= LONGEST
                     yield itertools.repeat((), len(part))
                 else:
                     yield part if type(subject) is range else map(subject.__getitem__, part)
                 if part and not self.loops:
-                    self.work = (_clock.now - before) / len(part)
+                    # It never falls, since the loops inside it may have stopped counting.
+                    self.work = max((_clock.now - before) / len(part), self.work if self.work < math.inf else 0)
         finally:
             _clock.waiting -= is_waiting
-            is_brief = self.iterations * self.work < self.entries * TO_ENTER
-            self.is_retired |= subject is None and self.entries > 1000 and is_brief
+
+    def leaves_to_python(self, count: int, frame: Any) -> bool:
+        """Whether a range of this length can go without `parts`. If so, it is counted."""
+        if not self.has_seen_arrays and self.iterations + count >= _LOOKS_AT_ARRAYS_FROM:
+            self.look_at_arrays(frame)
+        is_cold = count * self.work < TO_ENTER or (self.iterations + count) * self.work < TO_TRACE
+        # Only `parts` sees how far a loop gets before it breaks.
+        if not self.is_retired and (not is_cold or (self.may_end_early and self.entries < _ENTRIES_COUNTED)):
+            return False
+        count = min(count, self.iterations // max(self.entries, 1)) if self.may_end_early else count
+        self.iterations, self.entries = self.iterations + count, self.entries + 1
+        _clock.now += count * self.own_work
+        return True
+
+    @property
+    def is_hopeless(self) -> bool:
+        return self.is_retired or not self.iterations or self.iterations * self.work < self.entries * TO_ENTER
 
     def look_at_arrays(self, frame: Any) -> None:
         variables, self.has_seen_arrays = frame.f_locals, True
@@ -112,7 +128,7 @@ class Site(LoopCounters):
             variables.clear()
 
     def _is_hot(self, expected: int) -> bool:
-        if self.is_retired or self.work == float("inf") or expected * self.work < TO_ENTER:
+        if self.is_retired or self.work == math.inf or expected * self.work < TO_ENTER:
             return False
         return (self.iterations + expected) * self.work >= TO_TRACE
 
@@ -238,62 +254,3 @@ sites: dict[str, Site] = {}
 def _usual_count(loop: ast.For) -> float | None:
     site = sites.get(syntax.key_of(loop) or "")
     return site.iterations / site.entries if site and site.entries else None
-
-
-class Zipped:
-    """`zip`, or `enumerate`, of arrays and ranges."""
-
-    def __init__(self, *operands: Any) -> None:
-        self.operands = operands
-
-    def __len__(self) -> int:
-        return min(map(len, self.operands))
-
-    def __getitem__(self, number: int) -> tuple[Any, ...]:
-        return tuple([it[number] for it in self.operands])
-
-
-def _is_indexed(x: Any) -> bool:
-    return len(x[:_LONGEST]) < _LONGEST if type(x) is range else type(x) is ndarray and x.ndim > 0
-
-
-def _subject(function: Any, operands: tuple[Any, ...]) -> Any:
-    if all(map(_is_indexed, operands)):
-        if function is zip:
-            return Zipped(*operands)
-        if function is enumerate and len(operands) == 1:
-            return Zipped(range(len(operands[0])), *operands)
-        if function is reversed and len(operands) == 1:
-            return operands[0][::-1]
-    return function(*operands)
-
-
-def hook(key: str, subject: Any = ..., *operands: Any) -> Any:
-    """What the loop iterates over. It runs at each entry to any loop, so the usual ways out come first."""
-    if (site := sites.get(key)) is None:
-        if key not in syntax.loops:
-            return itertools.repeat(()) if subject is ... else subject(*operands) if operands else subject
-        site = sites[key] = Site(syntax.loops[key], sys._getframe(1).f_code.co_filename)
-    for observer in active.get().settings.execution.observers:
-        getattr(observer, "note_loop", id)(site)
-    if operands:
-        subject = subject(*operands) if site.is_retired else _subject(subject, operands)
-    if type(subject) is range:
-        count = len(subject[:_LONGEST])
-        if not site.has_seen_arrays and site.iterations + count >= _LOOKS_AT_ARRAYS_FROM:
-            site.look_at_arrays(sys._getframe(1))
-        is_cold = count * site.work < TO_ENTER or (site.iterations + count) * site.work < TO_TRACE
-        if site.may_end_early and site.entries < _ENTRIES_COUNTED and count < _LONGEST and not site.is_retired:
-            pass  # Only `parts` sees how far it gets.
-        elif is_cold or site.is_retired or count == _LONGEST:
-            count = min(count, site.iterations // max(site.entries, 1)) if site.may_end_early else count
-            site.iterations += count
-            site.entries += 1
-            _clock.now += count * site.own_work
-            return subject
-    elif site.is_retired:
-        return itertools.repeat(()) if subject is ... else subject
-    elif not (subject is ... or type(subject) is Zipped or _is_indexed(subject)):
-        site.obstacle = "it iterates over neither ranges nor arrays", None
-        return subject
-    return itertools.chain.from_iterable(site.parts(None if subject is ... else subject))

@@ -17,30 +17,19 @@ from opweave.numpy._hot_loops import arrays, fields, merges, subscripts, syntax
 from opweave.numpy._hot_loops.expressions import Expressions, Frame
 from opweave.numpy._hot_loops.functions import Iteration, Range
 from opweave.numpy._hot_loops.liveness import Names, assigned_in, rebound_in
+from opweave.numpy._hot_loops.loop_regions import GO_ON, Attempt, Items, UsualCount, carrying_something
 from opweave.numpy._hot_loops.merges import Slot
 from opweave.numpy._hot_loops.outside import MISSING, Reads, global_in
 from opweave.numpy._hot_loops.values import Array, Dead, Method, Outside, Refused, Restart, Scalar, Selected, describe
 from opweave.opset import flow
 from opweave.opset.builder import Value
 from opweave.opset.graph import Source
-from opweave.opset.types.dtypes import bool_
 from opweave.opset.types.expr import Size, ceil_div
 
-# Variables that no program can name.
-GO_ON, _RESULT = "go on", "the result"
+_RESULT = "the result"  # a variable that no program can name
 _READ_BY_A_CALL = "read by a call"
 _DEEPEST_CALLS = 12
 _MOST_STATEMENTS = 4000
-_TYPICAL_WHILE = 16
-# How many iterations a loop has had at each entry so far, if it has had any.
-UsualCount = Callable[[ast.For], float | None]
-
-
-class Items(NamedTuple):
-    """What a `for` goes through. Without a range it has no end."""
-
-    range: Range | None
-    item: Callable[[Size], Any]
 
 
 class _Exits(NamedTuple):
@@ -64,7 +53,7 @@ class Statements(Expressions):
         self.usual_count = usual_count
         self.side_exits: list[tuple[str, Source | None]] = []  # why each branch is left to Python, and the line
         self.loops: set[ast.For] = set()
-        self._kinds: dict[tuple[ast.For, str], Slot] = {}
+        self.kinds: dict[tuple[ast.For, str], Slot] = {}
         self._budget = _MOST_STATEMENTS
 
     @property
@@ -190,7 +179,7 @@ class Statements(Expressions):
         elif type(owner) is tuple:
             raise Refused("it changes a tuple")
 
-    def _reachable(self, variables: dict[str, Any], live: Names) -> list[Any]:
+    def reachable(self, variables: dict[str, Any], live: Names) -> list[Any]:
         outer, history = (frame.variables for frame in self.frames[:-1]), self.reads.history
         own = (value for name, value in variables.items() if name in live or (name, _READ_BY_A_CALL) in history)
         return [*outer, *own, *map(_operands, self.operands)]
@@ -270,8 +259,7 @@ class Statements(Expressions):
                 carried = branch.region.carry(carried, following)
             merges.restore(trace, after)
             shared = (
-                merges.copied(it, self._reachable(branch.variables, live))
-                for it, branch in zip(values, (first, second))
+                merges.copied(it, self.reachable(branch.variables, live)) for it, branch in zip(values, (first, second))
             )
             sources = set().union(*shared)
             with trace.inside(afterwards):
@@ -283,7 +271,7 @@ class Statements(Expressions):
             is_dropped = name not in live and not merges.is_same(a, b)
             self.variables[name] = merges.joined(name, a, Dead(merges.is_assigned(b)) if is_dropped else b, join)
         trace.builder.block += [
-            _carrying_something(trace, it.region) for it in (first, second) if it.region.body or it.region.carried
+            carrying_something(trace, it.region) for it in (first, second) if it.region.body or it.region.carried
         ]
         trace.builder.block += afterwards.body
 
@@ -346,7 +334,7 @@ class Statements(Expressions):
             if not trace.depth:
                 self.appended, self.streams = {}, {}
             breaks = ast.Break in jumps and syntax.has_break(*loop.body)
-            attempt = _Loop(self, loop, items, live, [*names, *sorted(self.fields_of[loop])], initial, breaks)
+            attempt = Attempt(self, loop, items, live, [*names, *sorted(self.fields_of[loop])], initial, breaks)
             with trace.inside(attempt.region):
                 attempt.enter()
                 self.run(loop.body, _Exits(live | {GO_ON}, jumps))
@@ -430,124 +418,3 @@ def _cell(number: int, function: Any) -> Any:
         return function.__closure__[number].cell_contents
     except ValueError:
         return MISSING
-
-
-def _carrying_something(trace: Any, region: flow.Region) -> flow.Region:
-    """A region that only checks must still have a step in the graph."""
-    if not region.carried:
-        flag = trace.builder.constant(True, bool_)
-        region.carry(flag, flag)
-    return region
-
-
-class _Loop:
-    """One attempt at tracing a loop."""
-
-    def __init__(
-        self,
-        tracer: Statements,
-        loop: ast.For,
-        items: Items,
-        live: Names,
-        names: Sequence[str],
-        initial: dict[str, Any],
-        breaks: bool,
-    ) -> None:
-        self.tracer, self.loop, self.items, self.live, self.initial = tracer, loop, items, live, initial
-        trace = self.trace = tracer.trace
-        self.start = next(trace.clock)
-        self.names, self.breaks = names, breaks or items.range is None
-        until_it_breaks = tracer.usual_count(loop) or _TYPICAL_WHILE
-        self.inside: dict[str, tuple[Slot, Value, Any]] = {}
-        self.following: dict[str, tuple[Slot, Value]] = {}
-        if items.range is None:
-            self.at: Size = 0
-            self.distance: Size = 1
-            self.typical_count = until_it_breaks
-            self.region = flow.Region(flow.WHILE, {}, trace.builder.source)
-            return
-        start, stop, step = items.range
-        ends = (start, stop - 1) if step > 0 else (stop + 1, start)
-        self.at = trace.new_symbol(*ends, (trace.estimate(start) + trace.estimate(stop)) // 2)
-        self.distance = ends[1] + 1 - ends[0]
-        self.typical_count = max(1, min(trace.estimate(self.distance) / abs(step), until_it_breaks if breaks else 1e18))
-        properties = {"variable": str(self.at), "start": start, "stop": stop, "step": step}
-        self.region = flow.Region(flow.FOR, properties | ({"breaks": True} if breaks else {}), trace.builder.source)
-
-    def enter(self) -> None:
-        tracer, trace = self.tracer, self.trace
-        variables = tracer.frames[-1].variables = self.initial | {GO_ON: True}
-        for name in self.names:
-            first = self.initial.get(name, Dead(False))
-            if name not in self.live or type(first) is Dead:
-                variables[name] = Dead(merges.is_assigned(first))
-                continue
-            slot = Slot.of(name, first)
-            known = tracer._kinds.get((self.loop, name))
-            slot = Slot.of(name, Scalar(slot.kinds | known.kinds, 0)) if known and slot.kinds else slot
-            value = trace.builder.placeholder(slot.dtype, slot.shape)
-            shared = merges.copied(first, tracer._reachable(self.initial, self.live))
-            source = Scalar(slot.kinds, 0) if slot.kinds else first
-            variables[name] = merges.held(trace, slot, value, [source], shared, self.start)
-            self.inside[name] = slot, value, variables[name]
-        tracer.assign(self.loop.target, self.items.item(self.at))
-        trace.saved += 20
-
-    def come_round(self) -> bool:
-        """Whether each carried variable still fits its slot."""
-        tracer, self.last, is_settled = self.tracer, self.tracer.variables, True
-        others = (it for it in tracer.fields if it not in self.names)
-        if assigned := [it for it in others if not merges.is_same(self.last[it], self.initial[it])]:
-            tracer.fields_of[self.loop].update(assigned)
-            return False
-        for name in self.names:
-            last = self.last[name]
-            if name in self.inside:
-                slot, _, first = self.inside[name]
-                if (wider := Slot.of(name, first, last)) != slot:
-                    tracer._kinds[self.loop, name], is_settled = wider, False
-                    continue
-                if type(first) is Array:
-                    if not last.is_contiguous:
-                        raise Refused(f"`{name}` becomes an array in another order")
-                    merges.share(
-                        first.storage, merges.copied(last, tracer._reachable(self.last, self.live)), self.start
-                    )
-            elif name not in self.live or type(last) is Dead:
-                continue
-            else:
-                slot = Slot.of(name, last)
-            self.following[name] = slot, slot.filled(self.trace, last)
-        if self.breaks:
-            self.go_on = self.trace.tensor(self.last[GO_ON], bool_)
-        return is_settled
-
-    def leave(self, before: merges.Versions) -> None:
-        tracer, trace, region = self.tracer, self.trace, self.region
-        if self.following.keys() - self.inside.keys():
-            trace.require(self.distance - 1)  # These have no value unless the loop runs.
-        runs, ends = trace.least(self.distance) > 0, merges.versions(trace)
-        merges.restore(trace, before)
-        if self.breaks:
-            region.carry(trace.builder.constant(True, bool_), self.go_on, trace.builder.placeholder(bool_, ()))
-        results = {}
-        for name, (slot, following) in self.following.items():
-            inside = self.inside[name][1] if name in self.inside else trace.builder.placeholder(slot.dtype, slot.shape)
-            results[name] = region.carry(slot.filled(trace, self.initial.get(name, Dead(False))), following, inside)
-        merges.restore(trace, ends)
-        merges.carry_writes(trace, region, before)
-        trace.builder.block.append(_carrying_something(trace, region))
-
-        variables = dict(self.initial)
-        for name in self.names:
-            first, last = self.initial.get(name, Dead(False)), self.last[name]
-            if name in results:
-                paths = [(last, self.last), *[(first, self.initial)] * (not runs)]
-                shared = set().union(*(merges.copied(it, tracer._reachable(among, self.live)) for it, among in paths))
-                sources = [it for it, _ in paths]
-                variables[name] = merges.held(
-                    trace, self.following[name][0], results[name], sources, shared, self.start
-                )
-            else:
-                variables[name] = Dead(merges.is_assigned(first) or (runs and merges.is_assigned(last)))
-        tracer.frames[-1].variables = variables

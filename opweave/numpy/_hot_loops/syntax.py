@@ -1,8 +1,8 @@
 """Puts a hook in each loop of a program, and remembers the syntax trees that the hook may want to compile.
 
-for i in items: ...          for i in __opweave_loop__("key", items): ...
-for i in zip(a, b): ...      for i in __opweave_loop__("key", zip, a, b): ...
-while test: ...              for () in __opweave_loop__("key"): if not test: break; ...
+for i in items: ...          for i in __opweave_loop__["for 1"](items): ...
+for i in zip(a, b): ...      for i in __opweave_loop__["call 2"](zip, a, b): ...
+while test: ...              for () in __opweave_loop__["while 3"](): if not test: break; ...
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from opweave.numpy._hot_loops.liveness import Liveness, read_in
 
 HOOK = "__opweave_loop__"
 # It is a global, so that a function which is pickled by value takes it along. `%timeit` puts this inside a function.
-_BINDING = f"(lambda: 0).__globals__[{HOOK!r}] = __import__('{__package__}.sites', fromlist=['hook']).hook"
+_BINDING = f"(lambda: 0).__globals__[{HOOK!r}] = __import__('{__package__}.hooks', fromlist=['hooks']).hooks"
 # These read a function's bytecode or source, and would not know the hook.
 _COMPILERS = frozenset(("numba", "cython", "taichi", "triton", "torch", "pythran", "dace", "warp", "jax", "tensorflow"))
 _SEE_ALL_VARIABLES = frozenset(("locals", "vars", "eval", "exec", "dir", "breakpoint"))
@@ -89,16 +89,20 @@ def has_jump(*statements: ast.stmt) -> bool:
 
 def key_of(loop: ast.For) -> str | None:
     match loop.iter:
-        case ast.Call(func=ast.Name(id=name), args=[ast.Constant(value=str(key)), *_]) if name == HOOK:
+        case ast.Call(func=ast.Subscript(value=ast.Name(id=name), slice=ast.Constant(value=str(key)))) if name == HOOK:
             return key
     return None
+
+
+def form_of(key: str) -> str:
+    return key.partition(" ")[0]
 
 
 def subject_of(loop: ast.For) -> ast.expr | None:
     """What it iterates over, or None if it was a `while`."""
     if not (key_of(loop) and isinstance(loop.iter, ast.Call)):
         return loop.iter
-    _, subject, *operands = *loop.iter.args, None
+    subject, *operands = *loop.iter.args, None
     return ast.Call(subject, operands[:-1], []) if operands[:-1] else subject  # type: ignore[arg-type]
 
 
@@ -132,8 +136,8 @@ def _hook_scope(scope: ast.Module | ast.FunctionDef | ast.AsyncFunctionDef, func
             statements = getattr(owner, field, None)
             for number, loop in enumerate(statements if isinstance(statements, list) else ()):
                 if isinstance(loop, ast.For | ast.While) and _is_candidate(loop):
-                    statements[number] = hooked = _hooked(loop, key := next(_keys))  # type: ignore[index]
-                    loops[key] = Hooked(hooked, function)
+                    statements[number] = hooked = _hooked(loop)  # type: ignore[index]
+                    loops[str(key_of(hooked))] = Hooked(hooked, function)
 
 
 def _is_candidate(loop: ast.For | ast.While) -> bool:
@@ -151,14 +155,16 @@ def _taken_apart(subject: ast.expr) -> list[ast.expr]:
     return [subject]
 
 
-def _hooked(loop: ast.For | ast.While, key: str) -> ast.For:
+def _hooked(loop: ast.For | ast.While) -> ast.For:
     """It shares the list of the old loop's statements, which may yet get hooks of their own."""
     model = loop.iter if isinstance(loop, ast.For) else loop.test
-    hook = ast.Call(ast.Name(HOOK, ast.Load()), [ast.Constant(key)], [])
-    new = ast.copy_location(ast.For(ast.Tuple([], ast.Store()), hook, loop.body, []), loop)
-    added: list[ast.AST] = [hook, hook.func, *hook.args]
+    arguments = _taken_apart(loop.iter) if isinstance(loop, ast.For) else []
+    key = f"{('while', 'for', 'call')[min(len(arguments), 2)]} {next(_keys)}"
+    hook = ast.Subscript(ast.Name(HOOK, ast.Load()), ast.Constant(key), ast.Load())
+    new = ast.copy_location(ast.For(ast.Tuple([], ast.Store()), ast.Call(hook, arguments, []), loop.body, []), loop)
+    added: list[ast.AST] = [new.iter, *ast.walk(hook)]
     if isinstance(loop, ast.For):
-        new.target, hook.args[1:] = loop.target, _taken_apart(loop.iter)
+        new.target = loop.target
     else:
         test = ast.If(ast.UnaryOp(ast.Not(), loop.test), [ast.Break()], [])
         added += [new.target, test, test.test, *test.body]

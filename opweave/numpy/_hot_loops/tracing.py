@@ -14,8 +14,9 @@ from opweave.numpy._hot_loops import fields, merges, syntax
 from opweave.numpy._hot_loops.expressions import Frame
 from opweave.numpy._hot_loops.functions import Range
 from opweave.numpy._hot_loops.liveness import Liveness, Names, assigned_in, rebound_in
+from opweave.numpy._hot_loops.loop_regions import Items, UsualCount
 from opweave.numpy._hot_loops.outside import MISSING, Reads, Scope
-from opweave.numpy._hot_loops.statements import Items, Statements, UsualCount
+from opweave.numpy._hot_loops.statements import Statements
 from opweave.numpy._hot_loops.trace import SYMBOL_LIMIT, Trace
 from opweave.numpy._hot_loops.values import (
     KINDS,
