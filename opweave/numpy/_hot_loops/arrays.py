@@ -305,6 +305,8 @@ def product_of(trace: Trace, function: Any, a: Any, b: Any) -> Any:
         shapes = (*a.shape[:-1], depth), (*b.shape[:axis], depth, *b.shape[axis + 1 :])
         a, b = map(broadcast, (a, b), shapes)
     result = call(trace, function, (a, b), {}, takes_empty=len(a.shape) == len(b.shape) == 1)
+    if symbols_of(*a.shape, *b.shape):
+        trace.saved -= costs.of_leaving_blas(max(trace.estimate(product(it.shape)) for it in (a, b)))
     if type(result) is Array and len(a.shape) == len(b.shape) == 2:
         result.storage.is_row_major = True
     return result

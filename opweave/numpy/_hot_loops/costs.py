@@ -20,6 +20,11 @@ def of_elements(count: int) -> float:
     return count * _FOR_AN_ELEMENT if count < SMALL_ARRAY else 10 * FOR_A_CALL
 
 
+def of_leaving_blas(count: int) -> float:
+    """Our product of a large factor whose size changes is slower than NumPy's."""
+    return count * 0.1 if count >= SMALL_ARRAY else 0
+
+
 def of_source(nodes: Sequence[ast.AST]) -> float:
     """As if every operand were a number."""
     operations, calls = (sum(isinstance(it, kinds) for it in nodes) for kinds in (_OPERATIONS, ast.Call))
