@@ -181,6 +181,7 @@ class TracedLoop:
         )
         self._guards, self._symbols = reads.guards, list(reads.symbols)
         self._tables = list(trace.builder.tables.values())
+        # Another object could take the `id` of one that has been freed.
         self._alive = [it for it, guard in zip(reads.objects[1:], reads.guards) if guard.summary is id]
         self._tensors = {read: value.dtype.numpy for read, value in reads.tensors.items()}
         self._arrays = [(it.read, it.layout, it.offset, storages.index(it.storage)) for it in reads.arrays]
